@@ -1,0 +1,81 @@
+import { ConfigurableModuleBuilder, Module } from '@nestjs/common';
+import type {
+  ConfigurableModuleAsyncOptions,
+  DynamicModule,
+  FactoryProvider,
+} from '@nestjs/common';
+import type { AsyncModuleOptions } from './async-options.js';
+import { ASYNC_RUNTIME, AsyncRuntime, runtimeProvider } from './async-runtime.js';
+import { canaryProviders } from './container/canary.js';
+import { NestContainer } from './container/nest-container.js';
+import { TaskEvents } from './events/task-events.js';
+import { DEFAULT_EXECUTOR } from './executor/executor-registry.js';
+import { getExecutorToken, requestedExecutors } from './executor/executor-token.js';
+import { TaskExecutor } from './executor/task-executor.js';
+import { AsyncBootModule } from './lifecycle/boot.module.js';
+import { AsyncShutdownModule } from './lifecycle/shutdown.module.js';
+
+const UNCONFIGURED_RUNTIME = Symbol('unconfigured runtime');
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<AsyncModuleOptions>().setClassMethodName('forRoot').build();
+
+/** Global. Import it once, with `forRoot` or `forRootAsync`. */
+@Module({ providers: [runtimeProvider('An import of AsyncModule without forRoot')] })
+export class AsyncModule extends ConfigurableModuleClass {
+  static override forRoot(options: AsyncModuleOptions = {}): DynamicModule {
+    return withRuntime(super.forRoot(options), Object.keys(options.executors ?? {}));
+  }
+
+  static override forRootAsync(
+    options: ConfigurableModuleAsyncOptions<AsyncModuleOptions>,
+  ): DynamicModule {
+    return withRuntime(super.forRootAsync(options), []);
+  }
+}
+
+/**
+ * Nest runs a factory that injects nothing before any provider reads a dependency, and calls it
+ * with the provider's own wrapper as `this`. Anything later could not hand out proxies in time.
+ */
+function createRuntime(this: unknown): AsyncRuntime {
+  const container = new NestContainer(this);
+  container.orderHooks(AsyncBootModule, AsyncShutdownModule);
+  return new AsyncRuntime(container);
+}
+
+function fromRuntime(
+  provide: FactoryProvider['provide'],
+  useFactory: (runtime: AsyncRuntime) => unknown,
+): FactoryProvider {
+  return { provide, useFactory, inject: [ASYNC_RUNTIME] };
+}
+
+function withRuntime(module: DynamicModule, knownExecutors: string[]): DynamicModule {
+  const exported = (): FactoryProvider[] => [
+    {
+      provide: ASYNC_RUNTIME,
+      inject: [UNCONFIGURED_RUNTIME, MODULE_OPTIONS_TOKEN],
+      useFactory: (runtime: AsyncRuntime, options: AsyncModuleOptions) =>
+        runtime.configure(options),
+    },
+    fromRuntime(TaskEvents, ({ events }) => events),
+    fromRuntime(TaskExecutor, ({ executors }) => executors.find(DEFAULT_EXECUTOR)),
+    ...Array.from(new Set([DEFAULT_EXECUTOR, ...knownExecutors, ...requestedExecutors]), (name) =>
+      fromRuntime(getExecutorToken(name), ({ executors }) => executors.find(name)),
+    ),
+  ];
+  return {
+    module: module.module,
+    global: true,
+    imports: [...(module.imports ?? []), AsyncBootModule, AsyncShutdownModule],
+    // Nest reads these when it scans, and by then every @InjectExecutor has been evaluated.
+    get providers() {
+      const runtime = { provide: UNCONFIGURED_RUNTIME, useFactory: createRuntime };
+      return [...canaryProviders, runtime, ...(module.providers ?? []), ...exported()];
+    },
+    get exports() {
+      return [AsyncRuntime, ...exported().map(({ provide }) => provide)];
+    },
+  };
+}

@@ -1,0 +1,98 @@
+import type { InjectionToken, Type } from '@nestjs/common';
+import { ContextIdFactory, ModuleRef } from '@nestjs/core';
+import { layoutOf, layoutOfInstance, type ClassLayout } from '../method/class-layout.js';
+import type { DiscoveredProvider } from '../method/discovery.js';
+import { AsyncConfigurationError } from '../options/configuration-error.js';
+import { processWide } from '../process-wide.js';
+import { classOf, collectionsOf, requiredTokensOf } from './nest-internals.js';
+import type { InstanceWrapper, NestModule } from './nest-internals.js';
+import { installProxies } from './proxy-installer.js';
+
+export interface ProviderEntry extends DiscoveredProvider {
+  readonly token: InjectionToken;
+  readonly layout: ClassLayout;
+  /** False for guards, pipes, interceptors and middleware, which only Nest may instantiate. */
+  readonly isResolvable: boolean;
+}
+
+const claimed = processWide('claimed-containers', () => new WeakSet<object>());
+
+/** One application's container. The rest of the library reaches Nest's internals only here. */
+export class NestContainer {
+  readonly #host: NestModule;
+  readonly #modules: Map<string, NestModule>;
+
+  /** @param factoryThis the `this` that Nest gives to a factory: that provider's own wrapper */
+  constructor(factoryThis: unknown) {
+    this.#host = (factoryThis as InstanceWrapper).host;
+    this.#modules = this.#host.container.getModules();
+    if (claimed.has(this.#modules)) {
+      throw new AsyncConfigurationError(
+        'AsyncModule.forRoot() or forRootAsync() is imported twice. It is global: ' +
+          'keep one, in the root module, and list every executor there.',
+      );
+    }
+    claimed.add(this.#modules);
+  }
+
+  installProxies(wrap: (value: unknown) => unknown): void {
+    installProxies(this.#modules, wrap);
+  }
+
+  /** The outer module starts first and stops last. The inner one starts last and stops first. */
+  orderHooks(outer: Type, inner: Type): void {
+    for (const module of this.#modules.values()) {
+      if (module.metatype === outer) module.distance = Infinity;
+      if (module.metatype === inner) module.distance = -1;
+    }
+  }
+
+  /** Adds a global provider whose token was not known when Nest scanned the modules. */
+  provideLate(token: string, value: unknown): void {
+    if (this.#host.providers.has(token)) return;
+    this.#host.addProvider({ provide: token, useValue: value });
+    this.#host.exports.add(token);
+  }
+
+  *dependencies(): Generator<{ consumer: string; token: unknown }> {
+    for (const wrapper of this.#wrappers()) {
+      const consumer = String(wrapper.name);
+      for (const token of requiredTokensOf(wrapper)) yield { consumer, token };
+    }
+  }
+
+  *decoratedProviders(): Generator<ProviderEntry> {
+    for (const wrapper of this.#wrappers()) {
+      if (wrapper.isAlias) continue;
+      const type = classOf(wrapper);
+      const layout = type ? layoutOf(type.prototype as object) : layoutOfInstance(wrapper.instance);
+      if (layout) yield entryFor(wrapper, layout);
+    }
+  }
+
+  *#wrappers(): Generator<InstanceWrapper> {
+    for (const module of this.#modules.values()) {
+      for (const wrappers of collectionsOf(module)) yield* wrappers.values();
+    }
+  }
+}
+
+function entryFor(wrapper: InstanceWrapper, layout: ClassLayout): ProviderEntry {
+  const { token, host } = wrapper;
+  const isSingleton = wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
+  const singleton = isSingleton ? (wrapper.instance as object) : undefined;
+  return {
+    token,
+    layout,
+    singleton,
+    type: layout.prototype.constructor as Type<object>,
+    isResolvable: host.providers.get(token) === wrapper || host.controllers.get(token) === wrapper,
+    async resolve(request = {}) {
+      if (singleton) return singleton;
+      const moduleRef = host.providers.get(ModuleRef)?.instance as ModuleRef;
+      const scope = ContextIdFactory.create();
+      moduleRef.registerRequestByContextId(request, scope);
+      return moduleRef.resolve<object>(token, scope);
+    },
+  };
+}

@@ -1,0 +1,264 @@
+import { Logger } from '@nestjs/common';
+import type { AsyncRuntime } from '../async-runtime.js';
+import { Tally } from '../lifecycle/pending-work.js';
+import { AsyncConfigurationError } from '../options/configuration-error.js';
+import { parsePositiveDuration } from '../options/parsers.js';
+import { threadRole } from '../process-wide.js';
+import { TaskAbandonedError, TaskRejectedError } from '../task/task-errors.js';
+import type { TaskView } from '../task/task-info.js';
+import { Task, type TaskExtras, type TaskHost } from '../task/task.js';
+import { parsePolicyName } from './executor-options.js';
+import type { ExecutorBackend, ExecutorSettings, RejectionPolicyName } from './executor-options.js';
+import { TaskExecutor } from './task-executor.js';
+import type { ExecutorLimits, ExecutorStats, SubmitOptions } from './task-executor.js';
+import { TaskList } from './task-list.js';
+import { TaskRunner } from './task-runner.js';
+import { TurnGate } from './turn-gate.js';
+import { WorkerLoans } from './worker-loans.js';
+import { WorkerPool, type Worker } from './worker-pool.js';
+
+export interface TaskOptions extends SubmitOptions, TaskExtras {
+  /** Shown to `onUncaughtError` and to observers. */
+  readonly args?: readonly unknown[];
+}
+
+/** Stands in for a worker under `'caller-runs'`. It has no load, so it is never lent or rested. */
+const CALLER: Worker = Object.freeze({ name: 'caller', load: 0 });
+
+const logger = new Logger('TaskExecutor');
+
+/** Admits tasks as the JDK's ThreadPoolExecutor does: core, then queue, then max, then reject. */
+export class PoolExecutor extends TaskExecutor implements TaskHost {
+  readonly limits: ExecutorLimits;
+  readonly backend: ExecutorBackend | undefined;
+  readonly #runtime: AsyncRuntime;
+  readonly #settings: ExecutorSettings;
+  readonly #workers: WorkerPool;
+  readonly #runner: TaskRunner;
+  readonly #queue = new TaskList();
+  /** Tasks that wait for room under the `'wait'` policy. */
+  readonly #overflow = new TaskList();
+  readonly #unfinished = new Tally();
+  readonly #stopListening = new Map<Task, () => void>();
+  readonly #gate = new TurnGate((task) => this.#runner.start(task));
+  readonly #loans = new WorkerLoans(
+    (task) => this.#isInLine(task),
+    (task, worker) => {
+      this.#leaveList(task);
+      this.#assign(task, worker);
+    },
+  );
+
+  constructor(
+    readonly name: string,
+    settings: ExecutorSettings,
+    runtime: AsyncRuntime,
+  ) {
+    super();
+    const { corePoolSize, maxPoolSize, queueCapacity, timeout } = settings;
+    this.limits = { corePoolSize, maxPoolSize, queueCapacity };
+    this.#runtime = runtime;
+    this.#settings = settings;
+    this.#workers = new WorkerPool(name, settings);
+    this.#runner = new TaskRunner(runtime.contexts, runtime.events, timeout, (task) =>
+      this.#end(task),
+    );
+    this.backend = threadRole.isPoolThread ? undefined : settings.backend?.(name, runtime);
+  }
+
+  get isIdle(): boolean {
+    return this.#unfinished.count === 0;
+  }
+
+  get hasBackend(): boolean {
+    return this.#settings.backend !== undefined;
+  }
+
+  submit<Result>(
+    work: () => Result | PromiseLike<Result>,
+    options: TaskOptions = {},
+  ): Promise<Result> {
+    if (this.hasBackend) {
+      throw new AsyncConfigurationError(
+        `Executor '${this.name}' runs in other threads, where a function cannot be sent. ` +
+          `Put @Async('${this.name}') on a provider's method.`,
+      );
+    }
+    const name = options.name ?? (work.name || 'anonymous');
+    const timeout =
+      options.timeout === undefined
+        ? undefined
+        : parsePositiveDuration(options.timeout, `${name}: timeout`);
+    const job = { name, executor: this.name, timeout, run: () => work() };
+    const task = new Task(this.#runtime.errors, job, undefined, options.args ?? [], options);
+    this.execute(task);
+    return task.promise as Promise<Result>;
+  }
+
+  execute(task: Task): void {
+    const { contexts, events } = this.#runtime;
+    task.host = this;
+    this.#unfinished.add();
+    this.#gate.noteSubmission(task);
+    if (events.isObserved) events.publish({ type: 'submitted', task: task.view });
+    try {
+      task.context = task.extras?.context ?? contexts.capture();
+      if (task.extras?.signal) this.#cancelOnAbort(task, task.extras.signal);
+    } catch (error) {
+      return this.#cancel(task, error);
+    }
+    if (!this.#place(task)) this.#applyPolicy(task);
+  }
+
+  unblock(task: Task, waiter: Task): void {
+    task.waiter = waiter;
+    if (this.#isInLine(task)) this.#loans.request(task, waiter);
+  }
+
+  idle(): Promise<void> {
+    return this.#unfinished.zero();
+  }
+
+  stats(): ExecutorStats {
+    const { completed, failed, rejected } = this.#runner;
+    const { size: poolSize, busy: active } = this.#workers;
+    return { poolSize, active, queued: this.#queue.size, completed, failed, rejected };
+  }
+
+  /** The tasks that have a worker. */
+  activeTasks(): TaskView[] {
+    return this.#tasksIn(this.#runner.running, this.#gate.held).map((task) => task.view);
+  }
+
+  /** Aborts every unfinished task, and reports each whether or not its call is awaited. */
+  abandon(occasion: string): void {
+    const lists = [this.#overflow, this.#queue, this.#gate.held, this.#runner.running];
+    for (const task of this.#tasksIn(...lists)) {
+      if (task.isSettled) continue;
+      const error = new TaskAbandonedError(task.job.name, task.hasStarted, occasion);
+      this.#cancel(task, error);
+      task.report(error);
+    }
+  }
+
+  #place(task: Task): boolean {
+    const { corePoolSize, maxPoolSize, queueCapacity } = this.#settings;
+    const hasRoom = this.#queue.size < queueCapacity;
+    // A pool with no core still needs one worker to serve its queue.
+    const worker =
+      this.#workers.hireWithin(corePoolSize) ??
+      this.#workers.takeIdle() ??
+      this.#workers.hireWithin(hasRoom ? 1 : maxPoolSize);
+    if (worker) this.#assign(task, worker);
+    else if (hasRoom) this.#enqueue(task);
+    return worker !== undefined || hasRoom;
+  }
+
+  #enqueue(task: Task): void {
+    task.admit();
+    this.#queue.push(task);
+  }
+
+  #assign(task: Task, worker: Worker): void {
+    task.admit();
+    task.worker = worker;
+    worker.load++;
+    this.#gate.pass(task);
+  }
+
+  #applyPolicy(task: Task): void {
+    let policy: RejectionPolicyName;
+    try {
+      policy = this.#choosePolicy(task);
+    } catch (error) {
+      return this.#reject(task, error);
+    }
+    if (policy === 'abort') {
+      const { poolSize, queued } = this.stats();
+      const reason = `it is full, with ${poolSize} running and ${queued} queued`;
+      this.#reject(task, new TaskRejectedError(task.job.name, this.name, reason));
+    } else if (policy === 'wait') {
+      this.#overflow.push(task);
+    } else if (policy === 'caller-runs') {
+      task.worker = CALLER;
+      this.#runner.start(task);
+    } else {
+      const oldest = policy === 'discard-oldest' ? this.#queue.shift() : undefined;
+      if (oldest) this.#enqueue(task);
+      this.#discard(oldest ?? task, policy);
+    }
+  }
+
+  #choosePolicy(task: Task): RejectionPolicyName {
+    const { rejectionPolicy } = this.#settings;
+    if (typeof rejectionPolicy === 'string') return rejectionPolicy;
+    const answer = rejectionPolicy(task.info, this.stats()) ?? 'abort';
+    const policy = parsePolicyName(answer, `The answer of the rejectionPolicy of '${this.name}'`);
+    return policy === 'caller-runs' && this.hasBackend ? 'abort' : policy;
+  }
+
+  #discard(task: Task, policy: RejectionPolicyName): void {
+    const reason = `it is full, and its policy is '${policy}'`;
+    const error = new TaskRejectedError(task.job.name, this.name, reason);
+    logger.warn(error.message);
+    task.admit();
+    this.#reject(task, error);
+  }
+
+  #reject(task: Task, error: unknown): void {
+    this.#runner.reject(task, error);
+    this.#end(task);
+  }
+
+  #cancelOnAbort(task: Task, signal: AbortSignal): void {
+    signal.throwIfAborted();
+    const cancel = (): void => this.#cancel(task, signal.reason);
+    signal.addEventListener('abort', cancel);
+    this.#stopListening.set(task, () => signal.removeEventListener('abort', cancel));
+  }
+
+  #cancel(task: Task, reason: unknown): void {
+    if (task.isSettled) return;
+    const isRunning = task.list === this.#runner.running;
+    if (!isRunning) this.#leaveList(task);
+    this.#runner.abort(task, reason);
+    if (!isRunning) this.#end(task);
+  }
+
+  #end(task: Task): void {
+    const { worker, extras } = task;
+    task.list?.remove(task);
+    task.host = task.waiter = undefined;
+    if (worker === CALLER) task.admit();
+    if (extras) {
+      this.#stopListening.get(task)?.();
+      this.#stopListening.delete(task);
+      extras.onEnd?.();
+    }
+    this.#loans.onEnd(task);
+    if (worker && worker !== CALLER && --worker.load === 0) this.#serveNext(worker);
+    this.#unfinished.remove();
+  }
+
+  #serveNext(worker: Worker): void {
+    const next = this.#queue.first ?? this.#overflow.first;
+    if (!next) return this.#workers.rest(worker);
+    this.#leaveList(next);
+    this.#assign(next, worker);
+  }
+
+  /** The room that a task leaves in the queue goes to the one that has waited longest for it. */
+  #leaveList(task: Task): void {
+    const { list } = task;
+    list?.remove(task);
+    if (list === this.#queue && this.#overflow.size > 0) this.#enqueue(this.#overflow.shift()!);
+  }
+
+  #isInLine(task: Task): boolean {
+    return task.list === this.#queue || task.list === this.#overflow;
+  }
+
+  #tasksIn(...lists: TaskList[]): Task[] {
+    return lists.flatMap((list) => list.toArray());
+  }
+}

@@ -1,0 +1,59 @@
+import { inCleanContext } from '../context/clean-context.js';
+import { startTimer, type Timer } from '../time/timers.js';
+import type { ExecutorSettings } from './executor-options.js';
+
+/** A slot on the event loop, not a thread. */
+export interface Worker {
+  readonly name: string;
+  /** Its tasks. More than one only while a task lends the worker to a child that it waits for. */
+  load: number;
+  retirement?: Timer;
+}
+
+/** Hires workers, and retires those that have idled for `keepAlive`. */
+export class WorkerPool {
+  size = 0;
+  // The latest to idle is the first to be used, which lets a surplus reach its keepAlive.
+  readonly #idle: Worker[] = [];
+  #hired = 0;
+
+  constructor(
+    private readonly executor: string,
+    private readonly settings: ExecutorSettings,
+  ) {}
+
+  get busy(): number {
+    return this.size - this.#idle.length;
+  }
+
+  /** A new worker, if that keeps the pool within `limit`. */
+  hireWithin(limit: number): Worker | undefined {
+    if (this.size >= limit) return undefined;
+    this.size++;
+    return { name: `${this.executor}-${++this.#hired}`, load: 0, retirement: undefined };
+  }
+
+  takeIdle(): Worker | undefined {
+    const worker = this.#idle.pop();
+    worker?.retirement?.cancel();
+    return worker;
+  }
+
+  rest(worker: Worker): void {
+    this.#idle.push(worker);
+    if (!this.#mayShrink) return;
+    worker.retirement = inCleanContext(() =>
+      startTimer(this.settings.keepAlive, () => this.#retire(worker), { background: true }),
+    );
+  }
+
+  get #mayShrink(): boolean {
+    return this.settings.allowCoreTimeout || this.size > this.settings.corePoolSize;
+  }
+
+  #retire(worker: Worker): void {
+    if (!this.#mayShrink) return;
+    this.#idle.splice(this.#idle.indexOf(worker), 1);
+    this.size--;
+  }
+}

@@ -1,0 +1,40 @@
+import { Module, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { LazyModuleLoader } from '@nestjs/core';
+import { AsyncRuntime } from '../async-runtime.js';
+import { processHooks } from './process-hooks.js';
+
+/** Its hooks run first at boot and last at shutdown, around those of every other module. */
+@Module({})
+export class AsyncBootModule implements OnModuleInit, OnApplicationShutdown {
+  constructor(
+    private readonly runtime: AsyncRuntime,
+    private readonly lazyModules: LazyModuleLoader,
+  ) {}
+
+  async onModuleInit(): Promise<void> {
+    const { discovery, dispatcher, lifecycle } = this.runtime;
+    discovery.scan();
+    dispatcher.onWired();
+    this.#scanAfterLazyLoads();
+    await lifecycle.init();
+    processHooks.add(lifecycle);
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await this.runtime.lifecycle.close();
+    processHooks.remove(this.runtime.lifecycle);
+  }
+
+  /** Nest calls no hook for a lazy module. */
+  #scanAfterLazyLoads(): void {
+    const load = this.lazyModules.load.bind(this.lazyModules);
+    let loading = 0;
+    this.lazyModules.load = async (...args) => {
+      loading++;
+      const moduleRef = await load(...args).finally(() => loading--);
+      // Another load that is under way has providers that are not built yet; it will scan.
+      if (loading === 0) this.runtime.discovery.scan();
+      return moduleRef;
+    };
+  }
+}

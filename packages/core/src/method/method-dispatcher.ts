@@ -1,0 +1,170 @@
+import type { AsyncRuntime } from '../async-runtime.js';
+import type { PoolExecutor } from '../executor/pool-executor.js';
+import { threadRole } from '../process-wide.js';
+import { Task, type Job, type TaskExtras } from '../task/task.js';
+import type { Annotation, MethodKey } from './annotation.js';
+import type { ClassLayout } from './class-layout.js';
+import type { CallHandler } from './method-proxy.js';
+import { TaskMethod } from './task-method.js';
+
+/** Takes over the calls to methods that have a companion's decorator. */
+export type MethodInterceptor = (
+  method: TaskMethod,
+  instance: object,
+  args: readonly unknown[],
+) => Promise<unknown>;
+
+export interface MethodTaskOptions extends TaskExtras {
+  /** Default: the method's. */
+  readonly name?: string;
+  /** In milliseconds. Default: the method's, or else the executor's. */
+  readonly timeout?: number;
+}
+
+/**
+ * Decides what a call through a proxy does. The order is fixed, however the decorators are written:
+ * the executor or an interceptor, then retry, then the method.
+ */
+export class MethodDispatcher {
+  readonly #methods = new WeakMap<ClassLayout, TaskMethod[]>();
+  readonly #interceptors = new Map<string, MethodInterceptor>();
+  // A constructor may call before the executors are configured or an interceptor is there.
+  #earlyCalls: (() => void)[] | undefined = [];
+
+  constructor(private readonly runtime: AsyncRuntime) {}
+
+  methodsOf(layout: ClassLayout): TaskMethod[] {
+    let methods = this.#methods.get(layout);
+    if (!methods) this.#methods.set(layout, (methods = TaskMethod.allOf(layout)));
+    return methods;
+  }
+
+  /** A rejection that nobody awaits is reported, and shutdown waits for the interceptor. */
+  intercept(annotation: Annotation, interceptor: MethodInterceptor): void {
+    this.#interceptors.set(annotation.name, interceptor);
+    this.#retryEarlyCalls([]);
+  }
+
+  /** Runs a method as a task on `executor`, with its `@Retryable` and `@Recover`. */
+  submit(
+    executor: PoolExecutor,
+    method: TaskMethod,
+    instance: object,
+    args: readonly unknown[],
+    options: MethodTaskOptions = {},
+  ): Promise<unknown> {
+    const { name = method.name, timeout = method.timeout } = options;
+    const job = { name, timeout, executor: executor.name, run: this.#bodyOf(method, executor) };
+    const task = new Task(this.runtime.errors, job, instance, args, options);
+    executor.execute(task);
+    return task.promise;
+  }
+
+  handlerFor(layout: ClassLayout, key: MethodKey): CallHandler {
+    let handle: CallHandler | undefined;
+    return (target, args) => {
+      handle ??= this.#createHandler(this.methodsOf(layout).find((each) => each.key === key)!);
+      return handle(target, args);
+    };
+  }
+
+  onConfigured(): void {
+    this.#retryEarlyCalls([]);
+  }
+
+  /** From here on, nothing that a call needs is still to come. */
+  onWired(): void {
+    this.#retryEarlyCalls(undefined);
+  }
+
+  #retryEarlyCalls(next: [] | undefined): void {
+    const calls = this.#earlyCalls;
+    if (!calls) return;
+    this.#earlyCalls = next;
+    calls.forEach((call) => call());
+  }
+
+  #createHandler(method: TaskMethod): CallHandler {
+    const { interceptedBy, executor } = method;
+    if (interceptedBy) {
+      return this.#watched(method, (target, args) =>
+        this.runtime.pending.track(method.name, this.#intercepted(method, target, args)),
+      );
+    }
+    const wouldBounce =
+      threadRole.isPoolThread && this.runtime.executors.find(executor ?? '')?.hasBackend !== false;
+    if (executor !== undefined && !wouldBounce) return this.#pooled(method, executor);
+    return this.#watched(method, async (target, args) => {
+      const attempt = (): unknown => method.call(target, args);
+      return await this.#withRetry(method, target, args, attempt);
+    });
+  }
+
+  #watched({ name }: TaskMethod, handle: CallHandler): CallHandler {
+    return (target, args) =>
+      this.runtime.errors.watch(handle(target, args), { name, executor: undefined, args });
+  }
+
+  async #intercepted(method: TaskMethod, target: object, args: unknown[]): Promise<unknown> {
+    const annotation = method.interceptedBy!;
+    while (!this.#interceptors.has(annotation.name) && this.#earlyCalls) {
+      await new Promise<void>((resolve) => this.#earlyCalls?.push(resolve));
+    }
+    const interceptor = this.#interceptors.get(annotation.name);
+    if (!interceptor) throw this.runtime.discovery.missingModule(method.name, annotation);
+    return interceptor(method, target, args);
+  }
+
+  #pooled(method: TaskMethod, executorName: string): CallHandler {
+    const { executors, errors } = this.runtime;
+    const { name, timeout } = method;
+    let executor: PoolExecutor | undefined;
+    let body: Job['run'];
+    const job: Job = { name, timeout, executor: executorName, run: (task) => body(task) };
+
+    const bindAndExecute = (task: Task): void => {
+      if (!this.runtime.isConfigured)
+        return void this.#earlyCalls?.push(() => bindAndExecute(task));
+      try {
+        executor = executors.get(executorName, name);
+      } catch (error) {
+        task.refuse(error);
+        return task.promise.fail(error);
+      }
+      body = this.#bodyOf(method, executor);
+      executor.execute(task);
+    };
+
+    return (target, args) => {
+      const task = new Task(errors, job, target, args, undefined);
+      if (executor) executor.execute(task);
+      else bindAndExecute(task);
+      return task.promise;
+    };
+  }
+
+  #bodyOf(method: TaskMethod, { backend }: PoolExecutor): Job['run'] {
+    const attemptOnce: Job['run'] = backend
+      ? (task) => backend.invoke(method, task.view)
+      : (task) => method.call(task.target!, task.args);
+    if (!method.retry) return attemptOnce;
+    return (task) =>
+      this.#withRetry(method, task.target!, task.args, (attempt) => {
+        task.attempt = attempt;
+        return attemptOnce(task);
+      });
+  }
+
+  #withRetry(
+    method: TaskMethod,
+    target: object,
+    args: readonly unknown[],
+    attemptOnce: (attempt: number) => unknown,
+  ): unknown {
+    const { retrier } = this.runtime;
+    if (!method.retry) return attemptOnce(1);
+    return retrier
+      .run(method.name, method.retry, attemptOnce)
+      .catch((error: unknown) => retrier.recover(method, target, args, error));
+  }
+}

@@ -1,0 +1,91 @@
+import { processWide } from '../process-wide.js';
+import type { MethodKey } from './annotation.js';
+import { layoutOfInstance, type ClassLayout } from './class-layout.js';
+
+type AnyFunction = (this: unknown, ...args: unknown[]) => unknown;
+
+export type CallHandler = (target: object, args: unknown[]) => Promise<unknown>;
+
+const targets = processWide('proxy-targets', () => new WeakMap<object, object>());
+
+/** The instance behind a proxy of ours. Any other object comes back as it is. */
+export function unwrap<Instance extends object>(instance: Instance): Instance {
+  return (targets.get(instance) as Instance | undefined) ?? instance;
+}
+
+/** Makes the proxies of one application. */
+export class ProxyFactory {
+  readonly #proxies = new WeakMap<object, object>();
+
+  constructor(private readonly handlerFor: (layout: ClassLayout, key: MethodKey) => CallHandler) {}
+
+  /** A proxy if the value has methods to intercept, and otherwise the value itself. */
+  wrap(value: unknown): unknown {
+    const layout = layoutOfInstance(value);
+    const target = value as object;
+    if (!layout?.intercepted.size || targets.has(target)) return value;
+    let proxy = this.#proxies.get(target);
+    if (!proxy) {
+      proxy = this.#createProxy(target, layout);
+      this.#proxies.set(target, proxy);
+      targets.set(proxy, target);
+    }
+    return proxy;
+  }
+
+  /**
+   * Methods and accessors run with the raw instance as `this`. That keeps `#private` members
+   * working, and it is why a call on `this` is not intercepted.
+   */
+  #createProxy(target: object, layout: ClassLayout): object {
+    const wrappers = new Map<MethodKey, { original: unknown; wrapper: AnyFunction }>();
+
+    const wrapMethod = (key: MethodKey, original: AnyFunction): AnyFunction => {
+      const handle = layout.intercepted.has(key) ? this.handlerFor(layout, key) : undefined;
+      return disguiseAs(original, function (this: unknown, ...args) {
+        // `this` is the raw instance when a self-call comes through a spy.
+        if (handle && this !== target) return handle(target, args);
+        const result = original.apply(this === proxy ? target : this, args);
+        return result === target && this === proxy ? proxy : result;
+      });
+    };
+
+    const proxy: object = new Proxy(target, {
+      get: (_, key) => {
+        const value = (target as Record<MethodKey, unknown>)[key];
+        if (typeof value !== 'function') return value === target ? proxy : value;
+        const cached = wrappers.get(key);
+        if (cached?.original === value) return cached.wrapper;
+        if (!isMethod(target, key, value as AnyFunction, layout)) return value;
+        const wrapper = wrapMethod(key, value as AnyFunction);
+        wrappers.set(key, { original: value, wrapper });
+        return wrapper;
+      },
+      set: (_, key, value) => Reflect.set(target, key, value),
+    });
+    return proxy;
+  }
+}
+
+/** A function in a field, such as an arrow function or a spy, is handed out as it is. */
+function isMethod(
+  target: object,
+  key: MethodKey,
+  value: AnyFunction,
+  layout: ClassLayout,
+): boolean {
+  if (!layout.methods.has(key)) return false;
+  const field = Reflect.getOwnPropertyDescriptor(target, key);
+  // `this.send = this.send.bind(this)` in a constructor must not switch `@Async` off.
+  return !field || (field.configurable === true && value.name === `bound ${String(key)}`);
+}
+
+/** Nest finds routes, listeners and jobs by the metadata on the function that it is handed. */
+function disguiseAs(original: AnyFunction, wrapper: AnyFunction): AnyFunction {
+  Object.defineProperty(wrapper, 'name', { value: original.name });
+  Object.defineProperty(wrapper, 'length', { value: original.length });
+  for (const key of Reflect.getMetadataKeys(original)) {
+    Reflect.defineMetadata(key, Reflect.getMetadata(key, original), wrapper);
+  }
+  return wrapper;
+}

@@ -1,0 +1,114 @@
+import type { Type } from '@nestjs/common';
+import { DEFAULT_EXECUTOR } from '../executor/executor-registry.js';
+import { AsyncConfigurationError } from '../options/configuration-error.js';
+import { parsePositiveDuration, parseText } from '../options/parsers.js';
+import { readOptions } from '../options/read-options.js';
+import { findRecoveries, nearestRecovery, type Recovery } from '../retry/recoveries.js';
+import { parseRetryPolicy, type RetryPolicy } from '../retry/retry-policy.js';
+import { valuesOf, type Annotation, type Mark, type MethodKey } from './annotation.js';
+import type { ClassLayout } from './class-layout.js';
+import { ASYNC, RECOVER, RETRYABLE } from './decorators.js';
+import { unwrap } from './method-proxy.js';
+
+type Body = (...args: unknown[]) => unknown;
+
+/** One method of a decorated class, with its decorators read and checked. */
+export class TaskMethod {
+  /** Such as `'Mailer.send'`. */
+  readonly name: string;
+  readonly type: Type<object>;
+  /** From `@Async`; `undefined` without it. */
+  readonly executor: string | undefined;
+  readonly timeout: number | undefined;
+  /** From `@Retryable`; `undefined` without it. */
+  readonly retry: RetryPolicy | undefined;
+  /** A companion's decorator that takes over the calls. */
+  readonly interceptedBy: Annotation | undefined;
+  #recoveries: readonly Recovery[] = [];
+  readonly #chosenRecovery: string | undefined;
+
+  private constructor(
+    private readonly prototype: object,
+    readonly key: MethodKey,
+    readonly marks: readonly Mark[],
+  ) {
+    this.type = prototype.constructor as Type<object>;
+    this.name = `${this.type.name}.${String(key)}`;
+
+    const dispatchers = marks.filter(
+      ({ annotation }) => annotation.intercepts || annotation.name === ASYNC.name,
+    );
+    this.#refuseSeveral(dispatchers.map(({ annotation }) => annotation.name));
+    this.#refuseSeveral(this.annotations(RETRYABLE).map(() => RETRYABLE.name));
+    this.interceptedBy = dispatchers.find(({ annotation }) => annotation.intercepts)?.annotation;
+
+    const [asyncOptions] = this.annotations(ASYNC);
+    if (asyncOptions !== undefined) {
+      const parsers = { executor: parseText, timeout: parsePositiveDuration };
+      const options = readOptions(asyncOptions, parsers, `${this.name}: @Async`);
+      this.executor = options.executor ?? DEFAULT_EXECUTOR;
+      this.timeout = options.timeout;
+    }
+    const [retryable] = this.annotations(RETRYABLE);
+    if (retryable !== undefined) {
+      const { recover, ...retryOptions } = retryable;
+      this.retry = parseRetryPolicy(retryOptions, `${this.name}: @Retryable`);
+      this.#chosenRecovery = recover;
+    }
+  }
+
+  /** @throws AsyncConfigurationError if the class is wired wrongly */
+  static allOf(layout: ClassLayout): TaskMethod[] {
+    const { prototype, methods: marksByKey } = layout;
+    const methods = Array.from(marksByKey, ([key, marks]) => new TaskMethod(prototype, key, marks));
+    for (const method of methods) {
+      if (!method.retry && !method.interceptedBy) continue;
+      method.#recoveries = findRecoveries(method, methods, method.#chosenRecovery);
+    }
+    const recovers = methods.some((method) => method.retry ?? method.interceptedBy);
+    const idle = methods.find((method) => method.has(RECOVER));
+    if (idle && !recovers) {
+      throw new AsyncConfigurationError(
+        `${idle.name} has @Recover, but ${idle.type.name} has no @Retryable method, so it would ` +
+          'never run. Add @Retryable to the method that it recovers.',
+      );
+    }
+    return methods;
+  }
+
+  get parameterTypes(): (Type | undefined)[] | undefined {
+    return Reflect.getMetadata('design:paramtypes', this.prototype, this.key) as Type[] | undefined;
+  }
+
+  get requiredParameters(): number {
+    return this.#body.length;
+  }
+
+  /** The values of one kind of decorator, in the order in which they are written. */
+  annotations<Value>(annotation: Annotation<Value>): Value[] {
+    return valuesOf(this.marks, annotation);
+  }
+
+  has(annotation: Annotation): boolean {
+    return this.annotations(annotation).length > 0;
+  }
+
+  /** One attempt, here and now: past our decorators, but through those of other libraries. */
+  call(instance: object, args: readonly unknown[]): unknown {
+    return Reflect.apply(this.#body, unwrap(instance), args);
+  }
+
+  recoveryFor(error: unknown): TaskMethod | undefined {
+    return nearestRecovery(this.#recoveries, error);
+  }
+
+  // Read for each call, because a spy or an instrumentation may replace it on the prototype.
+  get #body(): Body {
+    return (this.prototype as Record<MethodKey, Body>)[this.key]!;
+  }
+
+  #refuseSeveral(decorators: string[]): void {
+    if (decorators.length < 2) return;
+    throw new AsyncConfigurationError(`${this.name} has ${decorators.join(' and ')}. Keep one.`);
+  }
+}

@@ -1,0 +1,74 @@
+import type { TaskEvents } from '../events/task-events.js';
+import type { TaskMethod } from '../method/task-method.js';
+import { currentTask } from '../task/current-task.js';
+import { nextTurn, sleep } from '../time/timers.js';
+import type { RetryPolicy } from './retry-policy.js';
+
+/** Makes attempts in memory. It stops as soon as the task that it runs in is aborted. */
+export class Retrier {
+  readonly #waits = new Set<AbortController>();
+  #skipsWaits = false;
+
+  constructor(private readonly events: TaskEvents) {}
+
+  /** @param signal ends the attempts too, beside the signal of the current task */
+  async run<Result>(
+    name: string,
+    policy: RetryPolicy,
+    attemptOnce: (attempt: number) => Result | PromiseLike<Result>,
+    signal?: AbortSignal,
+  ): Promise<Result> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await attemptOnce(attempt);
+      } catch (error) {
+        const task = currentTask();
+        const signals = [task?.signal, signal].filter((each) => each !== undefined);
+        const isAborted = signals.some((each) => each.aborted);
+        const delay = isAborted ? undefined : policy.delayAfter(attempt, error);
+        if (delay === undefined) throw error;
+        this.events.publish({ type: 'retrying', task, name, error, attempt, delay });
+        await this.#wait(delay, signals);
+        signals.forEach((each) => each.throwIfAborted());
+      }
+    }
+  }
+
+  /**
+   * Gives the result of the nearest `@Recover` method, or throws `error` if none fits. An aborted
+   * task is not recovered: its call has been rejected already.
+   */
+  async recover(
+    method: TaskMethod,
+    instance: object,
+    args: readonly unknown[],
+    error: unknown,
+  ): Promise<unknown> {
+    const task = currentTask();
+    const recovery = method.recoveryFor(error);
+    if (!recovery || task?.signal.aborted) throw error;
+    this.events.publish({ type: 'recovering', task, name: method.name, error });
+    return await recovery.call(instance, [error, ...args]);
+  }
+
+  /** For tests: ends the waits that are under way, and makes later ones instant. */
+  skipWaits(): void {
+    this.#skipsWaits = true;
+    this.#waits.forEach((wait) => wait.abort());
+  }
+
+  get skipsWaits(): boolean {
+    return this.#skipsWaits;
+  }
+
+  async #wait(delay: number, signals: readonly AbortSignal[]): Promise<void> {
+    if (delay === 0 || this.#skipsWaits) return nextTurn();
+    const wait = new AbortController();
+    const end = (): void => wait.abort();
+    this.#waits.add(wait);
+    signals.forEach((signal) => signal.addEventListener('abort', end));
+    await sleep(delay, wait.signal).catch(() => {});
+    signals.forEach((signal) => signal.removeEventListener('abort', end));
+    this.#waits.delete(wait);
+  }
+}

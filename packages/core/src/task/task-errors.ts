@@ -1,0 +1,58 @@
+import { ServiceUnavailableException } from '@nestjs/common';
+
+const KIND = Symbol.for('nestjs-async:error-kind');
+
+/** Lets `instanceof` see an error that the other build of this package has thrown. */
+function recogniseAcrossBuilds(type: abstract new (...args: never[]) => Error): void {
+  Object.defineProperty(type.prototype, KIND, { value: type.name });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: unknown, candidate: { [KIND]?: string } | undefined): boolean {
+      return this === type
+        ? candidate?.[KIND] === type.name
+        : Function.prototype[Symbol.hasInstance].call(this, candidate);
+    },
+  });
+}
+
+/** The executor was full. If this reaches a controller, the answer is 503 with Retry-After. */
+export class TaskRejectedError extends ServiceUnavailableException {
+  override readonly name = 'TaskRejectedError';
+  readonly retryAfterSeconds: number = 1;
+
+  constructor(
+    readonly task: string,
+    readonly executor: string,
+    reason: string,
+  ) {
+    // The client gets this text. The message, which names our internals, is for the log.
+    super('The service is busy. Try again shortly.');
+    this.message = `Executor '${executor}' rejected ${task}: ${reason}.`;
+  }
+}
+
+/** The task ran for longer than its `timeout`. */
+export class TaskTimeoutError extends Error {
+  override readonly name = 'TaskTimeoutError';
+
+  constructor(
+    readonly task: string,
+    readonly timeout: number,
+  ) {
+    super(`${task} timed out after ${timeout} ms.`);
+  }
+}
+
+/** The application stopped before the task had finished. */
+export class TaskAbandonedError extends Error {
+  override readonly name = 'TaskAbandonedError';
+
+  constructor(
+    readonly task: string,
+    readonly hadStarted: boolean,
+    occasion: string,
+  ) {
+    super(`${task} ${hadStarted ? 'was still running' : 'had not started'} when ${occasion}.`);
+  }
+}
+
+[TaskRejectedError, TaskTimeoutError, TaskAbandonedError].forEach(recogniseAcrossBuilds);
