@@ -1,0 +1,32 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import path from 'node:path';
+import { expect, it } from '@jest/globals';
+import { compileSnippets } from './compile-snippets.js';
+
+// DOCS=retry.md checks one page.
+const pages = [...readdirSync('.'), ...readdirSync('docs').map((name) => `docs/${name}`)].filter(
+  (page) => page.endsWith(process.env.DOCS ?? '.md'),
+);
+
+it('compiles every TypeScript example in the manual', () => {
+  const snippets: Record<string, string> = {};
+  for (const page of pages) {
+    const text = readFileSync(page, 'utf8');
+    for (const match of text.matchAll(/^```(?:ts|typescript)\n(.*?)^```/gms)) {
+      snippets[`${page}:${text.slice(0, match.index).split('\n').length}`] = match[1]!;
+    }
+  }
+  expect(Object.keys(snippets)).not.toEqual([]);
+  const failures = Object.entries(compileSnippets(snippets)).filter(([, errors]) => errors.length);
+  expect(Object.fromEntries(failures)).toEqual({});
+}, 300_000);
+
+it('links only to files that exist', () => {
+  const broken = pages.flatMap((page) =>
+    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#\s]+)/g)]
+      .map(([, target]) => path.join(path.dirname(page), target!))
+      .filter((target) => !existsSync(target))
+      .map((target) => `${page} -> ${target}`),
+  );
+  expect(broken).toEqual([]);
+});
