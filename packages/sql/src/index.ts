@@ -1,0 +1,7 @@
+// The SQL layer that locks, durable jobs and batch share. It is no part of the public API.
+
+export { parseDatabase } from './database-source.js';
+export type { DatabaseSource, PgClient, PGliteLike, PgPool, Queryable } from './database-source.js';
+export { openDatabase, type Database } from './database.js';
+export { migrate, migrationSql, type Schema } from './migrations.js';
+export { quoteIdentifier } from './quote.js';
