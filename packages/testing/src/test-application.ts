@@ -1,0 +1,38 @@
+import type { INestApplicationContext } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
+import { AsyncConfigurationError } from 'nestjs-async';
+import { ASYNC_RUNTIME, type AsyncRuntime } from 'nestjs-async/extension';
+
+/** An application of any kind, or a `TestingModule`. */
+export type TestApplication = Pick<INestApplicationContext, 'get'>;
+
+interface DurableJobs {
+  readonly hasWorkers: boolean;
+  runDue(): Promise<number>;
+}
+
+export function runtimeOf(app: TestApplication, helper: string): AsyncRuntime {
+  const runtime = find<AsyncRuntime>(app, ASYNC_RUNTIME);
+  if (runtime) return runtime;
+  throw missingModule(helper, 'AsyncModule');
+}
+
+export function durableJobsOf(app: TestApplication): DurableJobs | undefined {
+  return find(app, Symbol.for('nestjs-async:DurableJobs'));
+}
+
+export function missingModule(helper: string, module: string): Error {
+  return new AsyncConfigurationError(
+    `${helper}() needs ${module}. Add ${module}.forRoot() to the imports of the application under test.`,
+  );
+}
+
+function find<Provider>(app: TestApplication, token: symbol): Provider | undefined {
+  // An application from NestFactory ends the process if its own `get` is given an unknown token.
+  const moduleRef = app.get(ModuleRef);
+  try {
+    return moduleRef.get<Provider>(token, { strict: false });
+  } catch {
+    return undefined;
+  }
+}
