@@ -1,0 +1,52 @@
+import type { Duration } from 'nestjs-async';
+import { annotate, type Annotation } from 'nestjs-async/extension';
+
+export type DedupeKey = string | number | bigint;
+
+export interface DurableOptions {
+  /** Default `'default'`. */
+  queue?: string;
+  /** What stored jobs call the method. Default `'Class.method'`; set it before you rename either. */
+  name?: string;
+  /** How long a job waits before its first attempt, or a function of the arguments that says so. */
+  delay?: Duration | ((...args: never[]) => Duration | Date);
+  /** While an unfinished job of this method has the same key, a call adds no job. */
+  dedupeKey?: (...args: never[]) => DedupeKey;
+  /** For each attempt. Default none. */
+  timeout?: Duration;
+  /**
+   * `'after-commit'` stores the job only once the caller's transaction has committed, for a
+   * transaction in another database. A crash in between loses the job. Default `'in-transaction'`.
+   */
+  enqueue?: 'in-transaction' | 'after-commit';
+}
+
+/** The call resolves before the method runs, so there can be no result. */
+export type DurableMethodDecorator = <Method extends (...args: never[]) => Promise<void>>(
+  prototype: object,
+  key: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method>,
+) => void;
+
+export const DURABLE: Annotation<DurableOptions> = {
+  name: '@Durable',
+  module: 'DurableModule.forRoot({ database })',
+  intercepts: true,
+};
+
+/**
+ * Stores each call as a job, inside the caller's transaction if there is one, and resolves once it
+ * is stored. A worker in any process then runs the method at least once.
+ */
+export function Durable(queueOrOptions?: string | DurableOptions): DurableMethodDecorator;
+export function Durable(
+  queue: string,
+  options: Omit<DurableOptions, 'queue'>,
+): DurableMethodDecorator;
+export function Durable(
+  first: string | DurableOptions = {},
+  rest: DurableOptions = {},
+): DurableMethodDecorator {
+  const options = typeof first === 'string' ? { ...rest, queue: first } : first;
+  return (prototype, key, descriptor) => annotate(DURABLE, options, prototype, key, descriptor);
+}
