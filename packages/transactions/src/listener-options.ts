@@ -1,0 +1,44 @@
+import { AsyncConfigurationError } from 'nestjs-async';
+import { invalidOption, oneOf, parseFlag, readOptions } from 'nestjs-async/extension';
+import type { OptionParser, TaskMethod } from 'nestjs-async/extension';
+import { LISTENER, PHASES, type EventName, type TransactionPhase } from './listener.decorator.js';
+
+export interface ListenerSettings {
+  readonly event: EventName;
+  readonly phase: TransactionPhase;
+  readonly fallbackExecution: boolean;
+  readonly order: number | undefined;
+}
+
+const parseOrder: OptionParser<number> = (value, label) => {
+  const order = typeof value === 'string' && value.trim() !== '' ? Number(value) : value;
+  if (typeof order === 'number' && !Number.isNaN(order)) return order;
+  throw invalidOption(label, 'a number', value);
+};
+
+const parsers = { phase: oneOf(PHASES), fallbackExecution: parseFlag, order: parseOrder };
+
+const isSegment = (value: unknown): boolean =>
+  typeof value === 'symbol' || (typeof value === 'string' && value !== '');
+
+/** One entry for each `@TransactionalEventListener` on the method. */
+export function listenerSettingsOf(method: TaskMethod): ListenerSettings[] {
+  const label = `${method.name}: ${LISTENER.name}`;
+  return method.annotations(LISTENER).map(({ event, options }) => {
+    const segments = [event].flat();
+    if (segments.length === 0 || !segments.every(isSegment)) {
+      throw invalidOption(`${label}'s event`, "a name such as 'order.placed'", event);
+    }
+    const parsed = readOptions(options, parsers, label);
+    const { phase = 'after-commit', fallbackExecution = false, order } = parsed;
+    const deferredBy = method.interceptedBy?.name ?? (method.executor && '@Async');
+    if (phase === 'before-commit' && deferredBy) {
+      throw new AsyncConfigurationError(
+        `${method.name} is a before-commit listener and has ${deferredBy}, so it would run ` +
+          `outside the transaction and could not stop the commit. Remove ${deferredBy}, or use ` +
+          "the phase 'after-commit'.",
+      );
+    }
+    return { event, phase, fallbackExecution, order };
+  });
+}
