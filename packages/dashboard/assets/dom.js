@@ -1,0 +1,64 @@
+// Views are plain descriptions that `render` applies to the elements already on the page, so that an
+// update keeps focus, open details and the button under the pointer. Text is never parsed as HTML.
+
+export const byId = (id) => document.getElementById(id);
+
+/** `key` identifies an element among its siblings. One with `mount` manages its own children. */
+export function h(tag, { key, onclick, mount, ...attributes } = {}, ...children) {
+  return { tag, key, onclick, mount, attributes, children };
+}
+
+const rendered = new WeakMap();
+
+export function render(parent, ...children) {
+  const existing = new Map([...parent.childNodes].map((node) => [rendered.get(node)?.id, node]));
+  const views = children
+    .flat(Infinity)
+    .map((child, index) => ({ child, id: `${child?.tag}:${child?.key ?? `#${index}`}` }))
+    .filter(({ child }) => child !== undefined && child !== null && child !== false);
+  const nodes = views.map(({ child, id }) => {
+    const node = existing.get(id) ?? (child.tag ? document.createElement(child.tag) : new Text());
+    existing.delete(id);
+    if (child.tag) update(node, child);
+    else if (node.data !== String(child)) node.data = child;
+    rendered.set(node, { id, attributes: child.attributes });
+    return node;
+  });
+  arrange(parent, nodes);
+}
+
+function update(element, { attributes, onclick, mount, children }) {
+  const earlier = rendered.get(element)?.attributes ?? {};
+  for (const name of Object.keys({ ...earlier, ...attributes })) {
+    const value = attributes[name];
+    if (value === earlier[name]) continue;
+    if (value === undefined) element.removeAttribute(name);
+    else element.setAttribute(name, value);
+  }
+  element.onclick = onclick ?? null;
+  if (mount) mount(element);
+  else render(element, children);
+}
+
+/** Moving an element drops its focus, so the others are moved around the one that has it. */
+function arrange(parent, nodes) {
+  const kept = new Set(nodes);
+  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+let isPointerDown = false;
+addEventListener('pointerdown', (event) => (isPointerDown = event.button === 0));
+for (const type of ['pointerup', 'pointercancel', 'contextmenu', 'blur']) {
+  addEventListener(type, () => (isPointerDown = false));
+}
+
+/** Whether an update would spoil a click that has begun, or text that is selected. */
+export function isInUse(element) {
+  const selection = getSelection();
+  return isPointerDown || (!selection.isCollapsed && selection.containsNode(element, true));
+}

@@ -1,0 +1,4 @@
+// The package is built as ESM and as CommonJS, which share no way to find a file. Both can import
+// this one, and `../assets` leads to it from the source and from either build.
+exports.assetFolder = __dirname;
+exports.resolvePackageFile = (name) => require.resolve(name);

@@ -1,0 +1,2 @@
+export const assetFolder: string;
+export function resolvePackageFile(name: string): string;

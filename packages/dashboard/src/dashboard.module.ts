@@ -1,0 +1,48 @@
+import { ConfigurableModuleBuilder, Inject, Module, Optional } from '@nestjs/common';
+import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { AsyncConfigurationError } from 'nestjs-async';
+import { AsyncRuntime, processWide, runtimeProvider } from 'nestjs-async/extension';
+import { loadAssets } from './assets.js';
+import { readSettings, type DashboardOptions } from './dashboard-options.js';
+import { Dashboard } from './http/dashboard.js';
+import { mount, mountPath } from './http/mount.js';
+import { processSection } from './sections/process-section.js';
+import { TaskText } from './task-text.js';
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<DashboardOptions>().setClassMethodName('forRoot').build();
+
+const mounted = processWide('dashboards', () => new WeakSet<AsyncRuntime>());
+
+/** Serves a live page of the application's background work. Import it once. */
+@Module({ providers: [runtimeProvider('DashboardModule')] })
+export class DashboardModule extends ConfigurableModuleClass {
+  constructor(
+    runtime: AsyncRuntime,
+    adapterHost: HttpAdapterHost,
+    config: ApplicationConfig,
+    @Optional() @Inject(MODULE_OPTIONS_TOKEN) options: DashboardOptions | undefined,
+  ) {
+    super();
+    const settings = readSettings(options);
+    // Two could differ in `authorize`, and neither may quietly win.
+    if (mounted.has(runtime)) {
+      throw new AsyncConfigurationError(
+        'DashboardModule is imported twice. Keep one forRoot or forRootAsync, in the root module.',
+      );
+    }
+    mounted.add(runtime);
+
+    runtime.lifecycle.add({
+      async init() {
+        // A worker or a command that boots the same module has no server, and nothing to record.
+        const { httpAdapter } = adapterHost;
+        if (!httpAdapter) return;
+        const text = new TaskText(settings.formatArguments);
+        const sections = [processSection(runtime, text)];
+        const dashboard = new Dashboard(settings, await loadAssets(), sections);
+        mount(httpAdapter, mountPath(config, settings.path), dashboard);
+      },
+    });
+  }
+}

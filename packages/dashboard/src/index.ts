@@ -1,0 +1,2 @@
+export type { DashboardOptions, DashboardRequest } from './dashboard-options.js';
+export { DashboardModule } from './dashboard.module.js';
