@@ -1,0 +1,75 @@
+import { invalidOption } from 'nestjs-async/extension';
+import { trackTransaction } from 'nestjs-async/transactions';
+import { loadCls, type Cls } from './load-cls.js';
+
+const NAME = 'withTransactionEvents()';
+
+type Wrap = (
+  options: unknown,
+  work: () => Promise<unknown>,
+  setHandle: (handle?: unknown) => void,
+  ...rest: unknown[]
+) => Promise<unknown>;
+
+interface AdapterOptions {
+  wrapWithTransaction: Wrap;
+  wrapWithNestedTransaction?: Wrap;
+}
+
+type Store = Record<symbol, unknown>;
+
+let cls: Cls | undefined;
+
+/**
+ * Makes the transactions of @nestjs-cls/transactional known to listeners and durable jobs.
+ * It returns the adapter that it was given.
+ *
+ * @example
+ * new ClsPluginTransactional({ adapter: withTransactionEvents(adapter) });
+ */
+export function withTransactionEvents<
+  Adapter extends { optionsFactory: (...args: never[]) => object },
+>(adapter: Adapter): Adapter {
+  if (typeof (adapter as Partial<Adapter> | undefined)?.optionsFactory !== 'function') {
+    throw invalidOption(`The argument of ${NAME}`, 'an adapter for ClsPluginTransactional', adapter);
+  }
+  const createOptions = adapter.optionsFactory.bind(adapter);
+  adapter.optionsFactory = (...args) => {
+    const options = createOptions(...args) as AdapterOptions;
+    const nested = options.wrapWithNestedTransaction?.bind(options);
+    return {
+      ...options,
+      wrapWithTransaction: tracked(options.wrapWithTransaction.bind(options), false),
+      wrapWithNestedTransaction: nested && tracked(nested, true),
+    };
+  };
+  return adapter;
+}
+
+function tracked(wrap: Wrap, savepoint: boolean): Wrap {
+  return async (options, work, setHandle, ...rest) => {
+    const { service } = (cls ??= await loadCls(NAME));
+    const currentStore = (): Store | undefined => service.get() as Store | undefined;
+    // The plugin opens a store for each transaction, and puts the handle under a private symbol.
+    const ownStore = currentStore()!;
+    let handle: unknown;
+    let handleKeys: symbol[] = [];
+
+    const noteHandle = (given?: unknown): void => {
+      setHandle(given);
+      if (given === undefined) return;
+      handle = given;
+      handleKeys = Object.getOwnPropertySymbols(ownStore).filter((key) => ownStore[key] === given);
+    };
+    // NotSupported clears the handle in a store of its own. The end clears it in this one.
+    const isSuspended = (): boolean => {
+      const store = currentStore();
+      return store !== ownStore && handleKeys.some((key) => !store?.[key]);
+    };
+    return trackTransaction(
+      (run) => wrap(options, () => run(handle), noteHandle, ...rest),
+      () => work(),
+      { savepoint, isSuspended },
+    );
+  };
+}

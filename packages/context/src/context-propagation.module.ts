@@ -1,0 +1,72 @@
+import type { AsyncLocalStorage } from 'node:async_hooks';
+import { ConfigurableModuleBuilder, Module } from '@nestjs/common';
+import {
+  AsyncRuntime,
+  invalidOption,
+  listOf,
+  processWide,
+  readOptions,
+  runtimeProvider,
+} from 'nestjs-async/extension';
+import type { ContextPropagator, OptionParser } from 'nestjs-async/extension';
+import { alsPropagator } from './als-propagator.js';
+
+/** Carries one kind of ambient state from a call into its task. */
+export interface Propagator<Value = unknown> extends ContextPropagator<Value> {
+  /** Awaited at boot, before the first `capture`. */
+  setUp?(): void | Promise<void>;
+}
+
+type Source = AsyncLocalStorage<unknown> | Propagator;
+
+export interface ContextPropagationOptions {
+  propagators: readonly (AsyncLocalStorage<unknown> | Propagator)[];
+}
+
+const NAME = 'ContextPropagationModule';
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<ContextPropagationOptions>()
+    .setClassMethodName('forRoot')
+    .setExtras({}, (definition) => ({ ...definition, global: true }))
+    .build();
+
+const hasMethods = (value: unknown, ...names: string[]): boolean =>
+  names.every((name) => typeof (value as Record<string, unknown> | null)?.[name] === 'function');
+
+const parseSource: OptionParser<Source> = (value, label) => {
+  if (hasMethods(value, 'capture', 'restore') || hasMethods(value, 'getStore', 'run')) {
+    return value as Source;
+  }
+  const expected = 'an AsyncLocalStorage, clsPropagator(), or an object with capture and restore';
+  throw invalidOption(label, expected, value);
+};
+
+const addedSources = processWide('context-sources', () => new WeakMap<AsyncRuntime, Set<Source>>());
+
+async function addPropagators(runtime: AsyncRuntime, given: unknown): Promise<void> {
+  const { propagators } = readOptions(given, { propagators: listOf(parseSource) }, NAME);
+  if (!propagators) throw invalidOption(`${NAME}.propagators`, 'a list', propagators);
+  const added = addedSources.get(runtime) ?? new Set();
+  addedSources.set(runtime, added);
+  for (const source of propagators) {
+    if (added.has(source)) continue;
+    added.add(source);
+    const propagator: Propagator = 'capture' in source ? source : alsPropagator(source);
+    await propagator.setUp?.();
+    runtime.contexts.add(propagator);
+  }
+}
+
+/** Lists what a task takes with it from its caller. Several imports add up. */
+@Module({
+  providers: [
+    runtimeProvider(NAME),
+    {
+      provide: Symbol('propagators'),
+      inject: [AsyncRuntime, MODULE_OPTIONS_TOKEN],
+      useFactory: addPropagators,
+    },
+  ],
+})
+export class ContextPropagationModule extends ConfigurableModuleClass {}
