@@ -1,14 +1,35 @@
-import { AsyncResource } from 'node:async_hooks';
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 
 // Created while the program loads, so it belongs to no request.
 const root = new AsyncResource('nestjs-async');
 
 const createResource = (): AsyncResource => new AsyncResource('nestjs-async:task');
 
-/**
- * Runs `work` with every AsyncLocalStorage empty. Each call gets a resource of its own, because on
- * Node 20 `enterWith` writes to the resource and would reach the next user of a shared one.
- */
+/** Before Node 24, `enterWith` writes to the resource, and its next user would see the value. */
+function resourcesKeepValues(): boolean {
+  const probe = new AsyncLocalStorage<true>();
+  const resource = createResource();
+  resource.runInAsyncScope(() => probe.enterWith(true));
+  const isKept = resource.runInAsyncScope(() => probe.getStore() === true);
+  probe.disable();
+  return isKept;
+}
+
+const needsOwnResource = resourcesKeepValues();
+
+const spareResources: AsyncResource[] = [];
+
+/** Entering the root costs as much as creating a resource, so they are made in batches. */
+function takeResource(): AsyncResource {
+  if (spareResources.length === 0) {
+    root.runInAsyncScope(() => {
+      while (spareResources.length < 32) spareResources.push(createResource());
+    });
+  }
+  return spareResources.pop()!;
+}
+
+/** Runs `work` with every AsyncLocalStorage empty. What it enters there reaches no other call. */
 export function inCleanContext<Result>(work: () => Result): Result {
-  return root.runInAsyncScope(createResource).runInAsyncScope(work);
+  return (needsOwnResource ? takeResource() : root).runInAsyncScope(work);
 }

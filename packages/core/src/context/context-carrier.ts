@@ -10,7 +10,10 @@ export interface ContextPropagator<Value = unknown> {
   readonly name?: string;
   /** Runs at the call. `undefined` means that there is nothing to carry. */
   capture(): Value | undefined;
-  /** Calls `run` with the value in place, and returns its result. */
+  /**
+   * Calls `run` with the value in place, and returns its result. The context is the task's own and
+   * ends with it, so `enterWith` is safe here, and cheaper than `run`.
+   */
   restore<Result>(value: Value, run: () => Result): Result;
   /**
    * The plain data that may leave, or `undefined` for none. Without this method the value goes to
@@ -77,8 +80,8 @@ export class ContextCarrier {
     if (index === snapshot.length) return work();
     const value = snapshot[index];
     if (value === undefined) return this.#restoreFrom(index + 1, snapshot, work);
-    return this.#propagators[index]!.restore(value, () =>
-      this.#restoreFrom(index + 1, snapshot, work),
-    );
+    const isLast = index === snapshot.length - 1;
+    const next = isLast ? work : (): Result => this.#restoreFrom(index + 1, snapshot, work);
+    return this.#propagators[index]!.restore(value, next);
   }
 }

@@ -24,7 +24,7 @@ export class TaskRunner {
   start(task: Task): void {
     this.running.push(task);
     try {
-      this.contexts.run(task.context, () => taskScopes.run(task, this.#runInContext, task));
+      this.contexts.run(task.context, () => this.#runInContext(task));
     } catch (error) {
       // Ending it later keeps a queue of tasks that all throw at once from recursing.
       void Promise.resolve().then(() => this.#endWithError(task, error));
@@ -42,7 +42,8 @@ export class TaskRunner {
     this.#fail(task, error, 'rejected');
   }
 
-  readonly #runInContext = (task: Task): void => {
+  #runInContext(task: Task): void {
+    taskScopes.enterWith(task);
     task.hasStarted = true;
     const timeout = task.job.timeout ?? this.defaultTimeout;
     if (timeout !== undefined && timeout !== Infinity) {
@@ -54,7 +55,7 @@ export class TaskRunner {
       (result) => this.#endWithResult(task, result),
       (error) => this.#endWithError(task, error),
     );
-  };
+  }
 
   #runObserved(task: Task): unknown {
     return this.events.surround(task.view, () => {

@@ -14,12 +14,11 @@ type Handler<Input, Output> = ((input: Input) => Output | PromiseLike<Output>) |
 
 const ignore = (): void => {};
 
-// One executor function serves every promise, which saves a closure for each call.
+// A queued task's size decides the cost of garbage collection. So one executor function serves every
+// promise, and only `resolve` is kept: resolving with a rejected promise rejects.
 let lastResolve: (value: never) => void = ignore;
-let lastReject: (error: unknown) => void = ignore;
-function keepResolvers(resolve: typeof lastResolve, reject: typeof lastReject): void {
+function keepResolve(resolve: typeof lastResolve): void {
   lastResolve = resolve;
-  lastReject = reject;
 }
 
 let isChaining = false;
@@ -33,8 +32,7 @@ let isChaining = false;
  */
 export class CallPromise<Result> extends Promise<Result> {
   readonly #call: Call;
-  readonly #resolve = lastResolve as (value: Result) => void;
-  readonly #reject = lastReject;
+  readonly #resolve = lastResolve as (value: Result | Promise<never>) => void;
   #isSeen = false;
 
   static {
@@ -50,7 +48,7 @@ export class CallPromise<Result> extends Promise<Result> {
   }
 
   constructor(call: Call) {
-    super(keepResolvers);
+    super(keepResolve);
     this.#call = call;
   }
 
@@ -66,7 +64,7 @@ export class CallPromise<Result> extends Promise<Result> {
 
   fail(error: unknown): void {
     void this.#chain(undefined, ignore);
-    this.#reject(error);
+    this.#resolve(Promise.reject(error));
     if (!this.#isSeen) this.#call.onRejection(error, () => this.#isSeen);
   }
 
