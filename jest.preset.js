@@ -12,6 +12,8 @@ export default {
   transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/tsconfig.spec.json' }] },
   moduleNameMapper: {
     ...pathsToModuleNameMapper(paths, { prefix: '<rootDir>/' }),
+    // Fastify's middie requires an ESM-only release, which Jest cannot do before Node 24.9.
+    '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
     '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1.ts'],
   },
   modulePathIgnorePatterns: ['<rootDir>/.nx/', '<rootDir>/(packages|apps)/[^/]+/dist/'],

@@ -37,6 +37,10 @@ export class ContextCarrier {
   readonly #names: string[] = [];
   #unnamed = 0;
 
+  get names(): readonly string[] {
+    return this.#names;
+  }
+
   add(propagator: ContextPropagator): void {
     const name = propagator.name ?? `#${++this.#unnamed}`;
     if (this.#names.includes(name)) {

@@ -49,7 +49,7 @@ class ProcessHooks {
       this.#stopListening();
       process.kill(process.pid, signal);
       // Process 1 of a container is not ended by a signal that it has no handler for.
-      setTimeout(() => process.exit(128 + constants.signals[signal]), 500).unref();
+      setTimeout(() => process.exit(128 + constants.signals[signal]), 500);
     });
   };
 

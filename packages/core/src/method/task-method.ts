@@ -3,6 +3,7 @@ import { DEFAULT_EXECUTOR } from '../executor/executor-registry.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { parsePositiveDuration, parseText } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
+import type { ErrorClass } from '../retry/error-classes.js';
 import { findRecoveries, nearestRecovery, type Recovery } from '../retry/recoveries.js';
 import { parseRetryPolicy, type RetryPolicy } from '../retry/retry-policy.js';
 import { valuesOf, type Annotation, type Mark, type MethodKey } from './annotation.js';
@@ -78,6 +79,12 @@ export class TaskMethod {
 
   get parameterTypes(): (Type | undefined)[] | undefined {
     return Reflect.getMetadata('design:paramtypes', this.prototype, this.key) as Type[] | undefined;
+  }
+
+  /** The classes that `@Retryable` and `@Recover` tell this method's errors apart by. */
+  get errorClasses(): ErrorClass[] {
+    const [{ retryFor = [], noRetryFor = [] } = {}] = this.annotations(RETRYABLE);
+    return [retryFor, noRetryFor, this.#recoveries.map(({ errorClass }) => errorClass)].flat();
   }
 
   get requiredParameters(): number {

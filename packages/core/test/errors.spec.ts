@@ -1,0 +1,116 @@
+import { afterEach, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
+import { Async, Retryable } from 'nestjs-async';
+import { boot } from './support.js';
+
+const failure = new Error('gateway down', { cause: new Error('connection refused') });
+
+class Mailer {
+  @Async()
+  async send(_to: string): Promise<void> {
+    throw failure;
+  }
+
+  @Async()
+  throwAtOnce(): void {
+    throw failure;
+  }
+
+  @Retryable({ backoff: 0 })
+  async retryOnly(): Promise<void> {
+    throw failure;
+  }
+}
+
+async function bootMailer(options = {}) {
+  const booted = await boot({ providers: [Mailer] }, options);
+  return { ...booted, mailer: booted.app.get(Mailer) };
+}
+
+afterEach(() => jest.restoreAllMocks());
+
+it.each([
+  ['await', async (call) => expect(call).rejects.toBe(failure)],
+  ['catch', (call) => call.catch(() => {})],
+  ['then with two handlers', (call) => call.then(String, String)],
+  ['the end of a chain', (call) => call.then(String).finally(String).catch(String)],
+  ['Promise.allSettled', (call) => Promise.allSettled([call])],
+])('reports nothing when the caller sees the error through %s', async (_, look) => {
+  const { mailer, uncaught, idle } = await bootMailer();
+  await look(mailer.send('ann'));
+  await idle();
+
+  expect(uncaught).toEqual([]);
+});
+
+it.each([
+  ['is left alone', () => {}],
+  ['has only then', (call) => call.then(String)],
+  ['has only finally', (call) => call.finally(String)],
+  ['has a long chain', (call) => call.then(String).finally(String).then(String)],
+  ['has two chains', (call) => [call.then(String), call.then(String)]],
+  ['has a catch that rethrows', (call) => call.catch((error) => Promise.reject(error))],
+])('reports once when the promise %s', async (_, ignore) => {
+  const { mailer, uncaught, idle } = await bootMailer();
+  ignore(mailer.send('ann'));
+  await idle();
+
+  expect(uncaught).toEqual([
+    { error: failure, task: { name: 'Mailer.send', executor: 'default', args: ['ann'] } },
+  ]);
+});
+
+it('treats a synchronous throw, and @Retryable alone, the same way', async () => {
+  const { mailer, uncaught, idle } = await bootMailer();
+  mailer.throwAtOnce();
+  await idle();
+  void mailer.retryOnly();
+  await expect(mailer.retryOnly()).rejects.toBe(failure);
+  await idle();
+
+  expect(uncaught.map(({ task }) => task.name)).toEqual(['Mailer.throwAtOnce', 'Mailer.retryOnly']);
+});
+
+it('logs the name, the stack and the cause by default, and not the arguments', async () => {
+  const log = jest.spyOn(Logger.prototype, 'error');
+  const { mailer, idle } = await bootMailer({ onUncaughtError: undefined });
+  void mailer.send('hunter2');
+  await idle();
+
+  expect(log.mock.calls).toEqual([
+    ['Mailer.send failed: gateway down', expect.stringContaining(failure.stack!)],
+  ]);
+  expect(String(log.mock.calls)).toContain('connection refused');
+  expect(String(log.mock.calls)).not.toContain('hunter2');
+});
+
+it.each([
+  ['throws', () => JSON.parse('{')],
+  ['rejects', async () => JSON.parse('{')],
+])('logs both errors when the handler %s', async (_, onUncaughtError) => {
+  const log = jest.spyOn(Logger.prototype, 'error');
+  const { mailer, idle } = await bootMailer({ onUncaughtError });
+  void mailer.send('ann');
+  await idle();
+
+  expect(log.mock.calls.map(([message]) => message)).toEqual([
+    'Mailer.send failed: gateway down',
+    expect.stringContaining('onUncaughtError failed for Mailer.send'),
+  ]);
+});
+
+it.each(['capture', 'restore'])('fails the call when a propagator throws in %s', async (step) => {
+  const { mailer, runtime, uncaught, idle } = await bootMailer();
+  const broken = new Error('broken propagator');
+  runtime.contexts.add({
+    capture: () => 1,
+    restore: (_, run) => run(),
+    [step]: () => {
+      throw broken;
+    },
+  });
+  void mailer.send('ann');
+  await idle();
+
+  expect(uncaught).toMatchObject([{ error: broken }]);
+});

@@ -1,0 +1,144 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { describe, expect, it } from '@jest/globals';
+import { Global, Injectable, Module } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { Async, AsyncModule, currentTask, TaskAbandonedError, TaskExecutor } from 'nestjs-async';
+import { nextTurn } from 'nestjs-async/extension';
+import { compile } from './support.js';
+
+describe('app.close()', () => {
+  it.each([
+    ['first', false],
+    ['last', false],
+    ['first', true],
+    ['last', true],
+  ])('drains follow-ups too when imported %s (global database: %s)', async (place, isGlobal) => {
+    const log: string[] = [];
+    @Injectable()
+    class Work {
+      constructor(private readonly executor: TaskExecutor) {}
+      @Async('single')
+      async run() {
+        await nextTurn();
+        void this.executor.submit(() => log.push('follow-up'));
+      }
+    }
+    @Module({})
+    class Database {
+      onModuleDestroy() {
+        log.push('closed');
+      }
+    }
+    if (isGlobal) Global()(Database);
+    const imports = [AsyncModule.forRoot({ executors: { single: { concurrency: 1 } } }), Database];
+    const app = await Test.createTestingModule({
+      imports: place === 'first' ? imports : imports.reverse(),
+      providers: [Work],
+    }).compile();
+    await app.init();
+    for (let call = 0; call < 3; call++) void app.get(Work).run();
+    await app.close();
+
+    expect(log).toEqual(['follow-up', 'follow-up', 'follow-up', 'closed']);
+  });
+
+  it('aborts and reports each unfinished task, once, when time runs out', async () => {
+    const reports: unknown[] = [];
+    const { app } = await compile(
+      {},
+      {
+        executors: { default: { concurrency: 1 } },
+        shutdownTimeout: 20,
+        async onUncaughtError(error, { name }) {
+          await nextTurn();
+          reports.push([name, error instanceof TaskAbandonedError && error.hadStarted]);
+        },
+      },
+    );
+    const executor = app.get(TaskExecutor);
+    let signal: AbortSignal | undefined;
+    const stuck = () => new Promise(() => (signal = currentTask()!.signal));
+    void executor.submit(stuck);
+    const awaited = executor.submit(() => {}, { name: 'queued' }).catch((error) => error);
+    await nextTurn();
+    await app.close();
+
+    expect(signal?.reason).toBeInstanceOf(TaskAbandonedError);
+    expect((await awaited).message).toContain('queued had not started when the shutdownTimeout');
+    expect(reports.sort()).toEqual([
+      ['queued', false],
+      ['stuck', true],
+    ]);
+  });
+
+  it('runs calls from later hooks before it returns, and calls made afterwards', async () => {
+    const log: string[] = [];
+    @Injectable()
+    class Late {
+      constructor(private readonly executor: TaskExecutor) {}
+      call(name: string) {
+        return this.executor.submit(() => nextTurn().then(() => log.push(name)));
+      }
+      onModuleDestroy() {
+        void this.call('destroy');
+      }
+      onApplicationShutdown() {
+        void this.call('shutdown');
+      }
+    }
+    const { app } = await compile({ providers: [Late] });
+    await app.close();
+    expect(log).toEqual(['destroy', 'shutdown']);
+
+    await app.get(Late).call('afterwards');
+    expect(log).toContain('afterwards');
+  });
+
+  it('leaves no listener on the process', async () => {
+    const count = () => ['SIGTERM', 'SIGINT', 'exit'].map((it) => process.listenerCount(it));
+    const before = count();
+    const { app } = await compile();
+    await app.init();
+    expect(count()).not.toEqual(before);
+
+    await app.close();
+    expect(count()).toEqual(before);
+  });
+});
+
+describe('a process', () => {
+  async function run(mode: string, ...signals: NodeJS.Signals[]) {
+    const child = spawn(process.execPath, ['packages/core/test/draining-app.js', mode]);
+    let output = '';
+    child.stdout.on('data', (chunk) => {
+      if (output === '') for (const signal of signals) child.kill(signal);
+      output += chunk;
+    });
+    const [code, signal] = await once(child, 'close');
+    const count = (line: string) => output.split('\n').filter((it) => it === line).length;
+    return { end: signal ?? code, done: count('done'), reported: count('reported') };
+  }
+
+  it.each([
+    ['plain', 'SIGTERM'],
+    ['plain', 'SIGINT'],
+    ['hooks', 'SIGTERM'],
+    ['hooks', 'SIGINT'],
+    ['signal-exit', 'SIGTERM'],
+  ] as const)('in mode %s finishes its tasks on %s and then ends by it', async (mode, signal) => {
+    expect(await run(mode, signal)).toEqual({ end: signal, done: 25, reported: 0 });
+  });
+
+  it('leaves the signal to a handler of its own', async () => {
+    expect(await run('own-handler', 'SIGTERM')).toEqual({ end: 7, done: 25, reported: 0 });
+  });
+
+  it('reports its tasks on process.exit()', async () => {
+    expect(await run('exit')).toEqual({ end: 0, done: 0, reported: 25 });
+  });
+
+  it('outlives a failure, and ends by itself once its executors are idle', async () => {
+    expect(await run('idle')).toEqual({ end: 0, done: 25, reported: 1 });
+  });
+});
