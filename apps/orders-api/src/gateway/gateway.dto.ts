@@ -1,0 +1,16 @@
+import { ApiPropertyOptional } from '@nestjs/swagger';
+import { IsInt, IsNumber, Max, Min } from 'class-validator';
+
+export class GatewayBehaviour {
+  @ApiPropertyOptional({ default: 560 })
+  @IsInt()
+  @Min(0)
+  @Max(60_000)
+  latencyMillis: number = 560;
+
+  @ApiPropertyOptional({ default: 0, description: 'The share of calls that get a 503.' })
+  @IsNumber()
+  @Min(0)
+  @Max(1)
+  failureRate: number = 0;
+}

@@ -1,0 +1,69 @@
+import { Controller, Get, HttpCode, HttpStatus, Post, Query } from '@nestjs/common';
+import { ApiOperation, ApiPropertyOptional } from '@nestjs/swagger';
+import { Type } from 'class-transformer';
+import { IsInt, Max, Min } from 'class-validator';
+import { accepted } from 'nestjs-async';
+import { POLICIES } from './lab-executors.js';
+import { LoadGenerator } from './load-generator.js';
+import { PolicyTrial, type TrialResult } from './policy-trial.js';
+import { Suppliers, type Quote } from './suppliers.js';
+import { WorkerProbe } from './worker-probe.js';
+
+class LoadQuery {
+  @ApiPropertyOptional({ default: 500 })
+  @Type(() => Number)
+  @IsInt()
+  @Min(1)
+  @Max(10_000)
+  orders: number = 500;
+}
+
+@Controller('lab')
+export class LabController {
+  constructor(
+    private readonly probe: WorkerProbe,
+    private readonly trial: PolicyTrial,
+    private readonly suppliers: Suppliers,
+    private readonly load: LoadGenerator,
+  ) {}
+
+  @Get('calls')
+  @ApiOperation({ summary: 'Which worker runs an injected, a `new` and a self call' })
+  async calls(): Promise<Record<string, string | null>> {
+    return {
+      injected: await this.probe.worker(),
+      new: await new WorkerProbe().worker(),
+      self: await this.probe.workerOfSelfCall(),
+    };
+  }
+
+  @Get('policies')
+  @ApiOperation({ summary: 'Ten tasks on core 2, max 3, queue 1, under each rejection policy' })
+  async policies(): Promise<Record<string, TrialResult[]>> {
+    const trials = POLICIES.map(async (policy) => [policy, await this.trial.run(policy)] as const);
+    return Object.fromEntries(await Promise.all(trials));
+  }
+
+  @Get('fan-out')
+  @ApiOperation({ summary: 'Ask four suppliers at once, of which one fails' })
+  fanOut(): Promise<({ supplier: string } & (Quote | { error: string }))[]> {
+    const answers = this.suppliers.names.map((supplier) =>
+      this.suppliers.quote(supplier).then(
+        (quote) => ({ supplier, ...quote }),
+        (error: Error) => ({ supplier, error: error.message }),
+      ),
+    );
+    return Promise.all(answers);
+  }
+
+  @Post('load')
+  @HttpCode(HttpStatus.ACCEPTED)
+  @ApiOperation({ summary: 'Place many orders in the background, to watch at /tasks' })
+  async generateLoad(@Query() query: LoadQuery): Promise<LoadQuery> {
+    // accepted() waits for a place in the queue and no longer. A full queue answers 503.
+    for (let serial = 0; serial < query.orders; serial++) {
+      await accepted(this.load.placeOrder(serial));
+    }
+    return query;
+  }
+}

@@ -1,0 +1,13 @@
+import { Module } from '@nestjs/common';
+import { GatewayModule } from '../gateway/gateway.module.js';
+import { FailedNotifications } from './failed-notifications.js';
+import { NotificationsController } from './notifications.controller.js';
+import { Notifier } from './notifier.js';
+
+@Module({
+  imports: [GatewayModule],
+  controllers: [NotificationsController],
+  providers: [Notifier, FailedNotifications],
+  exports: [Notifier, FailedNotifications],
+})
+export class NotificationsModule {}

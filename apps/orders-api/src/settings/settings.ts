@@ -1,0 +1,79 @@
+import { plainToInstance, Transform, Type } from 'class-transformer';
+import { IsIn, IsInt, IsOptional, IsUrl, Matches, Max, Min, validateSync } from 'class-validator';
+
+const HTTP_URL = { protocols: ['http', 'https'], require_protocol: true, require_tld: false };
+
+/** The environment's variables, with their defaults. The library checks durations and crons. */
+export class Settings {
+  @Type(() => Number)
+  @IsInt()
+  @Min(0)
+  @Max(65_535)
+  readonly PORT: number = 3000;
+
+  @Transform(({ value }) => String(value).toLowerCase())
+  @IsIn(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'])
+  readonly LOG_LEVEL: string = 'info';
+
+  @IsOptional()
+  @Matches(/^postgres(ql)?:\/\//, { message: 'DATABASE_URL must start with postgres://' })
+  readonly DATABASE_URL?: string;
+
+  @Type(() => Number)
+  @IsInt()
+  @Min(2)
+  readonly DATABASE_POOL_SIZE: number = 10;
+
+  readonly DATA_DIR: string = '.data';
+
+  @Type(() => Number)
+  @IsInt()
+  @Min(0)
+  readonly WORK_MILLIS: number = 90;
+
+  @IsOptional()
+  @IsUrl(HTTP_URL)
+  readonly NOTIFY_URL?: string;
+
+  @IsOptional()
+  @IsUrl(HTTP_URL)
+  readonly PAYMENT_URL?: string;
+
+  @Type(() => Number)
+  @IsInt()
+  @Min(1)
+  readonly NOTIFY_CONCURRENCY: number = 32;
+
+  /** 32 workers clear 1,000 calls of 560 ms in 18 s, which is inside the shutdown timeout. */
+  @Type(() => Number)
+  @IsInt()
+  @Min(0)
+  readonly NOTIFY_QUEUE_CAPACITY: number = 1000;
+
+  @Type(() => Number)
+  @IsInt()
+  @Min(1)
+  readonly PAYMENT_CONCURRENCY: number = 16;
+
+  readonly SHUTDOWN_TIMEOUT: string = '25s';
+
+  readonly SWEEP_INTERVAL: string = '30s';
+
+  readonly SETTLEMENT_CRON: string = '0 0 3 * * *';
+
+  @Type(() => Number)
+  @IsInt()
+  @Min(1)
+  readonly SETTLEMENT_CHUNK_SIZE: number = 1000;
+}
+
+/** A blank variable counts as unset. */
+export function readSettings(environment: NodeJS.ProcessEnv): Settings {
+  const given = Object.entries(environment)
+    .map(([name, value]) => [name, value?.trim()])
+    .filter(([, value]) => value);
+  const settings = plainToInstance(Settings, Object.fromEntries(given) as object);
+  const problems = validateSync(settings).flatMap((error) => Object.values(error.constraints!));
+  if (problems.length > 0) throw new Error(`Check the environment: ${problems.join('; ')}.`);
+  return settings;
+}

@@ -1,0 +1,93 @@
+import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import type { INestApplication } from '@nestjs/common';
+import { settled } from 'nestjs-async/testing';
+import request from 'supertest';
+import { latch } from '../../../packages/core/test/support.js';
+import { startApp, TEA } from './test-app.js';
+import { TestGateway } from './test-gateway.js';
+
+const gateway = new TestGateway();
+let app: INestApplication;
+
+const http = () => request(app.getHttpServer());
+const place = (query = '') => http().post(`/orders${query}`).send(TEA);
+const settle = () => settled(app, { timeout: '30s' });
+const byOrder = (calls: { orderId: number }[]) => calls.toSorted((a, b) => a.orderId - b.orderId);
+
+beforeAll(async () => {
+  app = await startApp(await gateway.start());
+});
+afterEach(async () => {
+  await settle();
+  gateway.reset();
+});
+afterAll(async () => {
+  await app.close();
+  gateway.close();
+});
+
+describe('POST /orders', () => {
+  it('answers 201 without waiting for the gateway, and notifies afterwards', async () => {
+    const gatewayAnswer = latch<number>();
+    gateway.answer = () => gatewayAnswer.opened;
+
+    const { body: order } = await place().expect(201);
+    expect(order).toMatchObject({ ...TEA, amountCents: 450, placedBy: 'anonymous' });
+
+    gatewayAnswer.open(200);
+    await settle();
+    expect(gateway.notifications).toMatchObject([{ orderId: order.id }]);
+  });
+
+  it('has notified by the time it answers with notify=sync', async () => {
+    const { body: order } = await place('?notify=sync').expect(201);
+    expect(gateway.notifications).toMatchObject([{ orderId: order.id }]);
+  });
+
+  it('does not notify with notify=none', async () => {
+    await place('?notify=none').expect(201);
+    await settle();
+    expect(gateway.notifications).toEqual([]);
+  });
+
+  it.each(['async', 'sync'])('stores and sends nothing after a rollback (%s)', async (mode) => {
+    const { body } = await place(`?rollback=true&notify=${mode}`).expect(409);
+    await settle();
+    await http().get(`/orders/${body.orderId}`).expect(404);
+    expect(gateway.calls).toEqual([]);
+  });
+
+  it('gives the gateway the request id and the user of each order, and of no other', async () => {
+    const responses = await Promise.all(
+      Array.from({ length: 60 }, (_, n) =>
+        place(`?rollback=${n % 3 === 0}`).set({ 'x-request-id': `r-${n}`, 'x-user': `u-${n}` }),
+      ),
+    );
+    await settle();
+
+    const committed = responses.flatMap(({ status, body }, n) =>
+      status === 201 ? [{ orderId: body.id, requestId: `r-${n}`, user: `u-${n}` }] : [],
+    );
+    expect(committed).toHaveLength(40);
+    expect(byOrder(gateway.notifications)).toMatchObject(byOrder(committed));
+  });
+
+  it.each([
+    ['quantity', { ...TEA, quantity: 0 }],
+    ['quantity', { ...TEA, quantity: 1.5 }],
+    ['quantity', { ...TEA, quantity: 2 ** 31 }],
+    ['customer', { ...TEA, customer: ' ' }],
+    ['customer', { ...TEA, customer: 'a\0b' }],
+    ['item', { ...TEA, item: 7 }],
+    ['item', { ...TEA, item: 'x'.repeat(101) }],
+    ['colour', { ...TEA, colour: 'green' }],
+    ['customer', undefined],
+  ])('answers 400 and names %s for %j', async (field, body) => {
+    const response = await http().post('/orders').send(body).expect(400);
+    expect(response.body.message[0]).toContain(field);
+  });
+
+  it.each(['?notify=later', '?rollback=perhaps'])('answers 400 for %s', async (query) => {
+    await place(query).expect(400);
+  });
+});
