@@ -1,0 +1,35 @@
+export type { Queryable } from 'nestjs-async/internal/sql';
+export type { BatchModuleOptions } from './batch-options.js';
+export { BatchModule } from './batch.module.js';
+export {
+  JobAlreadyCompletedError,
+  JobAlreadyRunningError,
+  JobNotFoundError,
+  JobOwnershipLostError,
+  SkipLimitExceededError,
+} from './errors.js';
+export { BatchJob, type JobDefinition } from './job/batch-job.decorator.js';
+export type {
+  ExecutionQuery,
+  ExecutionStatus,
+  JobExecution,
+  JobResult,
+  Page,
+  PageQuery,
+  SkippedItem,
+  StartedJob,
+  StepCounts,
+  StepExecution,
+} from './job/job-execution.js';
+export { JobLauncher } from './job/job-launcher.js';
+export { bulkWriter, type BulkWriterOptions } from './postgres/bulk-writer.js';
+export { keysetReader, type KeysetReaderOptions } from './postgres/keyset-reader.js';
+export { batchMigrationSql } from './repository/schema.js';
+export { actionStep, type ActionStepOptions } from './step/action-step.js';
+export { chunkStep } from './step/chunk-step.js';
+export type { ChunkStepOptions, ItemProcessor, ItemWriter } from './step/chunk-step.js';
+export { unreadable } from './step/item-reader.js';
+export type { ItemReader, ReadContext, Unreadable } from './step/item-reader.js';
+export type { BatchProgress } from './step/progress.js';
+export type { SkipOptions } from './step/skip-policy.js';
+export type { Step } from './step/step.js';

@@ -1,0 +1,44 @@
+import type {
+  ExecutionQuery,
+  JobExecution,
+  JobResult,
+  Page,
+  PageQuery,
+  SkippedItem,
+  StartedJob,
+} from './job-execution.js';
+
+/** Launches, stops and lists batch jobs. Inject it by this class. */
+export abstract class JobLauncher {
+  /**
+   * Runs a job to its end, resuming it if an earlier launch with these parameters did not finish.
+   * A failure of the job is a result; only a refused launch rejects.
+   *
+   * @throws JobAlreadyCompletedError, JobAlreadyRunningError, JobNotFoundError
+   */
+  abstract run(job: string, params?: object): Promise<JobResult>;
+
+  /** Like `run`, but resolves once the launch is recorded. A failure goes to `onUncaughtError`. */
+  abstract start(job: string, params?: object): Promise<StartedJob>;
+
+  /** Starts the job of an earlier execution, with the same parameters. */
+  abstract restart(executionId: string): Promise<StartedJob>;
+
+  /**
+   * Asks an execution on any node to stop after its current chunk, and does not wait for that.
+   *
+   * @returns whether it was running
+   */
+  abstract stop(executionId: string): Promise<boolean>;
+
+  /** The names of this application's jobs. */
+  abstract jobs(): string[];
+
+  /** The executions of all nodes, newest first. */
+  abstract executions(query?: ExecutionQuery): Promise<Page<JobExecution>>;
+
+  abstract execution(executionId: string): Promise<JobExecution | undefined>;
+
+  /** What this execution and the ones that it resumed have skipped, oldest first. */
+  abstract skippedItems(executionId: string, query?: PageQuery): Promise<Page<SkippedItem>>;
+}

@@ -1,0 +1,40 @@
+import { types } from 'node:util';
+
+// Values are sent as text and cast by the server. That is the one form which pg, PGlite and the
+// ORMs all pass on unchanged, whatever the column's type.
+
+/** A value as PostgreSQL reads it for a column of `type`. `undefined` is NULL too. */
+export function columnText(value: unknown, type: string): string | null {
+  if (value === null || value === undefined) return null;
+  if (type === 'json' || type === 'jsonb') return JSON.stringify(value);
+  // eslint-disable-next-line @typescript-eslint/no-base-to-string -- it is a primitive
+  if (typeof value !== 'object') return String(value);
+  if (Array.isArray(value) && type.endsWith('[]')) return arrayText(value, type.slice(0, -2));
+  if (types.isDate(value)) return dateText(value, type);
+  if (types.isUint8Array(value)) return `\\x${Buffer.from(value).toString('hex')}`;
+  // pg's convention, which its intervals follow.
+  if ('toPostgres' in value) return (value as { toPostgres(): string }).toPostgres();
+  // A decimal, say, is its JSON without the quotes.
+  const json = 'toJSON' in value ? (value as { toJSON(): unknown }).toJSON() : value;
+  return typeof json === 'string' ? json : JSON.stringify(json);
+}
+
+function arrayText(values: readonly unknown[], type: string): string {
+  const elements = values.map((value) => {
+    if (Array.isArray(value) && !type.startsWith('json')) return arrayText(value, type);
+    const text = columnText(value, type);
+    return text === null ? 'NULL' : `"${text.replace(/["\\]/g, '\\$&')}"`;
+  });
+  return `{${elements.join()}}`;
+}
+
+const DAY_MILLIS = 86_400_000;
+
+/** The drivers read a column that has no zone as local time, so it is written as local time. */
+function dateText(date: Date, type: string): string {
+  // PGlite alone reads a `date` as midnight in UTC.
+  const isLocal =
+    type === 'timestamp without time zone' || (type === 'date' && +date % DAY_MILLIS !== 0);
+  const shift = isLocal ? date.getTimezoneOffset() * 60_000 : 0;
+  return new Date(+date - shift).toISOString();
+}

@@ -1,0 +1,82 @@
+import { inspect, types } from 'node:util';
+
+// Parameters and positions are stored as JSON with sorted keys, so equal values have equal text and
+// that text can identify an instance. What JSON lacks is tagged: {"$bigint":"1"}. A key of the
+// user's that begins with `$` gets a second one. Instances are found by this text: never change it.
+
+const MAX_DEPTH = 32;
+const MAX_LENGTH = 65_536;
+const MAX_MESSAGE_LENGTH = 2_000;
+
+/** @param label names the value in an error */
+export function encode(value: unknown, label: string): string {
+  let length = 0;
+  const refuse = (reason: string): never => {
+    throw new TypeError(`${label} cannot be stored: ${reason}.`);
+  };
+  const counted = (text: string): string =>
+    (length += text.length) > MAX_LENGTH ? refuse(`the limit is ${MAX_LENGTH} characters`) : text;
+
+  const write = (part: unknown, depth: number): string => {
+    if (depth > MAX_DEPTH) refuse(`it is circular, or nested more than ${MAX_DEPTH} deep`);
+    const scalar = scalarOf(part);
+    if (scalar !== undefined) return counted(JSON.stringify(scalar));
+    counted('[]');
+    if (Array.isArray(part)) return `[${Array.from(part, (each) => write(each, depth + 1)).join()}]`;
+    if (!isPlainObject(part)) {
+      refuse(
+        `${inspect(part, { depth: -1 })} is not text, a finite number, a bigint, a boolean, null, ` +
+          'a valid Date, a Buffer, or an array or plain object of these',
+      );
+    }
+    const fields = Object.entries(part as object)
+      .filter(([, field]) => field !== undefined)
+      .sort(([left], [right]) => (left < right ? -1 : 1))
+      .map(([key, field]) => {
+        const name = counted(JSON.stringify(key.startsWith('$') ? `$${key}` : key));
+        return `${name}:${write(field, depth + 1)}`;
+      });
+    return `{${fields.join()}}`;
+  };
+  return write(value, 0);
+}
+
+function scalarOf(value: unknown): unknown {
+  if (value === null || ['string', 'boolean'].includes(typeof value)) return value;
+  if (Number.isFinite(value)) return value;
+  if (typeof value === 'bigint') return { $bigint: String(value) };
+  if (types.isDate(value) && !Number.isNaN(+value)) return { $date: value.toISOString() };
+  if (types.isUint8Array(value)) return { $bytes: Buffer.from(value).toString('base64') };
+  return undefined;
+}
+
+function isPlainObject(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  const prototype = Reflect.getPrototypeOf(value);
+  return prototype === null || Reflect.getPrototypeOf(prototype) === null;
+}
+
+export function decode(text: string): unknown {
+  return revive(JSON.parse(text));
+}
+
+function revive(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(revive);
+  if ('$bigint' in value) return BigInt(value.$bigint as string);
+  if ('$date' in value) return new Date(value.$date as string);
+  if ('$bytes' in value) return Buffer.from(value.$bytes as string, 'base64');
+  return Object.fromEntries(
+    Object.entries(value).map(([key, field]) => [key.replace(/^\$/, ''), revive(field)]),
+  );
+}
+
+/** An error about bad input often quotes it, and PostgreSQL refuses text with a NUL. */
+export function storedMessage(message: string): string {
+  return message.slice(0, MAX_MESSAGE_LENGTH).replaceAll('\0', '\uFFFD');
+}
+
+/** Whether text from outside can be compared with a bigint id at all. */
+export function isId(text: string): boolean {
+  return /^\d{1,18}$/.test(text);
+}

@@ -1,0 +1,136 @@
+import { causeChain, nextTurn, type RetryPolicy } from 'nestjs-async/extension';
+import { SkipLimitExceededError } from '../errors.js';
+import { ChunkReader, type Chunk, type Entry } from './chunk-reader.js';
+import type { ChunkSettings } from './chunk-step.js';
+import type { Commit, StepRun } from './step-run.js';
+
+function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
+}
+
+/** Takes a chunk step from its checkpoint to its end. */
+export class ChunkLoop {
+  constructor(
+    private readonly settings: ChunkSettings,
+    private readonly run: StepRun,
+  ) {}
+
+  async toEnd(): Promise<void> {
+    const { settings, run } = this;
+    const reader = new ChunkReader(settings, run);
+    await run.begin(() => reader.count());
+    try {
+      let ahead: Promise<Chunk> | undefined;
+      while (!run.isCompleted) {
+        const { entries, isLast } = await (ahead ?? reader.next());
+        run.signal.throwIfAborted();
+        // Begun outside of the transaction, which never waits for it: one connection is enough.
+        ahead = settings.reader.readAhead && !isLast ? reader.next() : undefined;
+        ahead?.catch(() => {});
+        await this.#process(entries);
+        await this.#write(entries, isLast, settings.retry);
+      }
+    } finally {
+      await reader.close();
+    }
+  }
+
+  async #process(entries: readonly Entry[]): Promise<void> {
+    const { processor } = this.settings;
+    if (!processor) return;
+    for (const entry of entries) {
+      if (entry.fate) continue;
+      const item = entry.value;
+      try {
+        // To await a plain value would cost more than most processors do.
+        const output = processor(item);
+        entry.value = isThenable(output) ? await output : output;
+      } catch (error) {
+        await this.#recover(entry, error, () => processor(item));
+      }
+      if (entry.value === null || entry.value === undefined) entry.fate ??= 'filtered';
+    }
+  }
+
+  /** Retries, then skips. */
+  async #recover(entry: Entry, firstError: unknown, processAgain: () => unknown): Promise<void> {
+    try {
+      entry.value = await this.run.retrying(this.settings.retry, (attempt) => {
+        if (attempt === 1) throw firstError;
+        return processAgain();
+      });
+    } catch (error) {
+      if (!this.#isSkippable(error)) throw error;
+      entry.fate = { phase: 'process', error };
+    }
+  }
+
+  /**
+   * If the write fails, its halves are written in turn until each bad item stands alone. Every part
+   * commits its own last position, so a crash in between loses nothing and repeats nothing.
+   */
+  async #write(
+    entries: readonly Entry[],
+    isLast: boolean,
+    retry: RetryPolicy | undefined,
+  ): Promise<void> {
+    // PGlite answers from microtasks, and would never let a request or a signal in.
+    await nextTurn();
+    const commit = this.#commitOf(entries);
+    const failure = await this.run.commit({ ...commit, isLast, retry });
+    if (!failure) return;
+    const { error, isFromWork } = failure;
+    if (!isFromWork || !this.#isSkippable(error)) throw error;
+
+    const candidates = entries.flatMap(({ fate }, index) => (fate ? [] : [index]));
+    if (candidates.length === 1) {
+      // The halves are not retried for an error that may be skipped, so its last chance is here.
+      if (retry !== this.settings.retry) return this.#write(entries, isLast, this.settings.retry);
+      entries[candidates[0]!]!.fate = { phase: 'write', error };
+      return this.#write(entries, isLast, retry);
+    }
+    // Cutting after an item leaves a skipped read error with the position that follows it.
+    const cut = candidates[Math.floor(candidates.length / 2) - 1]! + 1;
+    await this.#write(entries.slice(0, cut), false, this.#retryWhileIsolating());
+    this.run.signal.throwIfAborted();
+    await this.#write(entries.slice(cut), isLast, this.#retryWhileIsolating());
+  }
+
+  #commitOf(entries: readonly Entry[]): Omit<Commit, 'isLast' | 'retry'> {
+    const { writer, skip } = this.settings;
+    const items: unknown[] = [];
+    const skips: NonNullable<Commit['skips']>[number][] = [];
+    for (const { position, value, fate } of entries) {
+      if (!fate) items.push(value);
+      else if (fate !== 'filtered') skips.push({ ...fate, position });
+    }
+    const oneTooMany = skips[Math.max(skip.limit - this.run.counts.skipped, 0)];
+    if (oneTooMany) throw new SkipLimitExceededError(skip.limit, oneTooMany.error);
+    return {
+      // Each attempt gets an array of its own, which the writer may sort or empty.
+      work: items.length > 0 ? (tx) => writer([...items], tx) : undefined,
+      position: entries.at(-1)?.position,
+      written: items.length,
+      filtered: entries.length - items.length - skips.length,
+      skips,
+    };
+  }
+
+  /** Backing off at every halving would make each bad item cost ten rounds of waiting. */
+  #retryWhileIsolating(): RetryPolicy | undefined {
+    const { retry } = this.settings;
+    if (!retry) return undefined;
+    return {
+      maxAttempts: retry.maxAttempts,
+      delayAfter: (attempt, error) =>
+        this.#isSkippable(error) ? undefined : retry.delayAfter(attempt, error),
+    };
+  }
+
+  /** A halt is never the fault of an item, however wide the policy. */
+  #isSkippable(error: unknown): boolean {
+    const { signal } = this.run;
+    const isHalt = signal.aborted && causeChain(error).includes(signal.reason);
+    return !isHalt && this.settings.skip.covers(error);
+  }
+}

@@ -1,0 +1,163 @@
+import { inspect } from 'node:util';
+import { integerFrom, logError, messageOf } from 'nestjs-async/extension';
+import { SkipLimitExceededError } from '../errors.js';
+import type { SkipPhase } from '../job/job-execution.js';
+import type { ChunkSettings } from './chunk-step.js';
+import { isUnreadable, type ReadContext } from './item-reader.js';
+import type { StepRun } from './step-run.js';
+
+/** One item on its way through a chunk. */
+export interface Entry {
+  readonly position: unknown;
+  /** The item, and later what the processor made of it. */
+  value: unknown;
+  /** Why it will not be written. */
+  fate: 'filtered' | { readonly phase: SkipPhase; readonly error: unknown } | undefined;
+}
+
+export interface Chunk {
+  readonly entries: Entry[];
+  readonly isLast: boolean;
+}
+
+type Next = IteratorResult<unknown>;
+
+/** They are all held until an item follows, so even an unlimited step needs a bound. */
+const MAX_THROWN_IN_A_ROW = 10_000;
+
+/** Cuts a reader's items into chunks, and gets the reader past its errors. */
+export class ChunkReader {
+  readonly #context: ReadContext;
+  #iterator: AsyncIterator<unknown> | Iterator<unknown> | undefined;
+  #position: unknown;
+  /** Errors that the reader has thrown since that position, and that are to be skipped. */
+  #thrown = 0;
+  #isClosed = false;
+
+  constructor(
+    private readonly settings: ChunkSettings,
+    private readonly run: StepRun,
+  ) {
+    this.#position = run.position;
+    this.#context = { database: run.database, signal: run.signal, chunkSize: settings.chunkSize };
+  }
+
+  async count(): Promise<number | undefined> {
+    const { reader, retry, label } = this.settings;
+    if (!reader.count) return undefined;
+    const count = await this.run.retrying(retry, () => reader.count!(this.#position, this.#context));
+    return integerFrom(0)(count, `The answer of ${label}.reader.count`);
+  }
+
+  async next(): Promise<Chunk> {
+    const { chunkSize, retry } = this.settings;
+    const { signal } = this.#context;
+    const entries: Entry[] = [];
+    if (!this.#iterator) await this.run.retrying(retry, () => this.#open());
+
+    // A thrown error has no position of its own. A chunk that ended on one would meet it again
+    // after a restart, and count it twice.
+    while ((entries.length < chunkSize || this.#thrown > 0) && !this.#isClosed) {
+      signal.throwIfAborted();
+      let next: Next;
+      try {
+        next = await this.#iterator!.next();
+      } catch (error) {
+        const recovered = await this.#recover(error, entries);
+        if (!recovered) continue;
+        next = recovered;
+      }
+      if (next.done && this.#thrown > 0) next = await this.#confirmEnd();
+      if (next.done) {
+        // A reader may answer the signal by returning, and that is not the end of its items.
+        signal.throwIfAborted();
+        return { entries, isLast: true };
+      }
+      entries.push(this.#entryOf(next.value));
+    }
+    return { entries, isLast: false };
+  }
+
+  /** Lets the reader release its cursor or its file. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#release();
+  }
+
+  #entryOf(value: unknown): Entry {
+    const { reader, skip, label } = this.settings;
+    const failure = isUnreadable(value) ? value : undefined;
+    if (failure && !skip.covers(failure.error)) throw failure.error;
+
+    const position = failure ? failure.position : reader.positionOf(value);
+    if (position === undefined || position === null || position === this.#position) {
+      throw new TypeError(
+        `${label}.reader gave the position ${inspect(position)} after ${inspect(this.#position)}. ` +
+          'Each item needs a position of its own, and read(after) must begin after it.',
+      );
+    }
+    this.#position = position;
+    this.#thrown = 0;
+    return { position, value, fate: failure && { phase: 'read', error: failure.error } };
+  }
+
+  /** Retries, then skips. @returns `undefined` if it has skipped */
+  async #recover(firstError: unknown, entries: Entry[]): Promise<Next | undefined> {
+    const { retry, skip } = this.settings;
+    try {
+      return await this.run.retrying(retry, (attempt) => {
+        if (attempt === 1) throw firstError;
+        return this.#reopen(this.#thrown);
+      });
+    } catch (error) {
+      if (!skip.covers(error)) throw error;
+      this.#context.signal.throwIfAborted();
+      const limit = Math.min(skip.limit, MAX_THROWN_IN_A_ROW);
+      if (++this.#thrown > limit) throw new SkipLimitExceededError(limit, error);
+      entries.push({ position: this.#position, value: undefined, fate: { phase: 'read', error } });
+      return undefined;
+    }
+  }
+
+  /** A generator that has thrown says that it is done. To believe it would drop the other items. */
+  async #confirmEnd(): Promise<Next> {
+    try {
+      return await this.#reopen(0);
+    } catch (cause) {
+      throw new Error(
+        `${this.settings.label}.reader cannot get past the error after position ` +
+          `${inspect(this.#position)}: ${messageOf(cause)}. ` +
+          'To skip that item, yield unreadable(position, error) instead of throwing.',
+        { cause },
+      );
+    }
+  }
+
+  /** Reads on from the last position, past the errors there that were skipped already. */
+  async #reopen(skippedErrors: number): Promise<Next> {
+    await this.#open();
+    for (let left = skippedErrors; ; left--) {
+      try {
+        return await this.#iterator!.next();
+      } catch (error) {
+        if (left === 0 || !this.settings.skip.covers(error)) throw error;
+      }
+    }
+  }
+
+  async #open(): Promise<void> {
+    await this.#release();
+    const items = await this.settings.reader.read(this.#position, this.#context);
+    this.#iterator =
+      Symbol.asyncIterator in items ? items[Symbol.asyncIterator]() : items[Symbol.iterator]();
+    if (this.#isClosed) await this.#release();
+  }
+
+  async #release(): Promise<void> {
+    try {
+      await this.#iterator?.return?.();
+    } catch (error) {
+      logError(`${this.settings.label}.reader failed to close`, error);
+    }
+  }
+}

@@ -1,0 +1,89 @@
+import type { Numeric, RetryOptions } from 'nestjs-async';
+import {
+  functionOf,
+  integerFrom,
+  invalidOption,
+  parseRetryPolicy,
+  parseText,
+  readOptions,
+  type RetryPolicy,
+} from 'nestjs-async/extension';
+import type { Queryable } from 'nestjs-async/internal/sql';
+import { ChunkLoop } from './chunk-loop.js';
+import type { ItemReader } from './item-reader.js';
+import { parseSkipPolicy, SKIP_NOTHING, type SkipOptions, type SkipPolicy } from './skip-policy.js';
+import type { RunnableStep, Step } from './step.js';
+
+type Filtered = null | undefined;
+
+/** Runs outside of the transaction. `null` or `undefined` filters the item out. */
+export type ItemProcessor<Item, Output> = (
+  item: Item,
+) => Output | Filtered | PromiseLike<Output | Filtered>;
+
+/** Gets at least one item, and the transaction that also holds the checkpoint. */
+export type ItemWriter<Item, Tx = Queryable> = (items: Item[], tx: Tx) => unknown;
+
+export interface ChunkStepOptions<Item, Output = Item, Position = unknown, Tx = Queryable> {
+  name: string;
+  /** Items read for each transaction. Default 1,000. */
+  chunkSize?: Numeric;
+  reader: ItemReader<Item, Position>;
+  processor?: ItemProcessor<Item, Output>;
+  writer: ItemWriter<NoInfer<Output>, Tx>;
+  /** For reading, processing and writing. Default: one attempt. */
+  retry?: RetryOptions;
+  /** Default: any error fails the step. */
+  skip?: SkipOptions;
+}
+
+export interface ChunkSettings {
+  /** Names the step in errors. */
+  readonly label: string;
+  readonly chunkSize: number;
+  readonly reader: ItemReader<unknown>;
+  readonly processor?: ItemProcessor<unknown, unknown>;
+  readonly writer: ItemWriter<unknown, unknown>;
+  readonly retry?: RetryPolicy;
+  readonly skip: SkipPolicy;
+}
+
+function parseReader(value: unknown, label: string): ItemReader<unknown> {
+  const reader = value as Partial<ItemReader<unknown>> | null | undefined;
+  if (typeof reader?.read === 'function' && typeof reader.positionOf === 'function') {
+    return reader as ItemReader<unknown>;
+  }
+  throw invalidOption(label, 'an object with read(after) and positionOf(item)', value);
+}
+
+const parsers = {
+  name: parseText,
+  chunkSize: integerFrom(1),
+  reader: parseReader,
+  processor: functionOf<ItemProcessor<unknown, unknown>>(),
+  writer: functionOf<ItemWriter<unknown, unknown>>(),
+  retry: parseRetryPolicy,
+  skip: parseSkipPolicy,
+};
+
+/** A step that reads, processes and writes items, and commits a checkpoint with each chunk. */
+export function chunkStep<Item, Output = Item, Position = unknown, Tx = Queryable>(
+  options: ChunkStepOptions<Item, Output, Position, Tx>,
+): Step {
+  const name = parseText(options.name, 'chunkStep.name');
+  const label = `chunkStep('${name}')`;
+  const settings: ChunkSettings = {
+    label,
+    chunkSize: 1000,
+    skip: SKIP_NOTHING,
+    ...readOptions(options, parsers, label),
+    reader: parsers.reader(options.reader, `${label}.reader`),
+    writer: parsers.writer(options.writer, `${label}.writer`),
+  };
+  const step: RunnableStep = {
+    name,
+    kind: 'chunk',
+    execute: (run) => new ChunkLoop(settings, run).toEnd(),
+  };
+  return step;
+}
