@@ -4,8 +4,8 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { AsyncRuntime, processWide, runtimeProvider } from 'nestjs-async/extension';
 import { loadAssets } from './assets.js';
 import { readSettings, type DashboardOptions } from './dashboard-options.js';
-import { Dashboard } from './http/dashboard.js';
 import { mount, mountPath } from './http/mount.js';
+import { dashboardRoutes } from './http/routes.js';
 import { processSection } from './sections/process-section.js';
 import { TaskText } from './task-text.js';
 
@@ -40,8 +40,8 @@ export class DashboardModule extends ConfigurableModuleClass {
         if (!httpAdapter) return;
         const text = new TaskText(settings.formatArguments);
         const sections = [processSection(runtime, text)];
-        const dashboard = new Dashboard(settings, await loadAssets(), sections);
-        mount(httpAdapter, mountPath(config, settings.path), dashboard);
+        const routes = dashboardRoutes(settings, await loadAssets(), sections);
+        mount(httpAdapter, mountPath(config, settings.path), routes);
       },
     });
   }

@@ -1,9 +1,11 @@
 import { Logger, RequestMethod } from '@nestjs/common';
 import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
 import { joinPath, type DashboardRequest } from '../dashboard-options.js';
-import type { Dashboard } from './dashboard.js';
+import type { Route } from './routes.js';
 
-type RoutedRequest = DashboardRequest & { params: { resource?: string } };
+interface FastifyRouter {
+  hasRoute(route: { method: string; url: string }): boolean;
+}
 
 /** Below the global prefix, unless the application excludes the path from it. */
 export function mountPath(config: ApplicationConfig, path: string): string {
@@ -21,17 +23,22 @@ export function mountPath(config: ApplicationConfig, path: string): string {
  * Routes on the adapter, not a controller: the path may come from `forRootAsync`, and the guards,
  * pipes and interceptors of an API would refuse or rewrite a page. Middleware still runs first.
  */
-export function mount(adapter: AbstractHttpAdapter, path: string, dashboard: Dashboard): void {
-  const handle = async (request: RoutedRequest, response: unknown): Promise<unknown> => {
-    const { status, headers, body } = await dashboard.answer(request, request.params.resource);
-    for (const [name, value] of Object.entries(headers)) adapter.setHeader(response, name, value);
-    adapter.reply(response, body, status);
-    // Fastify takes an async handler's result for the body, unless that is the reply itself.
-    return response;
-  };
-  // The page with a trailing slash matches the first on Express, and the second on Fastify.
-  adapter.get(path || '/', handle);
-  adapter.get(`${path}/:resource`, handle);
-  adapter.post(`${path}/:resource`, handle);
+export function mount(adapter: AbstractHttpAdapter, path: string, routes: Route[]): void {
+  for (const route of routes) {
+    const url = path + route.path || '/';
+    // With `ignoreTrailingSlash`, Fastify takes the page's two addresses for one, declared twice.
+    const isTaken =
+      route.path === '/' &&
+      adapter.getType() === 'fastify' &&
+      adapter.getInstance<FastifyRouter>().hasRoute({ method: 'GET', url });
+    if (isTaken) continue;
+    adapter[route.method](url, async (request: DashboardRequest, response: unknown) => {
+      const { status, headers, body } = await route.answer(request);
+      for (const [name, value] of Object.entries(headers)) adapter.setHeader(response, name, value);
+      adapter.reply(response, body, status);
+      // Fastify takes an async handler's result for the body, unless that is the reply itself.
+      return response;
+    });
+  }
   new Logger('DashboardModule').log(`The dashboard is at ${path || '/'}`);
 }

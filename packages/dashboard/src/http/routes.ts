@@ -1,0 +1,109 @@
+import { ForbiddenException, HttpException, HttpStatus } from '@nestjs/common';
+import { logError, messageOf } from 'nestjs-async/extension';
+import type { Asset } from '../assets.js';
+import type { DashboardRequest, DashboardSettings } from '../dashboard-options.js';
+import { Query, type Handler, type Section } from '../sections/section.js';
+import { clip } from '../task-text.js';
+import { answerWith, json, type Answer } from './answer.js';
+import { isCrossSite } from './cross-site.js';
+
+export interface Route {
+  readonly method: 'get' | 'post';
+  /** Below the dashboard's own path. */
+  readonly path: string;
+  readonly answer: (request: DashboardRequest) => Answer | Promise<Answer>;
+}
+
+const urlOf = (request: DashboardRequest): URL => new URL(request.url, 'http://localhost');
+
+/** Every route of the dashboard, each behind `authorize`. */
+export function dashboardRoutes(
+  settings: DashboardSettings,
+  assets: ReadonlyMap<string, Asset>,
+  sections: readonly Section[],
+): Route[] {
+  const { title, readOnly } = settings;
+  const views = sections.flatMap((section) => Object.entries(section.views));
+  const actions = sections.flatMap((section) => Object.entries(section.actions ?? {}));
+  const setup = { title, readOnly, views: views.map(([name]) => name) };
+  return [
+    ...Array.from(assets, ([name, asset]) => fileRoutes(name, asset)).flat(),
+    viewRoute('setup', () => setup),
+    ...views.map(([name, view]) => viewRoute(name, view)),
+    ...actions.map(([name, action]) => actionRoute(name, action, readOnly)),
+  ].map((route) => guarded(route, settings));
+}
+
+function fileRoutes(name: string, asset: Asset): Route[] {
+  if (name !== 'index.html') {
+    return [{ method: 'get', path: `/${name}`, answer: () => answerWith(asset) }];
+  }
+  // The page's links are relative, so it works behind a proxy that adds a prefix of its own.
+  const answer = (request: DashboardRequest): Answer => {
+    const last = urlOf(request).pathname.split('/').at(-1);
+    const folder = last ? `${encodeURIComponent(decodeURIComponent(last))}/` : '';
+    return answerWith({ ...asset, body: asset.body.replaceAll('="./', `="./${folder}`) });
+  };
+  return ['', '/'].map((path) => ({ method: 'get', path, answer }));
+}
+
+function viewRoute(name: string, view: Handler): Route {
+  const answer = async (request: DashboardRequest): Promise<Answer> => {
+    if (isCrossSite(request.headers)) {
+      throw new ForbiddenException('Another site may not read this data.');
+    }
+    return json(await view(new Query(urlOf(request).searchParams)));
+  };
+  return { method: 'get', path: `/${name}`, answer };
+}
+
+function actionRoute(name: string, action: Handler, readOnly: boolean): Route {
+  const answer = async (request: DashboardRequest): Promise<Answer> => {
+    // A form cannot set a header, which covers a browser that does not say where it comes from.
+    if (isCrossSite(request.headers) || request.headers['x-requested-with'] === undefined) {
+      throw new ForbiddenException(
+        "An action must come from the dashboard's own page. " +
+          'Behind a proxy, use HTTPS or pass the Host header on.',
+      );
+    }
+    if (readOnly) throw new ForbiddenException('This dashboard is read-only.');
+    return json(await action(new Query(urlOf(request).searchParams)));
+  };
+  return { method: 'post', path: `/${name}`, answer };
+}
+
+function guarded(route: Route, { authorize, challenge }: DashboardSettings): Route {
+  const answer = async (request: DashboardRequest): Promise<Answer> => {
+    if (!(await isAuthorized(authorize, request))) return refusal(challenge);
+    try {
+      return await route.answer(request);
+    } catch (error) {
+      // What a companion throws is news for the operator: a job that is gone, a database that is down.
+      const fallback =
+        route.method === 'get' ? HttpStatus.SERVICE_UNAVAILABLE : HttpStatus.CONFLICT;
+      const status = error instanceof HttpException ? error.getStatus() : fallback;
+      return json({ message: clip(messageOf(error)) }, status);
+    }
+  };
+  return { ...route, answer };
+}
+
+async function isAuthorized(
+  authorize: DashboardSettings['authorize'],
+  request: DashboardRequest,
+): Promise<boolean> {
+  try {
+    return (await authorize(request)) === true;
+  } catch (error) {
+    // An HttpException is how Nest code says no. Anything else is a fault that nobody else sees.
+    if (!(error instanceof HttpException)) logError('DashboardModule: authorize failed', error);
+    return false;
+  }
+}
+
+function refusal(challenge: string | undefined): Answer {
+  const body = { message: 'You are not allowed to use this dashboard.' };
+  if (challenge === undefined) return json(body, HttpStatus.FORBIDDEN);
+  const answer = json(body, HttpStatus.UNAUTHORIZED);
+  return { ...answer, headers: { ...answer.headers, 'WWW-Authenticate': challenge } };
+}
