@@ -1,0 +1,51 @@
+import { Logger } from '@nestjs/common';
+import type { TaskView } from 'nestjs-async';
+import type { AsyncRuntime, PortableContext, TaskMethod } from 'nestjs-async/extension';
+import { Cargo, salvage } from './cargo.js';
+import type { Call } from './protocol.js';
+
+/** Keys may come from requests, so the memory of what has been warned about is bounded. */
+const MOST_WARNINGS = 20;
+
+const logger = new Logger('ThreadPool');
+
+/** Turns one attempt into a message. */
+export class CallPacker {
+  readonly #warnedAbout = new Set<string>();
+
+  constructor(private readonly contexts: AsyncRuntime['contexts']) {}
+
+  /** @throws ThreadCloneError */
+  pack(method: TaskMethod, task: TaskView): [Call, transfers: ArrayBuffer[] | undefined] {
+    const { name, args, id, scheduledFor, fencingToken } = task;
+    const cargo = new Cargo();
+    args.forEach((arg, index) => cargo.add(arg, () => `argument ${index + 1} of ${method.name}`));
+    const transfers = cargo.takeTransfers();
+
+    const call: Call = [method.name, args, task.worker, task.attempt];
+    const context = this.#currentContext();
+    if (context) cargo.add(context, () => `the context of ${method.name}`);
+    const hasDetails = name !== method.name || (id ?? scheduledFor ?? fencingToken) !== undefined;
+    if (context || hasDetails || cargo.buffers) {
+      const details = { name, id, scheduledFor, fencingToken };
+      call[4] = { task: details, context: context ?? {}, buffers: cargo.buffers };
+    }
+    // A further attempt, and @Recover, need the arguments again.
+    const isOnlyUse = !method.retry && !method.interceptedBy;
+    return [call, isOnlyUse ? transfers : undefined];
+  }
+
+  /** A logger in a request's store is no reason to fail the task, nor to lose the tenant beside it. */
+  #currentContext(): PortableContext | undefined {
+    const snapshot = this.contexts.capture();
+    if (snapshot.every((value) => value === undefined)) return undefined;
+    const portable = this.contexts.serialize(snapshot, 'thread');
+    return salvage(portable, 'context', this.#warn) as PortableContext | undefined;
+  }
+
+  readonly #warn = (path: string): void => {
+    if (this.#warnedAbout.has(path) || this.#warnedAbout.size >= MOST_WARNINGS) return;
+    this.#warnedAbout.add(path);
+    logger.warn(`${path} cannot be copied to a thread, so tasks there run without it.`);
+  };
+}

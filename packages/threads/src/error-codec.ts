@@ -1,0 +1,137 @@
+import { types } from 'node:util';
+import * as nest from '@nestjs/common';
+import { AsyncConfigurationError, TaskAbandonedError } from 'nestjs-async';
+import { TaskRejectedError, TaskTimeoutError, type ErrorClass } from 'nestjs-async';
+import { salvage } from './cargo.js';
+import { ThreadCloneError } from './thread-errors.js';
+
+// Structured clone drops an error's class and fields, so an error crosses as a description.
+
+interface ClassLink {
+  readonly name: string;
+  /** Its place among the classes that the method's decorators name, or -1. */
+  readonly declaredAt: number;
+}
+
+interface ErrorRecord {
+  /** Its class, then that one's parent, and so on. */
+  readonly lineage: readonly ClassLink[];
+  readonly fields: [key: string, value: Thrown, isEnumerable: boolean][];
+}
+
+export type Thrown = { error: ErrorRecord } | { list: Thrown[] } | { value: unknown };
+
+const DEEPEST_CAUSE = 50;
+
+const COMMON_CLASSES: readonly ErrorClass[] = [
+  ...[Error, AggregateError, EvalError, RangeError, ReferenceError, SyntaxError, TypeError],
+  ...[URIError, AsyncConfigurationError, TaskAbandonedError, TaskRejectedError, TaskTimeoutError],
+  ThreadCloneError,
+  // With these, a NotFoundException from a thread is still a 404.
+  ...Object.values(nest as Record<string, unknown>).filter(
+    (each): each is ErrorClass =>
+      typeof each === 'function' && each.prototype instanceof nest.HttpException,
+  ),
+];
+
+function prototypesOf(value: object): object[] {
+  const parent = Reflect.getPrototypeOf(value);
+  return parent && Reflect.getPrototypeOf(parent) ? [parent, ...prototypesOf(parent)] : [];
+}
+
+/** @param declared the method's error classes, which are in the same order in every thread */
+export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] = []): Thrown {
+  const records = new Map<object, ErrorRecord>();
+  const isError = (value: unknown): value is object =>
+    value instanceof Error ||
+    types.isNativeError(value) ||
+    declared.some((type) => type !== Object && value instanceof type);
+
+  function describe(value: unknown, depth: number): Thrown {
+    if (depth > DEEPEST_CAUSE) return { value: undefined };
+    if (isError(value)) return { error: records.get(value) ?? record(value, depth) };
+    if (!Array.isArray(value) || !value.some(isError)) return { value: salvage(value) };
+    return { list: value.map((item) => describe(item, depth + 1)) };
+  }
+
+  function record(error: object, depth: number): ErrorRecord {
+    const lineage = prototypesOf(error).map((prototype) => ({
+      name: prototype.constructor.name,
+      declaredAt: declared.findIndex((type) => type.prototype === prototype),
+    }));
+    const described: ErrorRecord = { lineage, fields: [] };
+    records.set(error, described);
+    for (const [key, value] of fieldsOf(error)) {
+      const isEnumerable = Object.prototype.propertyIsEnumerable.call(error, key);
+      described.fields.push([key, describe(value, depth + 1), isEnumerable]);
+    }
+    return described;
+  }
+
+  return describe(thrown, 0);
+}
+
+/** Inherited values count too: a getter over a `#private` member can be read only here. */
+function* fieldsOf(error: object): Generator<[string, unknown]> {
+  const owners = [error, ...prototypesOf(error)];
+  for (const key of new Set(owners.flatMap((owner) => Object.getOwnPropertyNames(owner)))) {
+    try {
+      const value: unknown = Reflect.get(error, key);
+      if (typeof value !== 'function') yield [key, value];
+    } catch {
+      // A getter that throws must not replace the error that it belongs to.
+    }
+  }
+}
+
+/**
+ * Rebuilds an error without running its constructor. A declared class is found by its place, so
+ * a stranger of the same name is not taken for it. Others are found by their names and parents.
+ *
+ * @param listed further classes that the application knows
+ */
+export function rebuildThrown(
+  thrown: Thrown,
+  declared: readonly ErrorClass[] = [],
+  listed: readonly ErrorClass[] = [],
+): unknown {
+  const rebuilt = new Map<ErrorRecord, Error>();
+  const declaredPrototypes = declared.map((type) => type.prototype as object);
+  const known = [...listed, ...declared, ...COMMON_CLASSES]
+    .flatMap(({ prototype }) => [prototype as object, ...prototypesOf(prototype as object)])
+    .filter((prototype) => !declaredPrototypes.includes(prototype));
+
+  function prototypeFor(parent: object, { name, declaredAt }: ClassLink): object {
+    const isNamed = (prototype: object): boolean => prototype.constructor.name === name;
+    const exact = declaredPrototypes[declaredAt];
+    if (exact && isNamed(exact)) return exact;
+    if (name === 'Error' && parent === Object.prototype) return Error.prototype;
+    const match = known.find((each) => isNamed(each) && Reflect.getPrototypeOf(each) === parent);
+    return match ?? standIn(name, parent);
+  }
+
+  function rebuild(described: Thrown): unknown {
+    if ('value' in described) return described.value;
+    if ('list' in described) return described.list.map(rebuild);
+    return rebuilt.get(described.error) ?? rebuildError(described.error);
+  }
+
+  function rebuildError(record: ErrorRecord): Error {
+    const error = new Error();
+    Object.setPrototypeOf(error, record.lineage.reduceRight(prototypeFor, Object.prototype));
+    rebuilt.set(record, error);
+    for (const [key, field, enumerable] of record.fields) {
+      const value = rebuild(field);
+      Object.defineProperty(error, key, { value, enumerable, writable: true, configurable: true });
+    }
+    return error;
+  }
+
+  return rebuild(thrown);
+}
+
+/** The prototype of an empty class, for one that this thread has not been told of. */
+function standIn(name: string, parent: object): object {
+  const type = Object.defineProperty(class {}, 'name', { value: name });
+  return Object.setPrototypeOf(type.prototype, parent) as object;
+}

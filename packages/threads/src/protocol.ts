@@ -1,0 +1,41 @@
+import type { LogLevel } from '@nestjs/common';
+import type { AsyncModuleOptions, TaskDetails } from 'nestjs-async';
+import type { PortableContext } from 'nestjs-async/extension';
+import type { Thrown } from './error-codec.js';
+
+export interface BootRequest {
+  /** As this build's `import()` takes it. */
+  readonly entry: string;
+  readonly executor: string;
+  /** For an entry that does not import `AsyncModule.forRoot()` itself. */
+  readonly fallbackOptions: AsyncModuleOptions;
+  readonly logLevels: LogLevel[] | undefined;
+  readonly env: NodeJS.ProcessEnv;
+}
+
+export interface BootReport {
+  /** The executor's methods, such as `'Reports.render'`: once for each provider that has it. */
+  readonly methods: readonly string[];
+  readonly propagators: readonly string[];
+}
+
+/** What most calls do without. */
+export interface CallExtras {
+  readonly task: TaskDetails & { readonly name: string };
+  readonly context: PortableContext;
+  readonly buffers: Uint8Array[] | undefined;
+}
+
+// Calls and replies are tuples, which clone faster than objects with their keys.
+
+export type Call = [
+  method: string,
+  args: readonly unknown[],
+  worker: string | undefined,
+  attempt: number,
+  extras?: CallExtras,
+];
+
+export type Reply<Result = unknown> =
+  | [isResult: true, result: Result, buffers?: Uint8Array[]]
+  | [isResult: false, thrown: Thrown, buffers?: Uint8Array[]];

@@ -1,0 +1,27 @@
+import { messageOf } from 'nestjs-async/extension';
+
+/** An argument or a result cannot be copied from one thread to another. */
+export class ThreadCloneError extends Error {
+  override readonly name = 'ThreadCloneError';
+
+  /** @param subject such as `'argument 2 of Reports.render'` */
+  constructor(subject: string, obstacle: string, options?: ErrorOptions) {
+    super(
+      `Cannot copy ${subject} to another thread: ${obstacle}. ` +
+        'Use plain data, and inject services instead of passing them.',
+      options,
+    );
+  }
+}
+
+/** The thread exited, ran out of memory or had an uncaught exception while it ran the task. */
+export class ThreadCrashError extends Error {
+  override readonly name = 'ThreadCrashError';
+
+  constructor(
+    readonly task: string,
+    cause: unknown,
+  ) {
+    super(`The thread that ran ${task} died: ${messageOf(cause)}`, { cause });
+  }
+}

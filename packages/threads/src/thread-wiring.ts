@@ -1,0 +1,68 @@
+import { Logger } from '@nestjs/common';
+import { AsyncConfigurationError } from 'nestjs-async';
+import { quoted, type TaskMethod } from 'nestjs-async/extension';
+import type { BootReport } from './protocol.js';
+
+const logger = new Logger('ThreadPool');
+
+/** Checks that the application and the module in the threads fit together. */
+export class ThreadWiring {
+  readonly #methods = new Set<string>();
+  #report: BootReport | undefined;
+
+  constructor(
+    private readonly executor: string,
+    private readonly entry: string,
+  ) {}
+
+  /** A lazy module's methods come after the threads have reported. */
+  addMethod({ name, type }: TaskMethod): void {
+    if (this.#methods.has(name)) throw this.#ambiguous(type.name, 'The application');
+    this.#methods.add(name);
+    if (this.#report) this.#checkMethod(name, this.#report);
+  }
+
+  check(report: BootReport, propagators: readonly string[]): void {
+    this.#report = report;
+    for (const name of this.#methods) this.#checkMethod(name, report);
+    this.#checkPropagators(propagators, report.propagators);
+  }
+
+  #checkMethod(name: string, report: BootReport): void {
+    const count = report.methods.filter((each) => each === name).length;
+    const [type] = name.split('.');
+    if (count > 1) throw this.#ambiguous(type!, `The module in ${this.entry}`);
+    if (count === 1) return;
+    throw new AsyncConfigurationError(
+      `${name} has @Async('${this.executor}'), but the module in ${this.entry} has no provider ` +
+        `with that method. Add ${type} to its providers, or import the module that has it.`,
+    );
+  }
+
+  #checkPropagators(here: readonly string[], there: readonly string[]): void {
+    // Those without a name are paired by position, so a shorter list would mix their values up.
+    const unnamed = (names: readonly string[]): number =>
+      names.filter((name) => name.startsWith('#')).length;
+    if (unnamed(there) > 0 && unnamed(here) > 0 && unnamed(there) !== unnamed(here)) {
+      throw new AsyncConfigurationError(
+        `The application lists ${unnamed(here)} context propagators without a name, and the ` +
+          `module in ${this.entry} lists ${unnamed(there)}. Give both the same list.`,
+      );
+    }
+    const missing = here.filter((name) => !there.includes(name));
+    if (missing.length === 0) return;
+    logger.warn(
+      `The context ${quoted(missing)} does not reach the threads of executor ` +
+        `'${this.executor}'. If tasks there need it, import the module that propagates it, ` +
+        `such as ContextPropagationModule, in ${this.entry} too.`,
+    );
+  }
+
+  #ambiguous(type: string, place: string): Error {
+    return new AsyncConfigurationError(
+      `${place} has two providers of a class named ${type} that use executor ` +
+        `'${this.executor}', and a thread finds a provider by its class name. ` +
+        'Give each a class with a name of its own.',
+    );
+  }
+}

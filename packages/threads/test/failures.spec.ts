@@ -1,0 +1,73 @@
+import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
+import { TaskTimeoutError } from 'nestjs-async';
+import { ThreadCrashError } from 'nestjs-async/threads';
+import { closeAfterTest } from '../../core/test/support.js';
+import { failureOf, fixture, gate, start, until, type Started } from './support.js';
+
+describe('a thread that dies', () => {
+  let pool: Started;
+  beforeAll(async () => {
+    pool = await start({ threads: 2, resourceLimits: { maxOldGenerationSizeMb: '96' } });
+  });
+  afterAll(() => pool.app.close());
+
+  it.each([
+    ['exit', /exited with code: 3/],
+    ['throwLater', /stray/],
+    ['hoard', /memory/],
+  ] as const)('fails only its own task, and is replaced: %s', async (method, cause) => {
+    const held = gate();
+    const bystander = pool.cruncher.block(held.cells);
+    const doomed = failureOf(pool.cruncher[method]());
+    const queued = pool.cruncher.block(held.cells);
+
+    const error = await doomed;
+    expect(error).toBeInstanceOf(ThreadCrashError);
+    expect(error.message).toContain(`Cruncher.${method}`);
+    expect(error.message).toMatch(cause);
+    await until(() => held.count() === 2);
+    held.open();
+    expect(await bystander).not.toBe(await queued);
+  });
+
+  it('counts as a failed attempt', async () => {
+    expect(await pool.ledger.survive()).toBe(2);
+  });
+
+  it('fails no task if it was idle', async () => {
+    const warn = jest.spyOn(Logger.prototype, 'warn');
+    const fuse = gate();
+    const dead = await pool.cruncher.exitWhenIdle(fuse.cells);
+    fuse.open();
+    await until(() => warn.mock.calls.length);
+    warn.mockRestore();
+
+    const held = gate();
+    const calls = [pool.cruncher.block(held.cells), pool.cruncher.block(held.cells)];
+    await until(() => held.count() === 2);
+    held.open();
+    expect(await Promise.all(calls)).not.toContain(dead);
+  });
+});
+
+it('a timeout ends a busy loop, and the next task is not charged for the new boot', async () => {
+  const { app, cruncher, executor } = await start({ entry: fixture('slow.module.js') });
+  closeAfterTest(app);
+  const [before, error, after] = await Promise.all([
+    cruncher.quick(),
+    failureOf(cruncher.spin()),
+    cruncher.quick(),
+  ]);
+  expect(error).toBeInstanceOf(TaskTimeoutError);
+  expect(after).not.toBe(before);
+  expect(executor.stats()).toMatchObject({ completed: 2, failed: 1 });
+});
+
+it('shutdown drains the queue, and then refuses calls', async () => {
+  const { app, cruncher } = await start();
+  const calls = [1, 2, 3].map((each) => cruncher.echo(each));
+  await app.close();
+  expect(await Promise.all(calls)).toEqual([[1], [2], [3]]);
+  await expect(cruncher.echo()).rejects.toThrow('its threads have shut down');
+});
