@@ -1,0 +1,13 @@
+export const SECOND = 1_000;
+export const MINUTE = 60 * SECOND;
+export const DAY = 24 * 60 * MINUTE;
+
+/** The first whole number in `(from, to]` that passes. `to` must pass, as must all in between. */
+export function firstWhere(from: number, to: number, passes: (time: number) => boolean): number {
+  while (to - from > 1) {
+    const middle = from + Math.floor((to - from) / 2);
+    if (passes(middle)) to = middle;
+    else from = middle;
+  }
+  return to;
+}

@@ -1,0 +1,13 @@
+export { nextRuns, type NextRunsOptions } from './cron/next-runs.js';
+export type { JobInfo, JobRun, JobState } from './job/job-info.js';
+export type { LockChange, LockConnection, LockState, LockStore } from './lock/lock-store.js';
+export { postgresLockStore, postgresLockStoreSql } from './lock/postgres-lock-store.js';
+export type { PostgresLockStoreOptions } from './lock/postgres-lock-store.js';
+export { redisLockStore } from './lock/redis-lock-store.js';
+export type { RedisLockClient, RedisLockStoreOptions } from './lock/redis-lock-store.js';
+export type { LockOutcome } from './schedule-events.js';
+export { Scheduled, type ScheduledOptions } from './scheduled.decorator.js';
+export { Scheduler } from './scheduler.js';
+export { LeaseLostError, LockStoreError, UnknownJobError } from './scheduling-errors.js';
+export type { JobOptions, SchedulingModuleOptions, TriggerOptions } from './scheduling-options.js';
+export { SchedulingModule } from './scheduling.module.js';

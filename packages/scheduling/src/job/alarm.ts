@@ -1,0 +1,21 @@
+// These stay real under fake timers, where a test that advances a year must not pay for each look.
+import { clearInterval, setInterval } from 'node:timers';
+import { inCleanContext, startTimer, type Timer } from 'nestjs-async/extension';
+import { SECOND } from '../cron/time.js';
+
+/** Rings at an instant. It belongs to no request, whoever sets it. */
+export function setAlarm(due: number, ring: () => void): Timer {
+  return inCleanContext(() => startTimer(Math.max(due - Date.now(), 0), ring));
+}
+
+/** Timers count elapsed time, so they notice neither a clock that is set nor a machine that sleeps. */
+export function watchClock(onJump: () => void): Timer {
+  const readOrigin = (): number => Date.now() - performance.now();
+  let origin = readOrigin();
+  const handle = setInterval(() => {
+    if (Math.abs(readOrigin() - origin) < SECOND) return;
+    origin = readOrigin();
+    onJump();
+  }, SECOND).unref();
+  return { cancel: () => clearInterval(handle) };
+}

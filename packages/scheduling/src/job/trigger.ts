@@ -1,0 +1,55 @@
+import type { CronSchedule } from '../cron/cron-schedule.js';
+import { DAY, MINUTE, SECOND } from '../cron/time.js';
+
+// When a job is due. These are pure functions of the instants that they are given.
+
+export type Trigger =
+  | { readonly kind: 'cron'; readonly schedule: CronSchedule }
+  | { readonly kind: 'fixedRate'; readonly period: number; readonly initialDelay: number }
+  | { readonly kind: 'fixedDelay'; readonly period: number; readonly initialDelay: number }
+  | { readonly kind: 'once'; readonly initialDelay: number };
+
+/** Cron ticks are counted one by one, and a clock can jump by years. */
+const COUNT_LIMIT = 10_000;
+
+export function firstTick(trigger: Trigger, now: number): number | undefined {
+  return trigger.kind === 'cron' ? trigger.schedule.next(now) : now + trigger.initialDelay;
+}
+
+/** `undefined` if there is none, or if it depends on when the run ends. */
+export function tickAfter(trigger: Trigger, tick: number): number | undefined {
+  if (trigger.kind === 'cron') return trigger.schedule.next(tick);
+  return trigger.kind === 'fixedRate' ? tick + trigger.period : undefined;
+}
+
+/** The last of the ticks from `due` to `now`. */
+export function latestTick(trigger: Trigger, due: number, now: number): number {
+  if (trigger.kind === 'cron') return trigger.schedule.latest(due, now) ?? due;
+  return trigger.kind === 'fixedRate' ? now - ((now - due) % trigger.period) : due;
+}
+
+/** How many ticks there are from `due` up to, but without, `latest`. */
+export function ticksBefore(trigger: Trigger, due: number, latest: number): number {
+  if (trigger.kind === 'fixedRate') return (latest - due) / trigger.period;
+  let count = 0;
+  for (let tick = due; tick < latest && count < COUNT_LIMIT; count++) {
+    tick = tickAfter(trigger, tick) ?? Infinity;
+  }
+  return count;
+}
+
+/** When the job is due, given that its timer has run out and the clock is still short of `due`. */
+export function dueAfterSetback(trigger: Trigger, due: number, now: number): number | undefined {
+  // The interval has passed in real time. Timers are also early by a millisecond now and then.
+  if (trigger.kind !== 'cron') return due - now > SECOND ? now : due;
+  // A small correction repeats no tick. After a large one, waiting would silence the job.
+  const { schedule } = trigger;
+  const patience = schedule.pattern.matchesEveryHour ? MINUTE : DAY;
+  return (schedule.next(now + patience) ?? due) < due ? schedule.next(now) : due;
+}
+
+export function describeTrigger(trigger: Trigger): string {
+  if (trigger.kind === 'once') return `once, after ${trigger.initialDelay} ms`;
+  if (trigger.kind !== 'cron') return `${trigger.kind} ${trigger.period} ms`;
+  return `cron ${trigger.schedule.pattern.expression} (${trigger.schedule.zone.name})`;
+}

@@ -1,0 +1,73 @@
+import type { CronSchedule } from '../cron/cron-schedule.js';
+import { MINUTE } from '../cron/time.js';
+import type { Trigger } from '../job/trigger.js';
+import type { LockState } from './lock-store.js';
+
+export interface Verdict {
+  /** The tick to store with the claim. `undefined` refuses the claim. */
+  readonly record?: number;
+  /** Stores the record, and runs nothing. */
+  readonly isBookkeeping?: boolean;
+  /** The instant that the run stands for, if the rule has chosen it. */
+  readonly scheduledFor?: number;
+  /** Milliseconds until the cluster's next tick of an interval job. */
+  readonly nextIn?: number;
+}
+
+/** Decides from a job's stored state whether this node may run it. The same for every store. */
+export type ClaimRule = (state: LockState) => Verdict;
+
+/** A tick this far ahead of the store's clock comes from a node whose clock is broken. */
+const SKEW_LIMIT = 5 * MINUTE;
+
+const isHeld = ({ leaseEnd, now }: LockState): boolean => leaseEnd > now;
+
+/** For `runNow`, which uses up no tick. */
+export const anyTime: ClaimRule = (state) => (isHeld(state) ? {} : { record: state.tick });
+
+/** @param uptime milliseconds since this node began to schedule the job */
+export function ruleFor(trigger: Trigger, tick: number, uptime: number): ClaimRule {
+  switch (trigger.kind) {
+    case 'cron':
+      return (state) => (isHeld(state) || isClaimed(tick, state) ? {} : { record: tick });
+    case 'fixedRate':
+      return (state) => onGrid(trigger.period, state);
+    case 'fixedDelay':
+      return (state) => afterRest(trigger.period, state);
+    case 'once':
+      return (state) => (state.leaseEnd >= state.now - uptime ? {} : { record: state.now });
+  }
+}
+
+/** Claims the latest tick up to `until` that no node has claimed. */
+export function catchUpRule(schedule: CronSchedule, until: number): ClaimRule {
+  return (state) => {
+    // A new job has missed nothing. Its record shows from when on ticks count as missed.
+    if (state.token === 0) return { record: 0, isBookkeeping: true };
+    const tick = schedule.latest(state.tick || state.leaseEnd, until);
+    return tick === undefined || isHeld(state) ? {} : { record: tick, scheduledFor: tick };
+  };
+}
+
+function isClaimed(tick: number, state: LockState): boolean {
+  // One claim from the far future must not silence the job for the nodes whose clocks are right.
+  const limit = state.now + SKEW_LIMIT;
+  return tick <= state.tick && !(state.tick > limit && tick <= limit);
+}
+
+/** The cluster has one grid, on the store's clock. Every node sets its timer by the answer. */
+function onGrid(period: number, state: LockState): Verdict {
+  const { now } = state;
+  const due = state.tick > now + SKEW_LIMIT ? now : state.tick + period;
+  if (now < due) return { nextIn: due - now };
+  if (isHeld(state)) return { nextIn: period - ((now - due) % period) };
+  // After an outage, the old grid could put the next run right behind this one.
+  const record = now - due < period / 2 ? due : now;
+  return { record, nextIn: record + period - now };
+}
+
+function afterRest(period: number, state: LockState): Verdict {
+  if (isHeld(state)) return { nextIn: period };
+  const rest = state.token === 0 ? 0 : state.leaseEnd + period - state.now;
+  return rest > 0 ? { nextIn: rest } : { record: state.now };
+}

@@ -1,0 +1,35 @@
+import type { JobInfo } from './job/job-info.js';
+import type { JobOptions, TriggerOptions } from './scheduling-options.js';
+
+/**
+ * Controls the jobs of this node. Inject it by this class. A name that no job has throws an
+ * `UnknownJobError`.
+ */
+export abstract class Scheduler {
+  abstract list(): JobInfo[];
+
+  abstract get(name: string): JobInfo;
+
+  abstract has(name: string): boolean;
+
+  /** Starts no more ticks on this node. A run that is under way goes on. */
+  abstract pause(name: string): void;
+
+  /** Goes on with the next tick. Those of the pause are not made up for. */
+  abstract resume(name: string): void;
+
+  /**
+   * Runs the job outside its schedule, even if it is paused, and gives its result or its error.
+   * Unless the job may overlap, it first waits for a run that is under way, on any node.
+   */
+  abstract runNow(name: string): Promise<unknown>;
+
+  /** @throws AsyncConfigurationError if an option is invalid or the name is taken */
+  abstract add(name: string, options: JobOptions, work: () => unknown): void;
+
+  /** Gives the job another trigger, which starts from now. */
+  abstract reschedule(name: string, trigger: TriggerOptions): void;
+
+  /** A run that is under way goes on. */
+  abstract remove(name: string): void;
+}
