@@ -8,6 +8,7 @@ const { paths } = JSON.parse(
 // Nest 12 is ESM-only, so Jest runs in ESM mode. That mode does not check types; `tsc` does.
 export default {
   testEnvironment: 'node',
+  setupFilesAfterEnv: ['<rootDir>/jest.setup.js'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/tsconfig.spec.json' }] },
   moduleNameMapper: {
