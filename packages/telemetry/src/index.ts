@@ -1,0 +1,2 @@
+export type { TelemetryModuleOptions } from './telemetry-options.js';
+export { TelemetryModule } from './telemetry.module.js';

@@ -1,0 +1,101 @@
+import type { Attributes, Context, Span, Tracer } from '@opentelemetry/api';
+import type { TaskEvent, TaskObserver, TaskView } from 'nestjs-async';
+import { logError, messageOf } from 'nestjs-async/extension';
+import { ERROR_TYPE, errorTypeOf, EXECUTOR, secondsSince, TASK } from './conventions.js';
+import type { OpenTelemetry } from './conventions.js';
+
+const ATTEMPT = 'nestjs_async.task.attempt';
+
+/** A span for each task, from its start until its call is settled. */
+export class TaskSpans implements TaskObserver {
+  readonly #queued = new WeakMap<TaskView, { caller: Context; since: number }>();
+  readonly #open = new WeakMap<TaskView, Span>();
+
+  constructor(
+    private readonly api: OpenTelemetry,
+    private readonly tracer: Tracer,
+  ) {}
+
+  /** The span starts here, as a stored job's trace is known only once its context is restored. */
+  around<Result>(task: TaskView, run: () => Result): Result {
+    const { context, trace } = this.api;
+    let span: Span;
+    try {
+      span = this.#start(task, context.active());
+    } catch (error) {
+      logError(`The span of ${task.name} could not be started`, error);
+      return run();
+    }
+    return context.with(trace.setSpan(context.active(), span), run);
+  }
+
+  onEvent(event: TaskEvent): void {
+    switch (event.type) {
+      case 'submitted': {
+        const caller = this.api.context.active();
+        return void this.#queued.set(event.task, { caller, since: performance.now() });
+      }
+      case 'retrying':
+        return this.#addEvent(event, {
+          [ATTEMPT]: event.attempt,
+          'nestjs_async.retry.delay': event.delay / 1000,
+        });
+      case 'recovering':
+        return this.#addEvent(event, {});
+      case 'completed':
+      case 'failed':
+      case 'rejected':
+        return this.#end(event);
+    }
+  }
+
+  #start(task: TaskView, parent: Context): Span {
+    const queued = this.#queued.get(task);
+    this.#queued.delete(task);
+    const attributes: Attributes = {
+      [TASK]: task.name,
+      [EXECUTOR]: task.executor,
+      'nestjs_async.task.id': task.id,
+      'nestjs_async.task.scheduled_for': task.scheduledFor?.toISOString(),
+      'nestjs_async.task.queue.duration': queued && secondsSince(queued.since),
+      'nestjs_async.worker.name': task.worker,
+    };
+    const span = this.tracer.startSpan(task.name, { attributes }, parent);
+    this.#open.set(task, span);
+    return span;
+  }
+
+  /** A method with `@Retryable` alone may run in no task. Its caller's span then gets the event. */
+  #addEvent(event: TaskEvent<'retrying' | 'recovering'>, attributes: Attributes): void {
+    const span = event.task ? this.#open.get(event.task) : this.api.trace.getActiveSpan();
+    if (!span?.isRecording()) return;
+    span.addEvent(`nestjs_async.task.${event.type}`, {
+      [TASK]: event.name,
+      [ERROR_TYPE]: errorTypeOf(event.error),
+      'exception.message': messageOf(event.error),
+      ...attributes,
+    });
+  }
+
+  #end(event: TaskEvent<'completed' | 'failed' | 'rejected'>): void {
+    const { task } = event;
+    // A task that never started still gets a span, so that its caller's trace shows the loss.
+    const queued = this.#queued.get(task);
+    const span = queued ? this.#start(task, queued.caller) : this.#open.get(task);
+    if (!span) return;
+    this.#open.delete(task);
+    span.setAttribute('nestjs_async.task.outcome', event.type);
+    if (!queued) span.setAttribute(ATTEMPT, task.attempt);
+    if (event.type !== 'completed') this.#recordError(span, event.error);
+    span.end();
+  }
+
+  /** An error's other fields are left out: they may hold the task's arguments. */
+  #recordError(span: Span, error: unknown): void {
+    const name = errorTypeOf(error);
+    const message = messageOf(error);
+    span.recordException({ name, message, stack: (error as Partial<Error> | undefined)?.stack });
+    span.setAttribute(ERROR_TYPE, name);
+    span.setStatus({ code: this.api.SpanStatusCode.ERROR, message });
+  }
+}
