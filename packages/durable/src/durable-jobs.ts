@@ -47,6 +47,9 @@ export interface DeadLetterPage {
 
 /** Looks at the stored jobs, and manages the dead letters. Inject it by this class. */
 export abstract class DurableJobs {
+  /** False in a process that only enqueues. */
+  abstract readonly hasWorkers: boolean;
+
   /** Every queue in the database. All counts but `deadLetters` can be a second or two old. */
   abstract queues(): Promise<QueueCounts[]>;
 
@@ -62,8 +65,8 @@ export abstract class DurableJobs {
   abstract delete(id: string): Promise<boolean>;
 
   /**
-   * For tests: runs every job that is due, and those that they enqueue, and waits for them. While
-   * the retrier skips its waits, a job in backoff counts as due. Under `workers: false` it runs none.
+   * For tests: runs every job that is due, and those that they enqueue, and waits for them, even
+   * under `workers: false`. While the retrier skips its waits, a job in backoff counts as due.
    *
    * @returns how many attempts ended meanwhile
    */

@@ -1,0 +1,187 @@
+import { AsyncConfigurationError } from 'nestjs-async';
+import { inCleanContext } from 'nestjs-async/extension';
+import { migrate, openDatabase } from 'nestjs-async/internal/sql';
+import type { Database, DatabaseSource, Queryable } from 'nestjs-async/internal/sql';
+import type { JobInsert, PgBoss } from 'pg-boss';
+import type { QueueCounts } from '../durable-jobs.js';
+import type { Envelope } from '../format/envelope.js';
+import { Batcher } from './batcher.js';
+import { asDb, QUEUE_OPTIONS, startBoss } from './boss.js';
+import { DatabaseHealth } from './database-health.js';
+import { DURABLE_SCHEMA, identityOf } from './schema.js';
+
+export interface NewJob {
+  readonly rowId: string;
+  readonly envelope: Envelope;
+  /** In milliseconds, counted on the database's clock. */
+  readonly delay: number;
+}
+
+/**
+ * One worker's hold on a job. Every write names `retryCount`, which grows with each claim, so a
+ * worker that has lost the job cannot disturb the one that has it now.
+ */
+export interface Claim {
+  readonly queue: string;
+  readonly id: string;
+  readonly retryCount: number;
+  readonly envelope: Envelope;
+}
+
+interface OpenQueue {
+  readonly inserts: Batcher<NewJob>;
+  readonly completions: Batcher<Claim>;
+}
+
+/** It marks a job whose wait is a backoff, which tests may skip, and not a delay. */
+const RETRY_PRIORITY = 1;
+const LONGEST_DELAY = 100 * 365 * 24 * 60 * 60 * 1_000;
+
+function asInterval(delay: number): string {
+  return `${Math.ceil(Math.min(delay, LONGEST_DELAY))} milliseconds`;
+}
+
+function asRow({ rowId, envelope, delay }: NewJob): JobInsert {
+  return { id: rowId, data: envelope, startAfter: asInterval(delay) };
+}
+
+/** The jobs in pg-boss. */
+export class JobStore {
+  readonly health = new DatabaseHealth();
+  readonly #queues = new Map<string, OpenQueue>();
+  readonly #creations = new Map<string, Promise<OpenQueue>>();
+  #isClosed = false;
+
+  private constructor(
+    readonly database: Database,
+    readonly identity: string,
+    readonly channel: string,
+    private readonly boss: PgBoss,
+  ) {}
+
+  static async open(source: DatabaseSource, queues: readonly string[]): Promise<JobStore> {
+    const database = await openDatabase(source, 'DurableModule');
+    let store: JobStore | undefined;
+    try {
+      await migrate(database, DURABLE_SCHEMA);
+      const identity = await identityOf(database, database.kind);
+      const { boss, channel } = await startBoss(database);
+      store = new JobStore(database, identity, channel, boss);
+      for (const queue of queues) await store.ensureQueue(queue);
+      return store;
+    } catch (error) {
+      await (store ?? database).close();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.boss.stop().finally(() => this.database.close());
+  }
+
+  ensureQueue(name: string): Promise<OpenQueue> {
+    let creation = this.#creations.get(name);
+    if (!creation) {
+      creation = inCleanContext(() => this.#createQueue(name));
+      this.#creations.set(name, creation);
+      creation.catch(() => this.#creations.delete(name));
+    }
+    return creation;
+  }
+
+  async add(queue: string, job: NewJob): Promise<void> {
+    if (this.#isClosed) {
+      throw new Error(`${job.envelope.name} was not stored: the application has shut down.`);
+    }
+    const { inserts } = this.#queues.get(queue) ?? (await this.ensureQueue(queue));
+    await inserts.add(job);
+  }
+
+  async addIn(tx: Queryable, queue: string, job: NewJob): Promise<void> {
+    if (!this.#queues.has(queue) && this.database.kind === 'pglite') {
+      throw new AsyncConfigurationError(
+        `${job.envelope.name} needs the queue '${queue}', and PGlite cannot create it while a ` +
+          'transaction is open. Add it to DurableModule.forRoot({ queues }).',
+      );
+    }
+    await this.ensureQueue(queue);
+    await this.boss.insert(queue, [asRow(job)], { db: asDb(tx) });
+  }
+
+  /** @param kind `'backing-off'` takes retries whose time has not come */
+  async claim(queue: string, batchSize: number, kind: 'due' | 'backing-off'): Promise<Claim[]> {
+    await this.ensureQueue(queue);
+    const early = kind === 'backing-off' && { ignoreStartAfter: true, minPriority: RETRY_PRIORITY };
+    const jobs = await this.boss.fetch<Envelope | null>(queue, { batchSize, ...early });
+    // A row that someone else has written is kept, like any other that this release cannot read.
+    return jobs.map(({ id, retryCount, data }) => ({
+      queue,
+      id,
+      retryCount,
+      envelope: data ?? ({} as Envelope),
+    }));
+  }
+
+  /** Renews the claims, and returns those that were lost. */
+  async touch(queue: string, claims: Claim[], sql: Queryable): Promise<Claim[]> {
+    const { settled } = await this.boss.touch(queue, claims, { db: asDb(sql) });
+    const renewed = new Set(settled);
+    return claims.filter(({ id }) => !renewed.has(id));
+  }
+
+  /** A finished job is deleted, which frees its dedupe key and keeps the table small. */
+  complete(claim: Claim): Promise<void> {
+    return this.#queues.get(claim.queue)!.completions.add(claim);
+  }
+
+  /** @returns false if the claim was lost */
+  async removeIn(tx: Queryable, claim: Claim): Promise<boolean> {
+    const { affected } = await this.boss.deleteJob(claim.queue, claim, { db: asDb(tx) });
+    return affected > 0;
+  }
+
+  /** Hands a job back, to be claimed again after `delay`. */
+  release(claim: Claim, next: Pick<Envelope, 'attempt' | 'crashes'>, delay: number): Promise<void> {
+    const { queue, id, envelope, retryCount } = claim;
+    return this.database.transaction(async (tx) => {
+      const db = asDb(tx);
+      const { affected } = await this.boss.fail(queue, claim, null, { db });
+      if (affected === 0) return;
+      const priority = next.attempt > envelope.attempt ? RETRY_PRIORITY : 0;
+      const data = { ...envelope, ...next, claims: retryCount + 1 };
+      await this.boss.update(queue, data, { id, db, priority, startAfter: asInterval(delay) });
+    });
+  }
+
+  /** Frees the jobs of dead workers, and counts the queues. One process in a second does the work. */
+  async supervise(): Promise<void> {
+    if (this.health.isSteady) await this.boss.supervise();
+  }
+
+  async counts(): Promise<Omit<QueueCounts, 'deadLetters'>[]> {
+    await this.supervise();
+    return (await this.boss.getQueues()).map((queue) => ({
+      queue: queue.name,
+      ready: queue.readyCount,
+      delayed: queue.deferredCount,
+      active: queue.activeCount,
+    }));
+  }
+
+  async #createQueue(name: string): Promise<OpenQueue> {
+    // This also fills pg-boss's cache. A miss there would query past the caller's transaction.
+    await this.boss.createQueue(name, QUEUE_OPTIONS);
+    const queue: OpenQueue = {
+      inserts: new Batcher(100, (jobs) => {
+        // pg-boss refuses a batch with one id twice. As in the table, the first job wins.
+        const rows = new Map<string, JobInsert>();
+        for (const job of jobs) if (!rows.has(job.rowId)) rows.set(job.rowId, asRow(job));
+        return this.boss.insert(name, [...rows.values()]);
+      }),
+      completions: new Batcher(1_000, (claims) => this.boss.deleteJob(name, claims)),
+    };
+    this.#queues.set(name, queue);
+    return queue;
+  }
+}
