@@ -28,5 +28,6 @@ Listening on ${url}
     curl -X PUT ${url}/gateway ${json} -d '{"failureRate":1}'
   Open the dashboard at ${url}/tasks, and give it something to show:
     curl -X POST ${url}/lab/load
+    curl -X POST ${url}/lab/settlement
   Every route is in Swagger UI, at ${url}/docs
 `);

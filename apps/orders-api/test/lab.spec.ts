@@ -1,9 +1,15 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import type { INestApplication } from '@nestjs/common';
+import { JobLauncher } from 'nestjs-async/batch';
+import { Scheduler } from 'nestjs-async/scheduling';
 import { settled } from 'nestjs-async/testing';
 import request from 'supertest';
+import { isFromLoopback } from '../src/dashboard/operator-dashboard.module.js';
+import { Database } from '../src/database/database.js';
+import { settlements } from '../src/database/schema.js';
 import type { GatewayCall } from '../src/gateway/stand-in-gateway.js';
 import type { TrialResult } from '../src/lab/policy-trial.js';
+import { OrderDays } from '../src/settlement/order-days.js';
 import { startApp, TEA } from './test-app.js';
 
 let app: INestApplication;
@@ -66,5 +72,53 @@ describe('the stand-in gateway', () => {
     await http().put('/gateway').send({ latencyMillis: 0, failureRate: 1 }).expect(200);
     await http().post('/orders?notify=sync').send(TEA).expect(201);
     expect(await get('/notifications/failed')).toHaveLength(1);
+  });
+});
+
+describe('the settlement', () => {
+  it('settles each past day once, and leaves today alone', async () => {
+    await http().post('/orders?notify=none').send(TEA).expect(201);
+    await http().put('/gateway').send({ latencyMillis: 0 }).expect(200);
+    await app.get(OrderDays).seed('2020-02-28', 2);
+    await app.get(OrderDays).seed('2020-02-29', 1);
+
+    await app.get(Scheduler).runNow('settle');
+    await app.get(Scheduler).runNow('settle');
+
+    const rows = await app
+      .get(Database)
+      .drizzle.select()
+      .from(settlements)
+      .orderBy(settlements.orderId);
+    expect(rows).toMatchObject([
+      { day: '2020-02-28', feeCents: 26, payoutCents: 874 },
+      { day: '2020-02-28', feeCents: 39, payoutCents: 1311 },
+      { day: '2020-02-29', feeCents: 26, payoutCents: 874 },
+    ]);
+  });
+
+  it('can be started on a made-up day', async () => {
+    const { body } = await http().post('/lab/settlement').expect(202);
+    await settled(app, { timeout: '50s' });
+    expect(await app.get(JobLauncher).execution(body.executionId)).toMatchObject({
+      status: 'completed',
+      steps: [{ written: 50_000 }],
+    });
+  });
+});
+
+describe('the dashboard', () => {
+  it('is served at /tasks', async () => {
+    await http().get('/tasks').redirects(1).expect(200).expect('content-type', /html/);
+  });
+
+  it.each([
+    ['127.0.0.1', true],
+    ['::1', true],
+    ['::ffff:127.0.0.1', true],
+    ['192.0.2.127', false],
+    [undefined, false],
+  ])('lets in %s: %s', (ip, isLetIn) => {
+    expect(isFromLoopback({ method: 'GET', url: '/tasks', headers: {}, ip })).toBe(isLetIn);
   });
 });

@@ -1,6 +1,7 @@
 import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
 import type { INestApplication } from '@nestjs/common';
 import { TaskRejectedError } from 'nestjs-async';
+import { Scheduler } from 'nestjs-async/scheduling';
 import { settled } from 'nestjs-async/testing';
 import request from 'supertest';
 import { latch } from '../../../packages/core/test/support.js';
@@ -66,6 +67,24 @@ describe('a notification', () => {
     expect(await kept()).toMatchObject([
       { order: { id: order.id }, reason: 'The gateway answered 503.' },
     ]);
+  });
+});
+
+describe('the sweep', () => {
+  it("resends what was kept, under its request's id, once the gateway is well", async () => {
+    gateway.answer = () => 503;
+    const { body: order } = await place().set({ 'x-request-id': 'r-1', 'x-user': 'ada' });
+    await settle();
+
+    await app.get(Scheduler).runNow('sweep');
+    expect(await kept()).toHaveLength(1);
+
+    gateway.reset();
+    await app.get(Scheduler).runNow('sweep');
+    expect(gateway.notifications).toMatchObject([
+      { orderId: order.id, requestId: 'r-1', user: 'ada' },
+    ]);
+    expect(await kept()).toEqual([]);
   });
 });
 

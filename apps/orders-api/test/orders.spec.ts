@@ -1,6 +1,9 @@
 import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
 import type { INestApplication } from '@nestjs/common';
+import { getExecutorToken, TaskEvents, type TaskExecutor } from 'nestjs-async';
+import { DurableJobs } from 'nestjs-async/durable';
 import { settled } from 'nestjs-async/testing';
+import { filter, firstValueFrom } from 'rxjs';
 import request from 'supertest';
 import { latch } from '../../../packages/core/test/support.js';
 import { startApp, TEA } from './test-app.js';
@@ -70,6 +73,7 @@ describe('POST /orders', () => {
     );
     expect(committed).toHaveLength(40);
     expect(byOrder(gateway.notifications)).toMatchObject(byOrder(committed));
+    expect(byOrder(gateway.payments)).toMatchObject(byOrder(committed));
   });
 
   it.each([
@@ -89,5 +93,55 @@ describe('POST /orders', () => {
 
   it.each(['?notify=later', '?rollback=perhaps'])('answers 400 for %s', async (query) => {
     await place(query).expect(400);
+  });
+});
+
+describe('a payment', () => {
+  it('is retried under one idempotency key, and marks the order as charged', async () => {
+    gateway.answer = () => (gateway.payments.length < 3 ? 503 : 200);
+    const { body: order } = await place('?notify=none').expect(201);
+    await settle();
+
+    const [key, ...repeats] = gateway.payments.map(({ idempotencyKey }) => idempotencyKey);
+    expect(key).toEqual(expect.any(String));
+    expect(repeats).toEqual([key, key]);
+    expect((await http().get(`/orders/${order.id}`)).body.chargedAt).toEqual(expect.any(String));
+  });
+
+  it('becomes a dead letter if it fails for good, and can be retried from there', async () => {
+    gateway.answer = () => 503;
+    const { body: order } = await place('?notify=none').expect(201);
+    await expect(settle()).rejects.toThrow('The gateway answered 503.');
+    expect((await http().get(`/orders/${order.id}`)).body.chargedAt).toBeNull();
+
+    gateway.reset();
+    const { items } = await app.get(DurableJobs).deadLetters();
+    await app.get(DurableJobs).retry(items[0]!.id);
+    await settle();
+    expect(gateway.payments).toMatchObject([{ orderId: order.id, idempotencyKey: items[0]!.id }]);
+  });
+});
+
+describe('GET /reports/sales', () => {
+  it('is computed on a worker thread while orders are answered', async () => {
+    const cpu = app.get<TaskExecutor>(getExecutorToken('cpu'));
+    await place().expect(201);
+    const started = firstValueFrom(
+      app
+        .get(TaskEvents)
+        .stream.pipe(filter((event) => event.type === 'started' && event.task.executor === 'cpu')),
+    );
+    const report = Promise.resolve(
+      http().get('/reports/sales?simulations=300000').set('x-user', 'ada'),
+    );
+
+    await started;
+    await place().expect(201);
+    expect(cpu.stats()).toMatchObject({ active: 1, completed: 0 });
+
+    const { forecast } = (await report).body;
+    // Every order here is for 450 cents, so chance plays no part.
+    expect(forecast).toMatchObject({ lowCents: 450_000, highCents: 450_000, requestedBy: 'ada' });
+    expect(forecast.threadId).toBeGreaterThan(0);
   });
 });

@@ -1,4 +1,4 @@
-import { ClsServiceManager } from 'nestjs-cls';
+import { CLS_ID, ClsServiceManager } from 'nestjs-cls';
 
 declare module 'nestjs-cls' {
   interface ClsStore {
@@ -16,4 +16,10 @@ export function currentRequest(): RequestContext | undefined {
   const cls = ClsServiceManager.getClsService();
   const user = cls.get('user');
   return user === undefined ? undefined : { requestId: cls.getId(), user };
+}
+
+/** Takes up an earlier request's id and user again. */
+export function onBehalfOf<Result>(request: RequestContext, work: () => Result): Result {
+  const store = { [CLS_ID]: request.requestId, user: request.user };
+  return ClsServiceManager.getClsService().runWith(store, work);
 }

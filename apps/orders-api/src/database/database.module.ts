@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { Global, Module } from '@nestjs/common';
+import { Module, type DynamicModule } from '@nestjs/common';
 import { Settings } from '../settings/settings.js';
 import { Database } from './database.js';
 import { openPglite } from './open-pglite.js';
@@ -8,20 +8,25 @@ import { createSchema } from './schema.js';
 
 export const DRIZZLE = Symbol('Drizzle');
 
-async function openDatabase(settings: Settings): Promise<Database> {
-  const database = settings.DATABASE_URL
-    ? openPostgres(settings.DATABASE_URL, settings.DATABASE_POOL_SIZE)
-    : await openPglite(resolve(settings.DATA_DIR, 'orders'));
-  await createSchema(database.drizzle);
-  return database;
+@Module({})
+export class DatabaseModule {
+  /** @param folder of DATA_DIR, for the PGlite that is used when there is no DATABASE_URL */
+  static forRoot(folder: string): DynamicModule {
+    const open = async (settings: Settings): Promise<Database> => {
+      const database = settings.DATABASE_URL
+        ? openPostgres(settings.DATABASE_URL, settings.DATABASE_POOL_SIZE)
+        : await openPglite(resolve(settings.DATA_DIR, folder));
+      await createSchema(database.drizzle);
+      return database;
+    };
+    return {
+      module: DatabaseModule,
+      global: true,
+      providers: [
+        { provide: Database, inject: [Settings], useFactory: open },
+        { provide: DRIZZLE, inject: [Database], useFactory: ({ drizzle }: Database) => drizzle },
+      ],
+      exports: [Database, DRIZZLE],
+    };
+  }
 }
-
-@Global()
-@Module({
-  providers: [
-    { provide: Database, inject: [Settings], useFactory: openDatabase },
-    { provide: DRIZZLE, inject: [Database], useFactory: ({ drizzle }: Database) => drizzle },
-  ],
-  exports: [Database, DRIZZLE],
-})
-export class DatabaseModule {}

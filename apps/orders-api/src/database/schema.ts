@@ -1,5 +1,5 @@
 import { sql } from 'drizzle-orm';
-import { integer, pgTable, serial, text, timestamp } from 'drizzle-orm/pg-core';
+import { date, integer, pgTable, serial, text, timestamp } from 'drizzle-orm/pg-core';
 import type { PgDatabase, PgQueryResultHKT } from 'drizzle-orm/pg-core';
 
 export type Drizzle = PgDatabase<PgQueryResultHKT>;
@@ -20,6 +20,13 @@ export const failedNotifications = pgTable('failed_notifications', {
   orderId: integer('order_id').primaryKey(),
   reason: text().notNull(),
   failedAt: timestamp('failed_at', { withTimezone: true }).notNull().defaultNow(),
+});
+
+export const settlements = pgTable('settlements', {
+  orderId: integer('order_id').primaryKey(),
+  day: date().notNull(),
+  feeCents: integer('fee_cents').notNull(),
+  payoutCents: integer('payout_cents').notNull(),
 });
 
 /** Stands in for the migrations of a real application. */

@@ -66,4 +66,11 @@ export class LabController {
     }
     return query;
   }
+
+  @Post('settlement')
+  @HttpCode(HttpStatus.ACCEPTED)
+  @ApiOperation({ summary: 'Make up a past day of orders and settle it, to watch at /tasks' })
+  settleSampleDay(): Promise<{ day: string; executionId: string }> {
+    return this.load.settleSampleDay();
+  }
 }

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { OrdersModule } from '../orders/orders.module.js';
+import { SettlementModule } from '../settlement/settlement.module.js';
 import { LabController } from './lab.controller.js';
 import { LoadGenerator } from './load-generator.js';
 import { PolicyTrial } from './policy-trial.js';
@@ -7,7 +8,7 @@ import { Suppliers } from './suppliers.js';
 import { WorkerProbe } from './worker-probe.js';
 
 @Module({
-  imports: [OrdersModule],
+  imports: [OrdersModule, SettlementModule],
   controllers: [LabController],
   providers: [WorkerProbe, PolicyTrial, Suppliers, LoadGenerator],
 })

@@ -1,13 +1,20 @@
 import { Injectable } from '@nestjs/common';
 import { Async } from 'nestjs-async';
+import { JobLauncher } from 'nestjs-async/batch';
 import { PlacementOptions } from '../orders/orders.dto.js';
 import { OrdersService } from '../orders/orders.service.js';
+import { OrderDays } from '../settlement/order-days.js';
+import { SETTLEMENT } from '../settlement/settlement.job.js';
 
 const ITEMS = ['tea', 'coffee', 'cocoa'];
 
 @Injectable()
 export class LoadGenerator {
-  constructor(private readonly orders: OrdersService) {}
+  constructor(
+    private readonly orders: OrdersService,
+    private readonly days: OrderDays,
+    private readonly launcher: JobLauncher,
+  ) {}
 
   @Async('lab')
   async placeOrder(serial: number): Promise<void> {
@@ -17,5 +24,12 @@ export class LoadGenerator {
       quantity: 1 + (serial % 4),
     };
     await this.orders.place(order, new PlacementOptions());
+  }
+
+  async settleSampleDay(): Promise<{ day: string; executionId: string }> {
+    const day = await this.days.beforeAllOrders();
+    await this.days.seed(day, 50_000);
+    const { executionId } = await this.launcher.start(SETTLEMENT, { day });
+    return { day, executionId };
   }
 }

@@ -7,6 +7,7 @@ import { eq } from 'drizzle-orm';
 import { currentRequest } from '../context/request-context.js';
 import { orders, type Drizzle } from '../database/schema.js';
 import { Notifier } from '../notifications/notifier.js';
+import { Payments } from '../payments/payments.js';
 import { Settings } from '../settings/settings.js';
 import { NOTIFICATION_REQUESTED, ORDER_PLACED, summarise, type Order } from './order-events.js';
 import type { NewOrder, PlacementOptions } from './orders.dto.js';
@@ -19,6 +20,7 @@ export class OrdersService {
     private readonly database: TransactionHost<TransactionalAdapterDrizzleOrm<Drizzle>>,
     private readonly events: EventEmitter2,
     private readonly notifier: Notifier,
+    private readonly payments: Payments,
     private readonly settings: Settings,
   ) {}
 
@@ -40,6 +42,7 @@ export class OrdersService {
   private async save(newOrder: NewOrder, options: PlacementOptions): Promise<Order> {
     const order = await this.insert(newOrder);
     const summary = summarise(order);
+    await this.payments.charge(summary);
     this.events.emit(ORDER_PLACED, summary);
     if (options.notify === 'async') this.events.emit(NOTIFICATION_REQUESTED, summary);
 

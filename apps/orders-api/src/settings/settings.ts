@@ -55,6 +55,15 @@ export class Settings {
   @Min(1)
   readonly PAYMENT_CONCURRENCY: number = 16;
 
+  @IsOptional()
+  @Matches(/^amqps?:\/\//, { message: 'AMQP_URL must start with amqp:// or amqps://' })
+  readonly AMQP_URL?: string;
+
+  readonly AMQP_QUEUE: string = 'orders';
+
+  /** How long a schedule's lock or a batch job stays with an instance that has died. */
+  readonly LEASE: string = '20s';
+
   readonly SHUTDOWN_TIMEOUT: string = '25s';
 
   readonly SWEEP_INTERVAL: string = '30s';

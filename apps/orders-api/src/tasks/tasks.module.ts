@@ -1,12 +1,22 @@
 import { Module } from '@nestjs/common';
 import { EventEmitterModule } from '@nestjs/event-emitter';
+import { ScheduleModule } from '@nestjs/schedule';
 import { AsyncModule, type AsyncModuleOptions } from 'nestjs-async';
+import { DurableModule, type DurableModuleOptions } from 'nestjs-async/durable';
+import { postgresLockStore, SchedulingModule } from 'nestjs-async/scheduling';
+import type { SchedulingModuleOptions } from 'nestjs-async/scheduling';
+import { threadPool } from 'nestjs-async/threads';
 import { TransactionalEventsModule } from 'nestjs-async/transactions';
+import { Database } from '../database/database.js';
 import { labExecutors } from '../lab/lab-executors.js';
 import { NotificationsModule } from '../notifications/notifications.module.js';
 import { NOTIFY_EXECUTOR } from '../notifications/notifier.js';
+import { CPU_EXECUTOR } from '../reports/forecaster.js';
 import { Settings } from '../settings/settings.js';
 import { UncaughtTaskErrors } from './uncaught-task-errors.js';
+
+// A thread needs compiled code, also when a test runs this file from src.
+const REPORT_THREAD = new URL('../../dist/reports/report-thread.module.js', import.meta.url);
 
 @Module({
   imports: [NotificationsModule],
@@ -27,6 +37,12 @@ class UncaughtTaskErrorsModule {}
             concurrency: settings.NOTIFY_CONCURRENCY,
             queueCapacity: settings.NOTIFY_QUEUE_CAPACITY,
           },
+          [CPU_EXECUTOR]: threadPool({
+            entry: REPORT_THREAD,
+            threads: 1,
+            queueCapacity: 4,
+            timeout: '1m',
+          }),
           ...labExecutors,
         },
         onUncaughtError: (error, task) => errors.handle(error, task),
@@ -36,6 +52,27 @@ class UncaughtTaskErrorsModule {}
 
     EventEmitterModule.forRoot(),
     TransactionalEventsModule.forRoot(),
+
+    DurableModule.forRootAsync({
+      inject: [Database, Settings],
+      useFactory: (database: Database, settings: Settings): DurableModuleOptions => ({
+        database: database.driver,
+        queues: { payments: { concurrency: settings.PAYMENT_CONCURRENCY }, broker: {} },
+      }),
+    }),
+
+    ScheduleModule.forRoot(),
+    SchedulingModule.forRootAsync({
+      inject: [Database, Settings],
+      useFactory: (database: Database, settings: Settings): SchedulingModuleOptions => ({
+        lockStore: postgresLockStore(database.driver),
+        lease: settings.LEASE,
+        jobs: {
+          sweep: { fixedDelay: settings.SWEEP_INTERVAL },
+          settle: { cron: settings.SETTLEMENT_CRON },
+        },
+      }),
+    }),
   ],
 })
 export class TasksModule {}

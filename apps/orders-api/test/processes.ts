@@ -1,0 +1,103 @@
+import { once } from 'node:events';
+import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterEach } from '@jest/globals';
+import pg from 'pg';
+import { createDatabase } from '../../../packages/core/test/services.js';
+import { startServer, type ServerProcess } from '../src/server-process.js';
+import { TestGateway } from './test-gateway.js';
+
+const cleanUps: (() => unknown)[] = [];
+
+afterEach(async () => {
+  for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
+});
+
+export function afterTest(cleanUp: () => unknown) {
+  cleanUps.push(cleanUp);
+}
+
+/** Repeats an assertion until it holds. */
+export async function eventually(assertion: () => unknown, timeout = 60_000) {
+  for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(25)) {
+    try {
+      return await assertion();
+    } catch {
+      // The last try, below, reports it.
+    }
+  }
+  await assertion();
+}
+
+export function launch(environment: NodeJS.ProcessEnv) {
+  const defaults = { WORK_MILLIS: '0', DATABASE_POOL_SIZE: '4', DATABASE_URL: '', AMQP_URL: '' };
+  const server = startServer({ ...defaults, ...environment });
+  afterTest(() => server.stop('SIGKILL'));
+  return server;
+}
+
+export async function placeOrder(server: ServerProcess, query = '', headers = {}) {
+  const response = await fetch(`${await server.url}/orders${query}`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json', ...headers },
+    body: JSON.stringify({ customer: 'c-1', item: 'tea', quantity: 1 }),
+  });
+  return { status: response.status, ...((await response.json()) as { id: number }) };
+}
+
+export function logLines(server: ServerProcess, message: string) {
+  const lines = server.output.filter((line) => line.startsWith('{'));
+  return lines.map((line) => JSON.parse(line)).filter(({ msg }) => msg === message);
+}
+
+export async function useDatabase() {
+  const { url, drop } = await createDatabase();
+  afterTest(drop);
+  const client = new pg.Client(url);
+  await client.connect();
+  afterTest(() => client.end());
+  return { url, rows: async (text: string) => (await client.query(text)).rows };
+}
+
+export async function useGateway() {
+  const gateway = new TestGateway();
+  afterTest(() => gateway.close());
+  return { gateway, gatewayUrls: await gateway.start() };
+}
+
+/** Stands between the application and a test service, so that the test can cut the line. */
+export async function useProxy(serviceUrl: string, defaultPort: number) {
+  const url = new URL(serviceUrl);
+  const target = { host: url.hostname, port: Number(url.port || defaultPort) };
+  const sockets = new Set<Socket>();
+  let isCut = false;
+  let refusals = 0;
+  const server = createServer((client) => {
+    if (isCut) {
+      refusals++;
+      return void client.destroy();
+    }
+    const service = connect(target);
+    for (const [from, to] of [
+      [client, service],
+      [service, client],
+    ] as const) {
+      sockets.add(from);
+      from
+        .on('error', () => {})
+        .on('close', () => to.destroy())
+        .pipe(to);
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  url.host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const cut = () => {
+    isCut = true;
+    sockets.forEach((socket) => socket.destroy());
+  };
+  afterTest(() => {
+    cut();
+    server.close();
+  });
+  return { url: url.href, cut, mend: () => void (isCut = false), refusals: () => refusals };
+}
