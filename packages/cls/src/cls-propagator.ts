@@ -45,7 +45,10 @@ export function clsPropagator(options: ClsPropagatorOptions = {}): Propagator {
       for (const key of Object.keys(store)) copy[key] = copyData(store[key]);
       return copy;
     },
-    restore: (store, run) => cls.service.runWith(store, run),
+    restore(store, run) {
+      cls.service.enterWith(store);
+      return run();
+    },
     serialize(store, destination): PortableStore | undefined {
       if (destination === 'storage' && persist.length === 0) return undefined;
       const mayLeave = (key: string | symbol): boolean =>

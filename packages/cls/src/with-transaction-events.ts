@@ -31,7 +31,11 @@ export function withTransactionEvents<
   Adapter extends { optionsFactory: (...args: never[]) => object },
 >(adapter: Adapter): Adapter {
   if (typeof (adapter as Partial<Adapter> | undefined)?.optionsFactory !== 'function') {
-    throw invalidOption(`The argument of ${NAME}`, 'an adapter for ClsPluginTransactional', adapter);
+    throw invalidOption(
+      `The argument of ${NAME}`,
+      'an adapter for ClsPluginTransactional',
+      adapter,
+    );
   }
   const createOptions = adapter.optionsFactory.bind(adapter);
   adapter.optionsFactory = (...args) => {

@@ -31,7 +31,11 @@ export function alsPropagator<Value>(
   return {
     name,
     capture: () => storage.getStore(),
-    restore: (value, run) => storage.run(value, run),
+    restore(value, run) {
+      // The context is the task's own, so there is nothing to put back, and `run` costs more.
+      storage.enterWith(value);
+      return run();
+    },
     serialize(value, destination) {
       if (destination === 'thread') return threads ? value : undefined;
       if (typeof persist === 'boolean') return persist ? value : undefined;

@@ -70,7 +70,7 @@ export async function trackTransaction<Handle, Result>(
   };
 
   // A write still under way would land in the savepoint, and be lost if that is rolled back.
-  if (outer) await outer.scope.owner.writesSettled();
+  if (outer && options.savepoint !== false) await outer.scope.owner.writesSettled();
   try {
     await begin(run);
     if (!finished) {

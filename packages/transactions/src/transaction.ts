@@ -18,7 +18,10 @@ export interface Transaction {
   readonly handle: unknown;
   /** `undefined` for other databases than PostgreSQL, and once the transaction is not open. */
   readonly sql: TransactionSql | undefined;
-  /** The commit waits for the write, and fails if it fails. Throws unless `isOpen`. */
+  /**
+   * The commit waits for the write, and fails if it fails. So does the next savepoint, which is why
+   * the write must not call `trackTransaction`. Throws unless `isOpen`.
+   */
   join(write: Promise<unknown>): void;
   /** Runs inside the transaction, and rolls it back if it fails. Throws unless `isOpen`. */
   beforeCommit(callback: () => unknown, order?: number): void;

@@ -42,7 +42,8 @@ export class TransactionalListener {
 
   #hearWithoutTransaction(event: string, args: unknown[]): Promise<void> | undefined {
     if (this.settings.phase === 'after-rollback') return undefined;
-    if (this.settings.fallbackExecution) return this.#deliver(args, this.runtime.contexts.capture());
+    if (this.settings.fallbackExecution)
+      return this.#deliver(args, this.runtime.contexts.capture());
     throw new NoTransactionError(
       `'${event}' was emitted outside of a known transaction, but ${this.method.name} listens ` +
         `to it in the phase '${this.settings.phase}'. Emit it inside trackTransaction(), wrap the ` +

@@ -40,7 +40,10 @@ export async function withTypeOrmTransactionEvents<
   const context = library.getTransactionalContext();
   const currentManager = (): EntityManager | null =>
     library.getEntityManagerByDataSourceName(context, name);
-  const withManager = (manager: EntityManager | null, work: () => Promise<unknown>): Promise<unknown> =>
+  const withManager = (
+    manager: EntityManager | null,
+    work: () => Promise<unknown>,
+  ): Promise<unknown> =>
     context.run(() => {
       library.setEntityManagerByDataSourceName(context, name, manager);
       return work();

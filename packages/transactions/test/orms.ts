@@ -119,12 +119,17 @@ interface Drizzle {
 async function overDrizzle(db: Drizzle, close: Orm['close']): Promise<Orm> {
   const { TransactionalAdapterDrizzleOrm: DrizzleAdapter } =
     await import('@nestjs-cls/transactional-adapter-drizzle-orm');
+  // With the plugin's empty options, Drizzle sends PGlite a SET TRANSACTION that sets nothing.
+  const options = {
+    drizzleInstanceToken: '',
+    defaultTxOptions: { isolationLevel: 'read committed' },
+  };
   return {
     client: db,
     begin: (run) => db.transaction(run),
     savepoint: (handle) => (run) => (handle as Drizzle).transaction(run),
     query: async (text, handle = db) => (await (handle as Drizzle).execute(text)).rows,
-    adapter: () => connected(new DrizzleAdapter({ drizzleInstanceToken: '' }), db),
+    adapter: () => connected(new DrizzleAdapter(options), db),
     close,
   };
 }

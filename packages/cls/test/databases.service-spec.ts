@@ -1,0 +1,16 @@
+import { describe } from '@jest/globals';
+import { useMariaDb, usePostgres } from '../../transactions/test/databases.js';
+import { openTypeOrm, POSTGRES_ORMS } from '../../transactions/test/orms.js';
+import { transactionalSuite } from './transactional-suite.js';
+
+describe('@Transactional on PostgreSQL', () => {
+  const url = usePostgres();
+  describe.each(POSTGRES_ORMS)('$name', ({ open }) =>
+    transactionalSuite(() => open(url()), 'postgres'),
+  );
+});
+
+describe('@Transactional on MariaDB', () => {
+  const url = useMariaDb();
+  describe('TypeORM', () => transactionalSuite(() => openTypeOrm(url()), 'mariadb'));
+});

@@ -1,0 +1,14 @@
+import { describe } from '@jest/globals';
+import { useMariaDb, usePostgres } from './databases.js';
+import { openTypeOrm, POSTGRES_ORMS } from './orms.js';
+import { trackingSuite } from './tracking-suite.js';
+
+describe('PostgreSQL', () => {
+  const url = usePostgres();
+  describe.each(POSTGRES_ORMS)('$name', ({ open }) => trackingSuite(() => open(url()), 'postgres'));
+});
+
+describe('MariaDB', () => {
+  const url = useMariaDb();
+  describe('TypeORM', () => trackingSuite(() => openTypeOrm(url()), 'mariadb'));
+});

@@ -1,0 +1,39 @@
+import { PGlite } from '@electric-sql/pglite';
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { drizzle } from 'drizzle-orm/pglite';
+import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
+import { PGLITE_ORMS } from './orms.js';
+import { ignore, POSTGRES_TABLE } from './shop.js';
+import { trackingSuite } from './tracking-suite.js';
+
+let db: PGlite;
+beforeAll(async () => {
+  db = new PGlite();
+  await db.query(POSTGRES_TABLE);
+}, 120_000);
+afterAll(() => db.close());
+
+describe.each(PGLITE_ORMS)('$name', ({ open }) => trackingSuite(() => open(db), 'pglite'));
+
+it('finds a swallowed SQL error on an unknown handle through the sql option', async () => {
+  const work = trackTransaction(
+    (run: (handle: { raw: PGlite['query'] }) => Promise<unknown>) =>
+      db.transaction((tx) => run({ raw: tx.query })),
+    ({ raw }) => raw('SELECT 1 / 0').catch(ignore),
+    { sql: ({ raw }) => ({ query: (text) => raw(text) }) },
+  );
+  await expect(work).rejects.toThrow('cannot commit');
+});
+
+it("runs raw SQL through Drizzle when it does not know Drizzle's driver", async () => {
+  const driver = {
+    transaction: (run: (client: object) => Promise<unknown>) =>
+      db.transaction((tx) => run({ query: tx.query })),
+  };
+  const orm = drizzle({ client: driver as unknown as PGlite });
+  const { rows } = await trackTransaction(
+    (run) => orm.transaction(run),
+    () => currentTransaction()!.sql!.query('SELECT $1::int AS seven', [7]),
+  );
+  expect(rows).toEqual([{ seven: 7 }]);
+});
