@@ -1,11 +1,14 @@
+import { batches } from './batches.js';
 import { byId, isInUse, render } from './dom.js';
+import { deadLetters, queues } from './durable.js';
 import { executorsView, summaryView } from './executors.js';
 import { duration } from './format.js';
 import { addList, addPanel, THIS_PROCESS } from './panel.js';
+import { schedules } from './schedules.js';
 import { ask, freeze, poll } from './server.js';
 import { failures, running } from './task-lists.js';
 
-const LISTS = [running, failures];
+const LISTS = [running, failures, schedules, queues, deadLetters, batches];
 
 let isFrozen = false;
 let outage;

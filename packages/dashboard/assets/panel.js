@@ -3,7 +3,7 @@ import { count } from './format.js';
 import { poll } from './server.js';
 
 export const THIS_PROCESS = 'This process';
-export const CLUSTER = 'Cluster';
+export const CLUSTER = 'Whole cluster';
 
 /** Adds a section to the page, and returns the function that draws it. */
 export function addPanel({ view, title, isHalf }) {
@@ -42,7 +42,7 @@ function table(columns, { items, now }) {
   );
 }
 
-function pager(title, { page, hasMore, total }, turnTo) {
+function pager(title, { next, total }, cursors, turnTo) {
   const button = (label, sign, target, isPossible) => {
     const onclick = () => isPossible && turnTo(target);
     const name = `${label} page of ${title.toLowerCase()}`;
@@ -52,34 +52,35 @@ function pager(title, { page, hasMore, total }, turnTo) {
       sign,
     );
   };
-  const isPaged = page > 0 || hasMore;
-  const facts = [total > 0 && `${count(total)} in all`, isPaged && `page ${page + 1}`];
+  const isPaged = cursors.length > 0 || next !== undefined;
+  const facts = [total > 0 && `${count(total)} in all`, isPaged && `page ${cursors.length + 1}`];
   return h(
     'div',
     { class: 'pager' },
     h('span', { class: 'muted' }, facts.filter(Boolean).join(' · ')),
-    isPaged && button('Previous', '‹', page - 1, page > 0),
-    isPaged && button('Next', '›', page + 1, hasMore),
+    isPaged && button('Previous', '‹', cursors.slice(0, -1), cursors.length > 0),
+    isPaged && button('Next', '›', [...cursors, next], next !== undefined),
   );
 }
 
 /** A paged table that keeps itself up to date. */
 export function addList(list, { readOnly }) {
-  const { view, title, every, empty } = list;
+  const { view, title, scope, every, empty } = list;
   const columns = list.columns.filter(({ kind }) => !(readOnly && kind === 'actions'));
   const drawPanel = addPanel(list);
-  let page = 0;
+  /** One for each page that was turned. */
+  let cursors = [];
   let shown;
 
   function turnTo(target) {
-    page = target;
+    cursors = target;
     refresh();
   }
 
   function draw(problem) {
     drawPanel({
-      scope: list.scope(shown),
-      aside: shown && pager(title, shown, turnTo),
+      scope,
+      aside: shown && pager(title, shown, shown.cursors, turnTo),
       body: [
         problem && h('p', { class: 'problem', role: 'status' }, `Not up to date. ${problem}`),
         shown?.items.length > 0
@@ -92,12 +93,11 @@ export function addList(list, { readOnly }) {
   const refresh = poll({
     view,
     every,
-    parameters: () => ({ page }),
+    parameters: () => ({ after: cursors.at(-1) ?? '' }),
     onData(data, isRoutine) {
       if (isRoutine && isInUse(byId(view))) return;
-      if (data.items.length === 0 && page > 0) return turnTo(page - 1);
-      page = data.page;
-      shown = data;
+      if (data.items.length === 0 && cursors.length > 0) return turnTo(cursors.slice(0, -1));
+      shown = { ...data, cursors };
       draw();
       if (list.isHalf) holdHeight(byId(view));
     },

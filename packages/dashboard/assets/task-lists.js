@@ -10,7 +10,7 @@ function progressOf({ isAborted, retryIn, attempt }) {
 export const running = {
   view: 'running',
   title: 'Running tasks',
-  scope: () => THIS_PROCESS,
+  scope: THIS_PROCESS,
   isHalf: true,
   every: 1000,
   empty: 'Nothing is running.',
@@ -31,7 +31,7 @@ const KINDS = { rejected: badge('Rejected', 'warn'), recovered: badge('Sent to @
 export const failures = {
   view: 'failures',
   title: 'Recent failures',
-  scope: () => THIS_PROCESS,
+  scope: THIS_PROCESS,
   isHalf: true,
   every: 1000,
   empty: 'Nothing has failed.',

@@ -1,12 +1,18 @@
 import { ConfigurableModuleBuilder, Inject, Module, Optional } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
+import type { JobLauncher } from 'nestjs-async/batch';
+import type { DurableJobs } from 'nestjs-async/durable';
 import { AsyncRuntime, processWide, runtimeProvider } from 'nestjs-async/extension';
+import type { Scheduler } from 'nestjs-async/scheduling';
 import { loadAssets } from './assets.js';
 import { readSettings, type DashboardOptions } from './dashboard-options.js';
 import { mount, mountPath } from './http/mount.js';
 import { dashboardRoutes } from './http/routes.js';
+import { batchSection } from './sections/batch-section.js';
+import { durableSection } from './sections/durable-section.js';
 import { processSection } from './sections/process-section.js';
+import { scheduleSection } from './sections/schedule-section.js';
 import { TaskText } from './task-text.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
@@ -22,6 +28,9 @@ export class DashboardModule extends ConfigurableModuleClass {
     adapterHost: HttpAdapterHost,
     config: ApplicationConfig,
     @Optional() @Inject(MODULE_OPTIONS_TOKEN) options: DashboardOptions | undefined,
+    @Optional() @Inject(Symbol.for('nestjs-async:Scheduler')) scheduler: Scheduler | undefined,
+    @Optional() @Inject(Symbol.for('nestjs-async:DurableJobs')) jobs: DurableJobs | undefined,
+    @Optional() @Inject(Symbol.for('nestjs-async:JobLauncher')) launcher: JobLauncher | undefined,
   ) {
     super();
     const settings = readSettings(options);
@@ -39,7 +48,12 @@ export class DashboardModule extends ConfigurableModuleClass {
         const { httpAdapter } = adapterHost;
         if (!httpAdapter) return;
         const text = new TaskText(settings.formatArguments);
-        const sections = [processSection(runtime, text)];
+        const sections = [
+          processSection(runtime, text),
+          scheduler && scheduleSection(scheduler),
+          jobs && durableSection(jobs, text),
+          launcher && batchSection(launcher, text),
+        ].filter((section) => section !== undefined);
         const routes = dashboardRoutes(settings, await loadAssets(), sections);
         mount(httpAdapter, mountPath(config, settings.path), routes);
       },

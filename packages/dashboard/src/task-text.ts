@@ -28,6 +28,10 @@ export function stackOf(error: unknown): string | undefined {
 export class TaskText {
   constructor(private readonly format: ArgumentFormatter | undefined) {}
 
+  get showsArguments(): boolean {
+    return this.format !== undefined;
+  }
+
   argumentsOf(name: string, args: readonly unknown[] | undefined): string | undefined {
     if (!this.format || !args) return undefined;
     try {

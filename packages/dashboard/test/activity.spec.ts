@@ -51,18 +51,18 @@ describe("the dashboard's view of this process", () => {
     const release = latch();
     for (let n = 0; n < 12; n++) void executor.submit(() => release.opened, { name: `t${n}` });
     const [first, second, beyond] = await Promise.all(
-      [0, 1, 7].map((page) => read(`running?page=${page}`)),
+      ['', '10', '70'].map((after) => read(`running?after=${after}`)),
     );
     const { oldest } = await read('executors');
     release.open();
 
-    expect(first).toMatchObject({ total: 12, hasMore: true, items: { length: 10 } });
+    expect(first).toMatchObject({ total: 12, next: '10', items: { length: 10 } });
     expect(first.items[0]).toMatchObject({ name: 't0', worker: 'default-1', attempt: 1 });
     expect(oldest.name).toBe('t0');
     expect(oldest.age).toBeGreaterThan(first.items[0].age);
-    expect(second).toMatchObject({ hasMore: false, items: [{ name: 't10' }, { name: 't11' }] });
-    expect(beyond.page).toBe(1);
-    expect((await read('running?page=-1')).message).toMatch(/'page' must be a whole number/);
+    expect(second).toMatchObject({ items: [{ name: 't10' }, { name: 't11' }] });
+    expect([second.next, beyond.items]).toEqual([undefined, []]);
+    expect((await read('running?after=-1')).message).toMatch(/'after' must be/);
   });
 
   it('marks a task that ignores its timeout', async () => {

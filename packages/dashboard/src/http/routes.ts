@@ -1,9 +1,9 @@
 import { ForbiddenException, HttpException, HttpStatus } from '@nestjs/common';
-import { logError, messageOf } from 'nestjs-async/extension';
+import { logError } from 'nestjs-async/extension';
 import type { Asset } from '../assets.js';
 import type { DashboardRequest, DashboardSettings } from '../dashboard-options.js';
 import { Query, type Handler, type Section } from '../sections/section.js';
-import { clip } from '../task-text.js';
+import { summaryOf } from '../task-text.js';
 import { answerWith, json, type Answer } from './answer.js';
 import { isCrossSite } from './cross-site.js';
 
@@ -78,11 +78,11 @@ function guarded(route: Route, { authorize, challenge }: DashboardSettings): Rou
     try {
       return await route.answer(request);
     } catch (error) {
-      // What a companion throws is news for the operator: a job that is gone, a database that is down.
-      const fallback =
-        route.method === 'get' ? HttpStatus.SERVICE_UNAVAILABLE : HttpStatus.CONFLICT;
-      const status = error instanceof HttpException ? error.getStatus() : fallback;
-      return json({ message: clip(messageOf(error)) }, status);
+      if (error instanceof HttpException)
+        return json({ message: error.message }, error.getStatus());
+      // A companion's error is news for the operator: the job is gone, or the database is down.
+      const status = route.method === 'get' ? HttpStatus.SERVICE_UNAVAILABLE : HttpStatus.CONFLICT;
+      return json({ message: summaryOf(error) }, status);
     }
   };
   return { ...route, answer };

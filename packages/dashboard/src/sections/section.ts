@@ -12,9 +12,8 @@ export interface Section {
 
 export interface Page<Item> {
   readonly items: Item[];
-  /** Counts from 0. */
-  readonly page: number;
-  readonly hasMore: boolean;
+  /** The `after` that asks for the next page, if there is one. */
+  readonly next: string | undefined;
   readonly total?: number;
   /** The server's clock. Ages are counted from it, as the browser's may be wrong. */
   readonly now: number;
@@ -24,10 +23,8 @@ export interface Page<Item> {
 export class Query {
   constructor(private readonly parameters: URLSearchParams) {}
 
-  get page(): number {
-    const page = this.parameters.get('page') ?? '0';
-    if (/^\d{1,6}$/.test(page)) return Number(page);
-    throw new BadRequestException("'page' must be a whole number from 0 to 999999.");
+  get after(): string | undefined {
+    return this.parameters.get('after') || undefined;
   }
 
   text(name: string): string {
@@ -37,14 +34,15 @@ export class Query {
   }
 }
 
-/** One page of a list that is in memory. A page past the end, as the list shrinks, is the last. */
+/** One page of a list that is in memory. */
 export function pageOf<Item, Row>(
   all: readonly Item[],
-  query: Query,
+  { after = '0' }: Query,
   toRow: (item: Item) => Row,
 ): Page<Row> {
-  const lastPage = Math.max(Math.ceil(all.length / PAGE_SIZE) - 1, 0);
-  const page = Math.min(query.page, lastPage);
-  const items = all.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map(toRow);
-  return { items, page, hasMore: page < lastPage, total: all.length, now: Date.now() };
+  if (!/^\d+$/.test(after)) throw new BadRequestException("'after' must be a page's 'next'.");
+  const end = Number(after) + PAGE_SIZE;
+  const items = all.slice(Number(after), end).map(toRow);
+  const next = end < all.length ? String(end) : undefined;
+  return { items, next, total: all.length, now: Date.now() };
 }
