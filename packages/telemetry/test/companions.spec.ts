@@ -1,0 +1,138 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { PGlite } from '@electric-sql/pglite';
+import { afterAll, beforeAll, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { ScheduleModule } from '@nestjs/schedule';
+import { Retryable } from 'nestjs-async';
+import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
+import { Durable, DurableModule } from 'nestjs-async/durable';
+import { postgresLockStore, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
+import { TelemetryModule } from 'nestjs-async/telemetry';
+import { runDurableJobs, skipBackoff } from 'nestjs-async/testing';
+import { boot, latch } from '../../core/test/support.js';
+import { SmtpError } from './mailer.js';
+import { startSdk } from './sdk.js';
+
+let database: PGlite;
+beforeAll(async () => void (database = await PGlite.create()), 180_000);
+afterAll(() => database.close());
+
+const patient = { timeout: '50s' };
+
+@Injectable()
+class Payments {
+  @Durable('payments')
+  async charge(_card: string) {}
+
+  @Durable('refunds')
+  @Retryable({ maxAttempts: 2 })
+  async refund() {
+    throw new SmtpError('down');
+  }
+}
+
+const bootDurable = () =>
+  boot({
+    imports: [TelemetryModule.forRoot(), DurableModule.forRoot({ database, workers: false })],
+    providers: [Payments],
+  });
+
+it('continues the trace in a real thread', async () => {
+  const script = fileURLToPath(new URL('traced-application.mjs', import.meta.url));
+  const { stdout } = await promisify(execFile)(process.execPath, [script]);
+  const { request, inThread, spans } = JSON.parse(stdout);
+
+  expect(spans).toMatchObject([
+    { name: 'Renderer.render', traceId: request.traceId, parent: request.spanId },
+    { name: 'Renderer.render', error: 'RangeError' },
+  ]);
+  expect(inThread).toEqual({
+    isMainThread: false,
+    user: 'ann',
+    parent: { traceId: request.traceId, spanId: spans[0].spanId },
+  });
+});
+
+it('continues the trace in the application that runs a stored job', async () => {
+  const sdk = startSdk();
+  const producer = await bootDurable();
+  const caller = await sdk.request(() => producer.app.get(Payments).charge('secret'));
+  expect(await sdk.points('durable.backlog')).toMatchObject({
+    'payments ready': 1,
+    'payments dead': 0,
+  });
+  await producer.app.close();
+
+  await runDurableJobs((await bootDurable()).app, patient);
+
+  const [span] = sdk.named('Payments.charge');
+  expect(span.parentSpanContext).toMatchObject({ ...caller, isRemote: true });
+  expect(span.attributes['nestjs_async.task.id']).toEqual(expect.any(String));
+  expect(JSON.stringify(span.attributes)).not.toContain('secret');
+});
+
+it("has a span for each of a stored job's attempts, and counts its retry and its death", async () => {
+  const sdk = startSdk();
+  const { app } = await bootDurable();
+  skipBackoff(app);
+  const caller = await sdk.request(() => app.get(Payments).refund());
+  await expect(runDurableJobs(app, patient)).rejects.toThrow('down');
+
+  expect(sdk.named('Payments.refund')).toMatchObject(
+    [1, 2].map((attempt) => ({
+      parentSpanContext: { spanId: caller.spanId },
+      attributes: { 'nestjs_async.task.attempt': attempt, 'error.type': 'SmtpError' },
+    })),
+  );
+  expect(sdk.open.size).toBe(0);
+  expect(await sdk.points('task.retries')).toEqual({ 'Payments.refund SmtpError': 1 });
+  expect(await sdk.points('durable.dead_letters')).toEqual({ 'refunds Payments.refund': 1 });
+  expect(await sdk.points('durable.backlog')).toMatchObject({ 'refunds dead': 1 });
+});
+
+it('traces a batch job under its launcher, and counts its items', async () => {
+  @BatchJob('settlement')
+  class Settlement {
+    steps() {
+      const reader = { read: () => [1, 2, 3, 4, 5], positionOf: (item: number) => item };
+      const processor = (item: number) => (item % 2 === 1 ? item : null);
+      return [chunkStep({ name: 'settle', chunkSize: 2, reader, processor, writer() {} })];
+    }
+  }
+  const sdk = startSdk();
+  const { app } = await boot({
+    imports: [TelemetryModule.forRoot(), BatchModule.forRoot({ database })],
+    providers: [Settlement],
+  });
+  const caller = await sdk.request(() => app.get(JobLauncher).run('settlement', {}));
+
+  expect(sdk.named('settlement')).toMatchObject([{ parentSpanContext: caller }]);
+  expect(await sdk.points('batch.items')).toEqual({
+    'settlement settle read': 5,
+    'settlement settle written': 3,
+    'settlement settle filtered': 2,
+    'settlement settle skipped': 0,
+  });
+});
+
+it('starts a trace for a scheduled run, even of a job that a request added', async () => {
+  const sdk = startSdk();
+  const { app, idle } = await boot({
+    imports: [
+      TelemetryModule.forRoot(),
+      ScheduleModule.forRoot(),
+      SchedulingModule.forRoot({ lockStore: postgresLockStore(database) }),
+    ],
+  });
+  const ran = latch();
+  await sdk.request(() => app.get(Scheduler).add('sweep', { fixedDelay: '1h' }, () => ran.open()));
+  await ran.opened;
+  await idle();
+
+  const [span] = sdk.named('sweep');
+  expect(span.parentSpanContext).toBeUndefined();
+  expect(span.attributes['nestjs_async.task.scheduled_for']).toMatch(/^\d{4}-.*Z$/);
+  expect(await sdk.points('schedule.lock.outcomes')).toEqual({ 'sweep acquired': 1 });
+});

@@ -1,0 +1,48 @@
+import { readFileSync } from 'node:fs';
+import { expect, it } from '@jest/globals';
+import request from 'supertest';
+import { closeAfterTest, compile, latch } from '../../core/test/support.js';
+import { MetricsModule } from './examples/prometheus.js';
+import { HealthModule } from './examples/terminus.js';
+import { executors, Mailer, SmtpError } from './mailer.js';
+
+const manual = readFileSync('docs/telemetry.md', 'utf8');
+
+async function serve(example: any) {
+  const { app, idle } = await compile({ imports: [example], providers: [Mailer] }, { executors });
+  const server = closeAfterTest(app.createNestApplication({ logger: false }));
+  await server.listen(0, '127.0.0.1');
+  return { idle, mailer: app.get(Mailer), http: request(await server.getUrl()) };
+}
+
+it.each(['prometheus', 'terminus'])('the manual shows the %s example that is run here', (name) => {
+  expect(manual).toContain(readFileSync(new URL(`examples/${name}.ts`, import.meta.url), 'utf8'));
+});
+
+it("Prometheus scrapes the metrics, under the names that the manual's queries use", async () => {
+  const { http, mailer, idle } = await serve(MetricsModule);
+  for (let i = 0; i < 4; i++) mailer.send('').catch(() => {});
+  void mailer.fail(new SmtpError('down'));
+  await idle();
+
+  const { text } = await http.get('/metrics').expect(200);
+  expect(text).toMatch(/^nestjs_async_executor_task_rejected_total\{[^}]*="mail"[^}]*\} 1$/m);
+  expect(text).toMatch(/^nestjs_async_task_duration_count\{[^}]*"Mailer.send"[^}]*\} 3$/m);
+  const names = manual.match(/nestjs_async_\w+/g)!;
+  expect(names.filter((name) => !new RegExp(`\\b${name}[{=]`).test(text))).toEqual([]);
+});
+
+it('the readiness check fails while the executor is saturated', async () => {
+  const { http, mailer, idle } = await serve(HealthModule);
+  const gate = latch();
+  for (let i = 0; i < 2; i++) void mailer.send('', gate.opened);
+  await http.get('/health/ready').expect(200);
+
+  void mailer.send('', gate.opened);
+  const { body } = await http.get('/health/ready').expect(503);
+  expect(body.error).toEqual({ mail: { status: 'down', active: 1, queued: 2 } });
+
+  gate.open();
+  await idle();
+  await http.get('/health/ready').expect(200);
+});
