@@ -1,6 +1,7 @@
 import type { Provider } from '@nestjs/common';
 import { asyncOptionParsers, type AsyncModuleOptions } from './async-options.js';
 import type { NestContainer } from './container/nest-container.js';
+import { inCleanContext } from './context/clean-context.js';
 import { ContextCarrier } from './context/context-carrier.js';
 import { TaskEvents } from './events/task-events.js';
 import { DEFAULT_EXECUTOR, ExecutorRegistry } from './executor/executor-registry.js';
@@ -48,7 +49,10 @@ export class AsyncRuntime {
 
   /** Resolves when every executor and all pending work are idle at the same moment. */
   async idle(): Promise<void> {
-    do await Promise.all([this.pending, ...this.executors.all()].map((each) => each.idle()));
+    // A clean context lets a task begin a shutdown, which then waits for that task too.
+    const waitFor = (each: { idle(): Promise<void> }): Promise<void> =>
+      inCleanContext(() => each.idle());
+    do await Promise.all([this.pending, ...this.executors.all()].map(waitFor));
     while (!this.isIdle);
   }
 

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { getEventListeners } from 'node:events';
 import { stat } from 'node:fs/promises';
 import { inspect } from 'node:util';
 import { afterEach, describe, expect, it, jest } from '@jest/globals';
@@ -230,6 +231,19 @@ describe('timeout and cancellation', () => {
     await expect(app.get(Slow).work()).rejects.toThrow('Slow.work timed out after 1 ms');
   });
 
+  it('cancels many tasks through one listener on their signal', async () => {
+    const { executor } = await bootPool({ concurrency: 1 });
+    const controller = new AbortController();
+    const { signal } = controller;
+    const calls = Array.from({ length: 50 }, () => executor.submit(() => {}, { signal }));
+    expect(getEventListeners(signal, 'abort')).toHaveLength(1);
+
+    controller.abort();
+    await Promise.allSettled(calls);
+    expect(executor.stats()).toMatchObject({ failed: 50, active: 0 });
+    expect(getEventListeners(signal, 'abort')).toEqual([]);
+  });
+
   it('drops a queued task whose signal aborts', async () => {
     const pool = await bootPool(SINGLE);
     const controller = new AbortController();
@@ -317,6 +331,12 @@ describe('a task that waits for a child on its own full executor', () => {
     await executor.idle();
 
     expect(executor.stats().completed).toBe(6);
+  });
+
+  it('gets an error from idle()', async () => {
+    const { executor } = await bootPool({});
+
+    await expect(executor.submit(() => executor.idle())).rejects.toThrow('would wait for itself');
   });
 
   it('gets a rejection when there is no queue', async () => {

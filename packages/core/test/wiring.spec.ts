@@ -1,11 +1,11 @@
-import { expect, it } from '@jest/globals';
+import { expect, it, jest } from '@jest/globals';
 import { Module } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
 import { Async, AsyncModule, InjectExecutor, Recover, Retryable } from 'nestjs-async';
 import { annotate, loadPeer, parseDuration, runtimeProvider } from 'nestjs-async/extension';
-import { boot } from './support.js';
+import { boot, compile } from './support.js';
 
 /** A class `Mailer` whose method `send` has the decorators. */
 function mailerWith(...decorators) {
@@ -89,6 +89,25 @@ it('refuses a bare @Recover whose first parameter is no error', async () => {
   );
 });
 
+it('refuses a @Recover that suits no method', async () => {
+  class Mailer {
+    @Retryable() async send(_id: number) {}
+    @Recover() keep(_error: Error, _id: string) {}
+  }
+  await expect(boot({ providers: [Mailer] })).rejects.toThrow(
+    'Mailer.keep has @Recover, but its parameters do not suit Mailer.send',
+  );
+});
+
+it('closes what companions opened when the boot fails', async () => {
+  const { app, runtime } = await compile({ providers: [mailerWith(Async('mail'))] });
+  const close = jest.fn<() => void>();
+  runtime.lifecycle.add({ close });
+
+  await expect(app.init()).rejects.toThrow("executor 'mail'");
+  expect(close).toHaveBeenCalledTimes(1);
+});
+
 it('refuses a decorator on a static method', () => {
   expect(() => {
     class Mailer {
@@ -107,11 +126,11 @@ it('checks a lazy module when it is loaded', async () => {
 });
 
 it('refuses a second forRoot, none at all, and a companion alone', async () => {
-  const compile = (metadata) => Test.createTestingModule(metadata).compile();
+  const alone = (metadata) => Test.createTestingModule(metadata).compile();
 
   await expect(boot({ imports: [AsyncModule.forRoot()] })).rejects.toThrow('imported twice');
-  await expect(compile({ imports: [AsyncModule] })).rejects.toThrow('Add AsyncModule.forRoot()');
-  await expect(compile({ providers: [runtimeProvider('BatchModule')] })).rejects.toThrow(
+  await expect(alone({ imports: [AsyncModule] })).rejects.toThrow('Add AsyncModule.forRoot()');
+  await expect(alone({ providers: [runtimeProvider('BatchModule')] })).rejects.toThrow(
     'BatchModule needs AsyncModule',
   );
 });

@@ -4,9 +4,11 @@ import { Tally } from '../lifecycle/pending-work.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { parsePositiveDuration } from '../options/parsers.js';
 import { threadRole } from '../process-wide.js';
+import { taskScopes } from '../task/current-task.js';
 import { TaskAbandonedError, TaskRejectedError } from '../task/task-errors.js';
 import type { TaskView } from '../task/task-info.js';
 import { Task, type TaskExtras, type TaskHost } from '../task/task.js';
+import { AbortWatch } from './abort-watch.js';
 import { parsePolicyName } from './executor-options.js';
 import type { ExecutorBackend, ExecutorSettings, RejectionPolicyName } from './executor-options.js';
 import { TaskExecutor } from './task-executor.js';
@@ -39,7 +41,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
   /** Tasks that wait for room under the `'wait'` policy. */
   readonly #overflow = new TaskList();
   readonly #unfinished = new Tally();
-  readonly #stopListening = new Map<Task, () => void>();
+  readonly #aborts = new AbortWatch((task, reason) => this.#cancel(task, reason));
   readonly #gate = new TurnGate((task) => this.#runner.start(task));
   readonly #loans = new WorkerLoans(
     (task) => this.#isInLine(task),
@@ -103,7 +105,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     if (events.isObserved) events.publish({ type: 'submitted', task: task.view });
     try {
       task.context = task.extras?.context ?? contexts.capture();
-      if (task.extras?.signal) this.#cancelOnAbort(task, task.extras.signal);
+      if (task.extras?.signal) this.#aborts.add(task, task.extras.signal);
     } catch (error) {
       return this.#cancel(task, error);
     }
@@ -116,7 +118,10 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
   }
 
   idle(): Promise<void> {
-    return this.#unfinished.zero();
+    const caller = taskScopes.getStore();
+    if (!(caller instanceof Task) || caller.host !== this) return this.#unfinished.zero();
+    const problem = `${caller.job.name} runs on '${this.name}', so it would wait for itself in idle()`;
+    return Promise.reject(new Error(`${problem}. Await the calls that it has made instead.`));
   }
 
   stats(): ExecutorStats {
@@ -210,13 +215,6 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     this.#end(task);
   }
 
-  #cancelOnAbort(task: Task, signal: AbortSignal): void {
-    signal.throwIfAborted();
-    const cancel = (): void => this.#cancel(task, signal.reason);
-    signal.addEventListener('abort', cancel);
-    this.#stopListening.set(task, () => signal.removeEventListener('abort', cancel));
-  }
-
   #cancel(task: Task, reason: unknown): void {
     if (task.isSettled) return;
     const isRunning = task.list === this.#runner.running;
@@ -230,11 +228,8 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     task.list?.remove(task);
     task.host = task.waiter = undefined;
     if (worker === CALLER) task.admit();
-    if (extras) {
-      this.#stopListening.get(task)?.();
-      this.#stopListening.delete(task);
-      extras.onEnd?.();
-    }
+    if (extras?.signal) this.#aborts.remove(task, extras.signal);
+    extras?.onEnd?.();
     this.#loans.onEnd(task);
     if (worker && worker !== CALLER && --worker.load === 0) this.#serveNext(worker);
     this.#unfinished.remove();

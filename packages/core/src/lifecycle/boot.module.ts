@@ -13,10 +13,16 @@ export class AsyncBootModule implements OnModuleInit, OnApplicationShutdown {
 
   async onModuleInit(): Promise<void> {
     const { discovery, dispatcher, lifecycle } = this.runtime;
-    discovery.scan();
-    dispatcher.onWired();
-    this.#scanAfterLazyLoads();
-    await lifecycle.init();
+    try {
+      discovery.scan();
+      dispatcher.onWired();
+      this.#scanAfterLazyLoads();
+      await lifecycle.init();
+    } catch (error) {
+      // Nest returns no application that the user could close, so pools and threads would stay.
+      await lifecycle.close();
+      throw error;
+    }
     processHooks.add(lifecycle);
   }
 

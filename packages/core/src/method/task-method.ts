@@ -4,7 +4,12 @@ import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { parsePositiveDuration, parseText } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
 import type { ErrorClass } from '../retry/error-classes.js';
-import { findRecoveries, nearestRecovery, type Recovery } from '../retry/recoveries.js';
+import {
+  checkCanRun,
+  findRecoveries,
+  nearestRecovery,
+  type Recovery,
+} from '../retry/recoveries.js';
 import { parseRetryPolicy, type RetryPolicy } from '../retry/retry-policy.js';
 import { valuesOf, type Annotation, type Mark, type MethodKey } from './annotation.js';
 import type { ClassLayout } from './class-layout.js';
@@ -62,17 +67,13 @@ export class TaskMethod {
   static allOf(layout: ClassLayout): TaskMethod[] {
     const { prototype, methods: marksByKey } = layout;
     const methods = Array.from(marksByKey, ([key, marks]) => new TaskMethod(prototype, key, marks));
-    for (const method of methods) {
-      if (!method.retry && !method.interceptedBy) continue;
+    const retried = methods.filter((method) => method.retry ?? method.interceptedBy);
+    for (const method of retried) {
       method.#recoveries = findRecoveries(method, methods, method.#chosenRecovery);
     }
-    const recovers = methods.some((method) => method.retry ?? method.interceptedBy);
-    const idle = methods.find((method) => method.has(RECOVER));
-    if (idle && !recovers) {
-      throw new AsyncConfigurationError(
-        `${idle.name} has @Recover, but ${idle.type.name} has no @Retryable method, so it would ` +
-          'never run. Add @Retryable to the method that it recovers.',
-      );
+    for (const recovery of methods.filter((method) => method.has(RECOVER))) {
+      const isChosen = retried.some((method) => method.#chosenRecovery === recovery.key);
+      if (!isChosen) checkCanRun(recovery, retried);
     }
     return methods;
   }

@@ -71,6 +71,17 @@ export function findRecoveries(
   return Array.from(best, ([errorClass, recovery]) => ({ errorClass, method: recovery }));
 }
 
+export function checkCanRun(recovery: TaskMethod, retried: readonly TaskMethod[]): void {
+  errorClassesOf(recovery);
+  if (retried.some((method) => takesArgumentsOf(recovery, method))) return;
+  const cause =
+    retried.length === 0
+      ? `${recovery.type.name} has no @Retryable method. Add @Retryable to the one that it recovers`
+      : `its parameters do not suit ${retried.map(({ name }) => name).join(' or ')}. ` +
+        "After the error, take that method's arguments in their order";
+  throw new AsyncConfigurationError(`${recovery.name} has @Recover, but ${cause}.`);
+}
+
 export function nearestRecovery(
   recoveries: readonly Recovery[],
   error: unknown,
