@@ -9,7 +9,11 @@ export type {
   ContextSnapshot,
   PortableContext,
 } from './context/context-carrier.js';
-export type { ExecutorBackend, ExecutorBackendFactory } from './executor/executor-options.js';
+export type {
+  BackendTask,
+  ExecutorBackend,
+  ExecutorBackendFactory,
+} from './executor/executor-options.js';
 export type { PoolExecutor, TaskOptions } from './executor/pool-executor.js';
 export type { LifecycleParticipant } from './lifecycle/lifecycle.js';
 export { annotate, type Annotation } from './method/annotation.js';

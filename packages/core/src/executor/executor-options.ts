@@ -1,11 +1,12 @@
 import type { AsyncRuntime } from '../async-runtime.js';
+import type { ContextSnapshot } from '../context/context-carrier.js';
 import type { TaskMethod } from '../method/task-method.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { functionOf, integerFrom, oneOf, parseDuration } from '../options/parsers.js';
 import { parseFlag, parsePositiveDuration } from '../options/parsers.js';
 import type { Duration, Numeric, OptionParser } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
-import type { TaskInfo, TaskView } from '../task/task-info.js';
+import type { TaskDetails, TaskInfo } from '../task/task-info.js';
 import type { ExecutorLimits, ExecutorStats } from './task-executor.js';
 
 export type RejectionPolicyName = 'abort' | 'caller-runs' | 'wait' | 'discard' | 'discard-oldest';
@@ -13,10 +14,24 @@ export type RejectionPolicyName = 'abort' | 'caller-runs' | 'wait' | 'discard' |
 /** Picks the policy for one task; no answer means `'abort'`. If it throws, the call rejects. */
 export type RejectionHandler = (task: TaskInfo, stats: ExecutorStats) => RejectionPolicyName | void;
 
+/** A task as a backend sees it. Building a view and a signal would cost as much as a round trip. */
+export interface BackendTask {
+  readonly job: { readonly name: string };
+  readonly args: readonly unknown[];
+  readonly attempt: number;
+  readonly worker: { readonly name: string } | undefined;
+  readonly context: ContextSnapshot;
+  readonly extras: { readonly details?: TaskDetails } | undefined;
+  /** During an attempt, this means that the task was aborted. */
+  readonly isSettled: boolean;
+  /** For the backend to set. */
+  onAbort: ((reason: unknown) => void) | undefined;
+}
+
 /** Makes each attempt at a method somewhere other than on this event loop. */
 export interface ExecutorBackend {
-  /** Runs in the task's context. It must settle soon after the task's signal aborts. */
-  invoke(method: TaskMethod, task: TaskView): Promise<unknown>;
+  /** Runs in the task's context. It must settle soon after the task is aborted. */
+  invoke(method: TaskMethod, task: BackendTask): Promise<unknown>;
 }
 
 export type ExecutorBackendFactory = (executor: string, runtime: AsyncRuntime) => ExecutorBackend;

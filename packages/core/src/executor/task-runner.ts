@@ -36,6 +36,7 @@ export class TaskRunner {
     if (task.isSettled) return;
     this.#fail(task, reason, 'failed');
     task.controller.abort(reason);
+    task.onAbort?.(reason);
   }
 
   reject(task: Task, error: unknown): void {

@@ -145,7 +145,7 @@ export class MethodDispatcher {
 
   #bodyOf(method: TaskMethod, { backend }: PoolExecutor): Job['run'] {
     const attemptOnce: Job['run'] = backend
-      ? (task) => backend.invoke(method, task.view)
+      ? (task) => backend.invoke(method, task)
       : (task) => method.call(task.target!, task.args);
     if (!method.retry) return attemptOnce;
     return (task) =>

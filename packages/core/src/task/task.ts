@@ -49,6 +49,7 @@ export class Task implements Call, TaskScope {
   host: TaskHost | undefined;
   worker: Worker | undefined;
   timer: Timer | undefined;
+  onAbort: ((reason: unknown) => void) | undefined;
   hasStarted = false;
   isSettled = false;
   /** The turn of the event loop in which it was submitted. */
