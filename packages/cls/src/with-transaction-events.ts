@@ -53,7 +53,7 @@ export function withTransactionEvents<
 function tracked(wrap: Wrap, savepoint: boolean): Wrap {
   return async (options, work, setHandle, ...rest) => {
     const { service } = (cls ??= await loadCls(NAME));
-    const currentStore = (): Store | undefined => service.get() as Store | undefined;
+    const currentStore = (): Store | undefined => service.get();
     // The plugin opens a store for each transaction, and puts the handle under a private symbol.
     const ownStore = currentStore()!;
     let handle: unknown;

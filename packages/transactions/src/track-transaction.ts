@@ -47,10 +47,11 @@ export function currentTransaction(): Transaction | undefined {
  * durable jobs. It resolves after the listeners that are not `@Async` have run.
  *
  * @example
- * await trackTransaction((run) => dataSource.transaction(run), async (tx) => { ... });
+ * await trackTransaction((run) => dataSource.transaction(run), async (tx: EntityManager) => { ... });
  */
-export async function trackTransaction<Handle, Result>(
-  begin: (run: (handle: Handle) => Promise<Awaited<Result>>) => PromiseLike<unknown>,
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- TypeScript cannot infer the handle from `begin`
+export async function trackTransaction<Handle = any, Result = unknown>(
+  begin: (run: (handle: Handle) => Promise<unknown>) => PromiseLike<unknown>,
   work: (handle: Handle) => Result,
   options: TrackOptions<Handle> = {},
 ): Promise<Awaited<Result>> {
