@@ -1,0 +1,40 @@
+import type { ModuleMetadata } from '@nestjs/common';
+import { ScheduleModule } from '@nestjs/schedule';
+import { TaskEvents, type AsyncModuleOptions, type TaskEvent } from 'nestjs-async';
+import { Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
+import type { SchedulingModuleOptions } from 'nestjs-async/scheduling';
+import { closeAfterTest, compile } from '../../core/test/support.js';
+
+/** Starts an application with scheduling, and records its events. */
+export async function bootScheduling(
+  metadata: ModuleMetadata = {},
+  options: SchedulingModuleOptions = {},
+  asyncOptions: AsyncModuleOptions = {},
+) {
+  const imports = [ScheduleModule.forRoot(), SchedulingModule.forRoot(options)];
+  const compiled = await compile(
+    { ...metadata, imports: [...imports, ...(metadata.imports ?? [])] },
+    asyncOptions,
+  );
+  const events: TaskEvent[] = [];
+  compiled.app.get(TaskEvents).observe({ onEvent: (event) => void events.push(event) });
+  await compiled.app.init();
+  closeAfterTest(compiled.app);
+  return {
+    ...compiled,
+    events,
+    scheduler: compiled.app.get(Scheduler),
+    lockOutcomes: () => events.flatMap((e) => (e.type === 'schedule.lock' ? [e.outcome] : [])),
+  };
+}
+
+export const wait = (millis: number) => new Promise((resolve) => setTimeout(resolve, millis));
+
+/** Polls in real time. */
+export async function until(condition: () => unknown, limit = 40_000) {
+  const deadline = performance.now() + limit;
+  while (!(await condition())) {
+    if (performance.now() > deadline) throw new Error(`Timed out waiting for ${condition}`);
+    await wait(10);
+  }
+}
