@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { PGlite } from '@electric-sql/pglite';
@@ -59,6 +60,8 @@ it('continues the trace in the application that runs a stored job', async () => 
   const sdk = startSdk();
   const producer = await bootDurable();
   const caller = await sdk.request(() => producer.app.get(Payments).charge('secret'));
+  // The counts of the job store can be a second or two old.
+  while ((await sdk.points('durable.backlog'))['payments ready'] === 0) await sleep(100);
   expect(await sdk.points('durable.backlog')).toMatchObject({
     'payments ready': 1,
     'payments dead': 0,

@@ -1,15 +1,11 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
+import type { DurableJobs } from 'nestjs-async/durable';
 import { ASYNC_RUNTIME, type AsyncRuntime } from 'nestjs-async/extension';
 
 /** An application of any kind, or a `TestingModule`. */
 export type TestApplication = Pick<INestApplicationContext, 'get'>;
-
-interface DurableJobs {
-  readonly hasWorkers: boolean;
-  runDue(): Promise<number>;
-}
 
 export function runtimeOf(app: TestApplication, helper: string): AsyncRuntime {
   const runtime = find<AsyncRuntime>(app, ASYNC_RUNTIME);
