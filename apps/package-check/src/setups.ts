@@ -1,0 +1,110 @@
+import { mkdtempSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { CHECKOUT, lazy, run } from './command.js';
+import { oldest } from './manifest.js';
+import { Project } from './project.js';
+
+export const SCRATCH = mkdtempSync(path.join(tmpdir(), 'nestjs-async-package-'));
+
+export const tarball = lazy(async () => {
+  const pack = [
+    'npm',
+    'pack',
+    '--ignore-scripts',
+    '--json',
+    '--pack-destination',
+    SCRATCH,
+  ] as const;
+  const [{ filename }] = JSON.parse(await run(CHECKOUT, pack)) as [{ filename: string }];
+  return path.join(SCRATCH, filename);
+});
+
+const nest = (version: string, ...packages: string[]): string[] =>
+  packages.map((name) => `@nestjs/${name}@${version}`);
+
+const BASICS = ['rxjs@7', 'reflect-metadata@0.2', '@types/node@20'];
+export const BARE_NEST_11 = [...nest('11', 'common', 'core'), ...BASICS, 'typescript@5.7'];
+export const BARE_NEST_12 = [...nest('12', 'common', 'core'), ...BASICS, 'typescript@6.0'];
+
+const COMPANION_PEERS = [
+  '@electric-sql/pglite',
+  '@nestjs-cls/transactional',
+  '@opentelemetry/api',
+  'nestjs-cls',
+  'pg',
+  'pg-boss',
+  'piscina',
+];
+const FOR_FIXTURES = [
+  '@opentelemetry/sdk-trace-base@2',
+  '@opentelemetry/context-async-hooks@2',
+  '@types/pg@8',
+];
+const NEWEST_PEERS = [
+  '@electric-sql/pglite',
+  '@nestjs-cls/transactional@3',
+  '@opentelemetry/api@1',
+  'nestjs-cls@6',
+  'pg@8',
+  'pg-boss@12',
+  'piscina@5',
+  ...FOR_FIXTURES,
+];
+const FULL_NEST_12 = [
+  ...BARE_NEST_12,
+  ...nest('12', 'platform-express', 'schedule', 'event-emitter'),
+  ...NEWEST_PEERS,
+];
+
+export function newProject(name: string): Promise<Project> {
+  return Project.create(path.join(SCRATCH, name));
+}
+
+export async function installed(name: string, packages: readonly string[]): Promise<Project> {
+  return (await newProject(name)).install(await tarball(), ...packages);
+}
+
+/** The path of a program that is installed from npm into a folder of its own. */
+export async function tool(program: string, version: string): Promise<string> {
+  const project = await newProject(`${program}-${version}`);
+  return (await project.install(`${program}@${version}`)).bin(program);
+}
+
+export const bareNest11 = lazy(() => installed('bare-nest-11', BARE_NEST_11));
+export const bareNest12 = lazy(() => installed('bare-nest-12', BARE_NEST_12));
+
+export const nest11 = lazy(() =>
+  installed('nest-11', [
+    ...BARE_NEST_11,
+    ...nest('11', 'platform-express', 'platform-fastify', 'microservices', 'testing'),
+    ...['@nestjs/schedule@6', '@nestjs/event-emitter@3', ...NEWEST_PEERS],
+    ...['jest@30', 'ts-jest@29', '@types/jest@30'],
+  ]),
+);
+
+export const nest12 = lazy(() =>
+  installed('nest-12', [
+    ...FULL_NEST_12,
+    ...nest('12', 'platform-fastify', 'microservices'),
+    ...['@swc/core@1', '@swc/cli@0.7'],
+  ]),
+);
+
+/** Every peer at the oldest version that package.json allows. */
+export const oldestPeers = lazy(() => {
+  const required = ['@nestjs/common', '@nestjs/core', 'reflect-metadata', 'rxjs'];
+  const peers = [...required, '@nestjs/schedule', '@nestjs/event-emitter', ...COMPANION_PEERS];
+  const express = oldest('@nestjs/core').replace('core', 'platform-express');
+  const others = [express, ...FOR_FIXTURES, '@types/node@20', 'typescript@5.7'];
+  return installed('oldest', [...peers.map(oldest), ...others]);
+});
+
+export async function installedByPnpm(): Promise<Project> {
+  const pnpm = await tool('pnpm', '10');
+  const project = await newProject('pnpm');
+  // Nothing is hoisted, so a dependency that we use but do not declare is not found.
+  const flags = ['--store-dir', path.join(SCRATCH, 'pnpm-store'), '--config.hoist=false'];
+  await run(project.folder, [pnpm, 'add', ...flags, await tarball(), ...FULL_NEST_12]);
+  return project;
+}
