@@ -21,6 +21,6 @@ export class Turns {
 
   /** Waits for the runs that are under way now. Another may have begun by then. */
   async ended(job: string): Promise<void> {
-    await Promise.all(this.#taken.get(job) ?? []);
+    await Promise.all(Array.from(this.#taken.get(job) ?? []));
   }
 }
