@@ -1,0 +1,105 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer, type AddressInfo } from 'node:net';
+import { afterEach, beforeEach, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
+import pg from 'pg';
+import { createDatabase } from '../../core/test/services.js';
+import { migrate, migrationSql, openDatabase, type Database, type Queryable } from './index.js';
+
+const schema = { component: 'test', migrations: ['CREATE TABLE nestjs_async.things (id int)'] };
+
+let scratch: Awaited<ReturnType<typeof createDatabase>>;
+let admin: Database;
+const opened: Database[] = [];
+
+async function open(url = scratch.url) {
+  opened.push(await openDatabase(url, 'Test'));
+  return opened.at(-1)!;
+}
+
+async function pidOf(sql: Queryable) {
+  return (await sql.query<{ pid: number }>('SELECT pg_backend_pid() AS pid')).rows[0]!.pid;
+}
+
+const cut = (pid: number) => admin.query('SELECT pg_terminate_backend($1, 10000)', [pid]);
+
+beforeEach(async () => {
+  Logger.overrideLogger(false);
+  scratch = await createDatabase();
+  admin = await open();
+});
+
+afterEach(async () => {
+  jest.useRealTimers();
+  await Promise.all(opened.splice(0).map((database) => database.close()));
+  await scratch.drop();
+});
+
+it('survives the loss of an idle connection, and of one in a transaction', async () => {
+  const database = await open();
+  const removed = new Promise((resolve) => (database.driver as pg.Pool).once('remove', resolve));
+  await cut(await pidOf(database));
+  await removed;
+
+  await expect(database.transaction(async (tx) => cut(await pidOf(tx)))).rejects.toThrow();
+  expect(await database.transaction(pidOf)).toBeGreaterThan(0);
+});
+
+it('survives the loss of a client that was checked out of its driver', async () => {
+  const client = await ((await open()).driver as pg.Pool).connect();
+  const ended = new Promise((resolve) => client.once('end', resolve));
+  await cut(await pidOf(client));
+  await ended;
+  await expect(client.query('SELECT 1')).rejects.toThrow('not queryable');
+  client.release();
+});
+
+it('gives up on a server that never answers', async () => {
+  const silent = createServer((socket) => socket.resume()).listen(0, '127.0.0.1');
+  await once(silent, 'listening');
+  const database = await open(`postgres://me@127.0.0.1:${(silent.address() as AddressInfo).port}`);
+  jest.useFakeTimers({ doNotFake: ['nextTick'] });
+  const query = database.query('SELECT 1');
+  await once(silent, 'connection');
+  jest.advanceTimersByTime(10_000);
+  await expect(query).rejects.toThrow('timeout');
+  silent.close();
+});
+
+it('fails a COMMIT that became a ROLLBACK', async () => {
+  const swallowing = admin.transaction((tx) => tx.query('SELECT 1/0').catch(() => {}));
+  await expect(swallowing).rejects.toThrow('PostgreSQL rolled the transaction back');
+});
+
+it("leaves the application's pool open", async () => {
+  await (await openDatabase(admin.driver, 'Test')).close();
+  expect(await pidOf(admin)).toBeGreaterThan(0);
+});
+
+it('migrates once when nodes boot together, whatever the default isolation', async () => {
+  const name = new URL(scratch.url).pathname.slice(1);
+  await admin.query(`ALTER DATABASE ${name} SET default_transaction_isolation = 'serializable'`);
+  const nodes = await Promise.all(Array.from({ length: 6 }, () => open()));
+  await Promise.all(nodes.map((node) => migrate(node, schema)));
+  const { rows } = await admin.query('SELECT component, version FROM nestjs_async.migrations');
+  expect(rows).toEqual([{ component: 'test', version: 1 }]);
+});
+
+it('boots a role without DDL rights once the printed SQL has been run', async () => {
+  const role = `nestjs_async_${randomUUID().slice(0, 8)}`;
+  await admin.query(`CREATE ROLE ${role}`);
+  const pool = new pg.Pool({ connectionString: scratch.url, options: `-c role=${role}` });
+  try {
+    const limited = await openDatabase(pool, 'Test');
+    await expect(migrate(limited, schema)).rejects.toThrow('Run their migration SQL as a role');
+
+    await admin.query(migrationSql(schema));
+    await admin.query(`GRANT USAGE ON SCHEMA nestjs_async TO ${role}`);
+    await admin.query(`GRANT SELECT ON ALL TABLES IN SCHEMA nestjs_async TO ${role}`);
+    await migrate(limited, schema);
+  } finally {
+    await pool.on('error', () => {}).end();
+    await admin.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`);
+  }
+});
