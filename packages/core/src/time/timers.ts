@@ -1,4 +1,7 @@
-import { setImmediate as realSetImmediate } from 'node:timers';
+import timers from 'node:timers';
+
+// Taken now, because some fake timers replace it in this module too.
+const { setImmediate: realSetImmediate } = timers;
 
 // Everything here uses the global timer functions, which are the ones that fake timers replace.
 
