@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { Test } from '@nestjs/testing';
 import { Async, Retryable, TaskExecutor } from 'nestjs-async';
 import { runDurableJobs, settled, skipBackoff } from 'nestjs-async/testing';
 import { boot, closeAfterTest, latch } from '../../core/test/support.js';
@@ -172,4 +173,12 @@ describe('skipBackoff', () => {
     await settled(app, patient);
     expect(mailer.attempts).toBe(3);
   });
+});
+
+it('without AsyncModule, a method runs directly and is not retried', async () => {
+  const module = await Test.createTestingModule({ providers: [Mailer] }).compile();
+  const mailer = module.get(Mailer);
+  const call = mailer.flaky();
+  expect(mailer.attempts).toBe(1);
+  await expect(call).rejects.toThrow('busy');
 });
