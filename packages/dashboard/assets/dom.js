@@ -59,6 +59,17 @@ for (const type of ['pointerup', 'pointercancel', 'contextmenu', 'blur']) {
 
 /** Whether an update would spoil a click that has begun, or text that is selected. */
 export function isInUse(element) {
-  const selection = getSelection();
-  return isPointerDown || (!selection.isCollapsed && selection.containsNode(element, true));
+  return isPointerDown || hasSelection(element);
 }
+
+function hasSelection(element) {
+  const selection = getSelection();
+  return !selection.isCollapsed && selection.containsNode(element, true);
+}
+
+// A forgotten selection must not make old figures pass for live ones.
+document.addEventListener('selectionchange', () => {
+  for (const part of document.querySelectorAll('.panel, #summary')) {
+    part.classList.toggle('held', hasSelection(part));
+  }
+});

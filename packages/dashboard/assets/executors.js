@@ -4,7 +4,8 @@ import { badge, count, duration, note, sum } from './format.js';
 
 function stateOf({ active, queued, maxPoolSize, queueCapacity, history }) {
   if (sum(history.rejected.slice(-5)) > 0) return badge('Rejecting', 'bad');
-  if (active >= maxPoolSize && queued >= (queueCapacity ?? Infinity)) return badge('Full', 'warn');
+  const isFull = active >= (maxPoolSize ?? Infinity) && queued >= (queueCapacity ?? Infinity);
+  if (isFull) return badge('Full', 'warn');
   if (queued > 0) return badge('Queueing', 'warn');
   return active > 0 ? badge('Working', 'good') : badge('Idle');
 }
@@ -49,13 +50,37 @@ function executorRow(executor, seconds) {
   );
 }
 
+/** Rows of blank charts would push the rest of the page out of sight. */
+const isUnused = ({ name, active, completed, failed, rejected }) =>
+  name !== 'default' && active + completed + failed + rejected === 0;
+
+function unusedRow(executors) {
+  const chip = ({ name, maxPoolSize, queueCapacity }) =>
+    h(
+      'li',
+      { key: name, title: `Load 0 ${limit(maxPoolSize)}, queue 0 ${limit(queueCapacity)}` },
+      name,
+    );
+  return h(
+    'ul',
+    { key: 'unused', class: 'unused' },
+    h('li', { class: 'muted' }, 'No task yet'),
+    executors.map(chip),
+  );
+}
+
 /** The charts of a young process span less time, so that they are not mostly blank. */
 export function executorsView({ executors, historySeconds }) {
   const minutes = Math.ceil(executors[0].history.active.length / 60);
   const seconds = Math.min(minutes * 60, historySeconds);
+  const unused = executors.filter(isUnused);
+  const used = executors.filter((executor) => !isUnused(executor));
   return {
     aside: h('span', { class: 'muted aside' }, `last ${seconds / 60} min`),
-    body: executors.map((executor) => executorRow(executor, seconds)),
+    body: [
+      used.map((executor) => executorRow(executor, seconds)),
+      unused.length > 0 && unusedRow(unused),
+    ],
   };
 }
 
@@ -76,8 +101,8 @@ export function summaryView({ executors, oldest, historySeconds }) {
   };
   return [
     tile('Running', count(now('active')), 'in this process'),
-    tile('Queued', count(now('queued')), 'waiting for a worker'),
-    tile('Longest running', oldest ? duration(oldest.age) : '–', oldest?.name ?? 'nothing runs'),
+    tile('Queued', count(now('queued')), 'for a worker'),
+    tile('Oldest task', oldest ? duration(oldest.age) : '–', oldest?.name ?? 'nothing runs'),
     outcomes('Completed', 'completed'),
     outcomes('Failed', 'failed', 'bad'),
     outcomes('Rejected', 'rejected', 'bad'),

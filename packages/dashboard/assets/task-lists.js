@@ -19,10 +19,14 @@ export const running = {
       label: 'Task',
       kind: 'main',
       cell: (task) =>
-        titled([task.name, progressOf(task)], code(task.arguments), note(task.lastError)),
+        titled(
+          [task.name, progressOf(task)],
+          code(task.arguments),
+          note(task.lastError, 'one-line'),
+        ),
     },
     { label: 'Worker', cell: (task) => task.worker },
-    { label: 'Age', kind: 'number', cell: (task) => duration(task.age) },
+    { label: 'Age', kind: 'number time', cell: (task) => duration(task.age) },
   ],
 };
 
@@ -43,6 +47,6 @@ export const failures = {
         titled([name, KINDS[kind]], code(shown), errorText(error, stack)),
     },
     { label: 'Times', kind: 'number narrow', cell: (failure) => count(failure.count) },
-    { label: 'Last', kind: 'number', cell: ({ lastAt }, now) => moment(lastAt, now) },
+    { label: 'Last', kind: 'number time', cell: ({ lastAt }, now) => moment(lastAt, now) },
   ],
 };

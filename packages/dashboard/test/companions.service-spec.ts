@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
 import { Retryable } from 'nestjs-async';
@@ -130,6 +130,24 @@ describe('durable jobs on the page', () => {
 });
 
 describe('batch jobs on the page', () => {
+  it('keeps the rest of the page live while the repository cannot be read', async () => {
+    const { app, origin } = await serve({
+      imports: [BatchModule.forRoot({ database: database.url })],
+    });
+    const outage = jest
+      .spyOn(app.get(JobLauncher), 'executions')
+      .mockRejectedValue(new Error('connection refused'));
+    const page = await open(`${origin}/tasks`);
+    const problem = section(page, 'Batch executions').getByText(
+      'Not up to date. connection refused',
+    );
+    await problem.waitFor();
+    await page.getByText('Live', { exact: true }).waitFor();
+    outage.mockRestore();
+    await page.getByText('No batch job has run yet.').waitFor();
+    expect(await problem.count()).toBe(0);
+  });
+
   it('shows progress, and stops and restarts a job of another node', async () => {
     const release = latch();
     const written: number[] = [];

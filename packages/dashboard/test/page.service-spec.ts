@@ -52,7 +52,7 @@ describe('the page in Chromium', () => {
     const { origin, executor } = await serve({ dashboard, core });
     await fail(executor, markup, markup);
     const page = await open(`${origin}/tasks/`);
-    await page.getByRole('heading', { level: 3, name: markup }).waitFor();
+    await page.getByRole('listitem').getByText(markup).waitFor();
     await page.locator('summary').waitFor();
 
     expect(await page.locator('#failures :is(.name, code, summary)').allTextContents()).toEqual(
@@ -89,6 +89,7 @@ describe('the page in Chromium', () => {
     await polled(page, 'failures');
     expect(await page.evaluate('getSelection().toString().trim()')).toBe('first');
     expect(await row('second').count()).toBe(0);
+    expect(await page.locator('.held').getAttribute('id')).toBe('failures');
     await page.getByRole('heading', { level: 1 }).click();
     await row('second').waitFor();
 
@@ -127,11 +128,14 @@ describe('the page in Chromium', () => {
 
   it('fits a phone, however long the names are', async () => {
     const long = 'Name'.repeat(40);
-    const core = { executors: { [long]: { concurrency: 1, queueCapacity: Infinity } } };
-    const { origin, executor } = await serve({ core, dashboard: { title: long } });
-    await fail(executor, long, long);
+    const core = {
+      executors: { [long]: { corePoolSize: 0, maxPoolSize: Infinity, queueCapacity: 0 } },
+    };
+    const { origin, runtime } = await serve({ core, dashboard: { title: long } });
+    await fail(runtime.executors.find(long)!, long, long);
     const page = await open(`${origin}/tasks`, { viewport: { width: 340, height: 700 } });
     await page.locator('summary').click();
+    await page.getByRole('group', { name: long }).getByText('Idle').waitFor();
     await page.getByText('of ∞').waitFor();
     expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(340);
   });
