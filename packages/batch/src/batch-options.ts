@@ -2,7 +2,7 @@ import type { Duration } from 'nestjs-async';
 import { functionOf, invalidOption, parseDuration, readOptions } from 'nestjs-async/extension';
 import { parseDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
 
-export type BeginTransaction = (run: (tx: unknown) => Promise<void>) => PromiseLike<unknown>;
+export type BeginTransaction = (run: (tx: unknown) => Promise<unknown>) => PromiseLike<unknown>;
 
 export interface BatchModuleOptions {
   /** Holds the job repository: a `postgres://` URL, a `pg` Pool or a PGlite instance. */

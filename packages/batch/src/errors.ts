@@ -41,8 +41,8 @@ export class JobOwnershipLostError extends Error {
 
   constructor(readonly executionId: string) {
     super(
-      `Execution ${executionId} no longer owns its job: its lease lapsed and another launch took ` +
-        'over, or its checkpoint has moved.',
+      `Execution ${executionId} no longer owns its job: another launch has taken over, its ` +
+        'checkpoint has moved, or BatchModule.transaction is on another database than BatchModule.database.',
     );
   }
 }

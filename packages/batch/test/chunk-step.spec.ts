@@ -8,7 +8,7 @@ import { SkipLimitExceededError, unreadable } from 'nestjs-async/batch';
 import type { ItemReader, Step } from 'nestjs-async/batch';
 import { TransactionalEventListener, TransactionalEventsModule } from 'nestjs-async/transactions';
 import { BadRow, bootJob, copyStep, Flaky, insert, numbersTo, outputOf } from './support.js';
-import { range, resetSql } from './support.js';
+import { range, resetSql, until } from './support.js';
 
 const database = await PGlite.create();
 beforeEach(() => database.exec(resetSql()));
@@ -73,6 +73,22 @@ describe('a chunk step', () => {
     await runStep(copyStep({ reader, writer: () => Promise.reject(new Error()) }));
     expect([last, isClosed]).toEqual([most, true]);
   });
+
+  it('ends a read ahead that is still waiting when the step fails', async () => {
+    const error = new Error('disk full');
+    const step = copyStep({
+      reader: {
+        async *read(_, { signal }) {
+          yield* [1, 2, 3];
+          await until(() => signal.aborted);
+        },
+        positionOf: (item) => item,
+        readAhead: true,
+      },
+      writer: () => Promise.reject(error),
+    });
+    expect(await runStep(step)).toMatchObject({ status: 'failed', error });
+  }, 30_000);
 
   it('fails on positions that it could not resume from', async () => {
     const { error } = await runStep(copyStep({ reader: { ...numbersTo(9), positionOf: () => 1 } }));
@@ -363,7 +379,9 @@ describe('bulkWriter', () => {
   });
 
   it('ignores or updates on a conflict, and names a column that is missing', async () => {
-    await database.exec(`CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')`);
+    await database.exec(
+      `CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')`,
+    );
     const columns = { id: (id: number) => id, v: (id: number) => `v${id}` };
     const values = async () => (await database.query('SELECT v FROM t ORDER BY id')).rows;
     await bulkWriter({ table: 't', columns, onConflict: 'ignore' })([1, 2], database);

@@ -16,7 +16,8 @@ const own = await openDatabase(pool, 'Test');
 beforeEach(() => pool.query(resetSql()));
 afterAll(() => pool.end().then(drop));
 
-const lapseLeases = () => pool.query('UPDATE nestjs_async.batch_executions SET lease_until = now()');
+const lapseLeases = () =>
+  pool.query('UPDATE nestjs_async.batch_executions SET lease_until = now()');
 
 describe.each(POSTGRES_ORMS)('with a transaction of $name', ({ open }) => {
   it('commits the writes, the skips and the checkpoint together', async () => {

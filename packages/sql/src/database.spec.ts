@@ -23,7 +23,9 @@ describe('parseDatabase', () => {
     { password: 'hunter2' },
     new pg.Client({ password: 'hunter2' }),
   ])('refuses anything else without printing the password (%#)', (value) => {
-    expect(() => parseDatabase(value, 'X.database')).toThrow('X.database must be a postgres:// URL');
+    expect(() => parseDatabase(value, 'X.database')).toThrow(
+      'X.database must be a postgres:// URL',
+    );
     expect(() => parseDatabase(value, 'X.database')).not.toThrow('hunter2');
   });
 });

@@ -66,7 +66,10 @@ export function bulkWriter<Item>(
     }
     const { text, types } = insert;
     const arrays = getters.map((get, index) =>
-      items.map((item) => columnText(get(item), types[index]!)),
+      columnText(
+        items.map((item) => get(item)),
+        types[index]!,
+      ),
     );
     await sql.query(text, arrays);
   };

@@ -3,10 +3,14 @@ import { types } from 'node:util';
 // Values are sent as text and cast by the server. That is the one form which pg, PGlite and the
 // ORMs all pass on unchanged, whatever the column's type.
 
-/** A value as PostgreSQL reads it for a column of `type`. `undefined` is NULL too. */
-export function columnText(value: unknown, type: string): string | null {
+/** A `text[]` literal of the values for one column of `type`. `undefined` is NULL too. */
+export function columnText(values: readonly unknown[], type: string): string {
+  return `{${values.map((value) => elementText(value, type)).join()}}`;
+}
+
+function valueText(value: unknown, type: string): string | null {
   if (value === null || value === undefined) return null;
-  if (type === 'json' || type === 'jsonb') return JSON.stringify(value);
+  if (isJson(type)) return JSON.stringify(value);
   // eslint-disable-next-line @typescript-eslint/no-base-to-string -- it is a primitive
   if (typeof value !== 'object') return String(value);
   if (Array.isArray(value) && type.endsWith('[]')) return arrayText(value, type.slice(0, -2));
@@ -19,13 +23,25 @@ export function columnText(value: unknown, type: string): string | null {
   return typeof json === 'string' ? json : JSON.stringify(json);
 }
 
+const NEEDS_ESCAPE = /["\\]/;
+
+function elementText(value: unknown, type: string): string {
+  if (typeof value === 'number' && Number.isFinite(value)) return String(value);
+  const text = valueText(value, type);
+  if (text === null) return 'NULL';
+  return `"${NEEDS_ESCAPE.test(text) ? text.replace(/["\\]/g, '\\$&') : text}"`;
+}
+
+/** The value of an array column, which may have several dimensions. */
 function arrayText(values: readonly unknown[], type: string): string {
-  const elements = values.map((value) => {
-    if (Array.isArray(value) && !type.startsWith('json')) return arrayText(value, type);
-    const text = columnText(value, type);
-    return text === null ? 'NULL' : `"${text.replace(/["\\]/g, '\\$&')}"`;
-  });
+  const elements = values.map((value) =>
+    Array.isArray(value) && !isJson(type) ? arrayText(value, type) : elementText(value, type),
+  );
   return `{${elements.join()}}`;
+}
+
+function isJson(type: string): boolean {
+  return type === 'json' || type === 'jsonb';
 }
 
 const DAY_MILLIS = 86_400_000;

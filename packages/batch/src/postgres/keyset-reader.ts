@@ -9,6 +9,7 @@ import {
 } from 'nestjs-async/extension';
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
 import type { ItemReader, ReadContext } from '../step/item-reader.js';
+import { hidePositions, POSITION_COLUMN, positionOf, type StoredRow } from './row-position.js';
 import { quoteTable } from './table-name.js';
 
 export interface KeysetReaderOptions {
@@ -44,17 +45,14 @@ const parsers = {
   where: parseText,
   values: listOf((value) => value),
   database(value: unknown, label: string): Queryable {
-    if (typeof (value as Partial<Queryable> | null)?.query === 'function') return value as Queryable;
+    if (typeof (value as Partial<Queryable> | null)?.query === 'function')
+      return value as Queryable;
     throw invalidOption(label, 'a pg Pool or a PGlite instance', value);
   },
   pageSize: integerFrom(1),
   count: parseFlag,
   readAhead: parseFlag,
 };
-
-interface StoredRow {
-  nestjs_async_position: string;
-}
 
 /**
  * Reads rows in the order of a key, a page for each query, so the last page is as quick as the
@@ -78,9 +76,8 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
   const keys = key.map(quoteIdentifier);
   const texts = keys.map((column) => `${column}::text`).join();
   const position = keys.length === 1 ? texts : `json_build_array(${texts})::text`;
-  const selection = `${columns?.map(quoteIdentifier).join() ?? '*'}, ${position} AS nestjs_async_position`;
+  const selection = `${columns?.map(quoteIdentifier).join() ?? '*'}, ${position} AS ${POSITION_COLUMN}`;
   const isAfter = `(${keys.join()}) > (${keys.map((_, index) => `$${values.length + index + 1}`).join()})`;
-  const positions = new WeakMap<Row, string>();
 
   async function select<Result>(
     context: ReadContext,
@@ -113,15 +110,13 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
     const size = options.pageSize ?? context.chunkSize;
     // One row more than a page shows whether there is another, and whether it has the same key.
     const order = `ORDER BY ${keys.join()} LIMIT ${size + 1}`;
-    for (let hasMore = true; hasMore; ) {
+    for (let hasMore = true; hasMore;) {
       const stored = await select<StoredRow>(context, selection, after, order);
+      const positions = stored.map((row) => row[POSITION_COLUMN]);
+      if (positions.some((each, index) => each === positions[index + 1])) throw unfitKey('repeats');
       hasMore = stored.length > size;
-      yield stored.slice(0, size).map(({ nestjs_async_position: position, ...row }, index) => {
-        if (position === stored[index + 1]?.nestjs_async_position) throw unfitKey('repeats');
-        positions.set(row as Row, position);
-        after = position;
-        return row as Row;
-      });
+      after = positions[size - 1];
+      yield hidePositions(stored.slice(0, size)) as Row[];
     }
   }
 
@@ -132,7 +127,7 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
 
   return {
     read: (after, context) => flatten(pagesAfter(after, context)),
-    positionOf: (row) => positions.get(row)!,
+    positionOf,
     count: options.count === false ? undefined : count,
     readAhead: options.readAhead ?? true,
   };

@@ -22,7 +22,8 @@ export function encode(value: unknown, label: string): string {
     const scalar = scalarOf(part);
     if (scalar !== undefined) return counted(JSON.stringify(scalar));
     counted('[]');
-    if (Array.isArray(part)) return `[${Array.from(part, (each) => write(each, depth + 1)).join()}]`;
+    if (Array.isArray(part))
+      return `[${Array.from(part, (each) => write(each, depth + 1)).join()}]`;
     if (!isPlainObject(part)) {
       refuse(
         `${inspect(part, { depth: -1 })} is not text, a finite number, a bigint, a boolean, null, ` +

@@ -30,6 +30,10 @@ export class ChunkLoop {
         await this.#process(entries);
         await this.#write(entries, isLast, settings.retry);
       }
+    } catch (error) {
+      // A read that is under way would keep the reader from closing.
+      run.halt(error);
+      throw error;
     } finally {
       await reader.close();
     }

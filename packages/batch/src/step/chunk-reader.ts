@@ -32,7 +32,6 @@ export class ChunkReader {
   #position: unknown;
   /** Errors that the reader has thrown since that position, and that are to be skipped. */
   #thrown = 0;
-  #isClosed = false;
 
   constructor(
     private readonly settings: ChunkSettings,
@@ -45,7 +44,9 @@ export class ChunkReader {
   async count(): Promise<number | undefined> {
     const { reader, retry, label } = this.settings;
     if (!reader.count) return undefined;
-    const count = await this.run.retrying(retry, () => reader.count!(this.#position, this.#context));
+    const count = await this.run.retrying(retry, () =>
+      reader.count!(this.#position, this.#context),
+    );
     return integerFrom(0)(count, `The answer of ${label}.reader.count`);
   }
 
@@ -57,7 +58,7 @@ export class ChunkReader {
 
     // A thrown error has no position of its own. A chunk that ended on one would meet it again
     // after a restart, and count it twice.
-    while ((entries.length < chunkSize || this.#thrown > 0) && !this.#isClosed) {
+    while (entries.length < chunkSize || this.#thrown > 0) {
       signal.throwIfAborted();
       let next: Next;
       try {
@@ -80,8 +81,11 @@ export class ChunkReader {
 
   /** Lets the reader release its cursor or its file. */
   async close(): Promise<void> {
-    this.#isClosed = true;
-    await this.#release();
+    try {
+      await this.#iterator?.return?.();
+    } catch (error) {
+      logError(`${this.settings.label}.reader failed to close`, error);
+    }
   }
 
   #entryOf(value: unknown): Entry {
@@ -146,18 +150,11 @@ export class ChunkReader {
   }
 
   async #open(): Promise<void> {
-    await this.#release();
+    await this.close();
     const items = await this.settings.reader.read(this.#position, this.#context);
     this.#iterator =
       Symbol.asyncIterator in items ? items[Symbol.asyncIterator]() : items[Symbol.iterator]();
-    if (this.#isClosed) await this.#release();
-  }
-
-  async #release(): Promise<void> {
-    try {
-      await this.#iterator?.return?.();
-    } catch (error) {
-      logError(`${this.settings.label}.reader failed to close`, error);
-    }
+    // While it was opening, the step may have failed and closed the one before.
+    if (this.#context.signal.aborted) await this.close();
   }
 }

@@ -4,7 +4,7 @@ export interface ReadContext {
   /** The database of `BatchModule`, outside of any transaction. */
   readonly database: Queryable;
   readonly chunkSize: number;
-  /** Aborts when the job is to stop. */
+  /** Aborts when the job is to stop, or has failed. */
   readonly signal: AbortSignal;
 }
 

@@ -89,6 +89,11 @@ export class StepRun {
     await this.#store.markRunning(this.database, this.#start.total);
   }
 
+  /** Aborts `signal`: nothing more is to begin. */
+  halt(reason: unknown): void {
+    this.#host.halt.abort(reason);
+  }
+
   /** A halt cuts the attempts short, and then it is the halt that is thrown. */
   async retrying<Result>(
     policy: RetryPolicy | undefined,
@@ -145,7 +150,7 @@ export class StepRun {
     try {
       await this.retrying(commit.retry, () => {
         isFromWork = false;
-        return trackTransaction((run) => Promise.resolve(this.#host.begin(run)), inTransaction);
+        return trackTransaction(this.#host.begin, inTransaction);
       });
     } catch (error) {
       return { error, isFromWork: isFromWork && work !== undefined };
@@ -166,7 +171,7 @@ export class StepRun {
 
   #loseOwnership(): Error {
     const error = new JobOwnershipLostError(this.#host.executionId);
-    this.#host.halt.abort(error);
+    this.halt(error);
     return error;
   }
 
