@@ -15,19 +15,20 @@ import { processSection } from './sections/process-section.js';
 import { scheduleSection } from './sections/schedule-section.js';
 import { TaskText } from './task-text.js';
 
-const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
-  new ConfigurableModuleBuilder<DashboardOptions>().setClassMethodName('forRoot').build();
+const configurable = new ConfigurableModuleBuilder<DashboardOptions>()
+  .setClassMethodName('forRoot')
+  .build();
 
 const mounted = processWide('dashboards', () => new WeakSet<AsyncRuntime>());
 
 /** Serves a live page of the application's background work. Import it once. */
 @Module({ providers: [runtimeProvider('DashboardModule')] })
-export class DashboardModule extends ConfigurableModuleClass {
+export class DashboardModule extends configurable.ConfigurableModuleClass {
   constructor(
     runtime: AsyncRuntime,
     adapterHost: HttpAdapterHost,
     config: ApplicationConfig,
-    @Optional() @Inject(MODULE_OPTIONS_TOKEN) options: DashboardOptions | undefined,
+    @Optional() @Inject(configurable.MODULE_OPTIONS_TOKEN) options: DashboardOptions | undefined,
     @Optional() @Inject(Symbol.for('nestjs-async:Scheduler')) scheduler: Scheduler | undefined,
     @Optional() @Inject(Symbol.for('nestjs-async:DurableJobs')) jobs: DurableJobs | undefined,
     @Optional() @Inject(Symbol.for('nestjs-async:JobLauncher')) launcher: JobLauncher | undefined,
