@@ -53,12 +53,14 @@ function print(times: Record<Mode, number[]>): void {
 console.log('Starting the application on a database of its own.');
 const DATA_DIR = await mkdtemp(join(tmpdir(), 'orders-api-'));
 const server = startServer({ DATA_DIR, DATABASE_URL: '', PAYMENT_URL: '', AMQP_URL: '' });
+const cleanUp = (): Promise<void> =>
+  server.stop().then(() => rm(DATA_DIR, { recursive: true, force: true }));
+process.on('SIGINT', () => void cleanUp().then(() => process.exit(130)));
 try {
   const url = await server.url;
   console.log(`Timing POST /orders, ${ROUNDS} times in each mode after a warm-up.`);
   await measure(url, WARM_UP_ROUNDS);
   print(await measure(url, ROUNDS));
 } finally {
-  await server.stop();
-  await rm(DATA_DIR, { recursive: true });
+  await cleanUp();
 }

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import type { INestApplication } from '@nestjs/common';
 import { JobLauncher } from 'nestjs-async/batch';
 import { Scheduler } from 'nestjs-async/scheduling';
@@ -20,6 +20,7 @@ const get = async (path: string) => (await http().get(path).expect(200)).body;
 beforeAll(async () => {
   app = await startApp();
 });
+beforeEach(() => http().put('/gateway').send({ latencyMillis: 0 }).expect(200));
 afterAll(() => app.close());
 
 describe('/lab', () => {
@@ -59,7 +60,6 @@ describe('/lab', () => {
   });
 
   it('generates load, which reaches the stand-in gateway', async () => {
-    await http().put('/gateway').send({ latencyMillis: 0 }).expect(200);
     await http().post('/lab/load?orders=20').expect(202);
     await settled(app, { timeout: '30s' });
     const calls: GatewayCall[] = await get('/gateway/calls');
@@ -78,7 +78,6 @@ describe('the stand-in gateway', () => {
 describe('the settlement', () => {
   it('settles each past day once, and leaves today alone', async () => {
     await http().post('/orders?notify=none').send(TEA).expect(201);
-    await http().put('/gateway').send({ latencyMillis: 0 }).expect(200);
     await app.get(OrderDays).seed('2020-02-28', 2);
     await app.get(OrderDays).seed('2020-02-29', 1);
 
@@ -98,11 +97,11 @@ describe('the settlement', () => {
   });
 
   it('can be started on a made-up day', async () => {
-    const { body } = await http().post('/lab/settlement').expect(202);
-    await settled(app, { timeout: '50s' });
+    const { body } = await http().post('/lab/settlement?orders=2500').expect(202);
+    await settled(app, { timeout: '30s' });
     expect(await app.get(JobLauncher).execution(body.executionId)).toMatchObject({
       status: 'completed',
-      steps: [{ written: 50_000 }],
+      steps: [{ written: 2500 }],
     });
   });
 });

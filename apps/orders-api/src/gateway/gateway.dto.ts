@@ -1,11 +1,10 @@
 import { ApiPropertyOptional } from '@nestjs/swagger';
-import { IsInt, IsNumber, Max, Min } from 'class-validator';
+import { IsNumber, Max, Min } from 'class-validator';
+import { IsWhole } from '../validation/validators.js';
 
 export class GatewayBehaviour {
   @ApiPropertyOptional({ default: 560 })
-  @IsInt()
-  @Min(0)
-  @Max(60_000)
+  @IsWhole(0, 60_000)
   latencyMillis: number = 560;
 
   @ApiPropertyOptional({ default: 0, description: 'The share of calls that get a 503.' })

@@ -1,22 +1,12 @@
 import { Controller, Get, HttpCode, HttpStatus, Post, Query } from '@nestjs/common';
-import { ApiOperation, ApiPropertyOptional } from '@nestjs/swagger';
-import { Type } from 'class-transformer';
-import { IsInt, Max, Min } from 'class-validator';
+import { ApiOperation } from '@nestjs/swagger';
 import { accepted } from 'nestjs-async';
 import { POLICIES } from './lab-executors.js';
+import { LoadQuery, SampleDayQuery } from './lab.dto.js';
 import { LoadGenerator } from './load-generator.js';
 import { PolicyTrial, type TrialResult } from './policy-trial.js';
 import { Suppliers, type Quote } from './suppliers.js';
 import { WorkerProbe } from './worker-probe.js';
-
-class LoadQuery {
-  @ApiPropertyOptional({ default: 500 })
-  @Type(() => Number)
-  @IsInt()
-  @Min(1)
-  @Max(10_000)
-  orders: number = 500;
-}
 
 @Controller('lab')
 export class LabController {
@@ -70,7 +60,9 @@ export class LabController {
   @Post('settlement')
   @HttpCode(HttpStatus.ACCEPTED)
   @ApiOperation({ summary: 'Make up a past day of orders and settle it, to watch at /tasks' })
-  settleSampleDay(): Promise<{ day: string; executionId: string }> {
-    return this.load.settleSampleDay();
+  settleSampleDay(
+    @Query() { orders }: SampleDayQuery,
+  ): Promise<{ day: string; executionId: string }> {
+    return this.load.settleSampleDay(orders);
   }
 }

@@ -26,9 +26,9 @@ export class LoadGenerator {
     await this.orders.place(order, new PlacementOptions());
   }
 
-  async settleSampleDay(): Promise<{ day: string; executionId: string }> {
+  async settleSampleDay(orders: number): Promise<{ day: string; executionId: string }> {
     const day = await this.days.beforeAllOrders();
-    await this.days.seed(day, 50_000);
+    await this.days.seed(day, orders);
     const { executionId } = await this.launcher.start(SETTLEMENT, { day });
     return { day, executionId };
   }

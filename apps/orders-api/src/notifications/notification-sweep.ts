@@ -26,6 +26,8 @@ export class NotificationSweep {
     const resends = (await this.failed.oldest(RESENDS_PER_SWEEP)).map(({ order }) =>
       onBehalfOf({ requestId: order.requestId, user: order.placedBy }, () => this.resend(order)),
     );
+    // Even if one cannot be recorded, the run and its lock must last until all have ended.
+    await Promise.allSettled(resends);
     await Promise.all(resends);
   }
 

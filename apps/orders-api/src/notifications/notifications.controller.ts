@@ -1,14 +1,15 @@
 import { Controller, Get, Query, Sse, type MessageEvent } from '@nestjs/common';
-import { ApiOperation } from '@nestjs/swagger';
+import { ApiOperation, ApiProperty } from '@nestjs/swagger';
 import { TaskEvents, type TaskEvent } from 'nestjs-async';
 import { mergeMap, type Observable } from 'rxjs';
 import { orderOf } from '../orders/order-events.js';
-import { IsName } from '../orders/orders.dto.js';
+import { IsName } from '../validation/validators.js';
 import { FailedNotifications, type FailedNotification } from './failed-notifications.js';
 import { NOTIFY_EXECUTOR } from './notifier.js';
 
 class CustomerQuery {
-  @IsName('c-1')
+  @ApiProperty({ example: 'c-1' })
+  @IsName()
   customer!: string;
 }
 

@@ -1,30 +1,21 @@
-import { applyDecorators } from '@nestjs/common';
 import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
-import { Transform, Type } from 'class-transformer';
-import { IsBoolean, IsIn, IsInt, Matches, Max, Min } from 'class-validator';
+import { Transform } from 'class-transformer';
+import { IsBoolean, IsIn } from 'class-validator';
+import { IsName, IsWhole, ParseWhole } from '../validation/validators.js';
 
 const NOTIFY_MODES = ['async', 'sync', 'none'] as const;
 
-export function IsName(example: string): PropertyDecorator {
-  return applyDecorators(
-    ApiProperty({ type: String, example }),
-    Matches(/^(?=.*\S)\P{Cc}{1,100}$/u, {
-      message: '$property must be a line of text, of 1 to 100 characters',
-    }),
-  );
-}
-
 export class NewOrder {
-  @IsName('c-1')
+  @ApiProperty({ example: 'c-1' })
+  @IsName()
   customer!: string;
 
-  @IsName('tea')
+  @ApiProperty({ example: 'tea' })
+  @IsName()
   item!: string;
 
   @ApiProperty({ example: 1 })
-  @IsInt()
-  @Min(1)
-  @Max(1000)
+  @IsWhole(1, 1000)
   quantity!: number;
 }
 
@@ -41,9 +32,6 @@ export class PlacementOptions {
 
 export class OrderKey {
   @ApiProperty({ example: 1 })
-  @Type(() => Number)
-  @IsInt()
-  @Min(1)
-  @Max(2 ** 31 - 1)
+  @ParseWhole(1, 2 ** 31 - 1)
   id!: number;
 }

@@ -1,18 +1,14 @@
 import { Controller, Get, Inject, Query } from '@nestjs/common';
 import { ApiOperation, ApiPropertyOptional } from '@nestjs/swagger';
-import { Type } from 'class-transformer';
-import { IsInt, Max, Min } from 'class-validator';
 import { desc } from 'drizzle-orm';
 import { DRIZZLE } from '../database/database.module.js';
 import { orders, type Drizzle } from '../database/schema.js';
+import { ParseWhole } from '../validation/validators.js';
 import { Forecaster, type Forecast } from './forecaster.js';
 
 class ReportQuery {
   @ApiPropertyOptional({ default: 100_000 })
-  @Type(() => Number)
-  @IsInt()
-  @Min(1)
-  @Max(1_000_000)
+  @ParseWhole(1, 1_000_000)
   simulations: number = 100_000;
 }
 

@@ -1,14 +1,12 @@
-import { plainToInstance, Transform, Type } from 'class-transformer';
-import { IsIn, IsInt, IsOptional, IsUrl, Matches, Max, Min, validateSync } from 'class-validator';
+import { plainToInstance, Transform } from 'class-transformer';
+import { IsIn, IsOptional, IsUrl, Matches, validateSync } from 'class-validator';
+import { ParseWhole } from '../validation/validators.js';
 
 const HTTP_URL = { protocols: ['http', 'https'], require_protocol: true, require_tld: false };
 
 /** The environment's variables, with their defaults. The library checks durations and crons. */
 export class Settings {
-  @Type(() => Number)
-  @IsInt()
-  @Min(0)
-  @Max(65_535)
+  @ParseWhole(0, 65_535)
   readonly PORT: number = 3000;
 
   @Transform(({ value }) => String(value).toLowerCase())
@@ -19,16 +17,12 @@ export class Settings {
   @Matches(/^postgres(ql)?:\/\//, { message: 'DATABASE_URL must start with postgres://' })
   readonly DATABASE_URL?: string;
 
-  @Type(() => Number)
-  @IsInt()
-  @Min(2)
+  @ParseWhole(2, 1_000_000)
   readonly DATABASE_POOL_SIZE: number = 10;
 
   readonly DATA_DIR: string = '.data';
 
-  @Type(() => Number)
-  @IsInt()
-  @Min(0)
+  @ParseWhole(0, 1_000_000)
   readonly WORK_MILLIS: number = 90;
 
   @IsOptional()
@@ -39,20 +33,14 @@ export class Settings {
   @IsUrl(HTTP_URL)
   readonly PAYMENT_URL?: string;
 
-  @Type(() => Number)
-  @IsInt()
-  @Min(1)
+  @ParseWhole(1, 1_000_000)
   readonly NOTIFY_CONCURRENCY: number = 32;
 
   /** 32 workers clear 1,000 calls of 560 ms in 18 s, which is inside the shutdown timeout. */
-  @Type(() => Number)
-  @IsInt()
-  @Min(0)
+  @ParseWhole(0, 1_000_000)
   readonly NOTIFY_QUEUE_CAPACITY: number = 1000;
 
-  @Type(() => Number)
-  @IsInt()
-  @Min(1)
+  @ParseWhole(1, 1_000_000)
   readonly PAYMENT_CONCURRENCY: number = 16;
 
   @IsOptional()
@@ -70,9 +58,7 @@ export class Settings {
 
   readonly SETTLEMENT_CRON: string = '0 0 3 * * *';
 
-  @Type(() => Number)
-  @IsInt()
-  @Min(1)
+  @ParseWhole(1, 1_000_000)
   readonly SETTLEMENT_CHUNK_SIZE: number = 1000;
 }
 

@@ -37,7 +37,7 @@ export class OrderDays {
       SELECT 'c-' || n % 100, 'tea', 1 + n % 7, (1 + n % 7) * 450, 'sample', 'sample', ${noon}, ${noon}
       FROM generate_series(1, ${count}) AS n
       WHERE NOT EXISTS (SELECT FROM orders WHERE ${DAY_PLACED} = ${day})`);
-    // Until it knows of the new rows, the planner would sort the whole day for each chunk.
+    // The planner should know of the new rows before the job pages through them.
     await this.drizzle.execute(sql`ANALYZE orders`);
   }
 }
