@@ -249,6 +249,19 @@ describe('a cluster', () => {
       expect(ticks()).toEqual([3 * HOUR, 3 * DAY + 3 * HOUR]);
     });
 
+    it('waits out the lease of a node that died just before the tick', async () => {
+      await database.exec(postgresLockStoreSql());
+      await database.exec(
+        `INSERT INTO nestjs_async.locks VALUES ('job', 1, '2029-12-31 03:00Z', '2030-01-01 03:00:15Z')`,
+      );
+      jest.setSystemTime(START + 3 * HOUR + 5_000);
+      await Promise.all([bootNode(nightly), bootNode(nightly)]);
+      await advance(9_000);
+      expect(runs).toEqual([]);
+      await advance(20_000);
+      expect(ticks()).toEqual([3 * HOUR]);
+    });
+
     it('is off by default', async () => {
       await restart(3 * HOUR - 500, { ...nightly, catchUp: undefined });
       await restart(3 * DAY, { ...nightly, catchUp: undefined });

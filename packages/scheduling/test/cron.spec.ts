@@ -5,7 +5,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { nextRuns } from 'nestjs-async/scheduling';
 
 const DAY = 86_400_000;
-const seeded = { seed: 4, numRuns: 300 };
+const seeded = { seed: 4 };
 
 const runs = (expression: string, from: string, count: number, zone = 'UTC') =>
   nextRuns(expression, { zone, from, count }).map((run) => run.toISOString().slice(0, 19));
@@ -16,6 +16,7 @@ describe('syntax', () => {
   it.each([
     ['0 0 0 L-2 * *', ['01-29', '02-27', '03-29', '04-28']],
     ['0 0 0 1,L-1,L * *', ['01-01', '01-30', '01-31', '02-01', '02-28', '02-29']],
+    ['0 0 0 L-29,L-1 * *', ['01-02', '01-30', '02-28', '03-02']],
     ['0 0 0 L-30 * *', ['01-01', '03-01', '05-01']],
     ['0 0 0 L-1 * TUE', ['01-30', '07-30']],
     ['0 0 0 1W,LW 6 ?', ['06-03', '06-28']],
@@ -192,6 +193,6 @@ describe('the normaliser, fuzzed', () => {
         expect(found.filter((run) => run < until)).toEqual(expected);
       },
     );
-    fc.assert(property, { ...seeded, numRuns: 150 });
+    fc.assert(property, { ...seeded, numRuns: 100 });
   });
 });

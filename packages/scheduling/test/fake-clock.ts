@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, jest } from '@jest/globals';
+import { stopApplications } from './support.js';
 
 export const START = Date.parse('2030-01-01T00:00:00Z');
 
@@ -16,7 +17,8 @@ export function useFakeClock() {
   beforeEach(() => void jest.useFakeTimers({ now: START, doNotFake: ['nextTick'] }));
   afterEach(async () => {
     // A run that waits on the fake clock would hold up the shutdown.
-    await jest.runOnlyPendingTimersAsync();
+    void stopApplications();
+    await advance(60_000);
     jest.useRealTimers();
   });
 }

@@ -1,9 +1,15 @@
 import type { ModuleMetadata } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
 import { TaskEvents, type AsyncModuleOptions, type TaskEvent } from 'nestjs-async';
+import type { AsyncRuntime } from 'nestjs-async/extension';
 import { Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
 import type { SchedulingModuleOptions } from 'nestjs-async/scheduling';
 import { closeAfterTest, compile } from '../../core/test/support.js';
+
+const lifecycles: AsyncRuntime['lifecycle'][] = [];
+
+/** Begins the shutdown of every application that has booted since the last call. */
+export const stopApplications = () => Promise.all(lifecycles.splice(0).map((each) => each.stop()));
 
 /** Starts an application with scheduling, and records its events. */
 export async function bootScheduling(
@@ -20,6 +26,7 @@ export async function bootScheduling(
   compiled.app.get(TaskEvents).observe({ onEvent: (event) => void events.push(event) });
   await compiled.app.init();
   closeAfterTest(compiled.app);
+  lifecycles.push(compiled.runtime.lifecycle);
   return {
     ...compiled,
     events,

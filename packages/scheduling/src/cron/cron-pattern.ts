@@ -13,7 +13,7 @@ const CRONER_OPTIONS = { utcOffset: 0, domAndDow: true, sloppyRanges: true };
 
 interface Matcher {
   readonly cron: Cron;
-  readonly daysBeforeLast: number | undefined;
+  readonly daysBeforeLast: readonly number[] | undefined;
 }
 
 /** The wall times that an expression matches. It knows no zone. `'-'` matches none. */
@@ -25,10 +25,13 @@ export class CronPattern {
   constructor(readonly expression: string) {
     this.isDisabled = expression === '-';
     const alternatives = this.isDisabled ? [] : normalise(expression);
-    this.#matchers = alternatives.map(({ pattern, daysBeforeLast }) => ({
-      cron: new Cron(pattern, CRONER_OPTIONS),
-      daysBeforeLast,
-    }));
+    this.#matchers = alternatives
+      .map(({ pattern, daysBeforeLast }) => ({
+        cron: new Cron(pattern, CRONER_OPTIONS),
+        daysBeforeLast,
+      }))
+      // It takes a long search to find that a date never comes, so that is done only once.
+      .filter((matcher) => nextMatch(matcher, 0) !== Infinity);
     this.matchesEveryHour = alternatives.every(({ pattern }) =>
       new CronerFields(pattern, undefined, CRONER_OPTIONS).hour.every(Boolean),
     );
@@ -45,11 +48,15 @@ function nextMatch({ cron, daysBeforeLast }: Matcher, wallTime: number): number 
   for (let after = wallTime; after < wallTime + HORIZON;) {
     const match = cron.nextRun(new Date(after))?.getTime();
     if (match === undefined) break;
-    if (daysBeforeLast === undefined) return match;
-    if (new Date(match + (daysBeforeLast + 1) * DAY).getUTCDate() === 1) return match;
+    if (daysBeforeLast?.includes(daysLeftInMonth(new Date(match))) ?? true) return match;
     after = (Math.floor(match / DAY) + 1) * DAY - 1;
   }
   return Infinity;
+}
+
+function daysLeftInMonth(date: Date): number {
+  const lastDay = new Date(Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1, 0));
+  return lastDay.getUTCDate() - date.getUTCDate();
 }
 
 export const parseCron: OptionParser<CronPattern> = (value, label) => {

@@ -1,8 +1,8 @@
 /** A pattern in croner's dialect whose two day fields are ANDed. */
 export interface Alternative {
   readonly pattern: string;
-  /** From `L-n`: of the days that match, only the one this far from the month's end counts. */
-  readonly daysBeforeLast?: number;
+  /** From `L-n`: of the days that match, only those this far from the month's end count. */
+  readonly daysBeforeLast?: readonly number[];
 }
 
 type Fields = [string, string, string, string, string, string];
@@ -75,16 +75,16 @@ function normaliseWeekday(item: string, isCrontab: boolean): string {
     .replace(/^([1-6]|MON|TUE|WED|THU|FRI|SAT)\//, '$1-7/');
 }
 
-/** Croner has no `L-n`, so each becomes the four days that it can be in months of any length. */
-function splitDays(field: string): { days: string; daysBeforeLast?: number }[] {
-  const items = [...new Set(field.split(','))];
-  const plain = items.filter((item) => !/^L-\d+$/.test(item));
-  const fromLast = items
-    .filter((item) => !plain.includes(item))
-    .map((item) => {
-      const daysBeforeLast = Number(item.slice('L-'.length));
-      if (daysBeforeLast < 1 || daysBeforeLast > 30) throw new Error('L-n takes 1 to 30');
-      return { days: `${Math.max(28 - daysBeforeLast, 1)}-${31 - daysBeforeLast}`, daysBeforeLast };
-    });
-  return plain.length > 0 ? [{ days: plain.join() }, ...fromLast] : fromLast;
+/** Croner has no `L-n`. It gets the range that those days can be in, in months of any length. */
+function splitDays(field: string): { days: string; daysBeforeLast?: number[] }[] {
+  const items = field.split(',');
+  const isFromLast = (item: string): boolean => /^L-\d+$/.test(item);
+  const daysBeforeLast = items.filter(isFromLast).map((item) => Number(item.slice('L-'.length)));
+  if (daysBeforeLast.length === 0) return [{ days: field }];
+
+  const [nearest, farthest] = [Math.min(...daysBeforeLast), Math.max(...daysBeforeLast)];
+  if (nearest < 1 || farthest > 30) throw new Error('L-n takes 1 to 30');
+  const fromLast = { days: `${Math.max(28 - farthest, 1)}-${31 - nearest}`, daysBeforeLast };
+  const plain = items.filter((item) => !isFromLast(item));
+  return plain.length > 0 ? [{ days: plain.join() }, fromLast] : [fromLast];
 }

@@ -19,7 +19,7 @@ export interface JobServices {
 export interface TickPlan {
   readonly scheduledFor: number;
   readonly rule: ClaimRule;
-  /** The cluster has answered, and its next tick is this many milliseconds away. */
+  /** The cluster has answered, and wants to be asked again in this many milliseconds. */
   onNextIn?(millis: number): void;
 }
 

@@ -1,5 +1,6 @@
 import { Logger } from '@nestjs/common';
 import type { Timer } from 'nestjs-async/extension';
+import { SECOND } from '../cron/time.js';
 import { catchUpRule, ruleFor } from '../lock/claim-rules.js';
 import { setAlarm } from './alarm.js';
 import type { JobInfo, JobState } from './job-info.js';
@@ -29,6 +30,7 @@ export class ScheduledJob {
   /** It is kept through a pause, so that the job resumes on its grid. */
   #due: number | undefined;
   #alarm: Timer | undefined;
+  #catchUpAlarm: Timer | undefined;
   #missed = 0;
   #hasWarnedOfOverlap = false;
 
@@ -129,14 +131,25 @@ export class ScheduledJob {
     }
   }
 
-  #catchUp(now: number): void {
+  #catchUp(now: number, { mayRetry = true } = {}): void {
     const { trigger, options, isLocked } = this.#settings;
     if (trigger.kind !== 'cron' || !options.catchUp || !isLocked || this.runner.isBlocked) return;
-    void this.runner.runTick({ scheduledFor: now, rule: catchUpRule(trigger.schedule, now) });
+    void this.runner.runTick({
+      scheduledFor: now,
+      rule: catchUpRule(trigger.schedule, now),
+      // After a quick restart, the lease of the node that died is still running. If the lock is
+      // held even after that, its holder is alive, and the tick was not missed for want of nodes.
+      onNextIn: (millis) => {
+        if (!mayRetry || !this.#isActive) return;
+        const retry = (): void => this.#catchUp(Date.now(), { mayRetry: false });
+        this.#catchUpAlarm = setAlarm(Date.now() + millis + SECOND, retry);
+      },
+    });
   }
 
   #plan(due: number | undefined): void {
     this.#alarm?.cancel();
+    if (!this.#isActive) this.#catchUpAlarm?.cancel();
     this.#due = due;
     this.#alarm =
       due !== undefined && this.#isActive ? setAlarm(due, () => this.#ring()) : undefined;

@@ -10,7 +10,7 @@ export interface Verdict {
   readonly isBookkeeping?: boolean;
   /** The instant that the run stands for, if the rule has chosen it. */
   readonly scheduledFor?: number;
-  /** Milliseconds until the cluster's next tick of an interval job. */
+  /** Milliseconds until it is worth asking again, such as the next tick of an interval job. */
   readonly nextIn?: number;
 }
 
@@ -45,7 +45,10 @@ export function catchUpRule(schedule: CronSchedule, until: number): ClaimRule {
     // A new job has missed nothing. Its record shows from when on ticks count as missed.
     if (state.token === 0) return { record: 0, isBookkeeping: true };
     const tick = schedule.latest(state.tick || state.leaseEnd, until);
-    return tick === undefined || isHeld(state) ? {} : { record: tick, scheduledFor: tick };
+    if (tick === undefined) return {};
+    return isHeld(state)
+      ? { nextIn: state.leaseEnd - state.now }
+      : { record: tick, scheduledFor: tick };
   };
 }
 

@@ -11,7 +11,7 @@ export interface Claim {
   readonly lease?: Lease;
   /** The instant that the run stands for, if the rule has chosen it. */
   readonly tick?: number;
-  /** Milliseconds until the cluster's next tick of an interval job. */
+  /** Milliseconds until it is worth asking again. */
   readonly nextIn?: number;
 }
 
