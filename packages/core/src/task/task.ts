@@ -5,6 +5,7 @@ import type { Worker } from '../executor/worker-pool.js';
 import type { Timer } from '../time/timers.js';
 import { CallPromise, type Call } from './call-promise.js';
 import { taskScopes, type TaskScope } from './current-task.js';
+import { LiveView } from './live-view.js';
 import type { TaskDetails, TaskInfo, TaskView } from './task-info.js';
 import type { UncaughtErrors } from './uncaught-errors.js';
 
@@ -83,7 +84,7 @@ export class Task implements Call, TaskScope {
   }
 
   get view(): TaskView {
-    return (this.#view ??= viewOf(this));
+    return (this.#view ??= new LiveView(this));
   }
 
   get controller(): AbortController {
@@ -138,21 +139,4 @@ function defer(): Deferred {
   let reject!: Deferred['reject'];
   const promise = new Promise<void>((...resolvers) => ([resolve, reject] = resolvers));
   return { promise, resolve, reject };
-}
-
-function viewOf(task: Task): TaskView {
-  const view: TaskView = {
-    ...task.info,
-    executor: task.job.executor,
-    get worker() {
-      return task.worker?.name;
-    },
-    get attempt() {
-      return task.attempt;
-    },
-    get signal() {
-      return task.controller.signal;
-    },
-  };
-  return Object.defineProperty(view, 'args', { enumerable: false });
 }
