@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
-import type { TaskView } from 'nestjs-async';
-import type { AsyncRuntime, PortableContext, TaskMethod } from 'nestjs-async/extension';
+import type { AsyncRuntime, BackendTask, ContextSnapshot } from 'nestjs-async/extension';
+import type { PortableContext, TaskMethod } from 'nestjs-async/extension';
 import { Cargo, salvage } from './cargo.js';
 import type { Call } from './protocol.js';
 
@@ -16,19 +16,18 @@ export class CallPacker {
   constructor(private readonly contexts: AsyncRuntime['contexts']) {}
 
   /** @throws ThreadCloneError */
-  pack(method: TaskMethod, task: TaskView): [Call, transfers: ArrayBuffer[] | undefined] {
-    const { name, args, id, scheduledFor, fencingToken } = task;
+  pack(method: TaskMethod, task: BackendTask): [Call, transfers: ArrayBuffer[] | undefined] {
+    const { job, args, extras } = task;
     const cargo = new Cargo();
     args.forEach((arg, index) => cargo.add(arg, () => `argument ${index + 1} of ${method.name}`));
     const transfers = cargo.takeTransfers();
 
-    const call: Call = [method.name, args, task.worker, task.attempt];
-    const context = this.#currentContext();
+    const call: Call = [method.name, task.worker?.name, task.attempt, undefined, ...args];
+    const context = this.#portable(task.context);
     if (context) cargo.add(context, () => `the context of ${method.name}`);
-    const hasDetails = name !== method.name || (id ?? scheduledFor ?? fencingToken) !== undefined;
-    if (context || hasDetails || cargo.buffers) {
-      const details = { name, id, scheduledFor, fencingToken };
-      call[4] = { task: details, context: context ?? {}, buffers: cargo.buffers };
+    if (context || extras || cargo.buffers) {
+      const details = { ...extras?.details, name: job.name };
+      call[3] = { task: details, context: context ?? {}, buffers: cargo.buffers };
     }
     // A further attempt, and @Recover, need the arguments again.
     const isOnlyUse = !method.retry && !method.interceptedBy;
@@ -36,8 +35,7 @@ export class CallPacker {
   }
 
   /** A logger in a request's store is no reason to fail the task, nor to lose the tenant beside it. */
-  #currentContext(): PortableContext | undefined {
-    const snapshot = this.contexts.capture();
+  #portable(snapshot: ContextSnapshot): PortableContext | undefined {
     if (snapshot.every((value) => value === undefined)) return undefined;
     const portable = this.contexts.serialize(snapshot, 'thread');
     return salvage(portable, 'context', this.#warn) as PortableContext | undefined;

@@ -18,7 +18,7 @@ const obstacle = (problem: string): Obstacle => ({ problem, steps: [] });
 
 /**
  * Looks through the values of one message before it is sent. Structured clone would not say where
- * the trouble is, piscina ends a thread whose result it cannot send, and buffers must be listed.
+ * the trouble is, it empties some objects without a word, and buffers must be listed.
  */
 export class Cargo {
   /** Structured clone makes these plain Uint8Arrays. Send the list along, for `restoreBuffers`. */

@@ -61,9 +61,15 @@ export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] 
     }));
     const described: ErrorRecord = { lineage, fields: [] };
     records.set(error, described);
-    for (const [key, value] of fieldsOf(error)) {
-      const isEnumerable = Object.prototype.propertyIsEnumerable.call(error, key);
-      described.fields.push([key, describe(value, depth + 1), isEnumerable]);
+    for (const key of fieldNamesOf(error)) {
+      try {
+        const value: unknown = Reflect.get(error, key);
+        if (typeof value === 'function') continue;
+        const isEnumerable = Object.prototype.propertyIsEnumerable.call(error, key);
+        described.fields.push([key, describe(value, depth + 1), isEnumerable]);
+      } catch {
+        // A getter that throws must not replace the error that it belongs to.
+      }
     }
     return described;
   }
@@ -72,16 +78,9 @@ export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] 
 }
 
 /** Inherited values count too: a getter over a `#private` member can be read only here. */
-function* fieldsOf(error: object): Generator<[string, unknown]> {
+function fieldNamesOf(error: object): Set<string> {
   const owners = [error, ...prototypesOf(error)];
-  for (const key of new Set(owners.flatMap((owner) => Object.getOwnPropertyNames(owner)))) {
-    try {
-      const value: unknown = Reflect.get(error, key);
-      if (typeof value !== 'function') yield [key, value];
-    } catch {
-      // A getter that throws must not replace the error that it belongs to.
-    }
-  }
+  return new Set(owners.flatMap((owner) => Object.getOwnPropertyNames(owner)));
 }
 
 /**

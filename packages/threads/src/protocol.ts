@@ -1,3 +1,4 @@
+import type { MessagePort } from 'node:worker_threads';
 import type { LogLevel } from '@nestjs/common';
 import type { AsyncModuleOptions, TaskDetails } from 'nestjs-async';
 import type { PortableContext } from 'nestjs-async/extension';
@@ -7,6 +8,8 @@ export interface BootRequest {
   /** As this build's `import()` takes it. */
   readonly entry: string;
   readonly executor: string;
+  /** Calls and their replies go through it. */
+  readonly port: MessagePort;
   /** For an entry that does not import `AsyncModule.forRoot()` itself. */
   readonly fallbackOptions: AsyncModuleOptions;
   readonly logLevels: LogLevel[] | undefined;
@@ -26,14 +29,14 @@ export interface CallExtras {
   readonly buffers: Uint8Array[] | undefined;
 }
 
-// Calls and replies are tuples, which clone faster than objects with their keys.
+// Calls and replies are flat tuples: each further object or key makes a clone measurably slower.
 
 export type Call = [
   method: string,
-  args: readonly unknown[],
   worker: string | undefined,
   attempt: number,
-  extras?: CallExtras,
+  extras: CallExtras | undefined,
+  ...args: unknown[],
 ];
 
 export type Reply<Result = unknown> =

@@ -3,6 +3,7 @@ import { ModulesContainer, NestFactory } from '@nestjs/core';
 import { AsyncConfigurationError, AsyncModule, type TaskView } from 'nestjs-async';
 import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/extension';
 import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
+import { restoreBuffers } from './cargo.js';
 import { loadEntryModule, providesRuntime } from './entry-module.js';
 import type { BootReport, BootRequest, Call } from './protocol.js';
 
@@ -51,7 +52,9 @@ export class ThreadApplication {
   }
 
   /** One attempt: the executor in the main thread decides about the next. */
-  run([name, args, worker, attempt, extras]: Call): unknown {
+  run(call: Call): unknown {
+    const [name, worker, attempt, extras, ...args] = call;
+    restoreBuffers(extras?.buffers);
     const target = this.#targets.get(name);
     if (!target) {
       throw new AsyncConfigurationError(

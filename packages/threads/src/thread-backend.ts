@@ -1,15 +1,14 @@
 import { Logger } from '@nestjs/common';
-import { AsyncConfigurationError, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import type { TaskView } from 'nestjs-async';
-import { ASYNC, loadPeer, messageOf } from 'nestjs-async/extension';
-import type { AsyncRuntime, ExecutorBackend } from 'nestjs-async/extension';
+import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
+import { ASYNC, loadPeer } from 'nestjs-async/extension';
+import type { AsyncRuntime, BackendTask, ExecutorBackend } from 'nestjs-async/extension';
 import type { LifecycleParticipant, TaskMethod } from 'nestjs-async/extension';
 import { CallPacker } from './call-packer.js';
 import { restoreBuffers } from './cargo.js';
 import { rebuildThrown } from './error-codec.js';
 import type { Reply } from './protocol.js';
 import { ThreadCrew } from './thread-crew.js';
-import { ThreadCloneError, ThreadCrashError } from './thread-errors.js';
+import { explainSendFailure, ThreadCrashError } from './thread-errors.js';
 import { findThreadFiles } from './thread-files.js';
 import type { ThreadPoolSettings } from './thread-pool-options.js';
 import { ThreadWiring } from './thread-wiring.js';
@@ -43,7 +42,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
 
   async init(): Promise<void> {
     try {
-      const report = await this.#crew.start(this.settings.threads).catch(this.#explainBootFailure);
+      const report = await this.#crew.start(this.settings.threads);
       this.#wiring.check(report, this.runtime.contexts.names);
     } catch (error) {
       await this.#crew.close(this.runtime.lifecycle.shutdownTimeout);
@@ -59,56 +58,48 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     return this.#crew.close(Math.max(this.#deadline - performance.now(), LEAST_CLOSE_MILLIS));
   }
 
-  async invoke(method: TaskMethod, task: TaskView): Promise<unknown> {
+  // A call that succeeds makes as few promises as it can: with AsyncLocalStorage, each is costly.
+  invoke(method: TaskMethod, task: BackendTask): Promise<unknown> {
     if (this.#crew.isClosed) {
-      throw new TaskRejectedError(task.name, this.executor, 'its threads have shut down');
+      const reason = 'its threads have shut down';
+      return Promise.reject(new TaskRejectedError(task.job.name, this.executor, reason));
     }
     const thread = this.#crew.take();
-    let reply: Reply;
+    if (thread.isReady) return this.#runOn(thread, method, task);
+    return thread.booted.then(() => {
+      if (!task.isSettled) return this.#runOn(thread, method, task);
+      return this.#crew.release(thread);
+    });
+  }
+
+  #runOn(thread: Thread, method: TaskMethod, task: BackendTask): Promise<unknown> {
+    let running: Promise<Reply>;
     try {
-      if (!thread.isReady) {
-        await thread.booted.catch(this.#explainBootFailure);
-        task.signal.throwIfAborted();
-      }
-      reply = await this.#runOn(thread, method, task);
-    } finally {
+      running = thread.run(...this.#packer.pack(method, task));
+    } catch (error) {
       this.#crew.release(thread);
+      return Promise.reject(explainSendFailure(`the arguments of ${method.name}`, error));
     }
-    restoreBuffers(reply[2]);
-    if (reply[0]) return reply[1];
-    throw rebuildThrown(reply[1], method.errorClasses, this.settings.errors);
-  }
-
-  async #runOn(thread: Thread, method: TaskMethod, task: TaskView): Promise<Reply> {
-    const [call, transfers] = this.#packer.pack(method, task);
-    const { signal } = task;
-    const end = (): void => void thread.end();
-    signal.addEventListener('abort', end);
-    try {
-      const reply = await thread.run(call, transfers);
-      signal.throwIfAborted();
-      return reply;
-    } catch (cause) {
-      return await this.#lose(thread, task, cause);
-    } finally {
-      signal.removeEventListener('abort', end);
-    }
-  }
-
-  /**
-   * The attempt keeps its place in the executor until the new thread has booted. Otherwise the boot
-   * would count against the timeout of the next task, and one timeout would cause the next.
-   */
-  async #lose(thread: Thread, { name, signal }: TaskView, cause: unknown): Promise<never> {
-    const isCloneError = (cause as Partial<Error> | null)?.name === 'DataCloneError';
-    const error = isCloneError
-      ? new ThreadCloneError(`the data of ${name}`, messageOf(cause).replace(/\.$/, ''), { cause })
-      : new ThreadCrashError(name, cause);
-    // The task may yet time out during that boot, and then this would be told nowhere.
-    if (!signal.aborted) logger.warn(error.message);
-    if (signal.reason instanceof TaskAbandonedError) void this.#crew.discard(thread);
-    else await this.#crew.replace(thread);
-    throw error;
+    // When shutdown has run out of time, there is no use in a replacement.
+    task.onAbort = (reason) =>
+      void (reason instanceof TaskAbandonedError ? this.#crew.discard(thread) : thread.end());
+    const lose = (cause: unknown): Promise<never> => {
+      task.onAbort = undefined;
+      const error = new ThreadCrashError(task.job.name, cause);
+      // The task may yet time out while the new thread boots, and then nothing would tell of this.
+      if (!task.isSettled) logger.warn(error.message);
+      // The attempt keeps its worker until then. Otherwise that boot would count against the
+      // timeout of the next task, and one timeout would cause another.
+      return this.#crew.replace(thread).then(() => Promise.reject(error));
+    };
+    return running.then((reply) => {
+      if (task.isSettled) return lose('it was ended');
+      task.onAbort = undefined;
+      this.#crew.release(thread);
+      restoreBuffers(reply[2]);
+      if (reply[0]) return reply[1];
+      throw rebuildThrown(reply[1], method.errorClasses, this.settings.errors);
+    }, lose);
   }
 
   async #makePlan(): Promise<ThreadPlan> {
@@ -125,15 +116,4 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     const request = { entry, executor, fallbackOptions, env, logLevels: Logger['logLevels'] };
     return { Piscina, request, workerFile: worker, resourceLimits: settings.resourceLimits };
   }
-
-  readonly #explainBootFailure = (cause: unknown): never => {
-    const { entry } = this.settings;
-    if (cause instanceof AsyncConfigurationError && cause.message.includes(entry)) throw cause;
-    const hint = /\.[cm]?ts$/.test(entry) ? ' A thread needs the compiled .js file.' : '';
-    throw new AsyncConfigurationError(
-      `Executor '${this.executor}' could not boot its entry ${entry} in a thread.${hint} ` +
-        messageOf(cause),
-      { cause },
-    );
-  };
 }

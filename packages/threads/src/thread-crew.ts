@@ -76,7 +76,7 @@ export class ThreadCrew {
 
   #spawn(): Thread {
     const onDeath = (cause: unknown): void => {
-      if (!this.#free.includes(thread)) return;
+      if (this.#isClosed) return;
       logger.warn(`An idle thread of executor '${this.executor}' died: ${messageOf(cause)}`);
       void this.replace(thread);
     };

@@ -25,3 +25,9 @@ export class ThreadCrashError extends Error {
     super(`The thread that ran ${task} died: ${messageOf(cause)}`, { cause });
   }
 }
+
+/** A few values, such as the native handle of an addon, show their nature only when they are sent. */
+export function explainSendFailure(subject: string, cause: unknown): unknown {
+  if ((cause as Partial<Error> | null)?.name !== 'DataCloneError') return cause;
+  return new ThreadCloneError(subject, messageOf(cause).replace(/\.$/, ''), { cause });
+}

@@ -1,34 +1,26 @@
-// What piscina loads in each thread. A handler answers with a Reply, and never throws.
+// What piscina loads in each thread. Every request is answered with a Reply, also if it fails.
 
+import type { MessagePort } from 'node:worker_threads';
 import type { ErrorClass } from 'nestjs-async';
 import { threadRole } from 'nestjs-async/extension';
-import { Piscina } from 'piscina';
-import { Cargo, restoreBuffers } from './cargo.js';
+import { Cargo } from './cargo.js';
 import { describeThrown } from './error-codec.js';
 import type { BootRequest, Call, Reply } from './protocol.js';
 import { ThreadApplication } from './thread-application.js';
+import { explainSendFailure } from './thread-errors.js';
 
 const application = new ThreadApplication();
 
-export async function boot(request: BootRequest): Promise<Reply> {
+export function boot(request: BootRequest): Promise<Reply> {
+  const { port, env } = request;
   threadRole.isPoolThread = true;
-  Object.assign(process.env, request.env);
+  Object.assign(process.env, env);
+  port.on('message', (call: Call) => serve(port, call));
+  // The call is lost, so only the thread's death can tell its caller.
+  port.on('messageerror', (error) => {
+    throw error;
+  });
   return application.boot(request).then((report) => [true, report], failure);
-}
-
-export default async function run(call: Call): Promise<unknown> {
-  const name = call[0];
-  try {
-    restoreBuffers(call[4]?.buffers);
-    const result = await application.run(call);
-    const cargo = new Cargo();
-    cargo.add(result, () => `the result of ${name}`);
-    const reply: Reply = [true, result, cargo.buffers];
-    const transfers = cargo.takeTransfers();
-    return transfers ? moving(reply, transfers) : reply;
-  } catch (error) {
-    return failure(error, application.methodNamed(name)?.errorClasses);
-  }
 }
 
 export async function close(): Promise<Reply> {
@@ -40,14 +32,31 @@ export async function close(): Promise<Reply> {
   return reply;
 }
 
+function serve(port: MessagePort, call: Call): void {
+  const name = call[0];
+  const subject = (): string => `the result of ${name}`;
+  const fail = (error: unknown): void =>
+    port.postMessage(failure(error, application.methodNamed(name)?.errorClasses));
+  const succeed = (result: unknown): void => {
+    try {
+      const cargo = new Cargo();
+      cargo.add(result, subject);
+      const reply: Reply = cargo.buffers ? [true, result, cargo.buffers] : [true, result];
+      port.postMessage(reply, cargo.takeTransfers());
+    } catch (error) {
+      fail(explainSendFailure(subject(), error));
+    }
+  };
+  try {
+    Promise.resolve(application.run(call)).then(succeed, fail);
+  } catch (error) {
+    fail(error);
+  }
+}
+
 function failure(error: unknown, declared?: readonly ErrorClass[]): Reply {
   const thrown = describeThrown(error, declared);
   const cargo = new Cargo();
   cargo.add(thrown, () => 'an error');
   return [false, thrown, cargo.buffers];
-}
-
-function moving(reply: Reply, transfers: ArrayBuffer[]): unknown {
-  const movable = { [Piscina.transferableSymbol]: transfers, [Piscina.valueSymbol]: reply };
-  return Piscina.move(movable as unknown as Parameters<typeof Piscina.move>[0]);
 }

@@ -2,6 +2,9 @@ import { threadId } from 'node:worker_threads';
 import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Logger, NotFoundException } from '@nestjs/common';
 import { accepted, TaskRejectedError } from 'nestjs-async';
+import { CLS_ID, ClsServiceManager } from 'nestjs-cls';
+import { pino } from 'pino';
+import { clsPropagator } from 'nestjs-async/cls';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { ThreadCloneError, transfer } from 'nestjs-async/threads';
 import { LedgerError, PerCall, QuotaError, request } from './fixtures/providers.js';
@@ -12,7 +15,7 @@ let pool: Started;
 beforeAll(async () => {
   pool = await start(
     { entry: fixture('context.module.js'), queueCapacity: 1, errors: [QuotaError] },
-    { imports: [ContextPropagationModule.forRoot({ propagators: [request] })] },
+    { imports: [ContextPropagationModule.forRoot({ propagators: [request, clsPropagator()] })] },
   );
 });
 afterAll(() => pool.app.close());
@@ -124,11 +127,11 @@ describe('arguments and results', () => {
   });
 
   it('cost no thread when the result cannot cross', async () => {
-    const before = await pool.cruncher.quick();
+    const before = (await pool.cruncher.gross(0)).threadId;
     const error = await failureOf(pool.cruncher.unsendable());
     expect(error).toBeInstanceOf(ThreadCloneError);
     expect(error.message).toMatch(/result of Cruncher.unsendable.*rows\[0].format is a function/);
-    expect(await pool.cruncher.quick()).toBe(before);
+    expect((await pool.cruncher.gross(0)).threadId).toBe(before);
   });
 });
 
@@ -198,6 +201,12 @@ describe('context', () => {
     const store = { tenant: 'acme' };
     expect(await request.run(store, () => pool.cruncher.context())).toEqual(store);
     expect(await pool.cruncher.context()).toBeUndefined();
+  });
+
+  it('of nestjs-cls crosses without its logger', async () => {
+    const store = { [CLS_ID]: 'r-1', tenant: 'acme', logger: pino({ enabled: false }) };
+    const seen = await ClsServiceManager.getClsService().runWith(store, () => pool.cruncher.cls());
+    expect(seen).toEqual({ id: 'r-1', tenant: 'acme', hasLogger: false });
   });
 
   it('loses only what cannot cross, with one warning', async () => {

@@ -1,3 +1,7 @@
+import { randomUUID } from 'node:crypto';
+import { rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { TaskTimeoutError } from 'nestjs-async';
@@ -13,7 +17,7 @@ describe('a thread that dies', () => {
   afterAll(() => pool.app.close());
 
   it.each([
-    ['exit', /exited with code: 3/],
+    ['exit', /exited with code 3/],
     ['throwLater', /stray/],
     ['hoard', /memory/],
   ] as const)('fails only its own task, and is replaced: %s', async (method, cause) => {
@@ -54,14 +58,34 @@ describe('a thread that dies', () => {
 it('a timeout ends a busy loop, and the next task is not charged for the new boot', async () => {
   const { app, cruncher, executor } = await start({ entry: fixture('slow.module.js') });
   closeAfterTest(app);
+  const loop = gate();
   const [before, error, after] = await Promise.all([
     cruncher.quick(),
-    failureOf(cruncher.spin()),
+    failureOf(cruncher.spin(loop.cells)),
     cruncher.quick(),
   ]);
   expect(error).toBeInstanceOf(TaskTimeoutError);
   expect(after).not.toBe(before);
   expect(executor.stats()).toMatchObject({ completed: 2, failed: 1 });
+
+  const turns = loop.count();
+  await cruncher.echo();
+  expect(turns).not.toBe(0);
+  expect(loop.count()).toBe(turns);
+});
+
+it('a replacement that cannot boot is tried again by each later task', async () => {
+  const outage = (process.env.OUTAGE_FILE = join(tmpdir(), `outage-${randomUUID()}`));
+  const { app, cruncher } = await start({ entry: fixture('fragile.module.js') });
+  closeAfterTest(app);
+  await writeFile(outage, '');
+  try {
+    await expect(cruncher.exit()).rejects.toBeInstanceOf(ThreadCrashError);
+    await expect(cruncher.echo()).rejects.toThrow(/could not boot.*The database is down/);
+  } finally {
+    await rm(outage);
+  }
+  expect(await cruncher.echo(1)).toEqual([1]);
 });
 
 it('shutdown drains the queue, and then refuses calls', async () => {
