@@ -290,8 +290,8 @@ describe('skip', () => {
         skip: { ...skip, limit: Infinity },
       });
       let result = await launcher.run('job', { run: ++run });
-      for (const _ of failing) {
-        if (result.status === 'failed') result = await launcher.run('job', { run });
+      for (let left = failing.length; left > 0 && result.status === 'failed'; left--) {
+        result = await launcher.run('job', { run });
       }
       const skipped = having('read', 'process', 'write').length;
       expect(await outputOf(database)).toEqual(having('ok'));

@@ -30,12 +30,15 @@ export interface ChunkStepOptions<Item, Output = Item, Position = unknown, Tx = 
   chunkSize?: Numeric;
   reader: ItemReader<Item, Position>;
   processor?: ItemProcessor<Item, Output>;
-  writer: ItemWriter<NoInfer<Output>, Tx>;
+  writer: ItemWriter<Output, Tx>;
   /** For reading, processing and writing. Default: one attempt. */
   retry?: RetryOptions;
   /** Default: any error fails the step. */
   skip?: SkipOptions;
 }
+
+/** A writer that does not take the reader's items needs a processor between them. */
+type ProcessorNeed<Item, Output> = [Item] extends [Output] ? unknown : { processor: unknown };
 
 export interface ChunkSettings {
   /** Names the step in errors. */
@@ -68,7 +71,7 @@ const parsers = {
 
 /** A step that reads, processes and writes items, and commits a checkpoint with each chunk. */
 export function chunkStep<Item, Output = Item, Position = unknown, Tx = Queryable>(
-  options: ChunkStepOptions<Item, Output, Position, Tx>,
+  options: ChunkStepOptions<Item, Output, Position, Tx> & NoInfer<ProcessorNeed<Item, Output>>,
 ): Step {
   const name = parseText(options.name, 'chunkStep.name');
   const label = `chunkStep('${name}')`;
