@@ -49,7 +49,7 @@ export class StepStore {
   }
 
   /**
-   * The first statement of a transaction.
+   * The first statement of a transaction. It spares a former owner the work, but is not the fence.
    *
    * @returns the number of commits so far, or `undefined` if the step is no longer ours
    */
@@ -57,7 +57,8 @@ export class StepStore {
     const { rows } = await tx.query<{ commits: string }>(
       `SELECT s.commits::text,
               pg_try_advisory_xact_lock_shared(${CHUNK_LOCK_CLASS}, ${chunkLockOf('$1')}) AS locked
-         FROM nestjs_async.batch_steps s, nestjs_async.batch_executions e WHERE ${OWNED_STEP}`,
+         FROM nestjs_async.batch_steps s
+        WHERE s.execution_id = $1::bigint AND s.name = $2 AND s.status IN ('running', 'completed')`,
       this.#key,
     );
     return rows[0] && Number(rows[0].commits);
