@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { CHECKOUT, run } from './command.js';
@@ -42,17 +43,25 @@ for (const [label, setup, fixtures] of [
   );
 }
 
-add('nest 11: default Jest', nest11, async (project) => {
-  // As `nest new` sets it up: CommonJS through ts-jest, with no flag for ESM.
+/** As `nest new` sets it up for Nest 11: CommonJS through ts-jest, with no flag for ESM. */
+async function runJest(project: Project, fixture: string, changes: object = {}): Promise<void> {
   const compilerOptions = { ...COMPILER_OPTIONS, isolatedModules: true, types: ['node', 'jest'] };
   await project.write('cjs/tsconfig.json', { compilerOptions });
   await project.write('cjs/jest.config.json', {
     moduleFileExtensions: ['js', 'json', 'ts'],
-    testRegex: 'default-jest\\.ts$',
+    testRegex: `${fixture}\\.jest\\.ts$`,
     transform: { '^.+\\.(t|j)s$': 'ts-jest' },
     testEnvironment: 'node',
+    ...changes,
   });
   await run(path.join(project.folder, 'cjs'), [project.bin('jest'), '--runInBand']);
+}
+
+add('nest 11: default Jest', nest11, (project) => runJest(project, 'core'));
+add("nest 11: companions under Jest, with the manual's setting", nest11, async (project) => {
+  const manual = await readFile(path.join(CHECKOUT, 'docs/testing.md'), 'utf8');
+  const [, setting] = /^```json\n(.*?)^```/ms.exec(manual)!;
+  await runJest(project, 'companions', JSON.parse(setting!) as object);
 });
 
 add('nest 12: SWC build', nest12, async (project) => {

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, it } from '@jest/globals';
+import type { Type } from '@nestjs/common';
 import request from 'supertest';
 import { closeAfterTest, compile, latch } from '../../core/test/support.js';
 import { MetricsModule } from './examples/prometheus.js';
@@ -8,7 +9,7 @@ import { executors, Mailer, SmtpError } from './mailer.js';
 
 const manual = readFileSync('docs/telemetry.md', 'utf8');
 
-async function serve(example: any) {
+async function serve(example: Type) {
   const { app, idle } = await compile({ imports: [example], providers: [Mailer] }, { executors });
   const server = closeAfterTest(app.createNestApplication({ logger: false }));
   await server.listen(0, '127.0.0.1');

@@ -83,7 +83,7 @@ it('bounds the labels when names are made at run time, and loses no count', asyn
   for (const id of [1, 2, 3, 4, 5, 6, 1]) {
     await app.get(TaskExecutor).submit(() => {}, { name: `order-${id}` });
   }
-  const points = Object.entries<any>(await sdk.points('task.duration'));
+  const points = Object.entries((await sdk.points('task.duration')) as object);
   expect(points.map(([labels, { count }]) => `${labels}: ${count}`)).toEqual([
     'default order-1: 2',
     'default order-2: 1',

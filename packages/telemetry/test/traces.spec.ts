@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { Module } from '@nestjs/common';
+import { Module, type ModuleMetadata } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { context, createTraceState, propagation, SpanStatusCode, trace } from '@opentelemetry/api';
 import { TelemetryModule } from 'nestjs-async/telemetry';
@@ -7,7 +7,10 @@ import { boot, latch } from '../../core/test/support.js';
 import { executors, Lookup, Mailer, SmtpError } from './mailer.js';
 import { startSdk } from './sdk.js';
 
-async function start(imports: any[] = [TelemetryModule.forRoot()], options = {}) {
+async function start(
+  imports: ModuleMetadata['imports'] = [TelemetryModule.forRoot()],
+  options = {},
+) {
   const booted = await boot({ imports, providers: [Mailer, Lookup] }, { executors, ...options });
   return { ...booted, mailer: booted.app.get(Mailer) };
 }
@@ -130,7 +133,7 @@ describe("a task's span", () => {
     const onStart = ({ name }) => {
       if (name === 'Mailer.send') throw new Error('broken processor');
     };
-    const sdk = startSdk({ processors: [{ onStart, onEnd() {} } as any] });
+    const sdk = startSdk({ processors: [{ onStart, onEnd() {} } as never] });
     const { mailer } = await start();
     await mailer.send('');
     expect(sdk.spans.map(({ name }) => name)).toEqual(['smtp']);
@@ -206,7 +209,7 @@ describe('TelemetryModule', () => {
   });
 
   it('refuses wrong wiring at boot', async () => {
-    await expect(start([TelemetryModule.forRoot({ meterProvider: {} as any })])).rejects.toThrow(
+    await expect(start([TelemetryModule.forRoot({ meterProvider: {} as never })])).rejects.toThrow(
       'TelemetryModule.meterProvider must be an OpenTelemetry provider',
     );
     const alone = Test.createTestingModule({ imports: [TelemetryModule.forRoot()] });

@@ -50,10 +50,11 @@ async function settle(
   const deadline = realDeadline(timeout);
   const { signal } = deadline;
 
+  const mayRunJobs = (): boolean => !signal.aborted && !runtime.lifecycle.isShuttingDown;
   // A task can store a job and a job can start a task, so both must be found idle in one round.
   const drain = async (): Promise<void> => {
     do await runtime.idle();
-    while (runDueJobs && !signal.aborted && ((await runDueJobs()) > 0 || !runtime.isIdle));
+    while (runDueJobs && mayRunJobs() && ((await runDueJobs()) > 0 || !runtime.isIdle));
   };
   await Promise.race([drain(), once(signal, 'abort')]).finally(() => deadline.cancel());
 

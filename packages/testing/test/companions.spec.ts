@@ -4,7 +4,7 @@ import { Injectable } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { ScheduleModule } from '@nestjs/schedule';
 import { Async, Retryable } from 'nestjs-async';
-import { Durable, DurableModule } from 'nestjs-async/durable';
+import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import { Scheduled, SchedulingModule } from 'nestjs-async/scheduling';
 import { runDurableJobs, settled, skipBackoff } from 'nestjs-async/testing';
 import { trackTransaction, TransactionalEventListener } from 'nestjs-async/transactions';
@@ -140,6 +140,14 @@ describe('with durable jobs', () => {
     expect(entries).toEqual([]);
     await runDurableJobs(app, patient);
     expect(entries).toEqual(['receipt']);
+  });
+
+  it('leaves the job store of a closed application alone', async () => {
+    const { app } = await start(true);
+    const runDue = jest.spyOn(app.get(DurableJobs), 'runDue');
+    await app.close();
+    await settled(app, patient);
+    expect(runDue).not.toHaveBeenCalled();
   });
 
   it('leaves a job in backoff until skipBackoff, and rejects when it is dead', async () => {
