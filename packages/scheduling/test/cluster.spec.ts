@@ -83,6 +83,29 @@ describe('a cluster', () => {
     expect(nodes[2]!.lockOutcomes()).toEqual(['taken', 'taken', 'taken']);
   });
 
+  it('loses no tick when a node joins one whose clock is several ticks behind', async () => {
+    await database.exec(postgresLockStoreSql());
+    // At 00:00:00 by the store's clock, the other node has run the tick of 23:59:57.
+    await database.exec(
+      `INSERT INTO nestjs_async.locks VALUES ('job', ${START}, '2029-12-31 23:59:57Z', now())`,
+    );
+    await bootNode({ cron: '* * * * * *' }, () => runs.length === 2 && down());
+    await advance(2_500);
+    expect(ticks()).toEqual([-2_000, -1_000, 0, 1_000, 2_000]);
+  });
+
+  it('makes up for no tick of a pause, even after runNow', async () => {
+    const { scheduler } = await bootNode({ cron: '* * * * * *' });
+    await advance(1_500);
+    scheduler.pause('job');
+    await advance(9_000);
+    await Promise.all([scheduler.runNow('job'), advance(100)]);
+    scheduler.resume('job');
+    await advance(1_000);
+    expect(ticks()).toEqual([1_000, 10_500, 11_000]);
+    expect(runs[0]!.token! < runs[1]!.token! && runs[1]!.token! < runs[2]!.token!).toBe(true);
+  });
+
   it('runs a job with lock: false on every node', async () => {
     for (let i = 0; i < 2; i++) await bootNode({ cron: '* * * * * *', lock: false });
     await advance(1_500);

@@ -50,8 +50,12 @@ export class JobRunner {
     return !this.settings.options.overlap && this.services.turns.isTaken(this.name);
   }
 
-  /** It never rejects: a failure goes to `onUncaughtError`. */
-  async runTick(plan: TickPlan): Promise<void> {
+  /**
+   * It never rejects: a failure goes to `onUncaughtError`.
+   *
+   * @returns the tick that was claimed, if the rule has chosen one
+   */
+  async runTick(plan: TickPlan): Promise<number | undefined> {
     const { runtime, turns } = this.services;
     const endPending = runtime.pending.begin(this.name);
     let claim: Claim | undefined;
@@ -59,17 +63,18 @@ export class JobRunner {
       // With no lock there is no wait, so the turn is taken before another timer can fire.
       claim = this.settings.isLocked ? await this.#claim(plan.rule) : UNLOCKED;
       if (claim.nextIn !== undefined) plan.onNextIn?.(claim.nextIn);
-      if (!claim.isGranted) return;
+      if (!claim.isGranted) return undefined;
       await this.#run(claim.tick ?? plan.scheduledFor, claim.lease, turns.take(this.name));
     } catch (error) {
       // Shutdown has reported what it abandoned.
-      if (error instanceof TaskAbandonedError) return;
+      if (error instanceof TaskAbandonedError) return undefined;
       const details = detailsOf(claim?.tick ?? plan.scheduledFor, claim?.lease);
       runtime.errors.report(error, { ...this.#taskInfo, ...details });
     } finally {
       if (!claim?.isGranted) this.onTurnEnd(false);
       endPending();
     }
+    return claim?.tick;
   }
 
   runNow(): Promise<unknown> {

@@ -169,13 +169,23 @@ export class ScheduledJob {
       this.#countMissed(count);
     }
     if (this.runner.isBlocked) return this.#skip(now);
-    void this.runner.runTick({
+    void this.#run(trigger, tick);
+  }
+
+  /** The cluster may hand out an earlier tick. Then those up to `until` follow it. */
+  async #run(trigger: Trigger, tick: number, until = tick): Promise<void> {
+    const lastTick = this.runner.lastRun?.scheduledFor.getTime();
+    const claimed = await this.runner.runTick({
       scheduledFor: tick,
-      rule: ruleFor(trigger, tick, now - this.#begunAt!),
+      rule: ruleFor(trigger, tick, { uptime: Date.now() - this.#begunAt!, lastTick }),
       onNextIn: (millis) => {
         if (trigger === this.#trigger) this.#plan(Date.now() + millis);
       },
     });
+    if (claimed === undefined || claimed >= until) return;
+    if (this.runner.isBlocked) await this.services.turns.ended(this.name);
+    if (!this.#isActive || trigger !== this.#trigger) return;
+    await this.#run(trigger, tickAfter(trigger, claimed)!, until);
   }
 
   #skip(now: number): void {

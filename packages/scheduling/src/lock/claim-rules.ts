@@ -1,5 +1,5 @@
 import type { CronSchedule } from '../cron/cron-schedule.js';
-import { MINUTE } from '../cron/time.js';
+import { MINUTE, SECOND } from '../cron/time.js';
 import type { Trigger } from '../job/trigger.js';
 import type { LockState } from './lock-store.js';
 
@@ -25,17 +25,28 @@ const isHeld = ({ leaseEnd, now }: LockState): boolean => leaseEnd > now;
 /** For `runNow`, which uses up no tick. */
 export const anyTime: ClaimRule = (state) => (isHeld(state) ? {} : { record: state.tick });
 
-/** @param uptime milliseconds since this node began to schedule the job */
-export function ruleFor(trigger: Trigger, tick: number, uptime: number): ClaimRule {
+/** What this node knows of the job. */
+interface NodeHistory {
+  /** Milliseconds since it began to schedule the job. */
+  readonly uptime: number;
+  readonly lastTick: number | undefined;
+}
+
+export function ruleFor(trigger: Trigger, tick: number, node: NodeHistory): ClaimRule {
   switch (trigger.kind) {
     case 'cron':
-      return (state) => (isHeld(state) || isClaimed(tick, state) ? {} : { record: tick });
+      return (state) => {
+        if (isHeld(state) || isClaimed(tick, state)) return {};
+        const isOurs = state.tick === node.lastTick;
+        const record = isOurs ? tick : (overtakenTick(trigger.schedule, tick, state) ?? tick);
+        return { record, scheduledFor: record };
+      };
     case 'fixedRate':
       return (state) => onGrid(trigger.period, state);
     case 'fixedDelay':
       return (state) => afterRest(trigger.period, state);
     case 'once':
-      return (state) => (state.leaseEnd >= state.now - uptime ? {} : { record: state.now });
+      return (state) => (state.leaseEnd >= state.now - node.uptime ? {} : { record: state.now });
   }
 }
 
@@ -56,6 +67,24 @@ function isClaimed(tick: number, state: LockState): boolean {
   // One claim from the far future must not silence the job for the nodes whose clocks are right.
   const limit = state.now + SKEW_LIMIT;
   return tick <= state.tick && !(state.tick > limit && tick <= limit);
+}
+
+/**
+ * A node whose clock is ahead may join one that is several ticks behind. Its claim would shut out
+ * the ticks in between, which nobody has missed, so it runs those first.
+ */
+function overtakenTick(schedule: CronSchedule, tick: number, state: LockState): number | undefined {
+  const next = schedule.next(state.tick) ?? tick;
+  // The token is the store's time at the last claim, when that node's clock showed its tick.
+  const theirNow = state.tick + (state.now - state.token);
+  const isStillTheirs = theirNow < next + SECOND / 2;
+  return next < tick && tick - next <= MINUTE && isStillTheirs ? next : undefined;
+}
+
+/** Taken from the clock, a token goes on growing even if the store loses its data. */
+export function nextToken(state: LockState, record: number): number {
+  const isSameTick = state.token > 0 && record === state.tick;
+  return Math.max(state.token + 1, isSameTick ? 0 : state.now);
 }
 
 /** The cluster has one grid, on the store's clock. Every node sets its timer by the answer. */

@@ -2,7 +2,7 @@ import { Logger } from '@nestjs/common';
 import { endsWithin, messageOf, type AsyncRuntime } from 'nestjs-async/extension';
 import type { LockOutcome } from '../schedule-events.js';
 import { LeaseLostError, LockStoreError } from '../scheduling-errors.js';
-import type { ClaimRule } from './claim-rules.js';
+import { nextToken, type ClaimRule } from './claim-rules.js';
 import { Lease } from './lease.js';
 import type { LockConnection, LockStore } from './lock-store.js';
 
@@ -69,8 +69,7 @@ export class ClusterLocks {
         this.#publish(job, 'taken');
         return { isGranted: false, nextIn };
       }
-      // Taken from the clock, a token goes on growing even if the store loses its data.
-      const token = Math.max(state.token + 1, state.now);
+      const token = nextToken(state, record);
       const lease = isBookkeeping ? 0 : duration;
       const acquiring = connection.acquire(job, {
         expectedToken: state.token,
