@@ -112,7 +112,9 @@ export class StorableCheck {
   #admitInstance(value: object, keys: readonly string[]): void {
     const prototype = Reflect.getPrototypeOf(value)!;
     const type: unknown = prototype.constructor;
-    if (typeof type !== 'function') this.#refuse('inherits from another object. Pass plain data.');
+    if (typeof type !== 'function' || type.prototype !== prototype) {
+      this.#refuse('inherits from another object. Pass plain data.');
+    }
     const isKnown = this.prototypes.has(prototype);
     if (Reflect.ownKeys(value).length > keys.length || (!isKnown && hasPrivateMembers(type))) {
       this.#refuse(`is an instance of ${type.name}, which has hidden state. Pass plain data.`);

@@ -2,7 +2,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { inCleanContext } from 'nestjs-async/extension';
 import { migrate, openDatabase } from 'nestjs-async/internal/sql';
 import type { Database, DatabaseSource, Queryable } from 'nestjs-async/internal/sql';
-import type { JobInsert, PgBoss } from 'pg-boss';
+import type { Db, JobInsert, PgBoss } from 'pg-boss';
 import type { QueueCounts } from '../durable-jobs.js';
 import type { Envelope } from '../format/envelope.js';
 import { Batcher } from './batcher.js';
@@ -95,7 +95,9 @@ export class JobStore {
       throw new Error(`${job.envelope.name} was not stored: the application has shut down.`);
     }
     const { inserts } = this.#queues.get(queue) ?? (await this.ensureQueue(queue));
-    await inserts.add(job);
+    // A dedupe key waits for any open transaction that has used it, and must hold up no other job.
+    const hasKey = job.rowId !== job.envelope.id;
+    await (hasKey ? this.boss.insert(queue, [asRow(job)]) : inserts.add(job));
   }
 
   async addIn(tx: Queryable, queue: string, job: NewJob): Promise<void> {
@@ -106,7 +108,15 @@ export class JobStore {
       );
     }
     await this.ensureQueue(queue);
-    await this.boss.insert(queue, [asRow(job)], { db: asDb(tx) });
+    // pg-boss looks into some errors with a query of its own, which would wait for this transaction.
+    let failure: { error: unknown } | undefined;
+    const executeSql: Db['executeSql'] = (text, values) =>
+      tx.query(text, values).catch((error: unknown) => {
+        failure = { error };
+        return { rows: [] };
+      });
+    await this.boss.insert(queue, [asRow(job)], { db: { executeSql } });
+    if (failure) throw failure.error;
   }
 
   /** @param kind `'backing-off'` takes retries whose time has not come */
@@ -173,12 +183,7 @@ export class JobStore {
     // This also fills pg-boss's cache. A miss there would query past the caller's transaction.
     await this.boss.createQueue(name, QUEUE_OPTIONS);
     const queue: OpenQueue = {
-      inserts: new Batcher(100, (jobs) => {
-        // pg-boss refuses a batch with one id twice. As in the table, the first job wins.
-        const rows = new Map<string, JobInsert>();
-        for (const job of jobs) if (!rows.has(job.rowId)) rows.set(job.rowId, asRow(job));
-        return this.boss.insert(name, [...rows.values()]);
-      }),
+      inserts: new Batcher(100, (jobs) => this.boss.insert(name, jobs.map(asRow))),
       completions: new Batcher(1_000, (claims) => this.boss.deleteJob(name, claims)),
     };
     this.#queues.set(name, queue);

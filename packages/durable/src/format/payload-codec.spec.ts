@@ -1,0 +1,112 @@
+import { describe, expect, it } from '@jest/globals';
+import * as devalue from 'devalue';
+import fc from 'fast-check';
+import { PayloadCodec } from './payload-codec.js';
+
+class Money {
+  constructor(readonly cents: number) {}
+  format() {
+    return `${this.cents / 100}`;
+  }
+}
+
+class Vault {
+  #secret = 1;
+  reveal() {
+    return this.#secret;
+  }
+}
+
+const codecFor = (parameterTypes = [], classes = []) =>
+  new PayloadCodec(
+    devalue,
+    { name: 'Shop.pay', parameterTypes },
+    new Map(classes.map((type) => [type.name, type])),
+  );
+
+function roundTrip(args: unknown[], codec = codecFor()) {
+  const stored = JSON.stringify(codec.encode({ args, context: {} }));
+  // jsonb refuses NUL and half of a surrogate pair.
+  expect(stored.replaceAll('\\\\', '')).not.toMatch(/\\u(0000|d[89a-f])/);
+  return codec.decode(JSON.parse(stored)).args;
+}
+
+const nested = (depth: number) => Array.from({ length: depth }).reduce((next) => ({ next }), {});
+
+describe('stored arguments', () => {
+  it('come back as they went in', () => {
+    const args = [
+      [new Date(0), 2n ** 80n, new Map([[{ key: 1 }, new Set([undefined])]]), /a/gi],
+      { gone: undefined, 'nul\0': 'a\0b\ud800', zero: -0, nan: NaN },
+      [Buffer.from([0, 255]), new Uint16Array([1, 2, 3]).subarray(1), new ArrayBuffer(2)],
+      undefined,
+    ];
+    expect(roundTrip(args)).toStrictEqual(args);
+  });
+
+  it('come back for any plain data', () => {
+    const key = fc.string({ unit: 'binary' }).filter((text) => text !== '__proto__');
+    const kinds = { withBigInt: true, withDate: true, withMap: true, withSet: true };
+    const value = fc.anything({ ...kinds, key, withTypedArray: true, stringUnit: 'binary' });
+    const property = fc.property(value, (arg) => {
+      expect(devalue.stringify(roundTrip([arg]))).toBe(devalue.stringify([arg]));
+    });
+    fc.assert(property, { seed: 5, numRuns: 300 });
+  });
+
+  it('hold only the bytes that a view shows', () => {
+    const { payload } = codecFor().encode({
+      args: [new Uint8Array(100_000).subarray(5, 8)],
+      context: {},
+    });
+    expect(payload.length).toBeLessThan(200);
+  });
+
+  it('keep a class that is a parameter type or is listed, also in a cycle', () => {
+    const [money] = roundTrip([new Money(150)], codecFor([Money])) as Money[];
+    expect(money.format()).toBe('1.5');
+
+    const cyclic = Object.assign(new Money(1), { self: {} });
+    cyclic.self = cyclic;
+    const [[back]] = roundTrip([[cyclic]], codecFor([Array], [Money])) as (typeof cyclic)[][];
+    expect(back).toBeInstanceOf(Money);
+    expect(back.self).toBe(back);
+  });
+
+  it("follow a parameter's class when it is renamed, and wait for a listed one", () => {
+    class Amount extends Money {}
+    const call = { args: [new Money(1)], context: {} };
+    const [arg] = codecFor([Amount]).decode(codecFor([Money]).encode(call)).args;
+    expect(arg).toBeInstanceOf(Amount);
+    expect(codecFor().canDecode(codecFor([], [Money]).encode(call))).toBe(false);
+  });
+
+  it.each([
+    ['a function', { on: { paid() {} } }, 'args[1].on.paid is a function'],
+    ['a symbol', new Map([[1, Symbol()]]), 'args[1].values()[0] is a symbol'],
+    ['a symbol key', { [Symbol()]: 1 }, 'args[1] has a symbol as a key'],
+    ['an unlisted class', { 'a b': [new Money(1)] }, 'args[1]["a b"][0] is an instance of Money'],
+    ['#private state', new Vault(), 'args[1] is an instance of Vault, which has hidden state'],
+    ['a subclass of Map', new (class Index extends Map {})(), 'args[1] is an instance of Index'],
+    ['a subclass of Array', new (class Page extends Array {})(), 'args[1] is an instance of Page'],
+    ['a promise', Promise.resolve(), 'args[1] is an instance of Promise'],
+    ['an error', new Error(), 'args[1] is an instance of Error'],
+    ['inherited fields', Object.create({ a: 1 }), 'args[1] inherits from another object'],
+    ['__proto__', JSON.parse('{"__proto__":1}'), "args[1] has the key '__proto__'"],
+    ['long text', { pdf: 'é'.repeat(600_000) }, 'args[1].pdf takes the job over its limit of 1 MB'],
+    ['large binary', Buffer.alloc(2 ** 20), 'args[1] takes the job over its limit'],
+    ['a huge sparse array', new Array(2 ** 31), 'args[1] takes the job over its limit'],
+    ['deep nesting', nested(100_000), 'args[1].next.next is nested more than 200 levels'],
+  ])('cannot hold %s', (_, arg, problem) => {
+    expect(() => roundTrip([1, arg], codecFor([Number, Vault]))).toThrow(
+      `Shop.pay cannot be stored: ${problem}`,
+    );
+  });
+
+  it('may come close to the limits', () => {
+    const args = [Buffer.alloc(1_000_000, 7), nested(190)];
+    const [bytes, deep] = roundTrip(args);
+    expect((bytes as Buffer).equals(args[0] as Buffer)).toBe(true);
+    expect(deep).toEqual(args[1]);
+  });
+});

@@ -1,0 +1,179 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { Async, currentTask } from 'nestjs-async';
+import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
+import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
+import { boot } from '../../core/test/support.js';
+import { PGLITE_ORMS } from '../../transactions/test/orms.js';
+import { bootDurable, sharedPGlite, storedJobs, until } from './support.js';
+import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
+
+const database = sharedPGlite();
+
+describe.each(PGLITE_ORMS)('a transaction of $name', ({ open }) => {
+  let orm;
+  beforeAll(async () => void (orm = await open(database)));
+  itHoldsJobs(() => ({ orm, database }));
+});
+
+describe('a transaction on a copy of the database', () => {
+  let orm;
+  beforeAll(async () => void (orm = await PGLITE_ORMS[0].open((await database.clone()) as never)));
+  afterAll(() => orm.client.close());
+  itCannotHoldJobs(() => ({ orm, database }));
+});
+
+describe('a call', () => {
+  @Injectable()
+  class Search {
+    readonly runs = [];
+
+    @Durable({ dedupeKey: (product: { id?: number }) => product.id })
+    async index(product: { id?: number; title?: string }): Promise<void> {
+      this.runs.push({ ...product, job: currentTask().id });
+    }
+
+    @Durable('default', { delay: (when: Date | string) => when })
+    async expire(when: Date | string): Promise<void> {
+      this.runs.push(when);
+    }
+
+    @Durable({ delay: '30d' })
+    async remind(): Promise<void> {}
+  }
+
+  async function start(workers = false) {
+    const booted = await bootDurable({ database, workers }, { providers: [Search] });
+    return { ...booted, search: booted.app.get(Search) };
+  }
+
+  it('adds no job while one with its key is unfinished, and then one with a new id', async () => {
+    const { search, jobs } = await start();
+    await Promise.all([search.index({ id: 1, title: 'first' }), search.index({ id: 1 })]);
+    await search.index({ id: 1 });
+    await jobs.runDue();
+    expect(search.runs).toMatchObject([{ title: 'first' }]);
+
+    await Promise.all([search.index({ id: 1 }), search.index({ id: 2 })]);
+    await jobs.runDue();
+    expect(new Set(search.runs.map(({ job }) => job)).size).toBe(3);
+    await expect(search.index({})).rejects.toThrow('The dedupeKey of Search.index must be');
+  });
+
+  it('waits for its delay, even when tests skip backoff', async () => {
+    const { search, jobs, runtime } = await start(true);
+    runtime.retrier.skipWaits();
+    await search.remind();
+    await search.expire(new Date(Date.now() + 86_400_000));
+    await search.expire('100ms');
+    await until(() => search.runs.length > 0);
+    await jobs.runDue();
+    expect(search.runs).toEqual(['100ms']);
+    const days = (await storedJobs(database)).map(({ secondsLeft }) => secondsLeft / 86_400);
+    expect(days.map(Math.round)).toEqual([30, 1]);
+  });
+
+  it('stores the arguments as they were at that moment', async () => {
+    const { search, jobs } = await start();
+    const product = { id: 1, title: 'before' };
+    const stored = search.index(product);
+    product.title = 'after';
+    await stored.then(() => jobs.runDue());
+    expect(search.runs).toMatchObject([{ title: 'before' }]);
+  });
+
+  it('is reported if it is refused and nobody awaits it', async () => {
+    const { search, uncaught, idle } = await start();
+    void search.index({ id: 1, title: 'x'.repeat(2 ** 20) });
+    await idle();
+    expect(uncaught).toMatchObject([{ error: { path: 'args[0].title' } }]);
+    expect(await storedJobs(database)).toEqual([]);
+  });
+
+  it('carries only the keys of the context that are listed', async () => {
+    const [request, session] = [new AsyncLocalStorage(), new AsyncLocalStorage()];
+    const seen = [];
+    @Injectable()
+    class Audit {
+      @Durable() async log(): Promise<void> {
+        seen.push(request.getStore(), session.getStore());
+      }
+    }
+    const propagators = [alsPropagator(request, { name: 'request', persist: ['id'] }), session];
+    const { app, jobs } = await bootDurable(
+      { database, workers: false },
+      { imports: [ContextPropagationModule.forRoot({ propagators })], providers: [Audit] },
+    );
+    await session.run('secret', () =>
+      request.run({ id: 7, token: 'secret' }, () => app.get(Audit).log()),
+    );
+    expect(JSON.stringify(await storedJobs(database))).not.toContain('secret');
+    await session.run('of the test', () => jobs.runDue());
+    expect(seen).toEqual([{ id: 7 }, undefined]);
+  });
+
+  it('reaches a renamed class through its stable name', async () => {
+    const runs = [];
+    class Old {
+      @Durable({ name: 'Old.send' }) async send(_text: string): Promise<void> {}
+    }
+    class Renamed {
+      @Durable({ name: 'Old.send' }) async deliver(text: string): Promise<void> {
+        runs.push(text);
+      }
+    }
+    const before = await bootDurable({ database, workers: false }, { providers: [Old] });
+    await before.app.get(Old).send('hi');
+    await (await bootDurable({ database }, { providers: [Renamed] })).jobs.runDue();
+    expect(runs).toEqual(['hi']);
+  });
+});
+
+describe('wiring', () => {
+  const mailer = (options?) => {
+    class Mailer {
+      @Durable(options) async send(): Promise<void> {}
+    }
+    return Mailer;
+  };
+  const Twice = mailer();
+  class Both {
+    @Async() @Durable() async send(): Promise<void> {}
+  }
+  class Vault {
+    #secret = 1;
+    reveal = () => this.#secret;
+  }
+
+  it.each([
+    [{}, [mailer(), mailer()], "would both store their jobs as 'Mailer.send'"],
+    [{}, [Twice, { provide: 'other', useClass: Twice }], 'Mailer is provided under two tokens'],
+    [{}, [Both], 'Both.send has @Async and @Durable'],
+    [{ queues: { mail: {} } }, [mailer('mial')], "Mailer.send uses the queue 'mial'"],
+    [{}, [mailer("it's")], 'Mailer.send: @Durable.queue must be a name'],
+    [{}, [mailer({ delay: 'soon' })], 'Mailer.send: @Durable.delay must be'],
+    [{ queues: { mail: { concurrency: 0 } } }, [], 'DurableModule.queues.mail.concurrency must be'],
+    [{ database: undefined }, [], 'DurableModule.database must be'],
+    [{ classes: [Vault] }, [], 'Vault, whose #private members'],
+  ])('fails the boot: %#', async (options, providers, message) => {
+    await expect(bootDurable({ database, ...options }, { providers })).rejects.toThrow(message);
+  });
+
+  it('names the module that is missing', async () => {
+    await expect(boot({ providers: [mailer()] })).rejects.toThrow('Add DurableModule.forRoot');
+    const alone = Test.createTestingModule({ imports: [DurableModule.forRoot({ database })] });
+    await expect(alone.compile()).rejects.toThrow('DurableModule needs AsyncModule');
+  });
+
+  it('takes a second import only if it says the same', async () => {
+    const again = (workers: boolean) => ({
+      imports: [DurableModule.forRootAsync({ useFactory: async () => ({ database, workers }) })],
+      providers: [mailer()],
+    });
+    const { app } = await bootDurable({ database }, again(true));
+    expect(app.get(Symbol.for('nestjs-async:DurableJobs'))).toBe(app.get(DurableJobs));
+    await expect(bootDurable({ database }, again(false))).rejects.toThrow('imported twice');
+  });
+});

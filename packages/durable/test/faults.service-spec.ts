@@ -1,0 +1,203 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { AsyncModule, currentTask } from 'nestjs-async';
+import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
+import pg from 'pg';
+import { createDatabase } from '../../core/test/services.js';
+import { latch } from '../../core/test/support.js';
+import { storedJobs, until } from './support.js';
+import { proxyTo } from './tcp-proxy.js';
+
+const WORKER = fileURLToPath(new URL('worker-process.mjs', import.meta.url));
+/** Longer than a claim lasts without a heartbeat, plus the time that it takes to notice. */
+const PAST_A_CLAIM = 15_000;
+
+/** The twin of the class in the worker process. */
+@Injectable()
+class Work {
+  readonly runs = [];
+  behaviour: (order: unknown) => unknown = () => {};
+
+  @Durable('work')
+  async run(order: unknown): Promise<void> {
+    this.runs.push({ order, attempt: currentTask().attempt });
+    await this.behaviour(order);
+  }
+}
+
+/** These tests wait out real heartbeats, so they run side by side, each on a database of its own. */
+function scenario(name: string, body: (world: ReturnType<typeof worldOn>) => Promise<void>) {
+  const test = async () => {
+    const { url, drop } = await createDatabase();
+    const cleanUps: (() => unknown)[] = [drop];
+    try {
+      await body(worldOn(url, (cleanUp) => cleanUps.unshift(cleanUp)));
+    } finally {
+      for (const cleanUp of cleanUps) await cleanUp();
+    }
+  };
+  it.concurrent(name, test, 240_000);
+}
+
+function worldOn(url: string, defer: (cleanUp: () => unknown) => void) {
+  const createPool = (max: number, connectionString = url) => {
+    const pool = new pg.Pool({ connectionString, max }).on('error', () => {});
+    defer(() => pool.end());
+    return pool;
+  };
+  const observer = createPool(1);
+  const runs = [];
+
+  async function startApp(options = {}) {
+    const durable = DurableModule.forRoot({ database: createPool(2), ...options });
+    const imports = [AsyncModule.forRoot({ shutdownTimeout: '1s' }), durable];
+    const app = await Test.createTestingModule({ imports, providers: [Work] }).compile();
+    app.useLogger(false);
+    defer(() => app.close());
+    await app.init();
+    return { work: app.get(Work), jobs: app.get(DurableJobs) };
+  }
+
+  async function startProcess(options = {}) {
+    const child = spawn(process.execPath, [WORKER, JSON.stringify({ database: url, ...options })], {
+      stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
+    });
+    const ended = once(child, 'close');
+    defer(() => (child.kill('SIGKILL'), ended));
+    const ready = latch();
+    createInterface(child.stdout).on('line', (text) => {
+      const line = JSON.parse(text);
+      if (line.isReady) ready.open();
+      else runs.push({ ...line, pid: child.pid });
+    });
+    await Promise.race([ready.opened, ended]);
+    return { child, ended };
+  }
+
+  const stored = () => storedJobs(observer);
+  const emptied = () => until(async () => (await stored()).length === 0);
+  return { url, defer, createPool, observer, runs, startApp, startProcess, stored, emptied };
+}
+
+describe('on PostgreSQL', () => {
+  scenario(
+    'a job that crashes every worker is a dead letter, and its neighbours are not',
+    async (world) => {
+      const { work, jobs } = await world.startApp({ workers: false });
+      await Promise.all(['before', 'poison', 'after'].map((order) => work.run(order)));
+      let worker;
+      await until(async () => {
+        if (!worker || worker.child.signalCode) worker = await world.startProcess();
+        return (await world.stored()).length === 0;
+      }, 220_000);
+
+      const { items } = await jobs.deadLetters();
+      expect(items).toMatchObject([{ error: { name: 'JobCrashedError' } }]);
+      expect(await jobs.argumentsOf(items[0].id)).toEqual(['poison']);
+      expect(world.runs.filter(({ order }) => order === 'poison')).toHaveLength(4);
+    },
+  );
+
+  scenario("a killed worker's job runs again, with the same id and attempt", async (world) => {
+    const { work } = await world.startApp({ workers: false });
+    const doomed = await world.startProcess({ holds: true });
+    await work.run(1);
+    await until(() => world.runs.length === 1);
+    await world.startProcess();
+    doomed.child.kill('SIGKILL');
+
+    await until(() => world.runs.length === 2, 20_000);
+    expect(world.runs[1]).toMatchObject({ order: 1, id: world.runs[0].id, attempt: 1 });
+    await world.emptied();
+  });
+
+  scenario(
+    'a long job is not started again, even if its pool has no connection left',
+    async (world) => {
+      const pool = world.createPool(1);
+      const first = await world.startApp({ database: pool });
+      const gate = latch();
+      first.work.behaviour = () =>
+        pool.connect().then((client) => gate.opened.then(() => client.release()));
+      world.defer(gate.open);
+      await first.work.run(1);
+      await until(() => first.work.runs.length === 1);
+      const second = await world.startApp();
+
+      await sleep(PAST_A_CLAIM);
+      gate.open();
+      await world.emptied();
+      expect([...first.work.runs, ...second.work.runs]).toHaveLength(1);
+    },
+  );
+
+  scenario('workers outlast an outage, and start no job twice because of it', async (world) => {
+    const proxy = await proxyTo(world.url);
+    world.defer(proxy.close);
+    const apps = [
+      await world.startApp({ database: proxy.url }),
+      await world.startApp({ database: proxy.url }),
+    ];
+    const gates = { 'ends meanwhile': latch(), 'runs on': latch() };
+    for (const { work } of apps) work.behaviour = (order: string) => gates[order]?.opened;
+    const orders = () => apps.flatMap(({ work }) => work.runs.map(({ order }) => order)).sort();
+    await Promise.all(Object.keys(gates).map((order) => apps[0].work.run(order)));
+    await until(() => orders().length === 2);
+
+    proxy.cut();
+    gates['ends meanwhile'].open();
+    await expect(apps[0].work.run('refused')).rejects.toThrow();
+    await sleep(PAST_A_CLAIM);
+    proxy.mend();
+    await apps[1].work.run('later');
+    await sleep(PAST_A_CLAIM);
+    gates['runs on'].open();
+    await world.emptied();
+    expect(orders()).toEqual(['ends meanwhile', 'later', 'runs on']);
+
+    const listeners = `SELECT FROM pg_stat_activity WHERE datname = current_database()
+      AND query = 'SELECT 1' AND application_name = 'nestjs-async'`;
+    await until(async () => (await world.observer.query(listeners)).rowCount >= 2);
+  });
+
+  scenario('a kill just after the commit still leads to a run', async (world) => {
+    const producer = await world.startProcess({ workers: false });
+    producer.child.send({ commitAndDie: 7 });
+    expect(await producer.ended).toEqual([null, 'SIGKILL']);
+    const { work } = await world.startApp();
+    await world.emptied();
+    expect(work.runs).toEqual([{ order: 7, attempt: 1 }]);
+  });
+
+  scenario('SIGTERM hands an unfinished job back at once', async (world) => {
+    const { work } = await world.startApp({ workers: false });
+    const worker = await world.startProcess({ holds: true });
+    await work.run(1);
+    await until(() => world.runs.length === 1);
+    worker.child.kill('SIGTERM');
+    await worker.ended;
+    expect(await world.stored()).toMatchObject([
+      { state: 'retry', data: { attempt: 1, crashes: 0 } },
+    ]);
+  });
+
+  scenario('processes boot together, share the load, and run each job once', async (world) => {
+    const [{ work }] = await Promise.all([
+      world.startApp({ workers: false }),
+      world.startProcess(),
+      world.startProcess(),
+    ]);
+    const orders = Array.from({ length: 400 }, (_, order) => order);
+    await Promise.all(orders.map((order) => work.run(order)));
+    await world.emptied();
+    await until(() => world.runs.length >= orders.length);
+    expect(world.runs.map(({ order }) => order).sort((a, b) => a - b)).toEqual(orders);
+    expect(new Set(world.runs.map(({ pid }) => pid)).size).toBe(2);
+  });
+});
