@@ -64,6 +64,8 @@ export async function startBoss(database: Database): Promise<StartedBoss> {
     // The watchdog calls `supervise` when it is safe to.
     supervise: false,
     monitorIntervalSeconds: 1,
+    // It runs within `supervise`, and no dead worker's job would be freed until it had ended.
+    reindex: false,
     schedule: false,
     registerInstance: false,
     openTelemetry: { enabled: false },
