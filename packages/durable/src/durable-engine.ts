@@ -89,7 +89,7 @@ export class DurableEngine extends DurableJobs implements LifecycleParticipant {
   }
 
   async queues(): Promise<QueueCounts[]> {
-    const [queues, dead] = await Promise.all([this.store.counts(), this.#deadLetters.counts()]);
+    const [queues, dead] = await Promise.all([this.store.supervise(), this.#deadLetters.counts()]);
     return queues.map((counts) => ({ ...counts, deadLetters: dead.get(counts.queue) ?? 0 }));
   }
 

@@ -73,7 +73,7 @@ const parsers = {
   classes: parseClasses,
 };
 
-export function readSettings(given: DurableModuleOptions): DurableSettings {
+export function readSettings(given: Partial<DurableModuleOptions>): DurableSettings {
   const options = readOptions(given, parsers, 'DurableModule');
   const { queues, workers = true, classes = new Map<string, Type>() } = options;
   const database = parseDatabase(options.database, 'DurableModule.database');

@@ -18,8 +18,8 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     {
       provide: DurableJobs,
       inject: [AsyncRuntime, { token: MODULE_OPTIONS_TOKEN, optional: true }],
-      useFactory: (runtime: AsyncRuntime, options = {} as DurableModuleOptions) =>
-        DurableEngine.of(runtime, readSettings(options)),
+      useFactory: (runtime: AsyncRuntime, options?: DurableModuleOptions) =>
+        DurableEngine.of(runtime, readSettings(options ?? {})),
     },
     { provide: DURABLE_JOBS, useExisting: DurableJobs },
   ],

@@ -5,6 +5,7 @@ import { Test } from '@nestjs/testing';
 import { Async, currentTask } from 'nestjs-async';
 import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
+import { trackTransaction } from 'nestjs-async/transactions';
 import { boot } from '../../core/test/support.js';
 import { PGLITE_ORMS } from '../../transactions/test/orms.js';
 import { bootDurable, sharedPGlite, storedJobs, until } from './support.js';
@@ -159,6 +160,23 @@ describe('wiring', () => {
     [{ classes: [Vault] }, [], 'Vault, whose #private members'],
   ])('fails the boot: %#', async (options, providers, message) => {
     await expect(bootDurable({ database, ...options }, { providers })).rejects.toThrow(message);
+  });
+
+  it('does not deadlock PGlite to create a queue for a transaction before the boot', async () => {
+    const Mailer = mailer('early');
+    const seed = {
+      provide: 'seed',
+      inject: [Mailer, DurableJobs],
+      useFactory: (early) =>
+        trackTransaction(
+          (run) => database.transaction(run),
+          () => early.send(),
+        ),
+    };
+    const providers = [Mailer, seed];
+    await expect(bootDurable({ database }, { providers })).rejects.toThrow('forRoot({ queues })');
+    await bootDurable({ database, workers: false, queues: { early: {} } }, { providers });
+    expect(await storedJobs(database)).toHaveLength(1);
   });
 
   it('names the module that is missing', async () => {

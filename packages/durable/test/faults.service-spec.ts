@@ -200,4 +200,35 @@ describe('on PostgreSQL', () => {
     expect(world.runs.map(({ order }) => order).sort((a, b) => a - b)).toEqual(orders);
     expect(new Set(world.runs.map(({ pid }) => pid)).size).toBe(2);
   });
+
+  scenario('the planner learns of a burst without waiting for autovacuum', async (world) => {
+    const { work } = await world.startApp({ queues: { work: { concurrency: 1 } } });
+    const gate = latch();
+    work.behaviour = () => gate.opened;
+    world.defer(gate.open);
+    await world.observer.query(
+      'ALTER TABLE nestjs_async.job_common SET (autovacuum_enabled = off)',
+    );
+    await Promise.all(Array.from({ length: 1_500 }, (_, order) => work.run(order)));
+    const believed = `SELECT reltuples FROM pg_class WHERE relname = 'job_common'`;
+    await until(async () => (await world.observer.query(believed)).rows[0].reltuples > 1_000);
+  });
+
+  scenario('a role that can create nothing runs jobs in tables that exist', async (world) => {
+    await world.startApp({ workers: false });
+    const url = new URL(world.url);
+    const role = (url.username = url.password = url.pathname.slice(1));
+    await world.observer.query(`
+      CREATE ROLE ${role} LOGIN PASSWORD '${role}';
+      GRANT USAGE ON SCHEMA nestjs_async TO ${role};
+      GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA nestjs_async TO ${role};
+      DELETE FROM nestjs_async.queue`);
+    world.defer(() => world.observer.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`));
+
+    const { work, jobs } = await world.startApp({ database: url.href });
+    await work.run(1);
+    await world.emptied();
+    expect(work.runs).toHaveLength(1);
+    expect(await jobs.queues()).toMatchObject([{ queue: 'work' }]);
+  });
 });

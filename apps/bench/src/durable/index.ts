@@ -96,9 +96,9 @@ const pickups = await compare({
 });
 target('@Durable pickup', pickups['@Durable'], { atMost: 20 }, ' ms');
 
-await withContender(durable, async (contender, url) => {
+await withContender(durable, async (contender) => {
+  // As a burst, with no ANALYZE after it.
   await contender.fill(BACKLOG + ROUNDS * JOBS);
-  await analyze(url);
   const { backlog, none } = await compare({
     title: `@Durable with ${BACKLOG.toLocaleString('en-US')} more jobs waiting`,
     unit: 'jobs/s',

@@ -8,6 +8,7 @@ import type { Envelope } from '../format/envelope.js';
 import { Batcher } from './batcher.js';
 import { asDb, QUEUE_OPTIONS, startBoss } from './boss.js';
 import { DatabaseHealth } from './database-health.js';
+import { PlannerStatistics } from './planner-statistics.js';
 import { DURABLE_SCHEMA, identityOf } from './schema.js';
 
 export interface NewJob {
@@ -50,6 +51,7 @@ export class JobStore {
   readonly health = new DatabaseHealth();
   readonly #queues = new Map<string, OpenQueue>();
   readonly #creations = new Map<string, Promise<OpenQueue>>();
+  readonly #statistics: PlannerStatistics;
   #isClosed = false;
 
   private constructor(
@@ -57,7 +59,9 @@ export class JobStore {
     readonly identity: string,
     readonly channel: string,
     private readonly boss: PgBoss,
-  ) {}
+  ) {
+    this.#statistics = new PlannerStatistics(database);
+  }
 
   static async open(source: DatabaseSource, queues: readonly string[]): Promise<JobStore> {
     const database = await openDatabase(source, 'DurableModule');
@@ -165,13 +169,11 @@ export class JobStore {
   }
 
   /** Frees the jobs of dead workers, and counts the queues. One process in a second does the work. */
-  async supervise(): Promise<void> {
+  async supervise(): Promise<Omit<QueueCounts, 'deadLetters'>[]> {
     if (this.health.isSteady) await this.boss.supervise();
-  }
-
-  async counts(): Promise<Omit<QueueCounts, 'deadLetters'>[]> {
-    await this.supervise();
-    return (await this.boss.getQueues()).map((queue) => ({
+    const queues = await this.boss.getQueues();
+    await this.#statistics.keepUpWith(queues);
+    return queues.map((queue) => ({
       queue: queue.name,
       ready: queue.readyCount,
       delayed: queue.deferredCount,

@@ -12,7 +12,7 @@ const STALL_MILLIS = 3 * BEAT_MILLIS;
 export class Watchdog {
   #hotline: Promise<Hotline> | undefined;
   #timer: Timer | undefined;
-  #supervision: Promise<void> | undefined;
+  #supervision: Promise<unknown> | undefined;
   #lastBeat = 0;
   #isStopped = false;
 

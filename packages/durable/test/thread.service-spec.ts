@@ -1,0 +1,13 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { expect, it } from '@jest/globals';
+import { createDatabase } from '../../core/test/services.js';
+
+it('stores a call from a pool thread, runs it outside, and lets the process end', async () => {
+  const { url, drop } = await createDatabase();
+  const entry = fileURLToPath(new URL('thread.module.mjs', import.meta.url));
+  const options = { env: { ...process.env, DATABASE_URL: url }, timeout: 50_000 };
+  const { stdout } = await promisify(execFile)(process.execPath, [entry], options).finally(drop);
+  expect(JSON.parse(stdout)).toEqual({ report: 'from a pool thread', isMainThread: true });
+});
