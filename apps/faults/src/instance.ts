@@ -36,7 +36,7 @@ export class Instance {
     }
     this.#closed = once(this.#child, 'close').then(([code, signal]) => {
       alive.delete(this);
-      if (signal === this.endedBy) return;
+      if (this.endedBy && (signal === this.endedBy || code === 0)) return;
       // Left unhandled, this fails the suite wherever it is.
       throw new Error(`An instance ended by itself (${code ?? signal}):\n${this.#text.join('\n')}`);
     });

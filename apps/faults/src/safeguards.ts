@@ -14,11 +14,11 @@ interface Safeguard {
 
 export const SAFEGUARDS: Record<Figure, Safeguard> = {
   uncharged: {
-    name: 'storing the payment as a job',
+    name: 'keeping a job stored until it has run',
     faults: ['SIGKILL'],
-    file: 'orders-api/dist/payments/payments.js',
-    find: "import { Durable } from 'nestjs-async/durable';",
-    replace: "import { Async } from 'nestjs-async'; const Durable = () => Async();",
+    file: 'durable/dist/esm/worker/job-runner.js',
+    find: 'async #occupySlot(job, handler) {',
+    replace: 'async #occupySlot(job, handler) { await this.store.complete(job.claim);',
   },
   phantom: {
     name: "heeding the transaction's outcome",
@@ -37,9 +37,9 @@ export const SAFEGUARDS: Record<Figure, Safeguard> = {
   doubled: {
     name: 'the cluster lock',
     faults: [],
-    file: 'orders-api/dist/tasks/tasks.module.js',
-    find: 'lockStore: postgresLockStore(database.driver),',
-    replace: '',
+    file: 'scheduling/dist/esm/job/job-runner.js',
+    find: 'await this.#claim(plan.rule)',
+    replace: 'UNLOCKED',
   },
   misbatched: {
     name: 'resuming from the checkpoint',
