@@ -13,7 +13,7 @@ const logger = new Logger('ThreadPool');
 export class CallPacker {
   readonly #warnedAbout = new Set<string>();
 
-  constructor(private readonly contexts: AsyncRuntime['contexts']) {}
+  constructor(private readonly runtime: AsyncRuntime) {}
 
   /** @throws ThreadCloneError */
   pack(method: TaskMethod, task: BackendTask): [Call, transfers: ArrayBuffer[] | undefined] {
@@ -23,7 +23,9 @@ export class CallPacker {
     const transfers = cargo.takeTransfers();
 
     const call: Call = [method.name, task.worker?.name, task.attempt, undefined, ...args];
-    const context = this.#portable(task.context);
+    // An observer may have added to the caller's context, as telemetry adds the task's span.
+    const { contexts, events } = this.runtime;
+    const context = this.#portable(events.isObserved ? contexts.capture() : task.context);
     if (context) cargo.add(context, () => `the context of ${method.name}`);
     if (context || extras || cargo.buffers) {
       const details = { ...extras?.details, name: job.name };
@@ -37,7 +39,7 @@ export class CallPacker {
   /** A logger in a request's store is no reason to fail the task, nor to lose the tenant beside it. */
   #portable(snapshot: ContextSnapshot): PortableContext | undefined {
     if (snapshot.every((value) => value === undefined)) return undefined;
-    const portable = this.contexts.serialize(snapshot, 'thread');
+    const portable = this.runtime.contexts.serialize(snapshot, 'thread');
     return salvage(portable, 'context', this.#warn) as PortableContext | undefined;
   }
 

@@ -33,7 +33,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
   ) {
     this.#crew = new ThreadCrew(executor, () => this.#makePlan());
     this.#wiring = new ThreadWiring(executor, settings.entry);
-    this.#packer = new CallPacker(runtime.contexts);
+    this.#packer = new CallPacker(runtime);
     runtime.discovery.onMethod(ASYNC, (method) => {
       if (method.executor === executor) this.#wiring.addMethod(method);
     });
