@@ -14,7 +14,7 @@ interface Handle extends Partial<TransactionSql> {
   // pg and PGlite
   escapeLiteral?: unknown;
   exec?: unknown;
-  listen?: unknown;
+  sql?: unknown;
   // TypeORM
   queryRunner?: QueryRunner;
   manager?: { queryRunner?: QueryRunner };
@@ -61,7 +61,7 @@ function sqlFrom(query: (text: string, values: unknown[]) => Rows): TransactionS
 }
 
 function driverSql(handle: Handle | undefined): TransactionSql | undefined {
-  const isPostgres = handle?.escapeLiteral ?? (handle?.exec && handle.listen);
+  const isPostgres = handle?.escapeLiteral ?? (handle?.exec && handle.sql);
   return isPostgres && handle?.query ? (handle as TransactionSql) : undefined;
 }
 
