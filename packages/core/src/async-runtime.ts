@@ -56,6 +56,13 @@ export class AsyncRuntime {
     while (!this.isIdle);
   }
 
+  /** Every provider has been built. */
+  wire(): void {
+    this.#container.watchEventEmitters();
+    this.discovery.scan();
+    this.dispatcher.onWired();
+  }
+
   /** Apart from the constructor, because proxies are needed before `forRootAsync` has its options. */
   configure(given: AsyncModuleOptions): this {
     const options = readOptions(given, asyncOptionParsers, 'AsyncModule');

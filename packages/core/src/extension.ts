@@ -40,6 +40,6 @@ export { mapOf, readOptions } from './options/read-options.js';
 export { processWide, threadRole } from './process-wide.js';
 export { causeChain, distanceTo, parseErrorClasses } from './retry/error-classes.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
-export { runAsTask } from './task/current-task.js';
+export { awaitedByCaller, runAsTask } from './task/current-task.js';
 export { logError, messageOf } from './task/uncaught-errors.js';
 export { endsWithin, nextTurn, sleep, startTimer, type Timer } from './time/timers.js';

@@ -22,6 +22,7 @@ if (mode === 'hooks') app.enableShutdownHooks();
 if (mode === 'own-handler') process.once('SIGTERM', () => app.close().then(() => process.exit(7)));
 // proper-lockfile is one of the many packages that install signal-exit's listeners.
 if (mode === 'signal-exit') await import('proper-lockfile');
+if (mode === 'exit-after-close') await app.close();
 
 const executor = app.get(TaskExecutor);
 const { lifecycle } = app.get(AsyncRuntime);
@@ -32,5 +33,5 @@ for (let task = 0; task < 25; task++) {
   });
 }
 if (mode === 'idle') void executor.submit(() => Promise.reject(new Error('unseen')));
-if (mode === 'exit') process.exit();
+if (mode.startsWith('exit')) process.exit();
 console.log('ready');

@@ -100,6 +100,22 @@ describe('admission', () => {
     expect(pool.executor.stats().poolSize).toBe(remaining);
   });
 
+  it('goes on counting right after some of its idle workers have retired', async () => {
+    const pool = await bootPool({ concurrency: Infinity, keepAlive: 10 });
+    jest.useFakeTimers();
+    pool.submitMany(5);
+    await pool.quiet();
+    await pool.finish(1);
+    jest.advanceTimersByTime(5);
+    await pool.finishAll();
+    jest.advanceTimersByTime(5);
+    expect(pool.executor.stats()).toMatchObject({ poolSize: 4, active: 0 });
+
+    pool.submitMany(6);
+    expect(pool.executor.stats()).toMatchObject({ poolSize: 6, active: 6 });
+    await pool.finishAll();
+  });
+
   it('reuses workers when the concurrency is Infinity', async () => {
     const { executor } = await bootPool({ concurrency: Infinity });
     for (let call = 0; call < 5; call++) await executor.submit(() => {});
@@ -321,6 +337,17 @@ describe('a task that waits for a child on its own full executor', () => {
     const detour = () => app.get(TaskExecutor).submit(() => executor.submit(() => 'done'));
 
     expect(await executor.submit(detour)).toBe('done');
+  });
+
+  it('completes when it begins to wait only after the other executor has', async () => {
+    const { executor, app, quiet } = await bootPool({ concurrency: 1 });
+    const parent = executor.submit(async () => {
+      const detour = app.get(TaskExecutor).submit(() => executor.submit(() => 'done'));
+      await quiet();
+      return await detour;
+    });
+
+    expect(await parent).toBe('done');
   });
 
   it("completes when it waits for admission under 'wait'", async () => {

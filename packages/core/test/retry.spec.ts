@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { afterEach, describe, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
 import { Async, parseRetryAfter, Recover, Retryable, TaskTimeoutError } from 'nestjs-async';
 import type { RetryableOptions } from 'nestjs-async';
 import { parseRetryPolicy } from 'nestjs-async/extension';
@@ -32,6 +33,7 @@ describe('a retry policy', () => {
   it.each([
     [0.2, 800, 1_200],
     [true, 500, 1_500],
+    [' FALSE', 1_000, 1_000],
     ['300ms', 700, 1_300],
     [300, 700, 1_300],
   ])('spreads the wait with a jitter of %s', (jitter, shortest, longest) => {
@@ -65,6 +67,16 @@ describe('a retry policy', () => {
     [{ retryIf: (error) => error.message === 'again' }, new Error('again'), true],
   ])('with %j and %p retries: %s', (options, error, retries) => {
     expect(waits(options, error)[0] !== undefined).toBe(retries);
+  });
+
+  it('goes on without a callback that throws, and reads a time that has passed as no wait', () => {
+    const log = jest.spyOn(Logger.prototype, 'error').mockImplementation(() => {});
+    const broken = (error) => error.response.status;
+
+    expect(waits({ retryIf: broken, backoff: { delayFrom: broken } })[0]).toBe(1_000);
+    expect(log).toHaveBeenCalledWith(expect.stringContaining('test.retryIf'), expect.anything());
+    expect(waits({ backoff: { delayFrom: () => -3 } })[0]).toBe(0);
+    log.mockRestore();
   });
 
   it("survives a cause that loops, and knows Node's own errors as Error", async () => {
@@ -187,6 +199,33 @@ describe('@Recover', () => {
 
     await expect(client.fetch(unknown, 1)).rejects.toBe(unknown);
     await expect(client.otherArguments(http, 'name')).rejects.toBe(http);
+  });
+
+  it('pairs each method with the one that takes its own arguments', async () => {
+    class Payments {
+      @Retryable({ maxAttempts: 1 }) async charge(_id: number): Promise<unknown> {
+        throw new Error();
+      }
+      @Retryable({ maxAttempts: 1 }) async refund(_id: number, _why: object): Promise<unknown> {
+        throw new Error();
+      }
+      @Retryable({ maxAttempts: 1 }) async look(_name: string = ''): Promise<unknown> {
+        throw new Error();
+      }
+      @Recover() onCharge(_error: Error, _id: number) {
+        return 'charge';
+      }
+      @Recover() onRefund(_error: Error, _id: number, _why: object) {
+        return 'refund';
+      }
+      @Recover() onLook(_error: Error, _name: string = '') {
+        return 'look';
+      }
+    }
+    const payments = (await boot({ providers: [Payments] })).app.get(Payments);
+    const calls = [payments.charge(1), payments.refund(1, {}), payments.look()];
+
+    expect(await Promise.all(calls)).toEqual(['charge', 'refund', 'look']);
   });
 
   it('fails the call with the error of a recovery that fails', async () => {

@@ -1,9 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { Global, Injectable, Module } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Async, AsyncModule, currentTask, TaskAbandonedError, TaskExecutor } from 'nestjs-async';
+import { Retryable } from 'nestjs-async';
 import { nextTurn } from 'nestjs-async/extension';
 import { compile } from './support.js';
 
@@ -95,6 +96,43 @@ describe('app.close()', () => {
     expect(log).toContain('afterwards');
   });
 
+  it.each([
+    [0, ['attempt', 'attempt', 'Error', 'closed']],
+    ['1h', ['attempt', 'TaskAbandonedError', 'closed']],
+  ])('waits for, or reports, a call with only @Retryable (backoff %s)', async (backoff, order) => {
+    const log: string[] = [];
+    class Client {
+      @Retryable({ maxAttempts: 2, backoff })
+      async fetch() {
+        log.push('attempt');
+        for (let turn = 0; turn < 10; turn++) await nextTurn();
+        throw new Error();
+      }
+      onModuleDestroy() {
+        log.push('closed');
+      }
+    }
+    const onUncaughtError = (error: Error) => log.push(error.name);
+    const options = { onUncaughtError, shutdownTimeout: backoff ? '1s' : '1m' };
+    const { app } = await compile({ providers: [Client] }, options);
+    void app.get(Client).fetch();
+    await app.close();
+
+    expect(log).toEqual(order);
+  });
+
+  it('grants its grace once, however many phases there are', async () => {
+    const { app, runtime } = await compile({}, { shutdownTimeout: 100 });
+    runtime.pending.begin('stuck');
+    jest.useFakeTimers({ now: 0 });
+    let closedAt: number | undefined;
+    void app.close().then(() => (closedAt = Date.now()));
+    while (closedAt === undefined) await jest.advanceTimersByTimeAsync(50);
+    jest.useRealTimers();
+
+    expect(closedAt).toBeLessThan(2_000);
+  });
+
   it('leaves no listener on the process', async () => {
     const count = () => ['SIGTERM', 'SIGINT', 'exit'].map((it) => process.listenerCount(it));
     const before = count();
@@ -134,8 +172,8 @@ describe('a process', () => {
     expect(await run('own-handler', 'SIGTERM')).toEqual({ end: 7, done: 25, reported: 0 });
   });
 
-  it('reports its tasks on process.exit()', async () => {
-    expect(await run('exit')).toEqual({ end: 0, done: 0, reported: 25 });
+  it.each(['exit', 'exit-after-close'])('reports its tasks on %s', async (mode) => {
+    expect(await run(mode)).toEqual({ end: 0, done: 0, reported: 25 });
   });
 
   it('outlives a failure, and ends by itself once its executors are idle', async () => {

@@ -1,11 +1,11 @@
 import { expect, it, jest } from '@jest/globals';
-import { Module } from '@nestjs/common';
+import { Logger, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
 import { Async, AsyncModule, InjectExecutor, Recover, Retryable } from 'nestjs-async';
 import { annotate, loadPeer, parseDuration, runtimeProvider } from 'nestjs-async/extension';
-import { boot, compile } from './support.js';
+import { boot, compile, latch } from './support.js';
 
 /** A class `Mailer` whose method `send` has the decorators. */
 function mailerWith(...decorators) {
@@ -115,6 +115,32 @@ it('refuses a decorator on a static method', () => {
     }
     return Mailer;
   }).toThrow('@Async is on Mailer.send, which is not an instance method');
+});
+
+it('checks a request-scoped factory by its token', async () => {
+  const Mailer = mailerWith(Async('mail'));
+  const providers = [{ provide: Mailer, scope: Scope.REQUEST, useFactory: () => new Mailer() }];
+
+  await expect(boot({ providers })).rejects.toThrow("executor 'mail'");
+});
+
+it('says why boot is stuck when the options wait for a task', async () => {
+  const Mailer = mailerWith(Async());
+  @Module({ providers: [Mailer], exports: [Mailer] })
+  class Mail {}
+  const warn = jest.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
+  const called = latch();
+  const useFactory = (mailer) => mailer.send().then(called.open());
+  jest.useFakeTimers();
+  void Test.createTestingModule({
+    imports: [AsyncModule.forRootAsync({ imports: [Mail], inject: [Mailer], useFactory })],
+  }).compile();
+  await called.opened;
+  jest.advanceTimersByTime(5_000);
+  jest.useRealTimers();
+
+  expect(warn).toHaveBeenCalledWith(expect.stringMatching(/Mailer.send.*move it to onModuleInit/));
+  warn.mockRestore();
 });
 
 it('checks a lazy module when it is loaded', async () => {

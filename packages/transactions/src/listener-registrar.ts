@@ -16,7 +16,9 @@ export class ListenerRegistrar {
     private readonly moduleRef: ModuleRef,
     private readonly emitterClass: typeof EventEmitter2,
   ) {
-    runtime.discovery.onMethod(LISTENER, (method, provider) => this.#subscribe(method, provider));
+    runtime.discovery.onMethod(LISTENER, (method, provider) => this.#subscribe(method, provider), {
+      withTwins: true,
+    });
     runtime.lifecycle.add({ init: () => void this.#emitters() });
   }
 

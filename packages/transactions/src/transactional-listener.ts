@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { awaitedByCaller } from 'nestjs-async/extension';
 import type {
   AsyncRuntime,
   ContextSnapshot,
@@ -56,12 +57,14 @@ export class TransactionalListener {
     const { phase, fallbackExecution, order } = this.settings;
     const { contexts } = this.runtime;
     const context = contexts.capture();
+    const isAwaited = transaction.status === 'active';
+    const deliver = (): Promise<void> => this.#deliver(args, context);
     transaction.afterCompletion(async (outcome) => {
       if (!this.#follows(outcome)) return;
       try {
         if (phase === 'before-commit' && !fallbackExecution) throw this.#tooLate(event);
         // In a context of its own, the listener finds no ORM's transaction to write into.
-        await contexts.run(context, () => this.#deliver(args, context));
+        await contexts.run(context, isAwaited ? awaitedByCaller(deliver) : deliver);
       } catch (error) {
         this.#report(error, args, context);
       }

@@ -3,7 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Inject, Injectable, Scope } from '@nestjs/common';
 import { REQUEST } from '@nestjs/core';
 import { EventEmitter2, OnEvent } from '@nestjs/event-emitter';
-import { Async, currentTask, Retryable } from 'nestjs-async';
+import { Async, currentTask, Retryable, TaskExecutor } from 'nestjs-async';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { annotate, nextTurn } from 'nestjs-async/extension';
 import {
@@ -34,6 +34,47 @@ describe('a listener', () => {
     const { events } = await bootWithEvents({ providers: [Listeners] });
     await trackTransaction(inMemory, () => [events.emit('a', 1), events.emit('a', 2)]);
     expect(heard.join()).toBe('first 1,first 2,second 1,second 2,unordered 1,unordered 2');
+  });
+
+  it('borrows the worker of a publisher that waits for it', async () => {
+    @Injectable()
+    class Listeners {
+      constructor(private readonly executor: TaskExecutor) {}
+      @Listener('a') async hear() {
+        await this.executor.submit(() => {});
+      }
+    }
+    const { app, events } = await bootWithEvents({ providers: [Listeners] });
+    const executor = app.get(TaskExecutor);
+    const publish = () => trackTransaction(inMemory, () => events.emit('a'));
+    await Promise.all(Array.from({ length: 40 }, () => executor.submit(publish)));
+
+    expect(executor.stats().completed).toBe(80);
+  });
+
+  it('hears once if two modules list it, and once for each registration of a module', async () => {
+    const heard: string[] = [];
+    class Hook {
+      constructor(@Inject('target') private readonly target: string) {}
+      @Listener('a') hear() {
+        heard.push(this.target);
+      }
+    }
+    class Webhooks {}
+    class Other {}
+    const register = (module, useValue) => ({
+      module,
+      providers: [Hook, { provide: 'target', useValue }],
+    });
+    const imports = [
+      register(Webhooks, 'crm'),
+      register(Webhooks, 'erp'),
+      register(Other, 'again'),
+    ];
+    const { events } = await bootWithEvents({ imports });
+    await trackTransaction(inMemory, () => events.emit('a'));
+
+    expect(heard).toEqual(['crm', 'erp']);
   });
 
   it('takes wildcards, repeats, several arguments and @OnEvent, once each', async () => {

@@ -4,13 +4,18 @@ import { layoutOf, layoutOfInstance, type ClassLayout } from '../method/class-la
 import type { DiscoveredProvider } from '../method/discovery.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { processWide } from '../process-wide.js';
+import { noteAwaitedEmits, type Emitter } from './nest-callers.js';
 import { classOf, collectionsOf, requiredTokensOf } from './nest-internals.js';
 import type { InstanceWrapper, NestModule } from './nest-internals.js';
 import { installProxies } from './proxy-installer.js';
 
 export interface ProviderEntry extends DiscoveredProvider {
+  /** The same object in each scan. */
+  readonly wrapper: object;
   readonly token: InjectionToken;
   readonly layout: ClassLayout;
+  /** The class of the module that lists it. */
+  readonly module: Type;
   /** False for guards, pipes, interceptors and middleware, which only Nest may instantiate. */
   readonly isResolvable: boolean;
 }
@@ -54,6 +59,14 @@ export class NestContainer {
     this.#host.exports.add(token);
   }
 
+  watchEventEmitters(): void {
+    for (const { name, instance } of this.#wrappers()) {
+      // By name, because @nestjs/event-emitter may not be installed.
+      const emitter = /^EventEmitter2?$/.test(String(name)) ? (instance as Emitter) : undefined;
+      if (emitter?.emitAsync) noteAwaitedEmits(emitter);
+    }
+  }
+
   *dependencies(): Generator<{ consumer: string; token: unknown }> {
     for (const wrapper of this.#wrappers()) {
       const consumer = String(wrapper.name);
@@ -64,7 +77,7 @@ export class NestContainer {
   *decoratedProviders(): Generator<ProviderEntry> {
     for (const wrapper of this.#wrappers()) {
       if (wrapper.isAlias) continue;
-      const type = classOf(wrapper);
+      const type = classOf(wrapper) ?? promisedClassOf(wrapper);
       const layout = type ? layoutOf(type.prototype as object) : layoutOfInstance(wrapper.instance);
       if (layout) yield entryFor(wrapper, layout);
     }
@@ -77,13 +90,25 @@ export class NestContainer {
   }
 }
 
+function isSingleton(wrapper: InstanceWrapper): boolean {
+  return wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
+}
+
+/** A factory in request or transient scope has made nothing at boot. Its token may say what it will. */
+function promisedClassOf(wrapper: InstanceWrapper): Type | undefined {
+  const { token } = wrapper;
+  const isClass = typeof token === 'function' && token.prototype !== undefined;
+  return isClass && !isSingleton(wrapper) ? (token as Type) : undefined;
+}
+
 function entryFor(wrapper: InstanceWrapper, layout: ClassLayout): ProviderEntry {
   const { token, host } = wrapper;
-  const isSingleton = wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
-  const singleton = isSingleton ? (wrapper.instance as object) : undefined;
+  const singleton = isSingleton(wrapper) ? (wrapper.instance as object) : undefined;
   return {
+    wrapper,
     token,
     layout,
+    module: host.metatype,
     singleton,
     type: layout.prototype.constructor as Type<object>,
     isResolvable: host.providers.get(token) === wrapper || host.controllers.get(token) === wrapper,

@@ -50,7 +50,7 @@ export interface ExecutorOptions {
   /** Lets core workers retire too. Default false. */
   allowCoreTimeout?: boolean | string;
   /** What happens when workers and queue are full. Default `'abort'`. */
-  rejectionPolicy?: RejectionPolicyName | RejectionHandler;
+  rejectionPolicy?: RejectionPolicyName | (string & {}) | RejectionHandler;
   /** Counted from a task's start, over all its attempts. Default none. */
   timeout?: Duration;
   /** Set by `threadPool()`. */
@@ -99,7 +99,7 @@ export const parseExecutorOptions: OptionParser<ExecutorSettings> = (given, labe
   const core =
     concurrency ??
     options.corePoolSize ??
-    Math.min(DEFAULT_CONCURRENCY, options.maxPoolSize ?? 1e9);
+    Math.min(DEFAULT_CONCURRENCY, options.maxPoolSize ?? Infinity);
   const settings: ExecutorSettings = {
     corePoolSize: core,
     maxPoolSize: Math.max(core, 1),

@@ -113,12 +113,11 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
   }
 
   unblock(task: Task, waiter: Task): void {
-    task.waiter = waiter;
-    if (this.#isInLine(task)) this.#loans.request(task, waiter);
+    this.#loans.noteWait(task, waiter);
   }
 
   idle(): Promise<void> {
-    const caller = taskScopes.getStore();
+    const caller = taskScopes.getStore()?.blocks;
     if (!(caller instanceof Task) || caller.host !== this) return this.#unfinished.zero();
     const problem = `${caller.job.name} runs on '${this.name}', so it would wait for itself in idle()`;
     return Promise.reject(new Error(`${problem}. Await the calls that it has made instead.`));

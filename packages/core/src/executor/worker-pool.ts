@@ -7,14 +7,16 @@ export interface Worker {
   readonly name: string;
   /** Its tasks. More than one only while a task lends the worker to a child that it waits for. */
   load: number;
-  retirement?: Timer;
+  retirement?: Timer | 'retired';
 }
 
 /** Hires workers, and retires those that have idled for `keepAlive`. */
 export class WorkerPool {
   size = 0;
   // The latest to idle is the first to be used, which lets a surplus reach its keepAlive.
-  readonly #idle: Worker[] = [];
+  #idle: Worker[] = [];
+  /** Retired workers that are still in the list. Taking out each at once would be quadratic. */
+  #retired = 0;
   #hired = 0;
 
   constructor(
@@ -23,7 +25,7 @@ export class WorkerPool {
   ) {}
 
   get busy(): number {
-    return this.size - this.#idle.length;
+    return this.size - (this.#idle.length - this.#retired);
   }
 
   /** A new worker, if that keeps the pool within `limit`. */
@@ -34,7 +36,8 @@ export class WorkerPool {
   }
 
   takeIdle(): Worker | undefined {
-    const worker = this.#idle.pop();
+    let worker = this.#idle.pop();
+    for (; worker?.retirement === 'retired'; worker = this.#idle.pop()) this.#retired--;
     worker?.retirement?.cancel();
     return worker;
   }
@@ -53,7 +56,10 @@ export class WorkerPool {
 
   #retire(worker: Worker): void {
     if (!this.#mayShrink) return;
-    this.#idle.splice(this.#idle.indexOf(worker), 1);
+    worker.retirement = 'retired';
     this.size--;
+    if (++this.#retired * 2 < this.#idle.length) return;
+    this.#idle = this.#idle.filter(({ retirement }) => retirement !== 'retired');
+    this.#retired = 0;
   }
 }

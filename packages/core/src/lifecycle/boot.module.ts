@@ -12,10 +12,9 @@ export class AsyncBootModule implements OnModuleInit, OnApplicationShutdown {
   ) {}
 
   async onModuleInit(): Promise<void> {
-    const { discovery, dispatcher, lifecycle } = this.runtime;
+    const { lifecycle } = this.runtime;
     try {
-      discovery.scan();
-      dispatcher.onWired();
+      this.runtime.wire();
       this.#scanAfterLazyLoads();
       await lifecycle.init();
     } catch (error) {
@@ -29,6 +28,23 @@ export class AsyncBootModule implements OnModuleInit, OnApplicationShutdown {
   async onApplicationShutdown(): Promise<void> {
     await this.runtime.lifecycle.close();
     processHooks.remove(this.runtime.lifecycle);
+    this.#guardLaterCalls();
+  }
+
+  /** A task that is submitted from now on is still reported if the process ends under it. */
+  #guardLaterCalls(): void {
+    const { events, lifecycle } = this.runtime;
+    const leave = events.observe({
+      onEvent: ({ type }) => {
+        if (type !== 'submitted') return;
+        leave();
+        processHooks.add(lifecycle);
+        void this.runtime.idle().then(() => {
+          processHooks.remove(lifecycle);
+          this.#guardLaterCalls();
+        });
+      },
+    });
   }
 
   /** Nest calls no hook for a lazy module. */

@@ -32,6 +32,7 @@ export class Lifecycle {
   readonly requests = new PendingWork();
   readonly #participants: LifecycleParticipant[] = [];
   #deadline: number | undefined;
+  #graceEnd: number | undefined;
   #stopped: Promise<void> | undefined;
   #closed: Promise<void> | undefined;
 
@@ -64,7 +65,8 @@ export class Lifecycle {
   }
 
   close(): Promise<void> {
-    return (this.#closed ??= this.stop().then(async () => {
+    if (this.#closed) return this.#closed.then(() => this.#drainLateCalls());
+    return (this.#closed = this.stop().then(async () => {
       for (const participant of this.#participants.toReversed()) {
         await this.#step('close', [participant]);
       }
@@ -74,11 +76,14 @@ export class Lifecycle {
   /** Aborts and reports every unfinished task. */
   abandon(occasion: string): void {
     for (const executor of this.runtime.executors.all()) executor.abandon(occasion);
+    this.runtime.retrier.abandon(occasion);
   }
 
   async #stopAndDrain(): Promise<void> {
     const stopping = this.#step('stop', this.#participants);
     await this.#drain(stopping);
+    const unfinished = new Set([...this.requests.names(), ...this.runtime.pending.names()]);
+    if (unfinished.size > 0) logger.warn(`Shutting down during: ${[...unfinished].join(', ')}`);
     await this.#step('drained', this.#participants);
   }
 
@@ -97,9 +102,8 @@ export class Lifecycle {
     this.abandon(`the shutdownTimeout of ${this.shutdownTimeout} ms ran out`);
     // onUncaughtError may be storing what was abandoned.
     const { pending } = this.runtime;
-    await endsWithin(GRACE_MILLIS, pending.idle());
-    const unfinished = new Set([...this.requests.names(), ...pending.names()]);
-    if (unfinished.size > 0) logger.warn(`Shutting down during: ${[...unfinished].join(', ')}`);
+    this.#graceEnd ??= performance.now() + GRACE_MILLIS;
+    await endsWithin(Math.max(this.#graceEnd - performance.now(), 0), pending.idle());
   }
 
   /** A participant that fails or hangs keeps no other from its turn. */

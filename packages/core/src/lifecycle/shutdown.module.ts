@@ -8,13 +8,20 @@ import type {
 import { APP_INTERCEPTOR } from '@nestjs/core';
 import { AsyncRuntime } from '../async-runtime.js';
 import { HttpIntake } from './http-intake.js';
+import { MessageIntake } from './message-intake.js';
 import { RequestInterceptor } from './request.interceptor.js';
 
 /**
  * Its hooks run last at boot, and first in each phase of shutdown. So tasks are drained before any
  * module closes its database, and again after each phase whose hooks may have submitted more.
  */
-@Module({ providers: [HttpIntake, { provide: APP_INTERCEPTOR, useClass: RequestInterceptor }] })
+@Module({
+  providers: [
+    HttpIntake,
+    MessageIntake,
+    { provide: APP_INTERCEPTOR, useClass: RequestInterceptor },
+  ],
+})
 export class AsyncShutdownModule
   implements
     OnApplicationBootstrap,

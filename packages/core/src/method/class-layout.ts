@@ -31,7 +31,8 @@ export function layoutOfInstance(value: unknown): ClassLayout | null {
   }
 }
 
-const dispatches = ({ annotation }: Mark): boolean =>
+/** Whether the mark decides where a call runs. A method can have one such. */
+export const dispatches = ({ annotation }: Mark): boolean =>
   annotation.intercepts === true || annotation.name === ASYNC.name;
 
 function readLayout(prototype: object): ClassLayout | null {

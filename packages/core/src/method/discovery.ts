@@ -20,6 +20,8 @@ interface Found {
   readonly provider: DiscoveredProvider;
   readonly layout: ClassLayout;
   readonly methods: readonly TaskMethod[];
+  /** Its module was registered before, as a dynamic module can be, with an instance of its own. */
+  readonly isTwin: boolean;
 }
 
 /**
@@ -30,20 +32,28 @@ export class Discovery {
   readonly #subscribers: ((found: Found) => void)[] = [];
   readonly #served = new Set<string>();
   readonly #seenInstances = new WeakSet<object>();
-  readonly #seenTokens = new WeakMap<ClassLayout, Set<unknown>>();
+  readonly #seenWrappers = new WeakSet<object>();
+  /** For each class and token, the module that was first to list it. */
+  readonly #firstModules = new WeakMap<ClassLayout, Map<unknown, Type>>();
 
   constructor(
     private readonly runtime: AsyncRuntime,
     private readonly container: NestContainer,
   ) {}
 
-  /** A provider that is listed in several modules, or has an alias, is announced once. */
+  /**
+   * A provider that is listed in several modules, or has an alias, is announced once.
+   *
+   * @param options `withTwins` announces it again for each registration of one dynamic module
+   */
   onMethod(
     annotation: Annotation,
     subscriber: (method: TaskMethod, provider: DiscoveredProvider) => void,
+    { withTwins = false }: { withTwins?: boolean } = {},
   ): void {
     this.#served.add(annotation.name);
-    this.#subscribers.push(({ provider, methods }) => {
+    this.#subscribers.push(({ provider, methods, isTwin }) => {
+      if (isTwin && !withTwins) return;
       for (const method of methods) if (method.has(annotation)) subscriber(method, provider);
     });
   }
@@ -53,19 +63,24 @@ export class Discovery {
     subscriber: (value: Value, provider: DiscoveredProvider) => void,
   ): void {
     this.#served.add(annotation.name);
-    this.#subscribers.push(({ provider, layout }) => {
+    this.#subscribers.push(({ provider, layout, isTwin }) => {
+      if (isTwin) return;
       for (const value of valuesOf(layout.classMarks, annotation)) subscriber(value, provider);
     });
   }
 
   scan(): void {
     for (const entry of this.container.decoratedProviders()) {
-      const { layout } = entry;
+      const { layout, wrapper } = entry;
+      if (this.#seenWrappers.has(wrapper)) continue;
       const methods = this.runtime.dispatcher.methodsOf(layout);
       // A thread boots a part of the application, with only the modules that its own work needs.
       if (!threadRole.isPoolThread) this.#checkWiring(entry, methods);
-      if (!entry.isResolvable || this.#isRepeat(entry)) continue;
-      for (const subscriber of this.#subscribers) subscriber({ provider: entry, layout, methods });
+      this.#seenWrappers.add(wrapper);
+      const kinship = entry.isResolvable ? this.#kinshipOf(entry) : 'repeat';
+      if (kinship === 'repeat') continue;
+      const found = { provider: entry, layout, methods, isTwin: kinship === 'twin' };
+      for (const subscriber of this.#subscribers) subscriber(found);
     }
   }
 
@@ -90,11 +105,12 @@ export class Discovery {
     }
   }
 
-  #isRepeat({ layout, token, singleton }: ProviderEntry): boolean {
-    const tokens = this.#seenTokens.get(layout) ?? new Set();
-    const isRepeat = tokens.has(token) || (!!singleton && this.#seenInstances.has(singleton));
-    this.#seenTokens.set(layout, tokens.add(token));
+  #kinshipOf({ layout, token, module, singleton }: ProviderEntry): 'first' | 'twin' | 'repeat' {
+    if (singleton && this.#seenInstances.has(singleton)) return 'repeat';
     if (singleton) this.#seenInstances.add(singleton);
-    return isRepeat;
+    const modules = this.#firstModules.get(layout) ?? new Map<unknown, Type>();
+    if (modules.has(token)) return modules.get(token) === module ? 'twin' : 'repeat';
+    this.#firstModules.set(layout, modules.set(token, module));
+    return 'first';
   }
 }

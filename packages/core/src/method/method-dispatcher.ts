@@ -4,6 +4,7 @@ import { threadRole } from '../process-wide.js';
 import { Task, type Job, type TaskExtras } from '../task/task.js';
 import type { Annotation, MethodKey } from './annotation.js';
 import type { ClassLayout } from './class-layout.js';
+import { EarlyCalls } from './early-calls.js';
 import type { CallHandler } from './method-proxy.js';
 import { TaskMethod } from './task-method.js';
 
@@ -28,8 +29,7 @@ export interface MethodTaskOptions extends TaskExtras {
 export class MethodDispatcher {
   readonly #methods = new WeakMap<ClassLayout, TaskMethod[]>();
   readonly #interceptors = new Map<string, MethodInterceptor>();
-  // A constructor may call before the executors are configured or an interceptor is there.
-  #earlyCalls: (() => void)[] | undefined = [];
+  readonly #earlyCalls = new EarlyCalls();
 
   constructor(private readonly runtime: AsyncRuntime) {}
 
@@ -42,7 +42,7 @@ export class MethodDispatcher {
   /** A rejection that nobody awaits is reported, and shutdown waits for the interceptor. */
   intercept(annotation: Annotation, interceptor: MethodInterceptor): void {
     this.#interceptors.set(annotation.name, interceptor);
-    this.#retryEarlyCalls([]);
+    this.#earlyCalls.retry();
   }
 
   /** Runs a method as a task on `executor`, with its `@Retryable` and `@Recover`. */
@@ -69,27 +69,18 @@ export class MethodDispatcher {
   }
 
   onConfigured(): void {
-    this.#retryEarlyCalls([]);
+    this.#earlyCalls.retry();
   }
 
   /** From here on, nothing that a call needs is still to come. */
   onWired(): void {
-    this.#retryEarlyCalls(undefined);
-  }
-
-  #retryEarlyCalls(next: [] | undefined): void {
-    const calls = this.#earlyCalls;
-    if (!calls) return;
-    this.#earlyCalls = next;
-    calls.forEach((call) => call());
+    this.#earlyCalls.close();
   }
 
   #createHandler(method: TaskMethod): CallHandler {
     const { interceptedBy, executor } = method;
     if (interceptedBy) {
-      return this.#watched(method, (target, args) =>
-        this.runtime.pending.track(method.name, this.#intercepted(method, target, args)),
-      );
+      return this.#watched(method, (target, args) => this.#intercepted(method, target, args));
     }
     const wouldBounce =
       threadRole.isPoolThread && this.runtime.executors.find(executor ?? '')?.hasBackend !== false;
@@ -100,15 +91,17 @@ export class MethodDispatcher {
     });
   }
 
+  /** For a call that is no task: shutdown waits for it, and an unseen failure is reported. */
   #watched({ name }: TaskMethod, handle: CallHandler): CallHandler {
+    const { errors, pending } = this.runtime;
     return (target, args) =>
-      this.runtime.errors.watch(handle(target, args), { name, executor: undefined, args });
+      errors.watch(pending.track(name, handle(target, args)), { name, executor: undefined, args });
   }
 
   async #intercepted(method: TaskMethod, target: object, args: unknown[]): Promise<unknown> {
     const annotation = method.interceptedBy!;
-    while (!this.#interceptors.has(annotation.name) && this.#earlyCalls) {
-      await new Promise<void>((resolve) => this.#earlyCalls?.push(resolve));
+    while (!this.#interceptors.has(annotation.name) && this.#earlyCalls.isOpen) {
+      await new Promise<void>((resolve) => this.#earlyCalls.park(method.name, resolve));
     }
     const interceptor = this.#interceptors.get(annotation.name);
     if (!interceptor) throw this.runtime.discovery.missingModule(method.name, annotation);
@@ -123,8 +116,9 @@ export class MethodDispatcher {
     const job: Job = { name, timeout, executor: executorName, run: (task) => body(task) };
 
     const bindAndExecute = (task: Task): void => {
-      if (!this.runtime.isConfigured)
-        return void this.#earlyCalls?.push(() => bindAndExecute(task));
+      if (!this.runtime.isConfigured) {
+        return this.#earlyCalls.park(name, () => bindAndExecute(task));
+      }
       try {
         executor = executors.get(executorName, name);
       } catch (error) {

@@ -1,3 +1,4 @@
+import { detachNestCallers } from '../container/nest-callers.js';
 import { processWide } from '../process-wide.js';
 import type { MethodKey } from './annotation.js';
 import { layoutOfInstance, type ClassLayout } from './class-layout.js';
@@ -42,12 +43,14 @@ export class ProxyFactory {
 
     const wrapMethod = (key: MethodKey, original: AnyFunction): AnyFunction => {
       const handle = layout.intercepted.has(key) ? this.handlerFor(layout, key) : undefined;
-      return disguiseAs(original, function (this: unknown, ...args) {
+      const wrapper = disguiseAs(original, function (this: unknown, ...args) {
         // `this` is the raw instance when a self-call comes through a spy.
         if (handle && this !== target) return handle(target, args);
         const result = original.apply(this === proxy ? target : this, args);
         return result === target && this === proxy ? proxy : result;
       });
+      if (handle) detachNestCallers(wrapper);
+      return wrapper;
     };
 
     const proxy: object = new Proxy(target, {

@@ -12,7 +12,7 @@ import {
 } from '../retry/recoveries.js';
 import { parseRetryPolicy, type RetryPolicy } from '../retry/retry-policy.js';
 import { valuesOf, type Annotation, type Mark, type MethodKey } from './annotation.js';
-import type { ClassLayout } from './class-layout.js';
+import { dispatches, type ClassLayout } from './class-layout.js';
 import { ASYNC, RECOVER, RETRYABLE } from './decorators.js';
 import { unwrap } from './method-proxy.js';
 
@@ -41,9 +41,7 @@ export class TaskMethod {
     this.type = prototype.constructor as Type<object>;
     this.name = `${this.type.name}.${String(key)}`;
 
-    const dispatchers = marks.filter(
-      ({ annotation }) => annotation.intercepts || annotation.name === ASYNC.name,
-    );
+    const dispatchers = marks.filter(dispatches);
     this.#refuseSeveral(dispatchers.map(({ annotation }) => annotation.name));
     this.#refuseSeveral(this.annotations(RETRYABLE).map(() => RETRYABLE.name));
     this.interceptedBy = dispatchers.find(({ annotation }) => annotation.intercepts)?.annotation;

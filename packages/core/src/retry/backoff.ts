@@ -1,7 +1,8 @@
 import { AsyncConfigurationError } from '../options/configuration-error.js';
-import { functionOf, numberFrom, parseDuration } from '../options/parsers.js';
+import { functionOf, numberFrom, parseDuration, parseFlag } from '../options/parsers.js';
 import type { Duration, Numeric, OptionParser } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
+import { logError } from '../task/uncaught-errors.js';
 
 export interface BackoffOptions {
   /** The wait after the first failure. Default 1 s. */
@@ -21,7 +22,10 @@ export type Backoff = (attempt: number, error: unknown) => number;
 
 /** How far a wait may move, given its length. */
 const parseJitter: OptionParser<(wait: number) => number> = (value, label) => {
-  const amount = typeof value === 'boolean' ? Number(value) / 2 : parseDuration(value, label);
+  if (/^\s*(true|false)\s*$/i.test(String(value))) {
+    return parseJitter(parseFlag(value, label) ? 0.5 : 0, label);
+  }
+  const amount = parseDuration(value, label);
   const isFraction = Number(value) <= 1;
   return (wait) => (isFraction ? wait * amount : amount);
 };
@@ -34,6 +38,22 @@ const parsers = {
   delayFrom: functionOf<NonNullable<BackoffOptions['delayFrom']>>(),
 };
 
+/** A mistake in the user's callback must cost neither the retries nor the original error. */
+export function consult<Answer>(label: string, fallback: Answer, ask: () => Answer): Answer {
+  try {
+    return ask();
+  } catch (error) {
+    logError(`${label} failed, and is ignored for this attempt`, error);
+    return fallback;
+  }
+}
+
+/** A time that has passed, as in `resetAt - Date.now()`, asks for no wait. */
+function waitAskedBy(answer: Duration | null | undefined): number | undefined {
+  if (answer === undefined || answer === null || Number.isNaN(answer)) return undefined;
+  return parseDuration(typeof answer === 'number' ? Math.max(answer, 0) : answer, 'Its result');
+}
+
 export const parseBackoff: OptionParser<Backoff> = (given, label) => {
   const options = readOptions(typeof given === 'object' ? given : { delay: given }, parsers, label);
   const { multiplier = 1, maxDelay = Number.MAX_SAFE_INTEGER, jitter, delayFrom } = options;
@@ -42,10 +62,8 @@ export const parseBackoff: OptionParser<Backoff> = (given, label) => {
     throw new AsyncConfigurationError(`${label} has a maxDelay below its delay. Raise maxDelay.`);
   }
   return (attempt, error) => {
-    const asked = delayFrom?.(error);
-    if (asked !== undefined && asked !== null && !Number.isNaN(asked)) {
-      return Math.min(parseDuration(asked, `The result of ${label}.delayFrom`), maxDelay);
-    }
+    const asked = consult(`${label}.delayFrom`, undefined, () => waitAskedBy(delayFrom?.(error)));
+    if (asked !== undefined) return Math.min(asked, maxDelay);
     const wait = Math.min(delay && delay * multiplier ** (attempt - 1), maxDelay);
     const spread = jitter?.(wait) ?? 0;
     // Narrowing the range, not the result, keeps waits at the cap spread out.

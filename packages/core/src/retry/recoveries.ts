@@ -26,9 +26,10 @@ function errorClassesOf(method: TaskMethod): ErrorClass[] {
 /** Whether the original arguments suit the parameters after the error, as far as types are known. */
 function takesArgumentsOf(recovery: TaskMethod, method: TaskMethod): boolean {
   const given = method.parameterTypes;
-  const wanted = recovery.parameterTypes?.slice(1, recovery.requiredParameters);
+  const wanted = recovery.parameterTypes?.slice(1);
   if (!given || !wanted) return true;
-  return wanted.every((type, index) => {
+  if (recovery.requiredParameters - 1 > given.length) return false;
+  return wanted.slice(0, given.length).every((type, index) => {
     const other = given[index];
     if (!type || type === Object || other === Object) return true;
     return other === type || other?.prototype instanceof type;
@@ -54,7 +55,9 @@ export function findRecoveries(
   }
 
   // For one error class, the method that takes more of the arguments is the better fit.
-  const fit = (candidate: TaskMethod): number => candidate.parameterTypes?.length ?? 0;
+  const offered = (method.parameterTypes?.length ?? 0) + 1;
+  const fit = ({ parameterTypes = [] }: TaskMethod): number =>
+    parameterTypes.length > offered ? offered - 0.5 : parameterTypes.length;
   const best = new Map<ErrorClass, TaskMethod>();
   for (const candidate of candidates.sort((left, right) => fit(right) - fit(left))) {
     for (const errorClass of errorClassesOf(candidate)) {

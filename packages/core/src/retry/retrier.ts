@@ -1,12 +1,14 @@
+import { setMaxListeners } from 'node:events';
 import type { TaskEvents } from '../events/task-events.js';
 import type { TaskMethod } from '../method/task-method.js';
 import { currentTask } from '../task/current-task.js';
+import { TaskAbandonedError } from '../task/task-errors.js';
 import { nextTurn, sleep } from '../time/timers.js';
 import type { RetryPolicy } from './retry-policy.js';
 
 /** Makes attempts in memory. It stops as soon as the task that it runs in is aborted. */
 export class Retrier {
-  readonly #waits = new Set<AbortController>();
+  readonly #waits = new Map<AbortController, string>();
   #skipsWaits = false;
 
   constructor(private readonly events: TaskEvents) {}
@@ -28,7 +30,7 @@ export class Retrier {
         const delay = isAborted ? undefined : policy.delayAfter(attempt, error);
         if (delay === undefined) throw error;
         this.events.publish({ type: 'retrying', task, name, error, attempt, delay });
-        await this.#wait(delay, signals);
+        await this.#wait(name, delay, signals);
         signals.forEach((each) => each.throwIfAborted());
       }
     }
@@ -54,21 +56,30 @@ export class Retrier {
   /** For tests: ends the waits that are under way, and makes later ones instant. */
   skipWaits(): void {
     this.#skipsWaits = true;
-    this.#waits.forEach((wait) => wait.abort());
+    for (const wait of this.#waits.keys()) wait.abort();
+  }
+
+  /** Fails the calls that wait outside of any task, where no signal can reach them. */
+  abandon(occasion: string): void {
+    for (const [wait, name] of this.#waits)
+      wait.abort(new TaskAbandonedError(name, true, occasion));
   }
 
   get skipsWaits(): boolean {
     return this.#skipsWaits;
   }
 
-  async #wait(delay: number, signals: readonly AbortSignal[]): Promise<void> {
+  async #wait(name: string, delay: number, signals: readonly AbortSignal[]): Promise<void> {
     if (delay === 0 || this.#skipsWaits) return nextTurn();
     const wait = new AbortController();
     const end = (): void => wait.abort();
-    this.#waits.add(wait);
+    this.#waits.set(wait, name);
+    // A task may make any number of calls that wait side by side.
+    if (signals.length > 0) setMaxListeners(0, ...signals);
     signals.forEach((signal) => signal.addEventListener('abort', end));
     await sleep(delay, wait.signal).catch(() => {});
     signals.forEach((signal) => signal.removeEventListener('abort', end));
     this.#waits.delete(wait);
+    if (wait.signal.reason instanceof TaskAbandonedError) throw wait.signal.reason;
   }
 }

@@ -1,7 +1,7 @@
 import { functionOf, integerFrom } from '../options/parsers.js';
 import type { Duration, Numeric, OptionParser } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
-import { parseBackoff, type BackoffOptions } from './backoff.js';
+import { consult, parseBackoff, type BackoffOptions } from './backoff.js';
 import { causeChain, distanceTo, parseErrorClasses, type ErrorClass } from './error-classes.js';
 
 export interface RetryOptions {
@@ -52,7 +52,8 @@ export const parseRetryPolicy: OptionParser<RetryPolicy> = (given, label) => {
       if (attempt >= maxAttempts || chain.some(isExcluded) || !chain.some(isIncluded)) {
         return undefined;
       }
-      return !retryIf || retryIf(error, attempt) ? backoff(attempt, error) : undefined;
+      const agrees = consult(`${label}.retryIf`, true, () => !retryIf || retryIf(error, attempt));
+      return agrees ? backoff(attempt, error) : undefined;
     },
   };
 };

@@ -82,6 +82,11 @@ export class CallPromise<Result> extends Promise<Result> {
     return this.#handOver(this.#chain<Result, never>().finally(onFinally));
   }
 
+  /** Ends when the call does, but is no look at it: it never rejects, and borrows no worker. */
+  static unattended(call: unknown): unknown {
+    return call instanceof Promise && #call in call ? call.#chain(undefined, ignore) : call;
+  }
+
   [ADMISSION](): Promise<unknown> {
     const admission = this.#call.admission();
     if (!admission) return this;

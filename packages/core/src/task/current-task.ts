@@ -4,7 +4,9 @@ import type { TaskView } from './task-info.js';
 
 /** The view is behind a getter, so a task that never asks for it does not pay for it. */
 export interface TaskScope {
-  readonly view: TaskView;
+  readonly view: TaskView | undefined;
+  /** The task that cannot go on while this code waits. */
+  readonly blocks?: object;
 }
 
 export const taskScopes = processWide('task-scopes', () => new AsyncLocalStorage<TaskScope>());
@@ -17,4 +19,13 @@ export function currentTask(): TaskView | undefined {
 /** Makes `currentTask()` answer for a task whose executor is in another thread. */
 export function runAsTask<Result>(view: TaskView, work: () => Result): Result {
   return taskScopes.run({ view }, work);
+}
+
+/**
+ * For work that the calling task will await in a clean context. The result runs `work` so that its
+ * waits count as that task's, which lets the task lend its worker.
+ */
+export function awaitedByCaller<Result>(work: () => Result): () => Result {
+  const blocks = taskScopes.getStore()?.blocks;
+  return blocks ? () => taskScopes.run({ view: undefined, blocks }, work) : work;
 }

@@ -87,6 +87,10 @@ export class Task implements Call, TaskScope {
     return (this.#view ??= new LiveView(this));
   }
 
+  get blocks(): Task {
+    return this;
+  }
+
   get controller(): AbortController {
     return (this.#controller ??= new AbortController());
   }
@@ -116,7 +120,7 @@ export class Task implements Call, TaskScope {
 
   onAwait(): void {
     if (this.isSettled) return;
-    const waiter = taskScopes.getStore();
+    const waiter = taskScopes.getStore()?.blocks;
     if (waiter instanceof Task) this.host?.unblock(this, waiter);
   }
 

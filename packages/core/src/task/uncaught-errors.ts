@@ -5,6 +5,7 @@ import { EMPTY_CONTEXT } from '../context/context-carrier.js';
 import type { ContextCarrier, ContextSnapshot } from '../context/context-carrier.js';
 import type { TaskEvents } from '../events/task-events.js';
 import type { PendingWork } from '../lifecycle/pending-work.js';
+import { causeChain } from '../retry/error-classes.js';
 import { onNextTurn } from '../time/timers.js';
 import { CallPromise } from './call-promise.js';
 import type { TaskInfo } from './task-info.js';
@@ -23,11 +24,10 @@ const logger = new Logger('AsyncModule');
 
 /** Logs the message, the stack and the causes. Other fields are left out: they may hold secrets. */
 export function logError(subject: string, error: unknown): void {
-  const stacks: string[] = [];
-  let link = error as Partial<Error> | null | undefined;
-  for (; typeof link?.stack === 'string'; link = link.cause as typeof link) {
-    if (stacks.push(link.stack) > CAUSE_LIMIT) break;
-  }
+  const stacks = causeChain(error)
+    .slice(0, CAUSE_LIMIT)
+    .map((link) => (link as Partial<Error> | null | undefined)?.stack)
+    .filter((stack) => typeof stack === 'string');
   logger.error(`${subject}: ${messageOf(error)}`, stacks.join('\nCaused by: ') || undefined);
 }
 

@@ -83,7 +83,7 @@ export class JobRunner {
       call = { args, context: this.runtime.contexts.deserialize(context) };
       return await this.#attempt(job, handler, call);
     } catch (error) {
-      // The job cannot be read, or the application's `retryIf` or `delayFrom` has thrown.
+      // The job cannot be read.
       return { type: 'dead', error, call };
     } finally {
       if (isSuspect) this.#hasSuspect = false;
