@@ -4,11 +4,11 @@ import path from 'node:path';
 import { run } from './command.js';
 
 export const FORMATS = ['esm', 'cjs'] as const;
-export type Format = (typeof FORMATS)[number];
+type Format = (typeof FORMATS)[number];
 
 const FIXTURES = path.resolve(import.meta.dirname, '../fixtures');
 
-export const NPM_INSTALL = [
+const NPM_INSTALL = [
   'npm',
   'install',
   '--prefer-offline',

@@ -96,7 +96,7 @@ export async function openTypeOrm(url: string): Promise<Orm> {
   };
 }
 
-export async function openPrisma(url: string): Promise<Orm> {
+async function openPrisma(url: string): Promise<Orm> {
   const { createPrismaClient } = await import('./prisma/client.js');
   const { TransactionalAdapterPrisma } = await import('@nestjs-cls/transactional-adapter-prisma');
   const prisma = createPrismaClient(url, POOL_SIZE);
@@ -134,7 +134,7 @@ async function overDrizzle(db: Drizzle, close: Orm['close']): Promise<Orm> {
   };
 }
 
-export async function openDrizzle(url: string): Promise<Orm> {
+async function openDrizzle(url: string): Promise<Orm> {
   const { drizzle } = await import('drizzle-orm/node-postgres');
   const pool = await createPool(url);
   return overDrizzle(drizzle(pool), () => pool.end());

@@ -21,7 +21,7 @@ export async function bootWithEvents(metadata: ModuleMetadata, options?: AsyncMo
 
 /** Listens to 'order.placed' in every phase, and does there what the test asks for. */
 @Injectable()
-export class Witness {
+class Witness {
   readonly heard: string[] = [];
   readonly on: Partial<Record<TransactionPhase, (id: number) => unknown>> = {};
 
