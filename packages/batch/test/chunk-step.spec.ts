@@ -6,7 +6,11 @@ import fc from 'fast-check';
 import { bulkWriter, chunkStep, keysetReader } from 'nestjs-async/batch';
 import { SkipLimitExceededError, unreadable } from 'nestjs-async/batch';
 import type { ItemReader, Step } from 'nestjs-async/batch';
-import { TransactionalEventListener, TransactionalEventsModule } from 'nestjs-async/transactions';
+import {
+  currentTransaction,
+  TransactionalEventListener,
+  TransactionalEventsModule,
+} from 'nestjs-async/transactions';
 import { BadRow, bootJob, copyStep, Flaky, insert, numbersTo, outputOf } from './support.js';
 import { range, resetSql, until } from './support.js';
 
@@ -72,6 +76,13 @@ describe('a chunk step', () => {
     };
     await runStep(copyStep({ reader, writer: () => Promise.reject(new Error()) }));
     expect([last, isClosed]).toEqual([most, true]);
+  });
+
+  it('reads ahead outside of the transaction', async () => {
+    const transactions = new Set();
+    const positionOf = (item: number) => (transactions.add(currentTransaction()), item);
+    await runStep(copyStep({ reader: { ...numbersTo(10), positionOf, readAhead: true } }));
+    expect([...transactions]).toEqual([undefined]);
   });
 
   it('ends a read ahead that is still waiting when the step fails', async () => {

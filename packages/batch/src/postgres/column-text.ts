@@ -5,6 +5,9 @@ import { types } from 'node:util';
 
 /** A `text[]` literal of the values for one column of `type`. `undefined` is NULL too. */
 export function columnText(values: readonly unknown[], type: string): string {
+  // Most columns are all numbers or all plain text, and need no string made for each value.
+  if (values.every(Number.isFinite)) return `{${values.join()}}`;
+  if (!isJson(type) && values.every(isPlainText)) return `{"${values.join('","')}"}`;
   return `{${values.map((value) => elementText(value, type)).join()}}`;
 }
 
@@ -25,8 +28,11 @@ function valueText(value: unknown, type: string): string | null {
 
 const NEEDS_ESCAPE = /["\\]/;
 
+function isPlainText(value: unknown): boolean {
+  return typeof value === 'string' && !NEEDS_ESCAPE.test(value);
+}
+
 function elementText(value: unknown, type: string): string {
-  if (typeof value === 'number' && Number.isFinite(value)) return String(value);
   const text = valueText(value, type);
   if (text === null) return 'NULL';
   return `"${NEEDS_ESCAPE.test(text) ? text.replace(/["\\]/g, '\\$&') : text}"`;

@@ -9,6 +9,7 @@ import {
 } from 'nestjs-async/extension';
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
 import type { ItemReader, ReadContext } from '../step/item-reader.js';
+import { pagedItems } from '../step/paged-items.js';
 import { hidePositions, POSITION_COLUMN, positionOf, type StoredRow } from './row-position.js';
 import { quoteTable } from './table-name.js';
 
@@ -99,25 +100,24 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
     );
   }
 
-  async function* pagesAfter(
-    after: string | undefined,
-    context: ReadContext,
-  ): AsyncGenerator<Row[]> {
-    if (after === undefined) {
-      const hasNull = `AND (${keys.map((column) => `${column} IS NULL`).join(' OR ')}) LIMIT 1`;
-      if ((await select(context, '1', undefined, hasNull)).length > 0) throw unfitKey('is NULL');
-    }
+  function read(after: string | undefined, context: ReadContext): AsyncIterable<Row> {
     const size = options.pageSize ?? context.chunkSize;
     // One row more than a page shows whether there is another, and whether it has the same key.
     const order = `ORDER BY ${keys.join()} LIMIT ${size + 1}`;
-    for (let hasMore = true; hasMore;) {
+    let hasMore = true;
+    return pagedItems(async () => {
+      if (!hasMore) return undefined;
+      if (after === undefined) {
+        const hasNull = `AND (${keys.map((column) => `${column} IS NULL`).join(' OR ')}) LIMIT 1`;
+        if ((await select(context, '1', undefined, hasNull)).length > 0) throw unfitKey('is NULL');
+      }
       const stored = await select<StoredRow>(context, selection, after, order);
       const positions = stored.map((row) => row[POSITION_COLUMN]);
       if (positions.some((each, index) => each === positions[index + 1])) throw unfitKey('repeats');
       hasMore = stored.length > size;
       after = positions[size - 1];
-      yield hidePositions(stored.slice(0, size)) as Row[];
-    }
+      return hidePositions(stored.slice(0, size)) as Row[];
+    });
   }
 
   async function count(after: string | undefined, context: ReadContext): Promise<number> {
@@ -126,24 +126,9 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
   }
 
   return {
-    read: (after, context) => flatten(pagesAfter(after, context)),
+    read,
     positionOf,
     count: options.count === false ? undefined : count,
     readAhead: options.readAhead ?? true,
   };
-}
-
-/** By hand, because an async generator makes several promises for each row where this makes one. */
-function flatten<Item>(pages: AsyncIterator<Item[]>): AsyncIterable<Item> {
-  let page: Item[] = [];
-  let index = 0;
-  const next = (): Promise<IteratorResult<Item>> => {
-    if (index < page.length) return Promise.resolve({ done: false, value: page[index++]! });
-    return pages.next().then((result) => {
-      if (result.done) return { done: true, value: undefined };
-      [page, index] = [result.value, 0];
-      return next();
-    });
-  };
-  return { [Symbol.asyncIterator]: () => ({ next }) };
 }

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { causeChain, nextTurn, type RetryPolicy } from 'nestjs-async/extension';
 import { SkipLimitExceededError } from '../errors.js';
 import { ChunkReader, type Chunk, type Entry } from './chunk-reader.js';
@@ -10,6 +11,9 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 /** Takes a chunk step from its checkpoint to its end. */
 export class ChunkLoop {
+  /** The write is the one long wait of a chunk. A read begun sooner delays the steps before it. */
+  #onWriting: (() => void) | undefined;
+
   constructor(
     private readonly settings: ChunkSettings,
     private readonly run: StepRun,
@@ -18,15 +22,17 @@ export class ChunkLoop {
   async toEnd(): Promise<void> {
     const { settings, run } = this;
     const reader = new ChunkReader(settings, run);
+    let ahead: Promise<Chunk> | undefined;
+    // Bound, so that it runs outside of the transaction. That never waits for it either, so one
+    // connection is enough.
+    const readAhead = AsyncResource.bind(() => void (ahead ??= reader.next()).catch(() => {}));
     await run.begin(() => reader.count());
     try {
-      let ahead: Promise<Chunk> | undefined;
       while (!run.isCompleted) {
         const { entries, isLast } = await (ahead ?? reader.next());
         run.signal.throwIfAborted();
-        // Begun outside of the transaction, which never waits for it: one connection is enough.
-        ahead = settings.reader.readAhead && !isLast ? reader.next() : undefined;
-        ahead?.catch(() => {});
+        ahead = undefined;
+        this.#onWriting = settings.reader.readAhead && !isLast ? readAhead : undefined;
         await this.#process(entries);
         await this.#write(entries, isLast, settings.retry);
       }
@@ -110,9 +116,14 @@ export class ChunkLoop {
     }
     const oneTooMany = skips[Math.max(skip.limit - this.run.counts.skipped, 0)];
     if (oneTooMany) throw new SkipLimitExceededError(skip.limit, oneTooMany.error);
-    return {
+    const work = (tx: unknown): unknown => {
       // Each attempt gets an array of its own, which the writer may sort or empty.
-      work: items.length > 0 ? (tx) => writer([...items], tx) : undefined,
+      const writing = writer([...items], tx);
+      this.#onWriting?.();
+      return writing;
+    };
+    return {
+      work: items.length > 0 ? work : undefined,
       position: entries.at(-1)?.position,
       written: items.length,
       filtered: entries.length - items.length - skips.length,

@@ -4,6 +4,7 @@ import { SkipLimitExceededError } from '../errors.js';
 import type { SkipPhase } from '../job/job-execution.js';
 import type { ChunkSettings } from './chunk-step.js';
 import { isUnreadable, type ReadContext } from './item-reader.js';
+import { TAKE_BUFFERED, type BufferingIterator } from './paged-items.js';
 import type { StepRun } from './step-run.js';
 
 /** One item on its way through a chunk. */
@@ -28,7 +29,7 @@ const MAX_THROWN_IN_A_ROW = 10_000;
 /** Cuts a reader's items into chunks, and gets the reader past its errors. */
 export class ChunkReader {
   readonly #context: ReadContext;
-  #iterator: AsyncIterator<unknown> | Iterator<unknown> | undefined;
+  #iterator: BufferingIterator<unknown> | undefined;
   #position: unknown;
   /** Errors that the reader has thrown since that position, and that are to be skipped. */
   #thrown = 0;
@@ -62,7 +63,7 @@ export class ChunkReader {
       signal.throwIfAborted();
       let next: Next;
       try {
-        next = await this.#iterator!.next();
+        next = this.#iterator![TAKE_BUFFERED]?.() ?? (await this.#iterator!.next());
       } catch (error) {
         const recovered = await this.#recover(error, entries);
         if (!recovered) continue;
@@ -152,8 +153,11 @@ export class ChunkReader {
   async #open(): Promise<void> {
     await this.close();
     const items = await this.settings.reader.read(this.#position, this.#context);
+    // Every answer is awaited, so a synchronous iterator serves as well.
     this.#iterator =
-      Symbol.asyncIterator in items ? items[Symbol.asyncIterator]() : items[Symbol.iterator]();
+      Symbol.asyncIterator in items
+        ? items[Symbol.asyncIterator]()
+        : (items[Symbol.iterator]() as unknown as AsyncIterator<unknown>);
     // While it was opening, the step may have failed and closed the one before.
     if (this.#context.signal.aborted) await this.close();
   }
