@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { describe, expect, it } from '@jest/globals';
+import { beforeAll, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { AsyncModule, currentTask } from 'nestjs-async';
@@ -31,7 +31,11 @@ class Work {
   }
 }
 
-/** These tests wait out real heartbeats, so they run side by side, each on a database of its own. */
+// These tests wait out real heartbeats, so they run side by side, each on a database of its own.
+// Under `it.concurrent`, Jest would refuse one test's dynamic import once another has ended.
+const scenarios: (() => Promise<void>)[] = [];
+beforeAll(() => Promise.allSettled(scenarios.map((start) => start())), 240_000);
+
 function scenario(name: string, body: (world: ReturnType<typeof worldOn>) => Promise<void>) {
   const test = async () => {
     const { url, drop } = await createDatabase();
@@ -42,7 +46,9 @@ function scenario(name: string, body: (world: ReturnType<typeof worldOn>) => Pro
       for (const cleanUp of cleanUps) await cleanUp();
     }
   };
-  it.concurrent(name, test, 240_000);
+  let outcome: Promise<void>;
+  scenarios.push(() => (outcome = test()));
+  it(name, () => outcome);
 }
 
 function worldOn(url: string, defer: (cleanUp: () => unknown) => void) {
