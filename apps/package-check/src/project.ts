@@ -4,17 +4,10 @@ import path from 'node:path';
 import { run } from './command.js';
 
 export const FORMATS = ['esm', 'cjs'] as const;
-type Format = (typeof FORMATS)[number];
 
 const FIXTURES = path.resolve(import.meta.dirname, '../fixtures');
 
-const NPM_INSTALL = [
-  'npm',
-  'install',
-  '--prefer-offline',
-  '--no-audit',
-  '--no-fund',
-] as const;
+const NPM_INSTALL = ['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund'] as const;
 
 /** The compiler options of a strict Nest application. */
 export const COMPILER_OPTIONS = {
