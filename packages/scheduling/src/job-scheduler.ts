@@ -92,6 +92,10 @@ export class JobScheduler extends Scheduler implements LifecycleParticipant {
   async init(): Promise<void> {
     if (threadRole.isPoolThread) return;
     this.registry.connect(this);
+    for (const { name, owner } of this.registry.namedCrons()) {
+      if (this.has(name)) throw nameClash(this.#job(name).owner, owner);
+    }
+    for (const name of this.#jobs.keys()) this.registry.add(name);
     if (this.#isEnabled) await this.#services.locks?.open();
   }
 
@@ -150,11 +154,7 @@ export class JobScheduler extends Scheduler implements LifecycleParticipant {
     workOf: (settings: JobSettings) => JobWork,
   ): void {
     const rival = this.#jobs.get(name)?.owner ?? this.registry.ownerOf(name);
-    if (rival !== undefined) {
-      throw new AsyncConfigurationError(
-        `${owner} has the same name as another job: ${rival}. Give each a name of its own.`,
-      );
-    }
+    if (rival !== undefined) throw nameClash(owner, rival);
     const configured = this.settings.jobs?.get(name) ?? {};
     const inConfiguration = [configured, `${owner}: SchedulingModule.jobs.${name}`] as const;
     const settings = readJobSettings(owner, [inCode, inConfiguration], this.settings);
@@ -163,4 +163,10 @@ export class JobScheduler extends Scheduler implements LifecycleParticipant {
     this.registry.add(name);
     if (this.#clockWatch) job.start();
   }
+}
+
+function nameClash(owner: string, rival: string): Error {
+  return new AsyncConfigurationError(
+    `${owner} has the same name as another job: ${rival}. Give each a name of its own.`,
+  );
 }

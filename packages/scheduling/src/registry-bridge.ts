@@ -1,8 +1,13 @@
 import type { Type } from '@nestjs/common';
-import type { ModuleRef } from '@nestjs/core';
+import { MetadataScanner, ModulesContainer, type ModuleRef } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { loadPeer } from 'nestjs-async/extension';
 import type { Scheduler } from './scheduler.js';
+
+/** The metadata key of `@Cron`, which @nestjs/schedule does not export. */
+const CRON_OPTIONS = 'SCHEDULE_CRON_OPTIONS';
+
+type CronOptions = { name?: string } | undefined;
 
 interface Registry {
   doesExist(type: 'cron', name: string): boolean;
@@ -44,7 +49,22 @@ export class RegistryBridge {
         { cause },
       );
     }
-    for (const { name } of scheduler.list()) this.add(name);
+  }
+
+  /** The methods that have a named `@Cron`. Nest registers them only late in the boot. */
+  *namedCrons(): Iterable<{ name: string; owner: string }> {
+    const scanner = new MetadataScanner();
+    for (const module of this.moduleRef.get(ModulesContainer, { strict: false }).values()) {
+      for (const { instance } of [...module.providers.values(), ...module.controllers.values()]) {
+        if (typeof instance !== 'object' || instance === null) continue;
+        const prototype = Reflect.getPrototypeOf(instance) as Record<string, object>;
+        for (const key of scanner.getAllMethodNames(prototype)) {
+          const cron = Reflect.getMetadata(CRON_OPTIONS, prototype[key]!) as CronOptions;
+          if (!cron?.name) continue;
+          yield { name: cron.name, owner: `the @Cron of ${prototype.constructor.name}.${key}` };
+        }
+      }
+    }
   }
 
   ownerOf(name: string): string | undefined {

@@ -1,5 +1,7 @@
 import { messageOf, quoted } from 'nestjs-async/extension';
 
+const NO_JOBS = 'none. @Scheduled methods are found by app.init(), and never in a thread of a pool';
+
 export class UnknownJobError extends Error {
   override readonly name = 'UnknownJobError';
 
@@ -7,7 +9,7 @@ export class UnknownJobError extends Error {
     readonly job: string,
     known: Iterable<string>,
   ) {
-    super(`No scheduled job is named '${job}'. Known jobs: ${quoted(known) || 'none'}.`);
+    super(`No scheduled job is named '${job}'. Known jobs: ${quoted(known) || NO_JOBS}.`);
   }
 }
 

@@ -4,9 +4,12 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
+import { currentTask } from 'nestjs-async';
 import { LockStoreError, postgresLockStore, redisLockStore } from 'nestjs-async/scheduling';
 import { createClient } from 'redis';
 import { createDatabase, REDIS_URL } from '../../core/test/services.js';
+import { closeAfterTest } from '../../core/test/support.js';
+import { proxyTo } from '../../durable/test/tcp-proxy.js';
 import { lockStoreContract } from './lock-store-contract.js';
 import { bootScheduling, until } from './support.js';
 
@@ -64,6 +67,54 @@ describe.each([
     expect(await connection.read('settle')).toMatchObject(stored);
   });
 });
+
+it.each([
+  [
+    'ioredis',
+    async (url: string) => {
+      const client = new Redis(url).on('error', () => {});
+      return { client, close: async () => client.disconnect() };
+    },
+  ],
+  [
+    'node-redis',
+    async (url: string) => {
+      const client = await createClient({ url })
+        .on('error', () => {})
+        .connect();
+      return { client, close: async () => client.destroy() };
+    },
+  ],
+])(
+  'with %s cut off, no tick runs, each is reported, and the job comes back',
+  async (name, connect) => {
+    const proxy = closeAfterTest(await proxyTo(REDIS_URL));
+    const { client } = closeAfterTest(await connect(proxy.url));
+    const lockStore = redisLockStore(client, { prefix: suitePrefix });
+    const { scheduler, uncaught, idle } = await bootScheduling({}, { lockStore });
+    const ticks: number[] = [];
+    scheduler.add(name, { cron: '* * * * * *' }, () =>
+      ticks.push(Number(currentTask()!.scheduledFor)),
+    );
+    await until(() => ticks.length > 0);
+    scheduler.pause(name);
+    await idle();
+
+    proxy.cut();
+    const before = ticks.length;
+    scheduler.resume(name);
+    await until(() => uncaught.length >= 2);
+    expect(ticks).toHaveLength(before);
+
+    proxy.mend();
+    await until(() => ticks.length >= before + 2);
+    expect(ticks).toEqual([...new Set(ticks)].sort());
+    for (const { error, task } of uncaught) {
+      expect(error).toBeInstanceOf(LockStoreError);
+      expect(ticks).not.toContain(Number(task.scheduledFor));
+    }
+  },
+);
 
 describe.each([
   ['PostgreSQL', () => postgres.url],

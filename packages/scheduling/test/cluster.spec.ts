@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
 import { PGlite } from '@electric-sql/pglite';
-import { Injectable } from '@nestjs/common';
+import { Injectable, Logger } from '@nestjs/common';
 import { currentTask } from 'nestjs-async';
 import { LeaseLostError, LockStoreError, Scheduled } from 'nestjs-async/scheduling';
 import { postgresLockStore, postgresLockStoreSql, redisLockStore } from 'nestjs-async/scheduling';
@@ -81,7 +81,24 @@ describe('a cluster', () => {
     expect(ticks()).toEqual([3_000, 6_000, 9_000]);
     expect(runs[0]!.token! < runs[1]!.token! && runs[1]!.token! < runs[2]!.token!).toBe(true);
     expect(nodes[2]!.lockOutcomes()).toEqual(['taken', 'taken', 'taken']);
+    expect(nodes.map(({ scheduler }) => scheduler.get('job').missed)).toEqual([0, 0, 0]);
   });
+
+  it.each([{ cron: '* * * * * *' }, { fixedRate: '1s' }])(
+    "counts the ticks under a dead holder's lease as missed, with one warning: %j",
+    async (trigger) => {
+      await database.exec(postgresLockStoreSql());
+      await database.exec(
+        `INSERT INTO nestjs_async.locks VALUES ('job', 1, now(), now() + interval '3.5 s')`,
+      );
+      const warn = jest.spyOn(Logger.prototype, 'warn');
+      const { scheduler } = await bootNode(trigger);
+      await advance(4_500);
+      expect([starts(), scheduler.get('job').missed]).toEqual([[4_000], 3]);
+      expect(warn.mock.calls).toEqual([[expect.stringContaining('locked by another node')]]);
+      warn.mockRestore();
+    },
+  );
 
   it('loses no tick when a node joins one whose clock is several ticks behind', async () => {
     await database.exec(postgresLockStoreSql());

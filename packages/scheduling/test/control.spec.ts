@@ -1,12 +1,13 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { Injectable, Module } from '@nestjs/common';
+import { Injectable, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Cron, Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { CronTime } from 'cron';
 import { Scheduled, Scheduler, SchedulingModule, UnknownJobError } from 'nestjs-async/scheduling';
 import type { ScheduledOptions } from 'nestjs-async/scheduling';
+import { threadPool } from 'nestjs-async/threads';
 import { boot, latch } from '../../core/test/support.js';
-import { advance, START, useFakeClock } from './fake-clock.js';
+import { advance, elapsed, START, useFakeClock } from './fake-clock.js';
 import { bootScheduling, until } from './support.js';
 
 function providerWith(options: ScheduledOptions) {
@@ -58,6 +59,30 @@ describe('wrong wiring', () => {
     const { providers } = providerWith({ cron: '@daily', name: 'settle' });
     await expect(bootScheduling({ providers: [...providers, Other] })).rejects.toThrow(
       /Other.run .* same name .* Billing.settle/,
+    );
+  });
+
+  it('refuses the name of a @Cron, naming both methods', async () => {
+    @Injectable()
+    class Legacy {
+      @Cron('0 3 * * *', { name: 'settle' })
+      run() {}
+    }
+    const { providers } = providerWith({ cron: '@daily', name: 'settle' });
+    const oddities = [null, 5, Object.create(null)].map((useValue) => ({
+      provide: Symbol(),
+      useValue,
+    }));
+    await expect(
+      bootScheduling({ providers: [...oddities, ...providers, Legacy] }),
+    ).rejects.toThrow(/Billing.settle .* same name .* @Cron of Legacy.run/);
+  });
+
+  it('refuses a thread pool for a method that its threads would not know', async () => {
+    const { providers } = providerWith({ cron: '@daily', executor: 'cpu' });
+    const executors = { cpu: threadPool({ entry: 'never-loaded.js' }) };
+    await expect(bootScheduling({ providers }, {}, { executors })).rejects.toThrow(
+      /Billing.settle .* @Async\('cpu'\)/,
     );
   });
 
@@ -127,6 +152,34 @@ describe('on a fake clock', () => {
       { name: 'off', state: 'paused', nextRun: undefined },
       { name: 'never', state: 'disabled', nextRun: undefined },
     ]);
+  });
+
+  it.each([
+    [{ cron: '* * * * * *' }, [1_000, 2_000]],
+    [{ fixedRate: '1s' }, [0, 1_000, 2_000]],
+    [{ fixedDelay: '1s' }, [0, 1_000, 2_000]],
+    [{ initialDelay: '2s' }, [2_000]],
+  ])('has run %j once the clock is advanced to its very tick', async (trigger, expected) => {
+    const { body, providers } = providerWith(trigger);
+    body.mockImplementation(elapsed);
+    await bootScheduling({ providers });
+    await jest.advanceTimersByTimeAsync(2_000);
+    expect(body.mock.results.map(({ value }) => value)).toEqual(expected);
+  });
+
+  it('goes on after a scope that could not be made', async () => {
+    let scopes = 0;
+    @Injectable({ scope: Scope.REQUEST })
+    class Jobs {
+      constructor() {
+        if (++scopes === 1) throw new Error('no connection');
+      }
+      @Scheduled({ name: 'job', fixedDelay: '1s' }) run() {}
+    }
+    const { scheduler, uncaught } = await bootScheduling({ providers: [Jobs] });
+    await advance(1_500);
+    expect(uncaught).toMatchObject([{ error: { message: 'no connection' } }]);
+    expect(scheduler.get('job').lastRun).toMatchObject({ outcome: 'completed' });
   });
 
   it('runs a provider that two modules list once', async () => {

@@ -53,9 +53,9 @@ export class JobRunner {
   /**
    * It never rejects: a failure goes to `onUncaughtError`.
    *
-   * @returns the tick that was claimed, if the rule has chosen one
+   * @returns the answer to the claim, unless the store failed
    */
-  async runTick(plan: TickPlan): Promise<number | undefined> {
+  async runTick(plan: TickPlan): Promise<Claim | undefined> {
     const { runtime, turns } = this.services;
     const endPending = runtime.pending.begin(this.name);
     let claim: Claim | undefined;
@@ -63,18 +63,18 @@ export class JobRunner {
       // With no lock there is no wait, so the turn is taken before another timer can fire.
       claim = this.settings.isLocked ? await this.#claim(plan.rule) : UNLOCKED;
       if (claim.nextIn !== undefined) plan.onNextIn?.(claim.nextIn);
-      if (!claim.isGranted) return undefined;
+      if (!claim.isGranted) return claim;
       await this.#run(claim.tick ?? plan.scheduledFor, claim.lease, turns.take(this.name));
     } catch (error) {
       // Shutdown has reported what it abandoned.
-      if (error instanceof TaskAbandonedError) return undefined;
+      if (error instanceof TaskAbandonedError) return claim;
       const details = detailsOf(claim?.tick ?? plan.scheduledFor, claim?.lease);
       runtime.errors.report(error, { ...this.#taskInfo, ...details });
     } finally {
       if (!claim?.isGranted) this.onTurnEnd(false);
       endPending();
     }
-    return claim?.tick;
+    return claim;
   }
 
   runNow(): Promise<unknown> {
@@ -119,7 +119,8 @@ export class JobRunner {
       if (this.lastRun === started) this.lastRun = { ...started, ...end, endedAt: new Date() };
     };
     const endPending = this.services.runtime.pending.begin(this.name);
-    let bodyEnded: Promise<void> | undefined;
+    let onEnd!: () => void;
+    const bodyEnded = new Promise<void>((resolve) => (onEnd = resolve));
     const finish = async (): Promise<void> => {
       await bodyEnded;
       await lease?.release();
@@ -132,10 +133,7 @@ export class JobRunner {
     this.lastRun = started;
     this.#running++;
     try {
-      const submit = await this.work.prepare();
-      let onEnd!: () => void;
-      bodyEnded = new Promise((resolve) => (onEnd = resolve));
-      const result = await submit({
+      const result = await this.work.submit({
         name: this.name,
         timeout: this.settings.options.timeout,
         details: detailsOf(tick, lease),

@@ -8,13 +8,11 @@ import type {
 } from 'nestjs-async/extension';
 import type { JobSettings } from './job-settings.js';
 
-type Submit = (options: MethodTaskOptions) => Promise<unknown>;
-
 /** What a job does, as a task. */
 export interface JobWork {
   readonly executor: PoolExecutor;
-  /** Gets what one run needs, such as a fresh scope. The function that it gives starts the task. */
-  prepare(): Submit | Promise<Submit>;
+  /** Starts one run. `onEnd` is called even if no task comes of it. */
+  submit(options: MethodTaskOptions): Promise<unknown>;
 }
 
 const SCHEDULER_EXECUTOR = 'scheduler';
@@ -38,7 +36,7 @@ export function functionWork(
       `${owner} cannot be sent to the threads of '${executor.name}'. Choose another executor.`,
     );
   }
-  return { executor, prepare: () => (taskOptions) => executor.submit(work, taskOptions) };
+  return { executor, submit: (taskOptions) => executor.submit(work, taskOptions) };
 }
 
 export function methodWork(
@@ -55,11 +53,23 @@ export function methodWork(
   }
   if (method.interceptedBy) return handOverWork(runtime, settings, method, provider);
   const executor = executorFor(runtime, method.name, settings.options.executor ?? method.executor);
+  if (executor.hasBackend && method.executor !== executor.name) {
+    throw new AsyncConfigurationError(
+      `${method.name} is scheduled on the threads of '${executor.name}', which know only the ` +
+        `methods that have @Async('${executor.name}'). Add that decorator.`,
+    );
+  }
   return {
     executor,
-    async prepare() {
-      const instance = await provider.resolve();
-      return (options) => runtime.dispatcher.submit(executor, method, instance, [], options);
+    submit(options) {
+      const submitTo = (instance: object): Promise<unknown> =>
+        runtime.dispatcher.submit(executor, method, instance, [], options);
+      // After even one await, fake timers would start the run a millisecond past its tick.
+      if (provider.singleton) return submitTo(provider.singleton);
+      return provider.resolve().then(submitTo, (error: unknown) => {
+        options.onEnd?.();
+        throw error;
+      });
     },
   };
 }

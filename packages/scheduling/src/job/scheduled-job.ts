@@ -175,13 +175,16 @@ export class ScheduledJob {
   /** The cluster may hand out an earlier tick. Then those up to `until` follow it. */
   async #run(trigger: Trigger, tick: number, until = tick): Promise<void> {
     const lastTick = this.runner.lastRun?.scheduledFor.getTime();
-    const claimed = await this.runner.runTick({
+    const claim = await this.runner.runTick({
       scheduledFor: tick,
       rule: ruleFor(trigger, tick, { uptime: Date.now() - this.#begunAt!, lastTick }),
       onNextIn: (millis) => {
         if (trigger === this.#trigger) this.#plan(Date.now() + millis);
       },
     });
+    if (claim?.isMissed) return this.#missWhile('is locked by another node, which may have died');
+    this.#hasWarnedOfOverlap = false;
+    const claimed = claim?.tick;
     if (claimed === undefined || claimed >= until) return;
     if (this.runner.isBlocked) await this.services.turns.ended(this.name);
     if (!this.#isActive || trigger !== this.#trigger) return;
@@ -191,8 +194,12 @@ export class ScheduledJob {
   #skip(now: number): void {
     const trigger = this.#trigger;
     if (trigger.kind === 'fixedDelay') return this.#plan(now + trigger.period);
+    this.#missWhile('is still running');
+  }
+
+  #missWhile(obstacle: string): void {
     if (!this.#hasWarnedOfOverlap) {
-      logger.warn(`${this.name} is still running. Its ticks are missed until that run ends.`);
+      logger.warn(`${this.name} ${obstacle}. Its ticks are missed until that run ends.`);
     }
     this.#hasWarnedOfOverlap = true;
     this.#countMissed(1);
@@ -205,7 +212,6 @@ export class ScheduledJob {
   }
 
   #onTurnEnd(hasRun: boolean): void {
-    this.#hasWarnedOfOverlap = false;
     const trigger = this.#trigger;
     if (trigger.kind !== 'fixedDelay' || this.#begunAt === undefined) return;
     // After a claim that was refused, the cluster has already said when to ask again.

@@ -6,6 +6,8 @@ import type { LockState } from './lock-store.js';
 export interface Verdict {
   /** The tick to store with the claim. `undefined` refuses the claim. */
   readonly record?: number;
+  /** The tick is refused although no node has claimed it: an earlier run holds the lease. */
+  readonly isMissed?: boolean;
   /** Stores the record, and runs nothing. */
   readonly isBookkeeping?: boolean;
   /** The instant that the run stands for, if the rule has chosen it. */
@@ -36,7 +38,8 @@ export function ruleFor(trigger: Trigger, tick: number, node: NodeHistory): Clai
   switch (trigger.kind) {
     case 'cron':
       return (state) => {
-        if (isHeld(state) || isClaimed(tick, state)) return {};
+        if (isClaimed(tick, state)) return {};
+        if (isHeld(state)) return { isMissed: true };
         const isOurs = state.tick === node.lastTick;
         const record = isOurs ? tick : (overtakenTick(trigger.schedule, tick, state) ?? tick);
         return { record, scheduledFor: record };
@@ -92,7 +95,7 @@ function onGrid(period: number, state: LockState): Verdict {
   const { now } = state;
   const due = state.tick > now + SKEW_LIMIT ? now : state.tick + period;
   if (now < due) return { nextIn: due - now };
-  if (isHeld(state)) return { nextIn: period - ((now - due) % period) };
+  if (isHeld(state)) return { isMissed: true, nextIn: period - ((now - due) % period) };
   // After an outage, the old grid could put the next run right behind this one.
   const record = now - due < period / 2 ? due : now;
   return { record, nextIn: record + period - now };

@@ -8,6 +8,8 @@ import type { LockConnection, LockStore } from './lock-store.js';
 
 export interface Claim {
   readonly isGranted: boolean;
+  /** No node has claimed the tick: an earlier run holds the lease. */
+  readonly isMissed?: boolean;
   readonly lease?: Lease;
   /** The instant that the run stands for, if the rule has chosen it. */
   readonly tick?: number;
@@ -64,10 +66,10 @@ export class ClusterLocks {
       // Up to here the tick can be left to another node. Once claimed, it is run and drained.
       if (this.runtime.lifecycle.isShuttingDown) return { isGranted: false };
       const readAt = performance.now();
-      const { record, isBookkeeping, scheduledFor, nextIn } = rule(state);
+      const { record, isMissed, isBookkeeping, scheduledFor, nextIn } = rule(state);
       if (record === undefined) {
         this.#publish(job, 'taken');
-        return { isGranted: false, nextIn };
+        return { isGranted: false, isMissed, nextIn };
       }
       const token = nextToken(state, record);
       const lease = isBookkeeping ? 0 : duration;
