@@ -50,7 +50,7 @@ export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] 
   function describe(value: unknown, depth: number): Thrown {
     if (depth > DEEPEST_CAUSE) return { value: undefined };
     if (isError(value)) return { error: records.get(value) ?? record(value, depth) };
-    if (!Array.isArray(value) || !value.some(isError)) return { value: salvage(value) };
+    if (!Array.isArray(value) || !value.some(isError)) return { value: sendablePartOf(value) };
     return { list: value.map((item) => describe(item, depth + 1)) };
   }
 
@@ -75,6 +75,17 @@ export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] 
   }
 
   return describe(thrown, 0);
+}
+
+/** Only a real clone finds a native handle, and a reply that cannot be sent would end the thread. */
+function sendablePartOf(value: unknown): unknown {
+  try {
+    const part = salvage(value);
+    structuredClone(part);
+    return part;
+  } catch {
+    return undefined;
+  }
 }
 
 /** Inherited values count too: a getter over a `#private` member can be read only here. */

@@ -1,8 +1,14 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { LogLevel } from '@nestjs/common';
-import type { AsyncModuleOptions, TaskDetails } from 'nestjs-async';
+import type { ExecutorLimits, TaskDetails } from 'nestjs-async';
 import type { PortableContext } from 'nestjs-async/extension';
 import type { Thrown } from './error-codec.js';
+
+/** For an entry that does not import `AsyncModule.forRoot()` itself. */
+export interface ApplicationOutline {
+  readonly executors: readonly { name: string; limits: ExecutorLimits; hasBackend: boolean }[];
+  readonly shutdownTimeout: number;
+}
 
 export interface BootRequest {
   /** As this build's `import()` takes it. */
@@ -10,9 +16,8 @@ export interface BootRequest {
   readonly executor: string;
   /** Calls and their replies go through it. */
   readonly port: MessagePort;
-  /** For an entry that does not import `AsyncModule.forRoot()` itself. */
-  readonly fallbackOptions: AsyncModuleOptions;
-  readonly logLevels: LogLevel[] | undefined;
+  readonly outline: ApplicationOutline;
+  readonly logLevels: LogLevel[];
   readonly env: NodeJS.ProcessEnv;
 }
 
@@ -20,6 +25,8 @@ export interface BootReport {
   /** The executor's methods, such as `'Reports.render'`: once for each provider that has it. */
   readonly methods: readonly string[];
   readonly propagators: readonly string[];
+  /** Whether an OpenTelemetry SDK was started in the thread. */
+  readonly isTraced: boolean;
 }
 
 /** What most calls do without. */

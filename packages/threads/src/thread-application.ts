@@ -1,18 +1,23 @@
 import { Module, type INestApplicationContext, type LogLevel } from '@nestjs/common';
 import { ModulesContainer, NestFactory } from '@nestjs/core';
-import { AsyncConfigurationError, AsyncModule, type TaskView } from 'nestjs-async';
+import { AsyncConfigurationError, AsyncModule } from 'nestjs-async';
+import type { AsyncModuleOptions, ExecutorOptions, TaskView } from 'nestjs-async';
 import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/extension';
 import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
 import { restoreBuffers } from './cargo.js';
 import { loadEntryModule, providesRuntime } from './entry-module.js';
-import type { BootReport, BootRequest, Call } from './protocol.js';
+import type { ApplicationOutline, BootReport, BootRequest, Call } from './protocol.js';
 
 interface Target {
   readonly method: TaskMethod;
   readonly provider: DiscoveredProvider;
 }
 
-const ALL_LEVELS: LogLevel[] = ['verbose', 'debug', 'log', 'warn', 'error', 'fatal'];
+/** Each thread would otherwise repeat Nest's account of the modules that it has loaded. */
+const BOOT_LEVELS: LogLevel[] = ['warn', 'error', 'fatal'];
+
+/** Where every copy of @opentelemetry/api keeps what an SDK has registered. */
+const OPEN_TELEMETRY = Symbol.for('opentelemetry.js.api.1');
 
 @Module({})
 class ThreadRootModule {}
@@ -25,10 +30,10 @@ export class ThreadApplication {
   #runtime!: AsyncRuntime;
   #app!: INestApplicationContext;
 
-  async boot({ entry, executor, fallbackOptions, logLevels }: BootRequest): Promise<BootReport> {
+  async boot({ entry, executor, outline, logLevels }: BootRequest): Promise<BootReport> {
     this.#executor = executor;
     const module = await loadEntryModule(entry);
-    const core = (await providesRuntime(module)) ? [] : [AsyncModule.forRoot(fallbackOptions)];
+    const core = (await providesRuntime(module)) ? [] : [AsyncModule.forRoot(optionsFrom(outline))];
     const setUp = {
       provide: Symbol('thread set-up'),
       inject: [ASYNC_RUNTIME, ModulesContainer],
@@ -40,11 +45,15 @@ export class ThreadApplication {
     };
     this.#app = await NestFactory.createApplicationContext(
       { module: ThreadRootModule, imports: [...core, module], providers: [setUp] },
-      // Each thread would otherwise repeat Nest's account of the modules that it has loaded.
-      { abortOnError: false, logger: ['warn', 'error', 'fatal'] },
+      { abortOnError: false, logger: BOOT_LEVELS.filter((level) => logLevels.includes(level)) },
     );
-    this.#app.useLogger(logLevels ?? ALL_LEVELS);
-    return { methods: this.#methodNames, propagators: this.#runtime.contexts.names };
+    this.#app.useLogger(logLevels);
+    const sdk = Reflect.get(globalThis, OPEN_TELEMETRY) as { trace?: unknown } | undefined;
+    return {
+      methods: this.#methodNames,
+      propagators: this.#runtime.contexts.names,
+      isTraced: sdk?.trace !== undefined,
+    };
   }
 
   methodNamed(name: string): TaskMethod | undefined {
@@ -83,6 +92,18 @@ export class ThreadApplication {
     this.#methodNames.push(target.method.name);
     this.#targets.set(target.method.name, target);
   }
+}
+
+/** Thread pools are among the executors, because a provider of the entry may inject one. */
+function optionsFrom({ executors, shutdownTimeout }: ApplicationOutline): AsyncModuleOptions {
+  const backend = (): never => {
+    throw new Error('A thread starts no threads of its own.');
+  };
+  const entries = executors.map(({ name, limits, hasBackend }): [string, ExecutorOptions] => [
+    name,
+    hasBackend ? { ...limits, backend } : limits,
+  ]);
+  return { executors: Object.fromEntries(entries), shutdownTimeout };
 }
 
 /** What `currentTask()` gives in a thread. Logging it does not print the arguments. */

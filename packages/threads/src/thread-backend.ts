@@ -1,4 +1,4 @@
-import { Logger } from '@nestjs/common';
+import { ConsoleLogger, Logger, type LogLevel } from '@nestjs/common';
 import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import { ASYNC, loadPeer } from 'nestjs-async/extension';
 import type { AsyncRuntime, BackendTask, ExecutorBackend } from 'nestjs-async/extension';
@@ -16,6 +16,8 @@ import type { Thread, ThreadPlan } from './thread.js';
 
 /** What the threads' shutdown hooks still get when the drain has used up `shutdownTimeout`. */
 const LEAST_CLOSE_MILLIS = 1_000;
+
+const ALL_LEVELS: LogLevel[] = ['verbose', 'debug', 'log', 'warn', 'error', 'fatal'];
 
 const logger = new Logger('ThreadPool');
 
@@ -106,14 +108,23 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     const { executor, runtime, settings } = this;
     const { Piscina } = await loadPeer('threadPool()', 'piscina@5', () => import('piscina'));
     const { worker, entry } = findThreadFiles(executor, settings.entry);
-    const onEventLoop = runtime.executors.all().filter(({ hasBackend }) => !hasBackend);
-    const fallbackOptions = {
-      executors: Object.fromEntries(onEventLoop.map(({ name, limits }) => [name, limits])),
+    const outline = {
+      executors: runtime.executors
+        .all()
+        .map(({ name, limits, hasBackend }) => ({ name, limits, hasBackend })),
       shutdownTimeout: runtime.lifecycle.shutdownTimeout,
     };
     // Under Jest, process.env is a copy that a new thread would not inherit.
     const env = { ...process.env };
-    const request = { entry, executor, fallbackOptions, env, logLevels: Logger['logLevels'] };
+    const request = { entry, executor, outline, env, logLevels: enabledLogLevels() };
     return { Piscina, request, workerFile: worker, resourceLimits: settings.resourceLimits };
   }
+}
+
+/** The application's logger cannot be sent to a thread, but how much it prints can. */
+function enabledLogLevels(): LogLevel[] {
+  const current = Logger['staticInstanceRef'];
+  if (!current) return [];
+  if (!(current instanceof ConsoleLogger)) return Logger['logLevels'] ?? ALL_LEVELS;
+  return ALL_LEVELS.filter((level) => current.isLevelEnabled(level));
 }

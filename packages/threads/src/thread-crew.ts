@@ -28,7 +28,7 @@ export class ThreadCrew {
     return report!;
   }
 
-  /** None is free if a call comes before `start`, or a replacement has failed to boot. */
+  /** None is free if a call comes before `start`, or a replacement has not survived. */
   take(): Thread {
     // The latest to be used has the warmest code. With none ready, -1 gives one that is booting.
     const index = this.#free.findLastIndex((thread) => thread.isReady);
@@ -51,7 +51,7 @@ export class ThreadCrew {
     // Not awaited: a thread that is inside a native call ends only when that returns.
     void this.discard(thread);
     if (this.#isClosed) return;
-    const successor = this.#spawn();
+    const successor = this.#spawn({ followsEarlyDeath: !thread.hasWorked });
     this.#free.push(successor);
     await successor.booted.catch((error: unknown) => {
       if (this.#isClosed) return;
@@ -74,11 +74,12 @@ export class ThreadCrew {
     this.#free = [];
   }
 
-  #spawn(): Thread {
+  #spawn({ followsEarlyDeath = false } = {}): Thread {
     const onDeath = (cause: unknown): void => {
       if (this.#isClosed) return;
       logger.warn(`An idle thread of executor '${this.executor}' died: ${messageOf(cause)}`);
-      void this.replace(thread);
+      // An entry that dies after every boot would keep a core busy. The next task tries again.
+      void (followsEarlyDeath && !thread.hasWorked ? this.discard(thread) : this.replace(thread));
     };
     // A thread outlives the task whose failure brought it about, and must not hold its context.
     const thread = inCleanContext(() => new Thread((this.#plan ??= this.makePlan()), onDeath));

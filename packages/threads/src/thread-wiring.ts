@@ -3,6 +3,9 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { quoted, type TaskMethod } from 'nestjs-async/extension';
 import type { BootReport } from './protocol.js';
 
+/** The name of TelemetryModule's propagator. */
+const TRACE = 'opentelemetry';
+
 const logger = new Logger('ThreadPool');
 
 /** Checks that the application and the module in the threads fit together. */
@@ -25,7 +28,7 @@ export class ThreadWiring {
   check(report: BootReport, propagators: readonly string[]): void {
     this.#report = report;
     for (const name of this.#methods) this.#checkMethod(name, report);
-    this.#checkPropagators(propagators, report.propagators);
+    this.#checkPropagators(propagators, report);
   }
 
   #checkMethod(name: string, report: BootReport): void {
@@ -39,7 +42,7 @@ export class ThreadWiring {
     );
   }
 
-  #checkPropagators(here: readonly string[], there: readonly string[]): void {
+  #checkPropagators(here: readonly string[], { propagators: there, isTraced }: BootReport): void {
     // Those without a name are paired by position, so a shorter list would mix their values up.
     const unnamed = (names: readonly string[]): number =>
       names.filter((name) => name.startsWith('#')).length;
@@ -50,11 +53,17 @@ export class ThreadWiring {
       );
     }
     const missing = here.filter((name) => !there.includes(name));
-    if (missing.length === 0) return;
+    // A task's span is made on this side, so only a thread that makes spans of its own loses any.
+    if (isTraced && missing.includes(TRACE)) this.#warnOfLoss('The trace', 'TelemetryModule');
+    const listed = missing.filter((name) => name !== TRACE);
+    if (listed.length === 0) return;
+    this.#warnOfLoss(`The context ${quoted(listed)}`, 'ContextPropagationModule');
+  }
+
+  #warnOfLoss(subject: string, module: string): void {
     logger.warn(
-      `The context ${quoted(missing)} does not reach the threads of executor ` +
-        `'${this.executor}'. If tasks there need it, import the module that propagates it, ` +
-        `such as ContextPropagationModule, in ${this.entry} too.`,
+      `${subject} does not reach the threads of executor '${this.executor}'. ` +
+        `If tasks there need it, import ${module} in ${this.entry} too.`,
     );
   }
 

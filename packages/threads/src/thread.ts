@@ -26,6 +26,7 @@ interface Caller {
 export class Thread {
   readonly booted: Promise<BootReport>;
   isReady = false;
+  hasWorked = false;
   #piscina: Piscina | undefined;
   #worker: Worker | undefined;
   #port: MessagePort | undefined;
@@ -47,6 +48,7 @@ export class Thread {
   run(call: Call, transfers: ArrayBuffer[] | undefined): Promise<Reply> {
     this.#port!.postMessage(call, transfers);
     this.#worker!.ref();
+    this.hasWorked = true;
     return new Promise((resolve, reject) => (this.#caller = { resolve, reject }));
   }
 

@@ -4,12 +4,15 @@ import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { describe, expect, it, jest } from '@jest/globals';
-import { Logger } from '@nestjs/common';
+import { ConsoleLogger, Logger } from '@nestjs/common';
+import { LazyModuleLoader } from '@nestjs/core';
 import { Async, AsyncConfigurationError } from 'nestjs-async';
 import { ContextPropagationModule } from 'nestjs-async/context';
+import { TelemetryModule } from 'nestjs-async/telemetry';
 import { threadPool } from 'nestjs-async/threads';
-import { closeAfterTest, compile } from '../../core/test/support.js';
-import { Cruncher, Helper, providers, request } from './fixtures/providers.js';
+import { boot, closeAfterTest, compile } from '../../core/test/support.js';
+import { Cruncher, Helper, moduleOf, providers, request } from './fixtures/providers.js';
+import { Watcher } from './fixtures/watchful.module.js';
 import { failureOf, fixture, start } from './support.js';
 
 const pathOf = (name: string) => fileURLToPath(fixture(name));
@@ -32,6 +35,46 @@ describe('entry', () => {
     expect(await request.run('acme', () => cruncher.context())).toBeUndefined();
     expect(warn.mock.calls).toEqual([[expect.stringContaining('ContextPropagationModule')]]);
     warn.mockRestore();
+  });
+
+  it.each([
+    ['plain.module.js', []],
+    ['traced.module.js', [[expect.stringContaining('import TelemetryModule')]]],
+  ])('needs TelemetryModule only if it starts an SDK: %s', async (entry, warnings) => {
+    const warn = jest.spyOn(Logger.prototype, 'warn');
+    const { app } = await start(
+      { entry: fixture(entry) },
+      { imports: [TelemetryModule.forRoot()] },
+    );
+    closeAfterTest(app);
+    expect(warn.mock.calls).toEqual(warnings);
+    warn.mockRestore();
+  });
+
+  it.each([
+    [false as const, []],
+    [new ConsoleLogger({ logLevels: ['error'] }), ['error']],
+  ])('may inject the pool, and logs no more than the application (%#)', async (logger, levels) => {
+    const cpu = threadPool({ entry: fixture('watchful.module.js'), threads: 1 });
+    const { app } = await compile({ providers: [Watcher] }, { executors: { cpu } });
+    app.useLogger(logger);
+    await closeAfterTest(app).init();
+    expect(await app.get(Watcher).look()).toEqual({ executor: 'cpu', levels });
+  });
+
+  it("serves a lazy module's providers, and fails the load of one that it lacks", async () => {
+    class Latecomer {
+      @Async('cpu')
+      async work() {}
+    }
+    const cpu = threadPool({ entry: fixture('plain.module.js'), threads: 1 });
+    const { app } = await boot({}, { executors: { cpu } });
+    const load = (metadata: object) => app.get(LazyModuleLoader).load(() => moduleOf(metadata));
+    const lazy = await load({ providers });
+    expect(await lazy.get(Cruncher).gross(4)).toMatchObject({ gross: 5, inPool: true });
+    await expect(load({ providers: [Latecomer] })).rejects.toThrow(
+      'Add Latecomer to its providers',
+    );
   });
 
   it('is booted by the first call if the application was never initialised', async () => {

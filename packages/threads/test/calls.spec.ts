@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { threadId } from 'node:worker_threads';
 import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Logger, NotFoundException } from '@nestjs/common';
@@ -7,6 +8,7 @@ import { pino } from 'pino';
 import { clsPropagator } from 'nestjs-async/cls';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { ThreadCloneError, transfer } from 'nestjs-async/threads';
+import { closeAfterTest } from '../../core/test/support.js';
 import { LedgerError, PerCall, QuotaError, request } from './fixtures/providers.js';
 import { failureOf, fixture, gate, start, until, type Started } from './support.js';
 
@@ -73,6 +75,40 @@ describe('a call', () => {
       'started',
       'completed',
     ]);
+  });
+});
+
+describe('a full pool', () => {
+  async function fill(rejectionPolicy: string) {
+    const { app, cruncher, executor } = await start({ queueCapacity: 1, rejectionPolicy });
+    closeAfterTest(app);
+    const held = gate();
+    void cruncher.block(held.cells);
+    await until(held.count);
+    const calls = [cruncher.echo('queued'), cruncher.echo('extra')];
+    return { executor, held, calls, outcomes: Promise.allSettled(calls) };
+  }
+
+  it("admits a call under 'wait' once there is room", async () => {
+    const { executor, held, calls } = await fill('wait');
+    const admission = accepted(calls[1]).then(() => 'admitted');
+    const early = await Promise.race([admission, setImmediate('waiting')]);
+    const stats = executor.stats();
+    held.open();
+    expect([early, await admission]).toEqual(['waiting', 'admitted']);
+    expect(stats).toMatchObject({ active: 1, queued: 1, rejected: 0 });
+    expect(await Promise.all(calls)).toEqual([['queued'], ['extra']]);
+  });
+
+  const dropped = { reason: expect.any(TaskRejectedError) };
+  it.each([
+    ['discard', [{ value: ['queued'] }, dropped]],
+    ['discard-oldest', [dropped, { value: ['extra'] }]],
+  ])("drops a call under '%s'", async (policy, expected) => {
+    const { executor, held, calls, outcomes } = await fill(policy);
+    await accepted(calls[1]).finally(held.open);
+    expect(await outcomes).toMatchObject(expected);
+    expect(executor.stats().rejected).toBe(1);
   });
 });
 
@@ -161,7 +197,7 @@ describe('an error', () => {
     const error = await thrown('messy');
     expect(error.cause).toBe(error);
     expect(error.response).toEqual({ status: 502, body: Buffer.from('bad') });
-    expect(error.socket).toBeUndefined();
+    expect([error.socket, error.rows]).toEqual([undefined, undefined]);
   });
 
   it('may be any value', async () => {

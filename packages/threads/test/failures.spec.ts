@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
 import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { TaskTimeoutError } from 'nestjs-async';
@@ -86,6 +88,21 @@ it('a replacement that cannot boot is tried again by each later task', async () 
     await rm(outage);
   }
   expect(await cruncher.echo(1)).toEqual([1]);
+});
+
+it('threads that die after every boot are not restarted until a task needs one', async () => {
+  const warn = jest.spyOn(Logger.prototype, 'warn');
+  const { app, cruncher } = await start({ entry: fixture('short-lived.module.js') });
+  closeAfterTest(app);
+  await until(() => warn.mock.calls.length >= 2);
+  warn.mockRestore();
+
+  // Thread ids are handed out in order, so a restart would come before this marker.
+  await setImmediate();
+  const marker = new Worker('', { eval: true });
+  const { threadId } = marker;
+  await marker.terminate();
+  expect((await cruncher.gross(0)).threadId).toBeGreaterThan(threadId);
 });
 
 it('shutdown drains the queue, and then refuses calls', async () => {
