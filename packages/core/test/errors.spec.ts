@@ -99,6 +99,18 @@ it.each([
   ]);
 });
 
+it.each([[0], [null], [['a', 'list']], ['text']])(
+  'carries the lone context value %j',
+  async (value) => {
+    const { mailer, runtime } = await bootMailer();
+    const restore = jest.fn((_value, run) => run());
+    runtime.contexts.add({ capture: () => value, restore });
+    await mailer.send('ann').catch(() => {});
+
+    expect(restore.mock.calls[0]![0]).toBe(value);
+  },
+);
+
 it.each(['capture', 'restore'])('fails the call when a propagator throws in %s', async (step) => {
   const { mailer, runtime, uncaught, idle } = await bootMailer();
   const broken = new Error('broken propagator');

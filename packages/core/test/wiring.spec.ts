@@ -108,6 +108,15 @@ it('closes what companions opened when the boot fails', async () => {
   expect(close).toHaveBeenCalledTimes(1);
 });
 
+it('closes them too when one of them cannot start', async () => {
+  const { app, runtime } = await compile();
+  const close = jest.fn<() => void>();
+  runtime.lifecycle.add({ start: () => Promise.reject(new Error('no start')), close });
+
+  await expect(app.init()).rejects.toThrow('no start');
+  expect(close).toHaveBeenCalledTimes(1);
+});
+
 it('refuses a decorator on a static method', () => {
   expect(() => {
     class Mailer {

@@ -25,8 +25,7 @@ const together = await compare({
 });
 target('CPU against the fastest peer', ratioToFastestPeer(together), { atMost: 1.2 });
 
-// Before Node 24, every promise in a process pays for each AsyncLocalStorage in use. Above, the
-// peers therefore pay for the one behind currentTask() too. Here they do not.
+// In one process the contenders share a heap, and before Node 24 the cost of each other's storages.
 const processes = byName((name) => fork(new URL('contender-process.js', import.meta.url), [name]));
 for (const child of Object.values(processes))
   child.on('exit', (code) => code && process.exit(code));

@@ -23,8 +23,14 @@ export interface ContextPropagator<Value = unknown> {
   deserialize?(data: unknown): Value;
 }
 
-/** One captured value for each propagator, in their order. */
-export type ContextSnapshot = readonly unknown[];
+/**
+ * Opaque. It is a list with one value for each propagator or, to keep a queued task small, the
+ * value of the only one.
+ */
+export type ContextSnapshot = NonNullable<unknown>;
+
+const valuesOf = (snapshot: ContextSnapshot): readonly unknown[] =>
+  Array.isArray(snapshot) ? snapshot : [snapshot];
 
 /** A snapshot as plain data, by propagator name. */
 export type PortableContext = Record<string, unknown>;
@@ -53,19 +59,26 @@ export class ContextCarrier {
   }
 
   capture(): ContextSnapshot {
-    if (this.#propagators.length === 0) return EMPTY_CONTEXT;
-    return this.#propagators.map((propagator) => propagator.capture());
+    const propagators = this.#propagators;
+    if (propagators.length > 1) return propagators.map((propagator) => propagator.capture());
+    const value = propagators[0]?.capture();
+    if (value === undefined) return EMPTY_CONTEXT;
+    return value === null || Array.isArray(value) ? [value] : value;
   }
 
   /** Runs `work` in a context that holds the snapshot and nothing else. */
   run<Result>(snapshot: ContextSnapshot, work: () => Result): Result {
-    return inCleanContext(() => this.#restoreFrom(0, snapshot, work));
+    return inCleanContext(() =>
+      Array.isArray(snapshot)
+        ? this.#restoreFrom(0, snapshot, work)
+        : this.#propagators[0]!.restore(snapshot, work),
+    );
   }
 
   serialize(snapshot: ContextSnapshot, destination: ContextDestination): PortableContext {
     const portable: PortableContext = {};
     this.#propagators.forEach((propagator, index) => {
-      const value = snapshot[index];
+      const value = valuesOf(snapshot)[index];
       if (value === undefined || (!propagator.serialize && destination === 'storage')) return;
       const data = propagator.serialize ? propagator.serialize(value, destination) : value;
       if (data !== undefined) portable[this.#names[index]!] = data;
@@ -80,12 +93,10 @@ export class ContextCarrier {
     });
   }
 
-  #restoreFrom<Result>(index: number, snapshot: ContextSnapshot, work: () => Result): Result {
-    if (index === snapshot.length) return work();
-    const value = snapshot[index];
-    if (value === undefined) return this.#restoreFrom(index + 1, snapshot, work);
-    const isLast = index === snapshot.length - 1;
-    const next = isLast ? work : (): Result => this.#restoreFrom(index + 1, snapshot, work);
-    return this.#propagators[index]!.restore(value, next);
+  #restoreFrom<Result>(index: number, values: readonly unknown[], work: () => Result): Result {
+    if (index === values.length) return work();
+    const next = (): Result => this.#restoreFrom(index + 1, values, work);
+    const value = values[index];
+    return value === undefined ? next() : this.#propagators[index]!.restore(value, next);
   }
 }

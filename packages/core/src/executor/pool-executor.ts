@@ -91,8 +91,9 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
       options.timeout === undefined
         ? undefined
         : parsePositiveDuration(options.timeout, `${name}: timeout`);
-    const job = { name, executor: this.name, timeout, run: () => work() };
-    const task = new Task(this.#runtime.errors, job, undefined, options.args ?? [], options);
+    const { errors } = this.#runtime;
+    const job = { name, timeout, errors, executor: this.name, run: () => work() };
+    const task = new Task(job, undefined, options.args ?? [], options);
     this.execute(task);
     return task.promise as Promise<Result>;
   }

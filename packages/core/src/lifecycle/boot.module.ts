@@ -13,15 +13,11 @@ export class AsyncBootModule implements OnModuleInit, OnApplicationShutdown {
 
   async onModuleInit(): Promise<void> {
     const { lifecycle } = this.runtime;
-    try {
+    await lifecycle.closeIfFails(() => {
       this.runtime.wire();
       this.#scanAfterLazyLoads();
-      await lifecycle.init();
-    } catch (error) {
-      // Nest returns no application that the user could close, so pools and threads would stay.
-      await lifecycle.close();
-      throw error;
-    }
+      return lifecycle.init();
+    });
     processHooks.add(lifecycle);
   }
 

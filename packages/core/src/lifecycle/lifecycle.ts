@@ -57,6 +57,16 @@ export class Lifecycle {
     }
   }
 
+  /** A failed boot returns no application that the user could close, so pools and threads would stay. */
+  async closeIfFails(bootStep: () => Promise<void>): Promise<void> {
+    try {
+      await bootStep();
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
   /** Stops the intake and drains. Calling it again drains what was submitted since. */
   stop(): Promise<void> {
     if (this.#stopped) return this.#stopped.then(() => this.#drainLateCalls());

@@ -32,7 +32,8 @@ export class AsyncShutdownModule
   constructor(private readonly runtime: AsyncRuntime) {}
 
   onApplicationBootstrap(): Promise<void> {
-    return this.runtime.lifecycle.start();
+    const { lifecycle } = this.runtime;
+    return lifecycle.closeIfFails(() => lifecycle.start());
   }
 
   onModuleDestroy(): Promise<void> {

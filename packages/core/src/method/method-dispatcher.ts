@@ -54,8 +54,15 @@ export class MethodDispatcher {
     options: MethodTaskOptions = {},
   ): Promise<unknown> {
     const { name = method.name, timeout = method.timeout } = options;
-    const job = { name, timeout, executor: executor.name, run: this.#bodyOf(method, executor) };
-    const task = new Task(this.runtime.errors, job, instance, args, options);
+    const { errors } = this.runtime;
+    const job = {
+      name,
+      timeout,
+      errors,
+      executor: executor.name,
+      run: this.#bodyOf(method, executor),
+    };
+    const task = new Task(job, instance, args, options);
     executor.execute(task);
     return task.promise;
   }
@@ -113,7 +120,7 @@ export class MethodDispatcher {
     const { name, timeout } = method;
     let executor: PoolExecutor | undefined;
     let body: Job['run'];
-    const job: Job = { name, timeout, executor: executorName, run: (task) => body(task) };
+    const job: Job = { name, timeout, errors, executor: executorName, run: (task) => body(task) };
 
     const bindAndExecute = (task: Task): void => {
       if (!this.runtime.isConfigured) {
@@ -130,7 +137,7 @@ export class MethodDispatcher {
     };
 
     return (target, args) => {
-      const task = new Task(errors, job, target, args, undefined);
+      const task = new Task(job, target, args, undefined);
       if (executor) executor.execute(task);
       else bindAndExecute(task);
       return task.promise;

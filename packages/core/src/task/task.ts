@@ -14,6 +14,7 @@ export interface Job {
   readonly name: string;
   readonly executor: string;
   readonly timeout: number | undefined;
+  readonly errors: UncaughtErrors;
   run(task: Task): unknown;
 }
 
@@ -64,12 +65,10 @@ export class Task implements Call, TaskScope {
   waiter: Task | undefined;
 
   #admission: 'pending' | 'admitted' | Deferred | { refusal: unknown } = 'pending';
-  #controller: AbortController | undefined;
-  #view: TaskView | undefined;
-  #reported: Set<unknown> | undefined;
+  /** What most tasks never need shares one field: a backlog's size is the cost of collecting it. */
+  #seldom: { controller?: AbortController; view?: TaskView; reported?: Set<unknown> } | undefined;
 
   constructor(
-    private readonly errors: UncaughtErrors,
     readonly job: Job,
     readonly target: object | undefined,
     readonly args: readonly unknown[],
@@ -84,7 +83,7 @@ export class Task implements Call, TaskScope {
   }
 
   get view(): TaskView {
-    return (this.#view ??= new LiveView(this));
+    return ((this.#seldom ??= {}).view ??= new LiveView(this));
   }
 
   get blocks(): Task {
@@ -92,7 +91,7 @@ export class Task implements Call, TaskScope {
   }
 
   get controller(): AbortController {
-    return (this.#controller ??= new AbortController());
+    return ((this.#seldom ??= {}).controller ??= new AbortController());
   }
 
   admit(): void {
@@ -125,16 +124,17 @@ export class Task implements Call, TaskScope {
   }
 
   onRejection(error: unknown, isSeen: () => boolean): void {
-    this.errors.afterCallerHadTime(this.job.name, () => {
+    this.job.errors.afterCallerHadTime(this.job.name, () => {
       if (!isSeen()) this.report(error);
     });
   }
 
   /** Several promises can be chained to one call; an error is reported once for all of them. */
   report(error: unknown): void {
-    if (this.#reported?.has(error)) return;
-    (this.#reported ??= new Set()).add(error);
-    this.errors.report(error, this.info, this.context);
+    const reported = ((this.#seldom ??= {}).reported ??= new Set());
+    if (reported.has(error)) return;
+    reported.add(error);
+    this.job.errors.report(error, this.info, this.context);
   }
 }
 
