@@ -18,7 +18,13 @@ const launchers = processWide(
 );
 
 /** An application has one launcher, however often it imports the module. */
-function launcherOf(runtime: AsyncRuntime, options: BatchModuleOptions): Promise<JobLauncher> {
+function launcherOf(runtime: AsyncRuntime, options?: BatchModuleOptions): Promise<JobLauncher> {
+  if (!options) {
+    throw new AsyncConfigurationError(
+      'BatchModule is imported without options. It is global: import it once, as ' +
+        'BatchModule.forRoot({ database }) or with forRootAsync.',
+    );
+  }
   const settings = parseBatchOptions(options);
   const first = launchers.get(runtime);
   if (first) {
@@ -41,7 +47,11 @@ function launcherOf(runtime: AsyncRuntime, options: BatchModuleOptions): Promise
 @Module({
   providers: [
     runtimeProvider('BatchModule'),
-    { provide: JobLauncher, inject: [AsyncRuntime, MODULE_OPTIONS_TOKEN], useFactory: launcherOf },
+    {
+      provide: JobLauncher,
+      inject: [AsyncRuntime, { token: MODULE_OPTIONS_TOKEN, optional: true }],
+      useFactory: launcherOf,
+    },
     { provide: JOB_LAUNCHER, useExisting: JobLauncher },
   ],
   exports: [JobLauncher, JOB_LAUNCHER],

@@ -8,6 +8,8 @@ import { SkipLimitExceededError, unreadable } from 'nestjs-async/batch';
 import type { ItemReader, Step } from 'nestjs-async/batch';
 import {
   currentTransaction,
+  NoTransactionError,
+  trackTransaction,
   TransactionalEventListener,
   TransactionalEventsModule,
 } from 'nestjs-async/transactions';
@@ -28,6 +30,9 @@ async function runStep(step: Step) {
   const output = await outputOf(database);
   return { ...result, counts: result.steps[0], skips, output, launcher, events };
 }
+
+const inTransaction = (work: () => Promise<void>) =>
+  trackTransaction((run) => database.transaction(run), work);
 
 /** An iterator that is no generator, and so goes on after it has thrown. */
 function throwingAt(bad: number[], last = 10): ItemReader<number, number> {
@@ -104,6 +109,37 @@ describe('a chunk step', () => {
   it('fails on positions that it could not resume from', async () => {
     const { error } = await runStep(copyStep({ reader: { ...numbersTo(9), positionOf: () => 1 } }));
     expect(String(error)).toContain('Each item needs a position of its own');
+  });
+
+  describe.each<[string, (n: number) => unknown]>([
+    ['numbers', (n) => n],
+    ['Dates', (n) => new Date(n)],
+    ['Buffers', (n) => Buffer.from([n])],
+    ['arrays', (n) => ['a', new Date(n)]],
+    ['objects', (n) => ({ day: 'a', id: [n] })],
+  ])('with %s as positions', (_, make) => {
+    it.each([
+      ['inside a chunk', 5, 'needs a position of its own'],
+      ['across a checkpoint', 4, 'cannot resume without losing items'],
+    ])('fails every launch if two are equal %s', async (_, twin, message) => {
+      const positionOf = (item: number) => make(item === twin ? item - 1 : item);
+      const read = (after: unknown) => range(after ? (twin === 4 ? 5 : 4) : 1, 9);
+      const first = await runStep(
+        chunkStep({ name: 'a', chunkSize: 3, reader: { read, positionOf }, writer: insert }),
+      );
+      expect(String(first.error)).toContain('needs a position of its own');
+      expect(first.output).toEqual([1, 2, 3]);
+      expect(String((await first.launcher.run('job')).error)).toContain(message);
+    });
+  });
+
+  it('resumes once a reader that began at its position, not after it, is mended', async () => {
+    await runStep(
+      copyStep({ processor: (item) => (item < 5 ? item : Promise.reject(new Error())) }),
+    );
+    const reader = { ...numbersTo(10), read: (after = 0) => range(after, 10) };
+    expect((await runStep(copyStep({ reader }))).status).toBe('failed');
+    expect((await runStep(copyStep())).output).toEqual(range(1, 10));
   });
 
   it('does not count a chunk whose writer swallowed an SQL error', async () => {
@@ -254,6 +290,31 @@ describe('skip', () => {
     expect(skips.map(({ position }) => position)).toEqual([undefined, 2, 2]);
   });
 
+  it('skips the last items of an iterator that throws', async () => {
+    expect(await runStep(copyStep({ reader: throwingAt([9, 10]), skip }))).toMatchObject({
+      status: 'completed',
+      counts: { read: 10, skipped: 2 },
+      output: range(1, 8),
+    });
+  });
+
+  it('counts no skip for an item that the reopened reader gives', async () => {
+    const failing = new Set([5]);
+    const reader = {
+      *read(after = 0) {
+        for (const item of range(after + 1, 10)) {
+          if (failing.delete(item)) throw new BadRow();
+          yield item;
+        }
+      },
+      positionOf: (item: number) => item,
+    };
+    expect(await runStep(copyStep({ reader, skip }))).toMatchObject({
+      counts: { read: 10, written: 10, skipped: 0 },
+      skips: [],
+    });
+  });
+
   it('does not take a generator that has thrown for one that has ended', async () => {
     const reader = {
       async *read(after = 0) {
@@ -284,7 +345,7 @@ describe('skip', () => {
     const check = async (plan: string[], chunkSize: number, failing: number[]) => {
       await database.exec('TRUNCATE output');
       [outages, transactions] = [failing, 0];
-      const all = [...plan, 'ok'];
+      const all = plan;
       const having = (...wanted: string[]) =>
         range(1, all.length).filter((item) => wanted.includes(all[item - 1]!));
       step = copyStep({
@@ -350,6 +411,37 @@ describe('keysetReader', () => {
     expect((await launcher.execution('4'))?.steps).toMatchObject([{ total: 10 }]);
   });
 
+  it.each([[['flag', 'id']], ['bytes'], ['code'], ['list']])('pages by the key %j', async (key) => {
+    const query = `SELECT id, id > 3 AS flag, int4send(id) AS bytes, ('a' || id)::char(4) AS code,
+                          ARRAY[id] AS list FROM generate_series(1, $1::int) id`;
+    const reader = keysetReader<{ id: number }>({ query, key, values: [7] });
+    const { output } = await runStep(
+      chunkStep({ name: 'a', chunkSize: 2, reader, processor: ({ id }) => id, writer: insert }),
+    );
+    expect(output).toEqual(range(1, 7));
+  });
+
+  it('reads from the given database and schema, and need not count', async () => {
+    await database.exec(
+      `CREATE SCHEMA "a.b"; CREATE TABLE "a.b"."c.d" AS SELECT generate_series(1, 4) id`,
+    );
+    const query = jest.fn((text: string, values: unknown[]) => database.query(text, values));
+    const reader = keysetReader<{ id: number }>({
+      schema: 'a.b',
+      table: 'c.d',
+      key: 'id',
+      database: { query },
+      count: false,
+    });
+    const { output, launcher } = await runStep(
+      chunkStep({ name: 'a', reader, processor: ({ id }) => id, writer: insert }),
+    );
+    expect(output).toEqual(range(1, 4));
+    expect((await launcher.execution('1'))!.steps[0]!.total).toBeUndefined();
+    expect(query).toHaveBeenCalledWith(expect.stringContaining('ORDER BY'), []);
+    expect(query).not.toHaveBeenCalledWith(expect.stringContaining('count('), []);
+  });
+
   it.each([
     ['repeats', '(1), (2), (3), (3)'],
     ['is NULL', '(1), (2), (3), (4), (NULL)'],
@@ -382,11 +474,43 @@ describe('bulkWriter', () => {
     };
     const columns = Object.keys(thing) as (keyof typeof thing)[];
     const write = bulkWriter<typeof thing>({ table: 'Things', columns });
-    await write([thing, thing], database);
+    await expect(write([thing])).rejects.toThrow(NoTransactionError);
+    await inTransaction(() => write([thing, thing]));
     // PGlite would read the NULL in an array as text.
     const { rows } = await database.query('SELECT *, to_json(tags) AS tags FROM "Things"');
     expect(rows).toEqual([thing, thing]);
-    await expect(write([{ ...thing, code: 'abcd' }], database)).rejects.toThrow('too long');
+    await expect(inTransaction(() => write([{ ...thing, code: 'abcd' }]))).rejects.toThrow(
+      'too long',
+    );
+  });
+
+  it('lets the last item with a key win, and keeps NULL keys apart', async () => {
+    await database.exec('CREATE TABLE t (n serial, a int, b int, v text, UNIQUE (a, b))');
+    const write = bulkWriter<Record<string, unknown>>({
+      table: 't',
+      columns: ['a', 'b', 'v'],
+      onConflict: { key: ['a', 'b'] },
+    });
+    const keys = [
+      [2, 1],
+      [1, null],
+      ['02', 1],
+      [1, null],
+      [1, 1],
+    ];
+    await inTransaction(() => write(keys.map(([a, b], v) => ({ a, b, v }))));
+    const { rows } = await database.query<{ v: string }>('SELECT v FROM t ORDER BY n');
+    expect(rows.map(({ v }) => v)).toEqual(['1', '2', '3', '4']);
+  });
+
+  it('copies microseconds that were read as text', async () => {
+    await database.exec(`CREATE TABLE a AS SELECT 1 AS id, timestamptz '2026-01-01 00:00:00.000001Z' AS at;
+                         CREATE TABLE b (LIKE a)`);
+    const reader = keysetReader({ query: 'SELECT id, at::text FROM a', key: 'id' });
+    await runStep(
+      chunkStep({ name: 'a', reader, writer: bulkWriter({ table: 'b', columns: ['id', 'at'] }) }),
+    );
+    expect((await database.query('SELECT id FROM a NATURAL JOIN b')).rows).toEqual([{ id: 1 }]);
   });
 
   it('ignores or updates on a conflict, and names a column that is missing', async () => {
@@ -395,12 +519,12 @@ describe('bulkWriter', () => {
     );
     const columns = { id: (id: number) => id, v: (id: number) => `v${id}` };
     const values = async () => (await database.query('SELECT v FROM t ORDER BY id')).rows;
-    await bulkWriter({ table: 't', columns, onConflict: 'ignore' })([1, 2], database);
+    await inTransaction(() => bulkWriter({ table: 't', columns, onConflict: 'ignore' })([1, 2]));
     expect(await values()).toEqual([{ v: 'a' }, { v: 'v2' }]);
-    await bulkWriter({ table: 't', columns, onConflict: { key: 'id' } })([1], database);
+    await inTransaction(() => bulkWriter({ table: 't', columns, onConflict: { key: 'id' } })([1]));
     expect(await values()).toEqual([{ v: 'v1' }, { v: 'v2' }]);
-    await expect(bulkWriter({ table: 'output', columns })([1], database)).rejects.toThrow(
-      "has no column 'v'. Its columns are 'id'",
-    );
+    await expect(
+      inTransaction(() => bulkWriter({ table: 'output', columns })([1])),
+    ).rejects.toThrow("has no column 'v'. Its columns are 'id'");
   });
 });

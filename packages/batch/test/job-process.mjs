@@ -20,7 +20,7 @@ class Job {
         reader: batch.keysetReader({ table: 'input', key: 'id' }),
         processor: (row) => (row.id % 10 === 0 ? null : row),
         async writer(rows, tx) {
-          await write(rows, tx);
+          await write(rows);
           process.send({ writing: rows[0].id });
           await once(process, 'message');
           if (rows.some(({ id }) => id % 100 === 33)) throw new BadRow();

@@ -149,6 +149,41 @@ describe('stopping', () => {
     expect(await outputOf(database)).toEqual(range(1, 10));
   });
 
+  it.each(['shutdown gives up', 'ownership is lost'])('processes no more once %s', async (why) => {
+    const [reached, gate, closed] = [latch(), latch(), latch()];
+    const processor = jest.fn((item: number) => (reached.open(), gate.opened.then(() => item)));
+    let signal!: AbortSignal;
+    const step = copyStep({
+      reader: {
+        *read(_, context) {
+          ({ signal } = context);
+          try {
+            yield* range(1, 10);
+          } finally {
+            closed.open();
+          }
+        },
+        positionOf: (item) => item,
+      },
+      processor,
+      skip: { for: [Error] },
+    });
+    const { app, launcher } = await bootJob(
+      { database, lease: 100 },
+      () => [step],
+      {},
+      { shutdownTimeout: 20 },
+    );
+    await launcher.start('job');
+    await reached.opened;
+    if (why === 'shutdown gives up') await app.close();
+    else await database.exec(`UPDATE nestjs_async.batch_executions SET status = 'failed'`);
+    await until(() => signal.aborted);
+    gate.open();
+    await closed.opened;
+    expect(processor).toHaveBeenCalledTimes(1);
+  });
+
   it('cuts a backoff short, and skips nothing for it', async () => {
     const step = copyStep({
       writer: () => Promise.reject(new Flaky()),
@@ -206,6 +241,16 @@ describe('an execution', () => {
       ['request-1', undefined, 'batch'],
     ]);
     expect(await outputOf(database)).toEqual(range(1, 10));
+  });
+
+  it('has a lease of 20 s, so that it can be resumed within 30 s of a crash', async () => {
+    const { launcher } = await bootJob({ database }, () => [copyStep({ reader: numbersTo(0) })]);
+    await launcher.run('job');
+    const { rows } = await database.query(
+      `SELECT floor(extract(epoch FROM lease_until - started_at))::int AS seconds
+         FROM nestjs_async.batch_executions`,
+    );
+    expect(rows).toEqual([{ seconds: 20 }]);
   });
 
   it('reports a failure in the background once', async () => {
@@ -304,6 +349,9 @@ describe('wiring', () => {
     @BatchJob('empty')
     class Empty {}
     const imports = [BatchModule.forRoot({ database })];
+    await expect(boot({ imports: [BatchModule] })).rejects.toThrow(
+      'BatchModule.forRoot({ database })',
+    );
     await expect(boot({ providers: [Twin] })).rejects.toThrow(/Twin has @BatchJob.*BatchModule/);
     await expect(boot({ imports, providers: [Scoped, Twin] })).rejects.toThrow('Scoped and Twin');
     await expect(boot({ imports, providers: [Empty] })).rejects.toThrow(/Empty .* no steps/);

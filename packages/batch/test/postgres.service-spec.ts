@@ -1,3 +1,6 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { afterAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { bulkWriter, chunkStep, JobAlreadyRunningError } from 'nestjs-async/batch';
@@ -36,7 +39,7 @@ describe.each(POSTGRES_ORMS)('with a transaction of $name', ({ open }) => {
       processor: ({ id }) => id,
       async writer(ids, tx: unknown) {
         await orm.query(`INSERT INTO output VALUES (${ids.join('), (')}) RETURNING id`, tx);
-        await mirror(ids, tx);
+        await mirror(ids);
         if (ids.includes(2)) throw new BadRow();
         if (isBroken && ids.includes(8)) throw new Error('crash');
       },
@@ -53,6 +56,19 @@ describe.each(POSTGRES_ORMS)('with a transaction of $name', ({ open }) => {
     expect((await pool.query('SELECT FROM mirror')).rowCount).toBe(9);
   });
 });
+
+it.each(['America/New_York', 'Asia/Tokyo'])(
+  'writes the local day of a Date in %s',
+  async (TZ) => {
+    const script = fileURLToPath(new URL('local-days.mjs', import.meta.url));
+    await promisify(execFile)(process.execPath, [script, database], {
+      env: { ...process.env, TZ },
+    });
+    const { rows } = await pool.query('SELECT day::text, count(*)::int FROM days GROUP BY day');
+    expect(rows).toEqual([{ day: '2024-01-15', count: 24 }]);
+  },
+  60_000,
+);
 
 it('lets one of many simultaneous launches through', async () => {
   const gate = latch();

@@ -1,8 +1,10 @@
+/* eslint-disable @typescript-eslint/no-unsafe-argument -- an `after` with no annotation is `any` */
 // Types flow from reader to processor to writer. step-types.spec.ts compiles this file.
 import { bulkWriter, chunkStep, type ItemReader } from 'nestjs-async/batch';
 
 declare const reader: ItemReader<{ id: number }, number>;
 declare function writeTexts(items: string[]): void;
+declare function rows(after: number | undefined): AsyncIterable<{ id: number }>;
 const name = 'step';
 
 chunkStep({ name, reader, writer: (items, tx) => tx.query('', [items[0]?.id]) });
@@ -24,6 +26,12 @@ chunkStep({
   name,
   reader: { read: (after?: number) => [{ id: after ?? 0 }], positionOf: (item) => item.id },
   writer: (items) => items.map(({ id }) => id.toFixed()),
+});
+chunkStep({
+  name,
+  reader: { read: (after) => rows(after), positionOf: (item) => item.id },
+  // @ts-expect-error The items keep their type, though `after` has no annotation.
+  writer: (items) => items.map(({ fee }) => void fee),
 });
 
 // @ts-expect-error Nothing turns the items into text.

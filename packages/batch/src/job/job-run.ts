@@ -34,6 +34,7 @@ export class JobRun {
   readonly #parts: JobRunParts;
   readonly #steps: { step: RunnableStep; run: StepRun }[];
   readonly #halt = new AbortController();
+  readonly #abandonment = new AbortController();
   readonly #stopRequest = new DOMException('The job was asked to stop.', 'AbortError');
   #renewal: Timer | undefined;
   #hasEnded = false;
@@ -51,6 +52,7 @@ export class JobRun {
       database,
       begin,
       halt: this.#halt,
+      abandonment: this.#abandonment.signal,
       stop: () => this.stop(),
     };
     this.#steps = steps.map((step) => ({
@@ -67,7 +69,7 @@ export class JobRun {
   /** The body of the task. It returns if the job completes or stops, and throws if it fails. */
   async runSteps(): Promise<void> {
     const { signal } = currentTask()!;
-    signal.addEventListener('abort', () => this.#halt.abort(signal.reason));
+    signal.addEventListener('abort', () => this.#abandon(signal.reason));
     try {
       for (const { step, run } of this.#steps) {
         if (run.isCompleted) continue;
@@ -100,6 +102,12 @@ export class JobRun {
     return { status: failure ? 'failed' : status, steps, executionId, ...failure };
   }
 
+  /** It may follow a stop, which has aborted the halt already. */
+  #abandon(reason: unknown): void {
+    this.#abandonment.abort(reason);
+    this.#halt.abort(reason);
+  }
+
   #renewLater(): void {
     if (this.#hasEnded) return;
     const renew = (): void => void this.#renew().then(() => this.#renewLater());
@@ -111,7 +119,7 @@ export class JobRun {
     const { database, executionId, lease } = this.#parts;
     try {
       const renewed = await renewLease(database, executionId, lease);
-      if (!renewed) this.#halt.abort(new JobOwnershipLostError(executionId));
+      if (!renewed) this.#abandon(new JobOwnershipLostError(executionId));
       else if (renewed.isStopRequested) this.stop();
     } catch (error) {
       // Working on is safe: every commit checks the ownership for itself.

@@ -10,8 +10,8 @@ import {
   readOptions,
 } from 'nestjs-async/extension';
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
-import { currentTransaction } from 'nestjs-async/transactions';
-import { columnText } from './column-text.js';
+import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
+import { columnText, type Column } from './column-text.js';
 import { quoteTable } from './table-name.js';
 
 export interface BulkWriterOptions<Item> {
@@ -47,28 +47,35 @@ const parsers = {
   onConflict: parseOnConflict,
 };
 
-/** Inserts a chunk with one `unnest` statement. It works in an ORM's transaction too. */
+/** Inserts a chunk with one `unnest` statement, in the current transaction, whichever ORM's it is. */
 export function bulkWriter<Item>(
   options: BulkWriterOptions<Item>,
-): (items: readonly Item[], tx: unknown) => Promise<void> {
+): (items: readonly Item[]) => Promise<void> {
   const { schema, columns, onConflict } = readOptions(options, parsers, 'bulkWriter');
   const table = quoteTable(options.table, schema, 'bulkWriter');
   if (!columns?.size) throw invalidOption('bulkWriter.columns', 'one or more columns', columns);
   const names = [...columns.keys()];
   const getters = [...columns.values()];
-  let insert: { text: string; types: string[] } | undefined;
+  let insert: { text: string; targets: Column[] } | undefined;
 
-  return async (items, tx) => {
-    const sql = currentTransaction()?.sql ?? (tx as Queryable);
+  return async (items) => {
+    const sql = currentTransaction()?.sql;
+    if (!sql) {
+      throw new NoTransactionError(
+        'bulkWriter needs an open PostgreSQL transaction: call it in a step, or in trackTransaction.',
+      );
+    }
     if (!insert) {
       const types = await typesOf(sql, table, names);
-      insert = { types, text: insertText(table, names, types, onConflict) };
+      const hasUtcDates = await readsUtcDates(sql);
+      const targets = types.map((type) => ({ type, hasUtcDates }));
+      insert = { targets, text: insertText(table, names, types, onConflict) };
     }
-    const { text, types } = insert;
+    const { text, targets } = insert;
     const arrays = getters.map((get, index) =>
       columnText(
         items.map((item) => get(item)),
-        types[index]!,
+        targets[index]!,
       ),
     );
     await sql.query(text, arrays);
@@ -94,6 +101,11 @@ async function typesOf(sql: Queryable, table: string, names: string[]): Promise<
   });
 }
 
+async function readsUtcDates(sql: Queryable): Promise<boolean> {
+  const { rows } = await sql.query<{ day: Date | string }>(`SELECT date '1970-01-01' AS day`);
+  return rows[0]!.day.valueOf() === 0;
+}
+
 function insertText(
   table: string,
   names: string[],
@@ -101,9 +113,19 @@ function insertText(
   onConflict: OnConflict | undefined,
 ): string {
   const columns = names.map(quoteIdentifier);
-  return `INSERT INTO ${table} (${columns.join()})
-    SELECT ${columns.map((column, index) => `item.${column}::${types[index]}`).join()}
-      FROM unnest(${columns.map((_, index) => `$${index + 1}::text[]`).join()}) AS item (${columns.join()})
+  const fields = names.map((_, index) => `field${index}`);
+  const casts = fields.map((field, index) => `${field}::${types[index]}`);
+  const arrays = `unnest(${names.map((_, index) => `$${index + 1}::text[]`).join()})`;
+  const key = Array.isArray(onConflict) ? onConflict.map((name) => casts[names.indexOf(name)]) : [];
+  // One statement cannot update a row twice, so of the items with one key only the last is sent on.
+  // A key that the table fills in is not known here.
+  const source =
+    key.length > 0 && key.every(Boolean)
+      ? `(SELECT *, lead(place) OVER (PARTITION BY ${key.join()} ORDER BY place) AS successor
+            FROM ${arrays} WITH ORDINALITY AS item (${fields.join()}, place)) AS item
+         WHERE successor IS NULL OR num_nulls(${key.join()}) > 0 ORDER BY place`
+      : `${arrays} AS item (${fields.join()})`;
+  return `INSERT INTO ${table} (${columns.join()}) SELECT ${casts.join()} FROM ${source}
     ${conflictClause(columns, onConflict)}`;
 }
 

@@ -78,7 +78,20 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
   const texts = keys.map((column) => `${column}::text`).join();
   const position = keys.length === 1 ? texts : `json_build_array(${texts})::text`;
   const selection = `${columns?.map(quoteIdentifier).join() ?? '*'}, ${position} AS ${POSITION_COLUMN}`;
-  const isAfter = `(${keys.join()}) > (${keys.map((_, index) => `$${values.length + index + 1}`).join()})`;
+  let isAfter: string | undefined;
+
+  /** The server casts the bounds from text. PGlite would refuse text for a boolean or a bytea. */
+  async function conditionAfter(database: Queryable): Promise<string> {
+    const types = keys.map((key) => `format_type(pg_typeof((SELECT ${key} ${from} LIMIT 0)), -1)`);
+    const { rows } = await database.query<{ types: string }>(
+      `SELECT to_json(ARRAY[${types.join()}])::text AS types`,
+      [...values],
+    );
+    const bounds = (JSON.parse(rows[0]!.types) as string[]).map(
+      (type, index) => `$${values.length + index + 1}::text::${type}`,
+    );
+    return `(${keys.join()}) > (${bounds.join()})`;
+  }
 
   async function select<Result>(
     context: ReadContext,
@@ -87,6 +100,7 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
     tail = '',
   ): Promise<Result[]> {
     const database = options.database ?? context.database;
+    if (after !== undefined) isAfter ??= await conditionAfter(database);
     const bounds =
       after === undefined ? [] : keys.length === 1 ? [after] : (JSON.parse(after) as string[]);
     const text = `SELECT ${what} ${from} ${after === undefined ? '' : `AND ${isAfter}`} ${tail}`;

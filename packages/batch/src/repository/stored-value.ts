@@ -8,6 +8,11 @@ const MAX_DEPTH = 32;
 const MAX_LENGTH = 65_536;
 const MAX_MESSAGE_LENGTH = 2_000;
 
+/** A checkpoint between two items with one position. To read on after it would lose the second. */
+export class SharedPosition {
+  constructor(readonly position: unknown) {}
+}
+
 /** @param label names the value in an error */
 export function encode(value: unknown, label: string): string {
   let length = 0;
@@ -39,6 +44,7 @@ export function encode(value: unknown, label: string): string {
       });
     return `{${fields.join()}}`;
   };
+  if (value instanceof SharedPosition) return `{"$shared":${write(value.position, 0)}}`;
   return write(value, 0);
 }
 
@@ -57,6 +63,22 @@ function isPlainObject(value: unknown): boolean {
   return prototype === null || Reflect.getPrototypeOf(prototype) === null;
 }
 
+/** Whether both would be stored alike. It is asked for each item, so it makes no text. */
+export function isSameValue(left: unknown, right: unknown): boolean {
+  if (left === right) return true;
+  if (typeof left !== 'object' || typeof right !== 'object' || !left || !right) return false;
+  if (Array.isArray(left)) {
+    if (!Array.isArray(right) || left.length !== right.length) return false;
+    return left.every((each, index) => isSameValue(each, right[index]));
+  }
+  if (types.isDate(left)) return types.isDate(right) && left.getTime() === right.getTime();
+  if (types.isUint8Array(left)) return types.isUint8Array(right) && !Buffer.compare(left, right);
+  if (!isPlainObject(left) || !isPlainObject(right)) return false;
+  const agrees = (key: string): boolean =>
+    isSameValue(Reflect.get(left, key), Reflect.get(right, key));
+  return Object.keys(left).every(agrees) && Object.keys(right).every(agrees);
+}
+
 export function decode(text: string): unknown {
   return revive(JSON.parse(text));
 }
@@ -65,6 +87,7 @@ function revive(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map(revive);
   if ('$bigint' in value) return BigInt(value.$bigint as string);
+  if ('$shared' in value) return new SharedPosition(revive(value.$shared));
   if ('$date' in value) return new Date(value.$date as string);
   if ('$bytes' in value) return Buffer.from(value.$bytes as string, 'base64');
   return Object.fromEntries(

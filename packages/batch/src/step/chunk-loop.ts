@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
-import { causeChain, nextTurn, type RetryPolicy } from 'nestjs-async/extension';
+import { causeChain, logError, nextTurn, type RetryPolicy } from 'nestjs-async/extension';
 import { SkipLimitExceededError } from '../errors.js';
+import { SharedPosition } from '../repository/stored-value.js';
 import { ChunkReader, type Chunk, type Entry } from './chunk-reader.js';
 import type { ChunkSettings } from './chunk-step.js';
 import type { Commit, StepRun } from './step-run.js';
@@ -39,24 +40,38 @@ export class ChunkLoop {
     } catch (error) {
       // A read that is under way would keep the reader from closing.
       run.halt(error);
+      if (reader.isCheckpointShared) await this.#forbidResuming();
       throw error;
     } finally {
       await reader.close();
     }
   }
 
+  /** The next launch would not see the repeat, and would complete without the second item. */
+  async #forbidResuming(): Promise<void> {
+    const position = new SharedPosition(this.run.position);
+    const failure = await this.run.commit({ position, isLast: false, retry: undefined });
+    if (failure) logError(`${this.settings.label} failed to mark its checkpoint`, failure.error);
+  }
+
   async #process(entries: readonly Entry[]): Promise<void> {
     const { processor } = this.settings;
     if (!processor) return;
+    const { abandonment } = this.run;
     for (const entry of entries) {
       if (entry.fate) continue;
       const item = entry.value;
       try {
         // To await a plain value would cost more than most processors do.
         const output = processor(item);
-        entry.value = isThenable(output) ? await output : output;
+        if (isThenable(output)) {
+          entry.value = await output;
+          abandonment.throwIfAborted();
+        } else entry.value = output;
       } catch (error) {
+        abandonment.throwIfAborted();
         await this.#recover(entry, error, () => processor(item));
+        abandonment.throwIfAborted();
       }
       if (entry.value === null || entry.value === undefined) entry.fate ??= 'filtered';
     }

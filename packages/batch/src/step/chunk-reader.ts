@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import { integerFrom, logError, messageOf } from 'nestjs-async/extension';
 import { SkipLimitExceededError } from '../errors.js';
 import type { SkipPhase } from '../job/job-execution.js';
+import { isSameValue } from '../repository/stored-value.js';
 import type { ChunkSettings } from './chunk-step.js';
 import { isUnreadable, type ReadContext } from './item-reader.js';
 import { TAKE_BUFFERED, type BufferingIterator } from './paged-items.js';
@@ -26,6 +27,16 @@ type Next = IteratorResult<unknown>;
 /** They are all held until an item follows, so even an unlimited step needs a bound. */
 const MAX_THROWN_IN_A_ROW = 10_000;
 
+const BUILT_IN_ITERATORS = [function* () {}, async function* () {}].map(({ prototype }) =>
+  Reflect.getPrototypeOf(Reflect.getPrototypeOf(prototype as object)!)!,
+);
+
+/** Generators, also compiled ones, and the iterators of streams are finished once they throw. */
+function endsOnError(iterator: object): boolean {
+  const inherits = (base: object): boolean => Object.prototype.isPrototypeOf.call(base, iterator);
+  return 'throw' in iterator || BUILT_IN_ITERATORS.some(inherits);
+}
+
 /** Cuts a reader's items into chunks, and gets the reader past its errors. */
 export class ChunkReader {
   readonly #context: ReadContext;
@@ -33,6 +44,10 @@ export class ChunkReader {
   #position: unknown;
   /** Errors that the reader has thrown since that position, and that are to be skipped. */
   #thrown = 0;
+  /** Where the reader was last opened. */
+  #openedAfter: unknown;
+  /** What the reader has given to two items in a row. */
+  #sharedPosition: unknown;
 
   constructor(
     private readonly settings: ChunkSettings,
@@ -40,6 +55,13 @@ export class ChunkReader {
   ) {
     this.#position = run.position;
     this.#context = { database: run.database, signal: run.signal, chunkSize: settings.chunkSize };
+  }
+
+  /** Whether an item that is not committed has the position of the last one that is. */
+  get isCheckpointShared(): boolean {
+    return (
+      this.#sharedPosition !== undefined && isSameValue(this.#sharedPosition, this.run.position)
+    );
   }
 
   async count(): Promise<number | undefined> {
@@ -69,7 +91,7 @@ export class ChunkReader {
         if (!recovered) continue;
         next = recovered;
       }
-      if (next.done && this.#thrown > 0) next = await this.#confirmEnd();
+      if (next.done && this.#thrown > 0) next = await this.#confirmEnd(entries);
       if (next.done) {
         // A reader may answer the signal by returning, and that is not the end of its items.
         signal.throwIfAborted();
@@ -95,7 +117,9 @@ export class ChunkReader {
     if (failure && !skip.covers(failure.error)) throw failure.error;
 
     const position = failure ? failure.position : reader.positionOf(value);
-    if (position === undefined || position === null || position === this.#position) {
+    if (position === undefined || position === null || isSameValue(position, this.#position)) {
+      // Straight after opening, it is the same item again, which a mended `read` leaves out.
+      if (this.#position !== this.#openedAfter) this.#sharedPosition = position;
       throw new TypeError(
         `${label}.reader gave the position ${inspect(position)} after ${inspect(this.#position)}. ` +
           'Each item needs a position of its own, and read(after) must begin after it.',
@@ -112,7 +136,7 @@ export class ChunkReader {
     try {
       return await this.run.retrying(retry, (attempt) => {
         if (attempt === 1) throw firstError;
-        return this.#reopen(this.#thrown);
+        return this.#reopen(this.#thrown, entries);
       });
     } catch (error) {
       if (!skip.covers(error)) throw error;
@@ -124,10 +148,10 @@ export class ChunkReader {
     }
   }
 
-  /** A generator that has thrown says that it is done. To believe it would drop the other items. */
-  async #confirmEnd(): Promise<Next> {
+  /** An end straight after an error may be the error's doing. To believe it would drop items. */
+  async #confirmEnd(entries: Entry[]): Promise<Next> {
     try {
-      return await this.#reopen(0);
+      return await this.#reopen(endsOnError(this.#iterator!) ? 0 : this.#thrown, entries);
     } catch (cause) {
       throw new Error(
         `${this.settings.label}.reader cannot get past the error after position ` +
@@ -139,19 +163,24 @@ export class ChunkReader {
   }
 
   /** Reads on from the last position, past the errors there that were skipped already. */
-  async #reopen(skippedErrors: number): Promise<Next> {
+  async #reopen(skippedErrors: number, entries: Entry[]): Promise<Next> {
     await this.#open();
-    for (let left = skippedErrors; ; left--) {
+    for (let met = 0; ; met++) {
       try {
-        return await this.#iterator!.next();
+        const next = await this.#iterator!.next();
+        // An error that has not come again has cost no item.
+        entries.length -= this.#thrown - met;
+        this.#thrown = met;
+        return next;
       } catch (error) {
-        if (left === 0 || !this.settings.skip.covers(error)) throw error;
+        if (met === skippedErrors || !this.settings.skip.covers(error)) throw error;
       }
     }
   }
 
   async #open(): Promise<void> {
     await this.close();
+    this.#openedAfter = this.#position;
     const items = await this.settings.reader.read(this.#position, this.#context);
     // Every answer is awaited, so a synchronous iterator serves as well.
     this.#iterator =

@@ -40,6 +40,9 @@ export interface ChunkStepOptions<Item, Output = Item, Position = unknown, Tx = 
 /** A writer that does not take the reader's items needs a processor between them. */
 type ProcessorNeed<Item, Output> = [Item] extends [Output] ? unknown : { processor: unknown };
 
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- TypeScript types `after` before it has seen `positionOf`
+type UninferredPosition = any;
+
 export interface ChunkSettings {
   /** Names the step in errors. */
   readonly label: string;
@@ -70,7 +73,7 @@ const parsers = {
 };
 
 /** A step that reads, processes and writes items, and commits a checkpoint with each chunk. */
-export function chunkStep<Item, Output = Item, Position = unknown, Tx = Queryable>(
+export function chunkStep<Item, Output = Item, Position = UninferredPosition, Tx = Queryable>(
   options: ChunkStepOptions<Item, Output, Position, Tx> & NoInfer<ProcessorNeed<Item, Output>>,
 ): Step {
   const name = parseText(options.name, 'chunkStep.name');

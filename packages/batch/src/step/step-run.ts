@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime, RetryPolicy } from 'nestjs-async/extension';
 import type { Database, Queryable } from 'nestjs-async/internal/sql';
@@ -6,7 +7,7 @@ import type { BeginTransaction } from '../batch-options.js';
 import { JobOwnershipLostError } from '../errors.js';
 import type { StepCounts } from '../job/job-execution.js';
 import { StepStore, type SkipRecord, type StepState } from '../repository/step-store.js';
-import { decode, encode } from '../repository/stored-value.js';
+import { decode, encode, SharedPosition } from '../repository/stored-value.js';
 import { countsOf, millisLeftOf } from './progress.js';
 
 /** What a step needs of its execution. */
@@ -18,6 +19,8 @@ export interface StepHost {
   readonly begin: BeginTransaction;
   /** Aborted when the execution is to begin nothing more. */
   readonly halt: AbortController;
+  /** Aborted when even the current chunk is not to be finished. */
+  readonly abandonment: AbortSignal;
   stop(): void;
 }
 
@@ -64,6 +67,10 @@ export class StepRun {
     return this.#host.halt.signal;
   }
 
+  get abandonment(): AbortSignal {
+    return this.#host.abandonment;
+  }
+
   get isCompleted(): boolean {
     return this.#state.isCompleted;
   }
@@ -77,7 +84,15 @@ export class StepRun {
   }
 
   get position(): unknown {
-    return this.#state.position === null ? undefined : decode(this.#state.position);
+    const { position } = this.#state;
+    if (position === null) return undefined;
+    const value = decode(position);
+    if (!(value instanceof SharedPosition)) return value;
+    throw new Error(
+      `The step '${this.name}' cannot resume without losing items: several share the position ` +
+        `${inspect(value.position)} of its checkpoint. Give each item a position of its own, ` +
+        'and run the job as a new instance.',
+    );
   }
 
   /** @param countRest how many items are still to be read, if that is known */
