@@ -1,9 +1,9 @@
 import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { AsyncRuntime, processWide, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime, runtimeProvider } from 'nestjs-async/extension';
 import { openDatabase } from 'nestjs-async/internal/sql';
 import { parseBatchOptions } from './batch-options.js';
-import type { BatchModuleOptions, BatchSettings } from './batch-options.js';
+import type { BatchModuleOptions } from './batch-options.js';
 import { DatabaseJobLauncher } from './job/database-job-launcher.js';
 import { JobLauncher } from './job/job-launcher.js';
 
@@ -11,11 +11,6 @@ const JOB_LAUNCHER = Symbol.for('nestjs-async:JobLauncher');
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<BatchModuleOptions>().setClassMethodName('forRoot').build();
-
-const launchers = processWide(
-  'job-launchers',
-  () => new WeakMap<AsyncRuntime, { settings: BatchSettings; launcher: Promise<JobLauncher> }>(),
-);
 
 /** An application has one launcher, however often it imports the module. */
 function launcherOf(runtime: AsyncRuntime, options?: BatchModuleOptions): Promise<JobLauncher> {
@@ -26,20 +21,18 @@ function launcherOf(runtime: AsyncRuntime, options?: BatchModuleOptions): Promis
     );
   }
   const settings = parseBatchOptions(options);
-  const first = launchers.get(runtime);
-  if (first) {
-    const names = ['database', 'transaction', 'lease'] as const;
-    const different = names.find((name) => first.settings[name] !== settings[name]);
-    if (!different) return first.launcher;
-    throw new AsyncConfigurationError(
-      `BatchModule is imported twice, with a different '${different}'. It is global: import it once.`,
-    );
-  }
-  const launcher = openDatabase(settings.database, 'BatchModule').then(
-    (database) => new DatabaseJobLauncher(runtime, database, settings),
+  const first = runtime.shared('job-launcher', () => ({
+    settings,
+    launcher: openDatabase(settings.database, 'BatchModule').then(
+      (database) => new DatabaseJobLauncher(runtime, database, settings),
+    ),
+  }));
+  const names = ['database', 'transaction', 'lease'] as const;
+  const different = names.find((name) => first.settings[name] !== settings[name]);
+  if (!different) return first.launcher;
+  throw new AsyncConfigurationError(
+    `BatchModule is imported twice, with a different '${different}'. It is global: import it once.`,
   );
-  launchers.set(runtime, { settings, launcher });
-  return launcher;
 }
 
 /** Global. Import it once, with `forRoot` or `forRootAsync`. */

@@ -1,4 +1,4 @@
-export type { Queryable } from 'nestjs-async/internal/sql';
+export type { Page, Queryable } from 'nestjs-async/internal/sql';
 export type { BatchModuleOptions } from './batch-options.js';
 export { BatchModule } from './batch.module.js';
 export {
@@ -14,7 +14,6 @@ export type {
   ExecutionStatus,
   JobExecution,
   JobResult,
-  Page,
   PageQuery,
   SkippedItem,
   StartedJob,

@@ -254,8 +254,8 @@ describe('skip', () => {
       { phase: 'process', position: 4 },
       { phase: 'write', position: 8, error: { message: expect.stringContaining('check') } },
     ]);
-    const { nextCursor: cursor } = await launcher.skippedItems(executionId, { limit: 2 });
-    expect(await launcher.skippedItems(executionId, { cursor })).toEqual({ items: [skips[2]] });
+    const { next: after } = await launcher.skippedItems(executionId, { limit: 2 });
+    expect(await launcher.skippedItems(executionId, { after })).toEqual({ items: [skips[2]] });
   });
 
   it('isolates an item that fails only at the commit', async () => {
@@ -501,6 +501,15 @@ describe('bulkWriter', () => {
     await inTransaction(() => write(keys.map(([a, b], v) => ({ a, b, v }))));
     const { rows } = await database.query<{ v: string }>('SELECT v FROM t ORDER BY n');
     expect(rows.map(({ v }) => v)).toEqual(['1', '2', '3', '4']);
+  });
+
+  it('refuses items that have none of its columns', async () => {
+    const write = bulkWriter<{ id?: number; ID?: number }>({ table: 'output', columns: ['id'] });
+    await expect(inTransaction(() => write([{ ID: 1 }]))).rejects.toThrow(
+      "no item has a property for any of the columns 'id'",
+    );
+    await inTransaction(() => write([{}, { id: 1 }]));
+    expect(await outputOf(database)).toEqual([1, null]);
   });
 
   it('copies microseconds that were read as text', async () => {

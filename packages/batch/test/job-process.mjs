@@ -19,7 +19,7 @@ class Job {
         chunkSize: 50,
         reader: batch.keysetReader({ table: 'input', key: 'id' }),
         processor: (row) => (row.id % 10 === 0 ? null : row),
-        async writer(rows, tx) {
+        async writer(rows) {
           await write(rows);
           process.send({ writing: rows[0].id });
           await once(process, 'message');

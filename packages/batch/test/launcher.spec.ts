@@ -311,7 +311,7 @@ describe('an execution', () => {
       { id: '3', params: { id: 5n }, status: 'completed', endedAt: expect.any(Date) },
       { id: '2', status: 'failed', error: 'division by zero', isRestartable: true },
     ]);
-    expect(await launcher.executions({ cursor: first.nextCursor })).toEqual({
+    expect(await launcher.executions({ after: first.next })).toEqual({
       items: [expect.objectContaining({ id: '1', isRestartable: false })],
     });
     expect((await launcher.executions({ job: 'job', status: 'failed' })).items).toHaveLength(2);

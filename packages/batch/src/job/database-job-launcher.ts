@@ -1,7 +1,7 @@
 import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import { inCleanContext, invalidOption, logError } from 'nestjs-async/extension';
 import type { AsyncRuntime, PoolExecutor } from 'nestjs-async/extension';
-import { migrate, type Database } from 'nestjs-async/internal/sql';
+import { migrate, type Database, type Page } from 'nestjs-async/internal/sql';
 import type { BatchSettings } from '../batch-options.js';
 import { JobAlreadyRunningError, JobNotFoundError } from '../errors.js';
 import { claim } from '../repository/claim.js';
@@ -13,7 +13,6 @@ import type {
   ExecutionQuery,
   JobExecution,
   JobResult,
-  Page,
   PageQuery,
   SkippedItem,
   StartedJob,

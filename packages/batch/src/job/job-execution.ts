@@ -69,17 +69,11 @@ export interface SkippedItem {
 export interface PageQuery {
   /** Default 50, at most 1,000. */
   limit?: Numeric;
-  /** The `nextCursor` of the page before. */
-  cursor?: string;
+  /** The `next` of the page before. */
+  after?: string;
 }
 
 export interface ExecutionQuery extends PageQuery {
   job?: string;
   status?: ExecutionStatus;
-}
-
-export interface Page<Item> {
-  readonly items: Item[];
-  /** Absent on the last page. */
-  readonly nextCursor?: string;
 }

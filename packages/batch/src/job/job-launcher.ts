@@ -1,8 +1,8 @@
+import type { Page } from 'nestjs-async/internal/sql';
 import type {
   ExecutionQuery,
   JobExecution,
   JobResult,
-  Page,
   PageQuery,
   SkippedItem,
   StartedJob,

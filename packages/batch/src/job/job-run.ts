@@ -2,7 +2,7 @@ import { Logger } from '@nestjs/common';
 import { currentTask } from 'nestjs-async';
 import { causeChain, inCleanContext, messageOf, startTimer } from 'nestjs-async/extension';
 import type { AsyncRuntime, Timer } from 'nestjs-async/extension';
-import type { Database } from 'nestjs-async/internal/sql';
+import { storedError, type Database } from 'nestjs-async/internal/sql';
 import type { BeginTransaction } from '../batch-options.js';
 import { JobOwnershipLostError } from '../errors.js';
 import type { Claim } from '../repository/claim.js';
@@ -86,7 +86,7 @@ export class JobRun {
     const isComplete = this.#steps.every(({ run }) => run.isCompleted);
     const status = failure ? 'failed' : isComplete ? 'completed' : 'stopped';
     try {
-      const message = failure && messageOf(failure.error);
+      const message = failure && storedError(failure.error).message;
       const isOwner = await endExecution(this.#parts.database, executionId, status, message);
       if (!isOwner) failure = { error: new JobOwnershipLostError(executionId) };
     } catch (error) {

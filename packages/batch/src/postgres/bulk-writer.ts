@@ -65,6 +65,7 @@ export function bulkWriter<Item>(
         'bulkWriter needs an open PostgreSQL transaction: call it in a step, or in trackTransaction.',
       );
     }
+    if (Array.isArray(options.columns)) checkProperties(items, names, table);
     if (!insert) {
       const types = await typesOf(sql, table, names);
       const hasUtcDates = await readsUtcDates(sql);
@@ -80,6 +81,16 @@ export function bulkWriter<Item>(
     );
     await sql.query(text, arrays);
   };
+}
+
+/** Items of the wrong shape would otherwise become rows of NULLs. */
+function checkProperties(items: readonly unknown[], names: string[], table: string): void {
+  const fits = (item: unknown): boolean => names.some((name) => name in Object(item));
+  if (items.length === 0 || items.some(fits)) return;
+  throw new AsyncConfigurationError(
+    `bulkWriter: no item has a property for any of the columns ${quoted(names)} of ${table}. ` +
+      'Name the properties as the columns, or give a function for each column.',
+  );
 }
 
 /** Without their lengths: a cast to `varchar(3)` would cut a value that the INSERT should refuse. */

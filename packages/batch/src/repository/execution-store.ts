@@ -1,6 +1,5 @@
-import type { Queryable } from 'nestjs-async/internal/sql';
+import { isRowId, type Queryable } from 'nestjs-async/internal/sql';
 import type { JobResult } from '../job/job-execution.js';
-import { isId, storedMessage } from './stored-value.js';
 
 // Leases are timed by the database's clock alone, so the clocks of the nodes do not matter.
 
@@ -24,7 +23,7 @@ export async function renewLease(
 
 /** @returns whether the execution was running */
 export async function requestStop(database: Queryable, executionId: string): Promise<boolean> {
-  if (!isId(executionId)) return false;
+  if (!isRowId(executionId)) return false;
   const { rows } = await database.query<{ isAlive: boolean }>(
     `UPDATE nestjs_async.batch_executions SET stop_requested = true
       WHERE id = $1 AND status = 'running'
@@ -39,7 +38,7 @@ export async function endExecution(
   database: Queryable,
   executionId: string,
   status: JobResult['status'],
-  error: string | undefined,
+  message: string | undefined,
 ): Promise<boolean> {
   const { rows } = await database.query(
     `WITH execution AS (
@@ -50,7 +49,7 @@ export async function endExecution(
         WHERE execution_id = (SELECT id FROM execution) AND status = 'running'
      )
      SELECT id FROM execution`,
-    [executionId, status, error === undefined ? null : storedMessage(error)],
+    [executionId, status, message ?? null],
   );
   return rows.length > 0;
 }

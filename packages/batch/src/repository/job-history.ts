@@ -1,31 +1,16 @@
-import { integerFrom, invalidOption, oneOf, parseText, readOptions } from 'nestjs-async/extension';
-import type { Queryable } from 'nestjs-async/internal/sql';
+import { oneOf, parseText, readOptions } from 'nestjs-async/extension';
+import { DEFAULT_PAGE_LIMIT, isRowId, pageOf, pageParsers } from 'nestjs-async/internal/sql';
+import type { Page, Queryable } from 'nestjs-async/internal/sql';
 import type {
   ExecutionQuery,
   JobExecution,
-  Page,
   PageQuery,
   SkippedItem,
   StepExecution,
 } from '../job/job-execution.js';
 import { millisLeftOf } from '../step/progress.js';
 import { LEASE_LAPSED } from './execution-store.js';
-import { decode, isId } from './stored-value.js';
-
-const DEFAULT_LIMIT = 50;
-const MAX_LIMIT = 1_000;
-
-const pageParsers = {
-  limit(value: unknown, label: string): number {
-    const limit = integerFrom(1)(value, label);
-    if (limit <= MAX_LIMIT) return limit;
-    throw invalidOption(label, `at most ${MAX_LIMIT}`, value);
-  },
-  cursor(value: unknown, label: string): string {
-    if (typeof value === 'string' && isId(value)) return value;
-    throw invalidOption(label, 'the nextCursor of a page', value);
-  },
-};
+import { decode } from './stored-value.js';
 
 const executionParsers = {
   ...pageParsers,
@@ -73,27 +58,27 @@ export class JobHistory {
 
   async executions(query: ExecutionQuery): Promise<Page<JobExecution>> {
     const options = readOptions(query, executionParsers, 'JobLauncher.executions');
-    const { job = null, status = null, cursor = null, limit = DEFAULT_LIMIT } = options;
+    const { job = null, status = null, after = null, limit = DEFAULT_PAGE_LIMIT } = options;
     const { rows } = await this.database.query<Row>(
       `${EXECUTIONS}
         WHERE ($1::text IS NULL OR i.job = $1) AND ($2::text IS NULL OR seen.status = $2)
           AND ($3::bigint IS NULL OR e.id < $3)
         ORDER BY e.id DESC LIMIT $4`,
-      [job, status, cursor, limit + 1],
+      [job, status, after, limit + 1],
     );
     return pageOf(rows, limit, toExecution);
   }
 
   async execution(id: string): Promise<JobExecution | undefined> {
-    if (!isId(id)) return undefined;
+    if (!isRowId(id)) return undefined;
     const { rows } = await this.database.query<Row>(`${EXECUTIONS} WHERE e.id = $1`, [id]);
     return rows.map(toExecution)[0];
   }
 
   async skippedItems(executionId: string, query: PageQuery): Promise<Page<SkippedItem>> {
     const options = readOptions(query, pageParsers, 'JobLauncher.skippedItems');
-    const { cursor = '0', limit = DEFAULT_LIMIT } = options;
-    if (!isId(executionId)) return { items: [] };
+    const { after = '0', limit = DEFAULT_PAGE_LIMIT } = options;
+    if (!isRowId(executionId)) return { items: [], next: undefined };
     const { rows } = await this.database.query<Row>(
       `SELECT k.id::text AS id, json_build_object(
                 'executionId', k.execution_id::text, 'step', k.step, 'phase', k.phase,
@@ -104,16 +89,10 @@ export class JobHistory {
          JOIN nestjs_async.batch_executions e ON e.instance_id = asked.instance_id AND e.id <= asked.id
          JOIN nestjs_async.batch_skips k ON k.execution_id = e.id
         WHERE asked.id = $1 AND k.id > $2 ORDER BY k.id LIMIT $3`,
-      [executionId, cursor, limit + 1],
+      [executionId, after, limit + 1],
     );
     return pageOf(rows, limit, toSkippedItem);
   }
-}
-
-/** `rows` has one more than `limit` if there is a next page. */
-function pageOf<Item>(rows: Row[], limit: number, toItem: (row: Row) => Item): Page<Item> {
-  const items = rows.slice(0, limit).map(toItem);
-  return rows.length > limit ? { items, nextCursor: rows[limit - 1]!.id } : { items };
 }
 
 function toExecution({ id, json }: Row): JobExecution {

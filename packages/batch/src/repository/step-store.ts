@@ -1,7 +1,5 @@
-import { messageOf } from 'nestjs-async/extension';
-import type { Queryable } from 'nestjs-async/internal/sql';
+import { storedError, type Queryable } from 'nestjs-async/internal/sql';
 import type { SkipPhase } from '../job/job-execution.js';
-import { storedMessage } from './stored-value.js';
 
 // These statements also run through an ORM's raw query, so each is a SELECT or returns nothing,
 // and uses only types that all of them pass through alike.
@@ -92,6 +90,7 @@ export class StepStore {
   }
 
   async recordSkips(tx: Queryable, skips: readonly SkipRecord[]): Promise<void> {
+    const errors = skips.map(({ error }) => storedError(error));
     await tx.query(
       `INSERT INTO nestjs_async.batch_skips
               (execution_id, step, phase, position, error_name, error_message)
@@ -100,14 +99,9 @@ export class StepStore {
         ...this.#key,
         skips.map(({ phase }) => phase),
         skips.map(({ position }) => position),
-        skips.map(({ error }) => storedMessage(nameOf(error))),
-        skips.map(({ error }) => storedMessage(messageOf(error))),
+        errors.map(({ name }) => name),
+        errors.map(({ message }) => message),
       ],
     );
   }
-}
-
-/** `class BadRow extends Error {}` calls itself 'Error'; the name of its class says more. */
-function nameOf(error: unknown): string {
-  return (error as object).constructor?.name || 'Error';
 }

@@ -6,7 +6,6 @@ import { inspect, types } from 'node:util';
 
 const MAX_DEPTH = 32;
 const MAX_LENGTH = 65_536;
-const MAX_MESSAGE_LENGTH = 2_000;
 
 /** A checkpoint between two items with one position. To read on after it would lose the second. */
 export class SharedPosition {
@@ -93,14 +92,4 @@ function revive(value: unknown): unknown {
   return Object.fromEntries(
     Object.entries(value).map(([key, field]) => [key.replace(/^\$/, ''), revive(field)]),
   );
-}
-
-/** An error about bad input often quotes it, and PostgreSQL refuses text with a NUL. */
-export function storedMessage(message: string): string {
-  return message.slice(0, MAX_MESSAGE_LENGTH).replaceAll('\0', '\uFFFD');
-}
-
-/** Whether text from outside can be compared with a bigint id at all. */
-export function isId(text: string): boolean {
-  return /^\d{1,18}$/.test(text);
 }

@@ -17,11 +17,8 @@ export function batchSection(launcher: JobLauncher, text: TaskText): Section {
   return {
     views: {
       async batches({ after }): Promise<Page<object>> {
-        const { items, nextCursor } = await launcher.executions({
-          cursor: after,
-          limit: PAGE_SIZE,
-        });
-        return { items: items.map(toRow), next: nextCursor, now: Date.now() };
+        const { items, next } = await launcher.executions({ after, limit: PAGE_SIZE });
+        return { items: items.map(toRow), next, now: Date.now() };
       },
     },
     actions: {
