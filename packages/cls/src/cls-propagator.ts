@@ -1,5 +1,5 @@
 import type { Propagator } from 'nestjs-async/context';
-import { invalidOption, listOf, parseText, readOptions } from 'nestjs-async/extension';
+import { invalidOption, listOf, parseText, processWide, readOptions } from 'nestjs-async/extension';
 import type { OptionParser } from 'nestjs-async/extension';
 import { copyData } from './copy-data.js';
 import { loadCls, type Cls } from './load-cls.js';
@@ -31,6 +31,12 @@ const parseKey: OptionParser<string | symbol> = (value, label) => {
  */
 export function clsPropagator(options: ClsPropagatorOptions = {}): Propagator {
   const { persist = [] } = readOptions(options, { persist: listOf(parseKey) }, NAME);
+  // Two modules that list it alike, as an application and a thread's entry do, get the same one.
+  const signature = JSON.stringify(persist.map(String).sort());
+  return processWide(`cls-propagator:${signature}`, () => createPropagator(persist));
+}
+
+function createPropagator(persist: readonly (string | symbol)[]): Propagator {
   let cls: Cls;
 
   const propagator: Propagator<Store> = {

@@ -4,7 +4,6 @@ import {
   AsyncRuntime,
   invalidOption,
   listOf,
-  processWide,
   readOptions,
   runtimeProvider,
 } from 'nestjs-async/extension';
@@ -42,13 +41,10 @@ const parseSource: OptionParser<Source> = (value, label) => {
   throw invalidOption(label, expected, value);
 };
 
-const addedSources = processWide('context-sources', () => new WeakMap<AsyncRuntime, Set<Source>>());
-
 async function addPropagators(runtime: AsyncRuntime, given: unknown): Promise<void> {
   const { propagators } = readOptions(given, { propagators: listOf(parseSource) }, NAME);
   if (!propagators) throw invalidOption(`${NAME}.propagators`, 'a list', propagators);
-  const added = addedSources.get(runtime) ?? new Set();
-  addedSources.set(runtime, added);
+  const added = runtime.shared('context sources', () => new Set<Source>());
   for (const source of propagators) {
     if (added.has(source)) continue;
     added.add(source);

@@ -31,6 +31,7 @@ export class AsyncRuntime {
   readonly lifecycle: Lifecycle = new Lifecycle(this);
   readonly discovery: Discovery;
   readonly #container: NestContainer;
+  readonly #shared = new Map<string, unknown>();
 
   constructor(container: NestContainer) {
     this.#container = container;
@@ -54,6 +55,15 @@ export class AsyncRuntime {
       inCleanContext(() => each.idle());
     do await Promise.all([this.pending, ...this.executors.all()].map(waitFor));
     while (!this.isIdle);
+  }
+
+  /**
+   * One value for this application, however often a companion's module is imported. A map keyed by
+   * the runtime would not do: under Nest's `instrument` option, each injection is another proxy.
+   */
+  shared<Value>(name: string, create: () => Value): Value {
+    if (!this.#shared.has(name)) this.#shared.set(name, create());
+    return this.#shared.get(name) as Value;
   }
 
   /** Every provider has been built. */

@@ -1,10 +1,10 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { Controller, forwardRef, Get, Inject, Injectable, Module, Scope } from '@nestjs/common';
-import { LazyModuleLoader, ModuleRef } from '@nestjs/core';
+import { LazyModuleLoader, ModuleRef, NestFactory } from '@nestjs/core';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
-import { Async, AsyncModule, currentTask, Retryable } from 'nestjs-async';
+import { Async, AsyncModule, currentTask, Retryable, TaskExecutor } from 'nestjs-async';
 import request from 'supertest';
 import { boot, closeAfterTest, compile, latch } from './support.js';
 
@@ -258,6 +258,42 @@ describe('calls during boot', () => {
   });
 });
 
+describe("under Nest's instrument option", () => {
+  class Open {
+    @Async()
+    async send() {
+      return where();
+    }
+    viaMethod() {
+      return this.send();
+    }
+  }
+
+  // As @nestjs/observe does, it is the `this` of each method, unless the class has #private members.
+  it.each([
+    [Open, 'itself'],
+    [Mailer, 'the instance'],
+  ])('intercepts %p once behind a proxy that passes on %s', async (type, self) => {
+    const traced: PropertyKey[] = [];
+    const tracing: ProxyHandler<object> = {
+      get(target, key, receiver) {
+        if (key !== 'send' && key !== 'viaMethod') return target[key];
+        return () => (traced.push(key), target[key].call(self === 'itself' ? receiver : target));
+      },
+    };
+    const instanceDecorator = (it) => (it instanceof type ? new Proxy(it, tracing) : it);
+    @Module({ imports: [AsyncModule.forRoot()], providers: [type] })
+    class App {}
+    const options = { logger: false as const, instrument: { instanceDecorator } };
+    const app = closeAfterTest(await NestFactory.createApplicationContext(App, options));
+
+    expect(await app.get(type).send()).toBe('default');
+    expect(traced).toEqual(['send']);
+    expect(await app.get(type).viaMethod()).toBe('inline');
+    expect(app.get(TaskExecutor).stats().completed).toBe(1);
+  });
+});
+
 describe('in tests', () => {
   it('intercepts an overriding class, and leaves a mock alone', async () => {
     class Fake extends Mailer {}
@@ -286,6 +322,17 @@ describe('in tests', () => {
     expect(await mailer.send()).toBe('mocked');
     spy.mockRestore();
     expect(await mailer.send()).toBe('default');
+  });
+
+  it('works with a spy that takes the method from its descriptor, as in Vitest', async () => {
+    const mailer = (await boot({ providers: [Mailer] })).app.get(Mailer);
+    const descriptor = Object.getOwnPropertyDescriptor(mailer, 'send')!;
+    const spy = jest.fn(descriptor.value);
+    Object.defineProperty(mailer, 'send', { ...descriptor, value: spy });
+
+    expect([await mailer.send(), await mailer.viaMethod()]).toEqual(['default', 'inline']);
+    expect(spy).toHaveBeenCalledTimes(2);
+    expect(Object.keys(mailer)).toEqual(['viaArrow']);
   });
 
   it('runs a spy on the prototype inside the task', async () => {

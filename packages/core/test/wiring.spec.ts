@@ -24,6 +24,7 @@ it.each([
   [{ executor: {} }, "AsyncModule has no option 'executor'. Use one of: executors,"],
   [{ shutdownTimeout: 'soon' }, /AsyncModule.shutdownTimeout must be milliseconds.*'soon'/],
   [{ onUncaughtError: 'log' }, 'AsyncModule.onUncaughtError must be a function'],
+  [{ executors: 'postgres://ann:s3cret@db' }, "but it is 'postgres://…'."],
   [{ executors: [] }, 'AsyncModule.executors must be an object'],
   [{ executors: { a: { concurency: 1 } } }, "executors.a has no option 'concurency'"],
   [{ executors: { a: { concurrency: 0 } } }, 'executors.a.concurrency must be a whole number'],

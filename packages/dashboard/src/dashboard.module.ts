@@ -3,7 +3,7 @@ import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { JobLauncher } from 'nestjs-async/batch';
 import type { DurableJobs } from 'nestjs-async/durable';
-import { AsyncRuntime, processWide, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime, runtimeProvider } from 'nestjs-async/extension';
 import type { Scheduler } from 'nestjs-async/scheduling';
 import { loadAssets } from './assets.js';
 import { readSettings, type DashboardOptions } from './dashboard-options.js';
@@ -18,8 +18,6 @@ import { TaskText } from './task-text.js';
 const configurable = new ConfigurableModuleBuilder<DashboardOptions>()
   .setClassMethodName('forRoot')
   .build();
-
-const mounted = processWide('dashboards', () => new WeakSet<AsyncRuntime>());
 
 /** Serves a live page of the application's background work. Import it once. */
 @Module({ providers: [runtimeProvider('DashboardModule')] })
@@ -36,12 +34,11 @@ export class DashboardModule extends configurable.ConfigurableModuleClass {
     super();
     const settings = readSettings(options);
     // Two could differ in `authorize`, and neither may quietly win.
-    if (mounted.has(runtime)) {
+    if (runtime.shared('dashboard', () => this) !== this) {
       throw new AsyncConfigurationError(
         'DashboardModule is imported twice. Keep one forRoot or forRootAsync, in the root module.',
       );
     }
-    mounted.add(runtime);
 
     runtime.lifecycle.add({
       async init() {

@@ -2,7 +2,7 @@ import { ConfigurableModuleBuilder, Module } from '@nestjs/common';
 import type { DynamicModule } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { AsyncRuntime, processWide, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime, runtimeProvider } from 'nestjs-async/extension';
 import { JobScheduler } from './job-scheduler.js';
 import { RegistryBridge } from './registry-bridge.js';
 import { Scheduler } from './scheduler.js';
@@ -10,8 +10,6 @@ import { readModuleOptions, type SchedulingModuleOptions } from './scheduling-op
 
 /** For companions that inject the scheduler without loading this entry point. */
 const SCHEDULER = Symbol.for('nestjs-async:Scheduler');
-
-const served = processWide('scheduled-runtimes', () => new WeakSet<AsyncRuntime>());
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<SchedulingModuleOptions>()
@@ -33,13 +31,12 @@ async function createScheduler(
   moduleRef: ModuleRef,
 ): Promise<Scheduler> {
   // Picking one of the two would drop the other's options, and with them perhaps the lock store.
-  if (served.has(runtime)) {
+  if (++runtime.shared('scheduling', () => ({ imports: 0 })).imports > 1) {
     throw new AsyncConfigurationError(
       'SchedulingModule.forRoot() or forRootAsync() is imported twice. It is global: ' +
         'keep one, in the root module.',
     );
   }
-  served.add(runtime);
   const settings = readModuleOptions(options);
   return new JobScheduler(runtime, settings, await RegistryBridge.load(moduleRef));
 }

@@ -1,27 +1,22 @@
 import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
 import type { DynamicModule } from '@nestjs/common';
 import type { DurableJobs } from 'nestjs-async/durable';
-import { AsyncRuntime, loadPeer, processWide, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime, loadPeer, runtimeProvider } from 'nestjs-async/extension';
 import type { TelemetryModuleOptions } from './telemetry-options.js';
 import { Telemetry } from './telemetry.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<TelemetryModuleOptions>().setClassMethodName('forRoot').build();
 
-const instrumented = processWide('telemetry', () => new WeakMap<AsyncRuntime, Telemetry>());
-
 async function instrument(
   runtime: AsyncRuntime,
   options: TelemetryModuleOptions = {},
   durableJobs?: DurableJobs,
-): Promise<Telemetry | undefined> {
+): Promise<Telemetry> {
   const peer = '@opentelemetry/api';
   const api = await loadPeer('TelemetryModule', peer, () => import('@opentelemetry/api'));
   // A second forRoot would otherwise double every span and every count.
-  if (!instrumented.has(runtime)) {
-    instrumented.set(runtime, new Telemetry(api, options, runtime, durableJobs));
-  }
-  return instrumented.get(runtime);
+  return runtime.shared('telemetry', () => new Telemetry(api, options, runtime, durableJobs));
 }
 
 /** Reports every task to OpenTelemetry. The application sets up the SDK and its exporters. */

@@ -1,4 +1,5 @@
 import { Logger } from '@nestjs/common';
+import { EMPTY_CONTEXT } from 'nestjs-async/extension';
 import type { AsyncRuntime, BackendTask, ContextSnapshot } from 'nestjs-async/extension';
 import type { PortableContext, TaskMethod } from 'nestjs-async/extension';
 import { Cargo, salvage } from './cargo.js';
@@ -38,7 +39,7 @@ export class CallPacker {
 
   /** A logger in a request's store is no reason to fail the task, nor to lose the tenant beside it. */
   #portable(snapshot: ContextSnapshot): PortableContext | undefined {
-    if (snapshot.every((value) => value === undefined)) return undefined;
+    if (snapshot === EMPTY_CONTEXT) return undefined;
     const portable = this.runtime.contexts.serialize(snapshot, 'thread');
     return salvage(portable, 'context', this.#warn) as PortableContext | undefined;
   }

@@ -38,7 +38,8 @@ export function findThreadFiles(executor: string, entry: string): ThreadFiles {
     throw new AsyncConfigurationError(
       `Executor '${executor}' has the entry ${entry}, but there is no such file. Name the ` +
         "compiled file: new URL('./cpu.module.js', import.meta.url), or in CommonJS " +
-        "join(__dirname, 'cpu.module.js').",
+        "join(__dirname, 'cpu.module.js'). A test that runs from source must build first, and " +
+        "name the output, such as 'dist/cpu.module.js'.",
       { cause },
     );
   }

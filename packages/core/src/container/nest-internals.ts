@@ -5,6 +5,7 @@ import type { InjectionToken, Provider, Type } from '@nestjs/common';
 /** Holds a provider's instance for one scope. */
 export interface InstanceSlot {
   instance: unknown;
+  readonly isResolved?: boolean;
 }
 
 export interface InstanceWrapper {

@@ -1,5 +1,6 @@
 import { ModuleRef } from '@nestjs/core';
 import { layoutOf } from '../method/class-layout.js';
+import { unwrap } from '../method/method-proxy.js';
 import { classOf, collectionsOf } from './nest-internals.js';
 import type { InstanceSlot, InstanceWrapper, NestModule } from './nest-internals.js';
 
@@ -36,10 +37,14 @@ export function installProxies(
     if (guardedSlots.has(slot)) return slot;
     guardedSlots.add(slot);
     let instance = wrap(slot.instance);
+    let isBuilt = false;
     return Object.defineProperty(slot, 'instance', {
       enumerable: true,
-      get: () => instance,
+      // Between building and resolving, Nest reads it once, for the `instrument` option. That proxy
+      // must go inside ours: around it, it would send self-calls through us.
+      get: () => (isBuilt && !slot.isResolved ? unwrap(instance as object) : instance),
       set: (value: unknown) => {
+        isBuilt = true;
         instance = wrap(value);
       },
     });

@@ -65,6 +65,12 @@ export class ProxyFactory {
         return wrapper;
       },
       set: (_, key, value) => Reflect.set(target, key, value),
+      // Vitest's spyOn takes the method from a descriptor, and would find the prototype's bare one.
+      getOwnPropertyDescriptor: (_, key) => {
+        const own = Reflect.getOwnPropertyDescriptor(target, key);
+        if (own || !layout.methods.has(key) || !Object.isExtensible(target)) return own;
+        return { value: Reflect.get(proxy, key) as unknown, writable: true, configurable: true };
+      },
     });
     return proxy;
   }

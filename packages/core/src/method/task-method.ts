@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { Type } from '@nestjs/common';
 import { DEFAULT_EXECUTOR } from '../executor/executor-registry.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
@@ -101,7 +102,9 @@ export class TaskMethod {
 
   /** One attempt, here and now: past our decorators, but through those of other libraries. */
   call(instance: object, args: readonly unknown[]): unknown {
-    return Reflect.apply(this.#body, unwrap(instance), args);
+    const target = unwrap(instance) as Record<MethodKey, Body>;
+    // Only another library's proxy knows the `this` that reaches the #private members behind it.
+    return Reflect.apply(types.isProxy(target) ? target[this.key]! : this.#body, target, args);
   }
 
   recoveryFor(error: unknown): TaskMethod | undefined {

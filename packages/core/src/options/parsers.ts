@@ -12,8 +12,9 @@ export type Numeric = number | string;
 export type OptionParser<Value> = (value: unknown, label: string) => Value;
 
 export function invalidOption(label: string, expected: string, value: unknown): Error {
-  // Objects are not opened: they may hold connection secrets.
-  const given = inspect(value, { depth: -1, maxStringLength: 80 });
+  // Objects are not opened and URLs are cut short: they may hold connection secrets.
+  const shown = typeof value === 'string' ? value.replace(/(?<=:\/\/).+/s, '…') : value;
+  const given = inspect(shown, { depth: -1, maxStringLength: 80 });
   return new AsyncConfigurationError(`${label} must be ${expected}, but it is ${given}.`);
 }
 
