@@ -13,7 +13,7 @@ export interface Payload {
  */
 export interface Envelope extends Payload {
   readonly v: number;
-  /** For `currentTask()`. The row's id will not do: a dedupe key gives later jobs the same one. */
+  /** For `currentTask()`. The row's id will not do: a dead letter is retried in a new row. */
   readonly id: string;
   readonly name: string;
   /** The number of the next attempt. */

@@ -81,7 +81,27 @@ describe('stored arguments', () => {
     expect(codecFor().canDecode(codecFor([], [Money]).encode(call))).toBe(false);
   });
 
+  it.each([[[Object]], [[Array]], [[undefined]], [[]]])(
+    'never lose their class when the parameter types become %p',
+    (parameterTypes) => {
+      const stored = codecFor([Money]).encode({ args: [new Money(1)], context: {} });
+      expect(codecFor(parameterTypes).canDecode(stored)).toBe(false);
+      expect(codecFor(parameterTypes, [Money]).decode(stored).args[0]).toBeInstanceOf(Money);
+    },
+  );
+
+  it('keep their class when another one takes its position', () => {
+    const stored = codecFor([Money]).encode({ args: [new Money(1)], context: {} });
+    expect(codecFor([Vault], [Money]).decode(stored).args[0]).toBeInstanceOf(Money);
+  });
+
   it.each([
+    ['a field on an array', Object.assign([1], { total: 9 }), 'args[1].total is an extra field'],
+    ['a field on a sparse array', Object.assign(new Array(1), { a: 9 }), 'args[1].a is an extra'],
+    ['a field on a Map', Object.assign(new Map(), { total: 9 }), 'args[1].total is an extra'],
+    ['a field on a Set', Object.assign(new Set([1]), { total: 9 }), 'args[1].total is an extra'],
+    ['a field on a Date', Object.assign(new Date(), { zone: 'Z' }), 'args[1].zone is an extra'],
+    ['a symbol key on an array', Object.assign([], { [Symbol()]: 1 }), 'args[1] has a symbol as'],
     ['a function', { on: { paid() {} } }, 'args[1].on.paid is a function'],
     ['a symbol', new Map([[1, Symbol()]]), 'args[1].values()[0] is a symbol'],
     ['a symbol key', { [Symbol()]: 1 }, 'args[1] has a symbol as a key'],

@@ -17,7 +17,12 @@ export interface StoredCall {
 
 type ViewClass = new (buffer: ArrayBuffer) => ArrayBufferView;
 
-const PARAMETER = 'parameter ';
+/** `parameter 0 Money` or `class Money`. */
+const LABEL = /^(?:parameter (\d+)|class) (.*)$/;
+
+/** An interface, a union or an array leaves a built-in such as Object as the parameter's type. */
+const isOwnClass = (type: Type | undefined): type is Type =>
+  type !== undefined && Reflect.get(globalThis, type.name) !== type;
 
 // devalue would store the whole buffer behind a view. A small Buffer shares that with strangers.
 const binaryReducers: Converters = {
@@ -41,17 +46,18 @@ const binaryRevivers: Converters = {
 
 /** Turns one method's calls into text and back. */
 export class PayloadCodec {
-  readonly #prototypes = new Map<string, object>();
   readonly #labels = new Map<object, string>();
 
   constructor(
     private readonly devalue: Devalue,
     private readonly method: Pick<TaskMethod, 'name' | 'parameterTypes'>,
-    classes: ReadonlyMap<string, Type>,
+    private readonly classes: ReadonlyMap<string, Type>,
   ) {
-    // A parameter's class goes by its position, so it can be renamed while jobs wait.
-    method.parameterTypes?.forEach((type, index) => this.#learn(`${PARAMETER}${index}`, type));
-    classes.forEach((type, name) => this.#learn(`class ${name}`, type));
+    classes.forEach((type, name) => this.#labels.set(type.prototype as object, `class ${name}`));
+    method.parameterTypes?.forEach((type, index) => {
+      if (!isOwnClass(type)) return;
+      this.#labels.set(type.prototype as object, `parameter ${index} ${type.name}`);
+    });
   }
 
   /** @throws UnstorableArgumentError */
@@ -72,22 +78,28 @@ export class PayloadCodec {
   }
 
   canDecode({ classes = [] }: Payload): boolean {
-    return classes.every((label) => label.startsWith(PARAMETER) || this.#prototypes.has(label));
+    return classes.every((label) => this.#classFor(label));
   }
 
+  /** Only for what `canDecode` accepts. */
   decode({ payload, classes = [] }: Payload): StoredCall {
     const revivers = { ...binaryRevivers };
     for (const label of classes) {
-      const prototype = this.#prototypes.get(label) ?? Object.prototype;
+      const prototype = this.#classFor(label)!.prototype as object;
       // In place, so that a cycle leads back to the same instance.
       revivers[label] = (fields) => Object.setPrototypeOf(fields, prototype) as unknown;
     }
     return this.devalue.parse(payload, revivers) as StoredCall;
   }
 
-  #learn(label: string, type: Type | undefined): void {
-    if (!type) return;
-    this.#prototypes.set(label, type.prototype as object);
-    this.#labels.set(type.prototype as object, label);
+  /** By its name, or else by its position, so that a parameter's class can be renamed. */
+  #classFor(label: string): Type | undefined {
+    const [, position, name = ''] = LABEL.exec(label) ?? [];
+    const { parameterTypes = [] } = this.method;
+    const declared = position === undefined ? undefined : parameterTypes[Number(position)];
+    const named = [declared, this.classes.get(name), ...parameterTypes].find(
+      (type) => type?.name === name,
+    );
+    return [named, declared].find(isOwnClass);
   }
 }

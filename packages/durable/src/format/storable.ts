@@ -79,17 +79,24 @@ export class StorableCheck {
 
     if (Array.isArray(value)) {
       if (value.length > MAX_BYTES) this.#count(value.length);
-      value.forEach((item, index) => this.#visit(index, item));
+      let items = 0;
+      value.forEach((item, index) => {
+        items++;
+        this.#visit(index, item);
+      });
+      this.#refuseExtraFields(value, items);
     } else if (types.isMap(value) || types.isSet(value)) {
       let index = 0;
       for (const [key, item] of value.entries()) {
         if (tag === 'Map') this.#visit({ text: `.keys()[${index}]` }, key);
         this.#visit({ text: `.values()[${index++}]` }, item);
       }
+      this.#refuseExtraFields(value);
     } else if (ArrayBuffer.isView(value) || types.isArrayBuffer(value)) {
       this.#count(value.byteLength);
     } else if (LEAVES.has(tag)) {
       this.#count((value as Date | RegExp | URL | URLSearchParams).toString().length);
+      if (types.isDate(value) || types.isRegExp(value)) this.#refuseExtraFields(value);
     } else {
       this.#refuseBuiltIn(value);
     }
@@ -98,14 +105,29 @@ export class StorableCheck {
   #visitFields(value: object): void {
     const keys = Object.keys(value);
     if (!isPlain(value)) this.#admitInstance(value, keys);
-    const symbols = Object.getOwnPropertySymbols(value);
-    if (symbols.some((symbol) => Object.prototype.propertyIsEnumerable.call(value, symbol))) {
-      this.#refuse('has a symbol as a key. Pass plain data.');
-    }
+    this.#refuseSymbolKeys(value);
     for (const key of keys) {
       if (key === '__proto__') this.#refuse("has the key '__proto__'. Use a Map.");
       this.#count(Buffer.byteLength(key));
       this.#visit(key, (value as Record<string, unknown>)[key]);
+    }
+  }
+
+  /** @param items how many of its keys are indices, which always come first */
+  #refuseExtraFields(value: object, items = 0): void {
+    this.#refuseSymbolKeys(value);
+    const extra = Object.keys(value)[items];
+    if (extra === undefined) return;
+    this.#path.push(extra);
+    this.#refuse(
+      `is an extra field, which a stored ${value.constructor.name} loses. Pass it apart.`,
+    );
+  }
+
+  #refuseSymbolKeys(value: object): void {
+    const symbols = Object.getOwnPropertySymbols(value);
+    if (symbols.some((symbol) => Object.prototype.propertyIsEnumerable.call(value, symbol))) {
+      this.#refuse('has a symbol as a key. Pass plain data.');
     }
   }
 
