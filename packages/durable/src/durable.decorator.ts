@@ -3,15 +3,18 @@ import { annotate, type Annotation } from 'nestjs-async/extension';
 
 export type DedupeKey = string | number | bigint;
 
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- a decorator's options cannot see the method that it is put on
+type OfArguments<Result> = (...args: any[]) => Result;
+
 export interface DurableOptions {
   /** Default `'default'`. */
   queue?: string;
   /** What stored jobs call the method. Default `'Class.method'`; set it before you rename either. */
   name?: string;
   /** How long a job waits before its first attempt, or a function of the arguments that says so. */
-  delay?: Duration | ((...args: never[]) => Duration | Date);
+  delay?: Duration | OfArguments<Duration | Date>;
   /** While an unfinished job of this method has the same key, a call adds no job. */
-  dedupeKey?: (...args: never[]) => DedupeKey;
+  dedupeKey?: OfArguments<DedupeKey>;
   /** For each attempt. Default none. */
   timeout?: Duration;
   /**

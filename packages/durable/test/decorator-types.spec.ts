@@ -9,6 +9,8 @@ export class Payments {
   @Durable() async inferred(id: number) {}
   @Durable('payments', { dedupeKey: (id: number) => id, delay: (_: number, at: Date) => at })
   async withOptions(id: number, at: Date): Promise<void> {}
+  @Durable({ dedupeKey: (order) => order.id, delay: (order, at) => order.wait ?? at })
+  async unannotated(order: { id: string; wait?: number }, at: Date): Promise<void> {}
 
   // @ts-expect-error
   @Durable() async result(): Promise<string> { return ''; }
