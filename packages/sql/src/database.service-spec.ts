@@ -92,7 +92,7 @@ it('boots a role without DDL rights once the printed SQL has been run', async ()
   const pool = new pg.Pool({ connectionString: scratch.url, options: `-c role=${role}` });
   try {
     const limited = await openDatabase(pool, 'Test');
-    await expect(migrate(limited, schema)).rejects.toThrow('Run their migration SQL as a role');
+    await expect(migrate(limited, schema)).rejects.toThrow('Start the application once as a role');
 
     await admin.query(migrationSql(schema));
     await admin.query(`GRANT USAGE ON SCHEMA nestjs_async TO ${role}`);

@@ -78,7 +78,7 @@ export async function migrate(database: Database, schema: Schema): Promise<void>
     if ((cause as { code?: string }).code !== INSUFFICIENT_PRIVILEGE) throw cause;
     throw new AsyncConfigurationError(
       `The database role cannot read or create the ${component} tables: ${(cause as Error).message}. ` +
-        `Run their migration SQL as a role that can, then grant this one USAGE on the schema ` +
+        `Start the application once as a role that can, then grant this one USAGE on the schema ` +
         `nestjs_async and SELECT, INSERT, UPDATE and DELETE on its tables.`,
       { cause },
     );
