@@ -17,6 +17,11 @@ const engines = processWide(
   () => new WeakMap<AsyncRuntime, { settings: DurableSettings; engine: Promise<DurableEngine> }>(),
 );
 
+/** Two pools that look alike are still two pools. */
+function isSameSettings(left: DurableSettings, right: DurableSettings): boolean {
+  return left.database === right.database && isDeepStrictEqual(left, right);
+}
+
 /** Joins the parts to one application's runtime. */
 export class DurableEngine extends DurableJobs implements LifecycleParticipant {
   readonly hasWorkers: boolean;
@@ -51,10 +56,7 @@ export class DurableEngine extends DurableJobs implements LifecycleParticipant {
   static of(runtime: AsyncRuntime, settings: DurableSettings): Promise<DurableEngine> {
     const known = engines.get(runtime) ?? { settings, engine: this.#open(runtime, settings) };
     engines.set(runtime, known);
-    const { database, ...rest } = known.settings;
-    if (database === settings.database && isDeepStrictEqual({ database, ...rest }, settings)) {
-      return known.engine;
-    }
+    if (isSameSettings(known.settings, settings)) return known.engine;
     throw new AsyncConfigurationError(
       'DurableModule is imported twice, with different options. It is global: keep one import.',
     );
@@ -89,7 +91,7 @@ export class DurableEngine extends DurableJobs implements LifecycleParticipant {
   }
 
   async queues(): Promise<QueueCounts[]> {
-    const [queues, dead] = await Promise.all([this.store.supervise(), this.#deadLetters.counts()]);
+    const [queues, dead] = await Promise.all([this.store.counts(), this.#deadLetters.counts()]);
     return queues.map((counts) => ({ ...counts, deadLetters: dead.get(counts.queue) ?? 0 }));
   }
 

@@ -50,7 +50,10 @@ export abstract class DurableJobs {
   /** False in a process that only enqueues. */
   abstract readonly hasWorkers: boolean;
 
-  /** Every queue in the database. All counts but `deadLetters` can be a second or two old. */
+  /**
+   * Every queue in the database. All counts but `deadLetters` can be a few seconds old, or a minute
+   * while no process has workers.
+   */
   abstract queues(): Promise<QueueCounts[]>;
 
   abstract deadLetters(query?: DeadLetterQuery): Promise<DeadLetterPage>;

@@ -29,6 +29,12 @@ class Work {
     this.runs.push({ order, attempt: currentTask().attempt });
     await this.behaviour(order);
   }
+
+  @Durable('work', { dedupeKey: () => 'same' })
+  async runOnce(order: unknown): Promise<void> {
+    this.runs.push({ order, attempt: currentTask().attempt });
+    await this.behaviour(order);
+  }
 }
 
 // These tests wait out real heartbeats, so they run side by side, each on a database of its own.
@@ -170,6 +176,49 @@ describe('on PostgreSQL', () => {
     const listeners = `SELECT FROM pg_stat_activity WHERE datname = current_database()
       AND query = 'SELECT 1' AND application_name = 'nestjs-async'`;
     await until(async () => (await world.observer.query(listeners)).rowCount >= 2);
+  });
+
+  scenario('a stale worker leaves a later job with the same dedupe key alone', async (world) => {
+    const proxy = await proxyTo(world.url);
+    world.defer(proxy.close);
+    const stale = await world.startApp({ database: proxy.url });
+    const [oldGate, newGate] = [latch(), latch()];
+    world.defer(() => (oldGate.open(), newGate.open()));
+    stale.work.behaviour = () => oldGate.opened;
+    await stale.work.runOnce('old');
+    await until(() => stale.work.runs.length === 1);
+    const { work } = await world.startApp();
+    work.behaviour = (order) => order === 'new' && newGate.opened;
+
+    proxy.cut();
+    oldGate.open();
+    await world.emptied();
+    await work.runOnce('new');
+    await until(() => work.runs.length === 2);
+    proxy.mend();
+    await until(() =>
+      stale.jobs.runDue().then(
+        () => true,
+        () => false,
+      ),
+    );
+    expect(await world.stored()).toMatchObject([{ state: 'active' }]);
+  });
+
+  scenario('neither counting nor booting frees a claim that is overdue', async (world) => {
+    const { work, jobs } = await world.startApp({ workers: false });
+    await work.run(1);
+    // As an outage leaves the claim of a living worker.
+    await world.observer.query(`UPDATE nestjs_async.job SET state = 'active',
+      started_on = now() - interval '1 minute', heartbeat_on = now() - interval '1 minute'`);
+    expect(await jobs.queues()).toMatchObject([{ queue: 'work', active: 1 }]);
+    expect(await world.stored()).toMatchObject([{ state: 'active' }]);
+
+    const worker = await world.startApp();
+    const bootedAt = performance.now();
+    await until(() => worker.work.runs.length === 1, 20_000);
+    // A living worker would have renewed it within a beat.
+    expect(performance.now() - bootedAt).toBeGreaterThan(3_000);
   });
 
   scenario('a kill just after the commit still leads to a run', async (world) => {

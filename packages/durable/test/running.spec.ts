@@ -42,6 +42,18 @@ async function start(options = {}, asyncOptions = {}) {
 const throwing = (error: unknown) => () => Promise.reject(error);
 
 describe('a durable job', () => {
+  it("is a dead letter under the name of its error's class", async () => {
+    class CardDeclined extends Error {}
+    const { payments, jobs } = await start({}, { onUncaughtError() {} });
+    payments.behaviour = throwing(new CardDeclined());
+    await payments.charge(7);
+    await until(async () => {
+      await database.query('UPDATE nestjs_async.job SET start_after = now()');
+      return (await jobs.deadLetters()).items.length > 0;
+    });
+    expect((await jobs.deadLetters()).items).toMatchObject([{ error: { name: 'CardDeclined' } }]);
+  });
+
   it('is stored when the call resolves, and is run by another application', async () => {
     const producer = await start({ workers: 'false' });
     await producer.payments.charge(7);
@@ -227,7 +239,9 @@ describe('a dead letter', () => {
       error,
     });
     const { items } = await jobs.deadLetters();
-    expect(items).toMatchObject([{ id, name, attempts: 1, error: { message: error.message } }]);
+    expect(items).toMatchObject([
+      { id, name, attempts: 1, error: { message: 'bad \ufffd card \ud800' } },
+    ]);
     expect(Math.abs(items[0].failedAt.getTime() - Date.now())).toBeLessThan(60_000);
     expect(await jobs.argumentsOf(id)).toEqual([4]);
     expect(await jobs.queues()).toContainEqual(expect.objectContaining({ deadLetters: 1 }));

@@ -1,4 +1,7 @@
-import { afterAll, beforeAll, describe } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { Durable } from 'nestjs-async/durable';
+import { trackTransaction } from 'nestjs-async/transactions';
 import { createDatabase, MARIADB_URL } from '../../core/test/services.js';
 import { openPg, openTypeOrm, POSTGRES_ORMS } from '../../transactions/test/orms.js';
 import { bootDurable } from './support.js';
@@ -23,6 +26,38 @@ function using(open) {
 describe.each(POSTGRES_ORMS)('$name', ({ open }) => {
   describe('on the database of the jobs', () => itHoldsJobs(using(() => open(home.url))));
   describe('on another database', () => itCannotHoldJobs(using(() => open(bare.url))));
+});
+
+describe('calls that are not awaited', () => {
+  const given = using(() => openPg(home.url));
+
+  @Injectable()
+  class Mailer {
+    @Durable()
+    async send(): Promise<void> {}
+  }
+
+  it('write one at a time, and ask once which database it is', async () => {
+    const { app, jobs } = await bootDurable(
+      { database: home.url, workers: false },
+      { providers: [Mailer] },
+    );
+    const texts = [];
+    let running = 0;
+    let mostRunning = 0;
+    const sql = (client) => ({
+      query(text, values) {
+        texts.push(text);
+        mostRunning = Math.max(mostRunning, ++running);
+        return client.query(text, values).finally(() => running--);
+      },
+    });
+    const sendFive = () => Array.from({ length: 5 }, () => void app.get(Mailer).send());
+    await trackTransaction(given().orm.begin, sendFive, { sql });
+    expect(mostRunning).toBe(1);
+    expect(texts.filter((text) => text.includes('durable_identity'))).toHaveLength(1);
+    expect(await jobs.runDue()).toBe(5);
+  });
 });
 
 describe('a database that has jobs of its own', () =>

@@ -15,6 +15,7 @@ import { HomeDatabase } from './home-database.js';
 /** Turns a call into a stored job, inside the caller's transaction if there is one. */
 export class Enqueuer {
   readonly #home: HomeDatabase;
+  readonly #lastWrites = new WeakMap<Transaction, Promise<void>>();
 
   constructor(
     private readonly runtime: AsyncRuntime,
@@ -46,8 +47,11 @@ export class Enqueuer {
 
     const { sql } = transaction;
     if (!sql) throw new ForeignTransactionError(method.target.name);
-    await this.#home.verify(transaction, sql, method.target.name);
-    await this.store.addIn(sql, method.queue, job);
+    // In turn, as a connection takes one query at a time. After a failure the commit is lost anyway.
+    const turn = this.#lastWrites.get(transaction) ?? this.#home.verify(sql, method.target.name);
+    const write = turn.then(() => this.store.addIn(sql, method.queue, job));
+    this.#lastWrites.set(transaction, write);
+    await write;
   }
 
   /** The call cannot wait for this write: its caller is what the commit is waiting for. */
@@ -76,7 +80,8 @@ export class Enqueuer {
     const payload = method.codec.encode({ args: [...args], context });
     const id = randomUUID();
     return {
-      rowId: dedupeId(method, args) ?? id,
+      rowId: id,
+      dedupeKey: dedupeKeyOf(method, args),
       delay: delayOf(method, args),
       envelope: { v: FORMAT_VERSION, id, name: method.name, ...UNTRIED, ...payload },
     };
@@ -98,8 +103,8 @@ function delayOf({ delay = 0, target }: DurableMethod, args: readonly unknown[])
   return parseDuration(wait, `The delay of ${target.name}`);
 }
 
-/** pg-boss ignores `singletonKey` on a standard queue, but never stores two rows with one id. */
-function dedupeId(method: DurableMethod, args: readonly unknown[]): string | undefined {
+/** Hashed, so that a key of any length and content fits an index. */
+function dedupeKeyOf(method: DurableMethod, args: readonly unknown[]): string | undefined {
   if (!method.dedupeKey) return undefined;
   const key = method.dedupeKey(...args);
   // A missing field must not make every call the duplicate of one job.

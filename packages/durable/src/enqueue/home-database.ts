@@ -14,17 +14,13 @@ const isMissingTable = (error: unknown): boolean =>
  * PGlite, or on a pool with no connection to spare, any other query would wait for it for ever.
  */
 export class HomeDatabase {
-  readonly #verified = new WeakSet<object>();
-
   constructor(private readonly store: JobStore) {}
 
   /** @throws ForeignTransactionError */
-  async verify(transaction: object, sql: Queryable, task: string): Promise<void> {
-    if (this.#verified.has(transaction)) return;
+  async verify(sql: Queryable, task: string): Promise<void> {
     const identity = await identityOf(sql, this.store.database.kind).catch((cause: unknown) => {
       throw isMissingTable(cause) ? new ForeignTransactionError(task, { cause }) : cause;
     });
     if (identity !== this.store.identity) throw new ForeignTransactionError(task);
-    this.#verified.add(transaction);
   }
 }

@@ -10,6 +10,7 @@ const SETTLING_MILLIS = 5_000;
  */
 export class DatabaseHealth {
   #lastTrouble = -Infinity;
+  #lastFailure = -Infinity;
 
   get isSteady(): boolean {
     return performance.now() - this.#lastTrouble > SETTLING_MILLIS;
@@ -17,7 +18,10 @@ export class DatabaseHealth {
 
   /** Logs once for each outage. */
   noteFailure(error: unknown): void {
-    if (this.isSteady) logger.warn(`Workers will keep trying the database: ${messageOf(error)}`);
+    if (performance.now() - this.#lastFailure > SETTLING_MILLIS) {
+      logger.warn(`Workers will keep trying the database: ${messageOf(error)}`);
+    }
+    this.#lastFailure = performance.now();
     this.noteStall();
   }
 

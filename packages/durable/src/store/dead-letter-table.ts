@@ -1,5 +1,6 @@
-import { integerFrom, invalidOption, messageOf, parseText } from 'nestjs-async/extension';
+import { randomUUID } from 'node:crypto';
 import { readOptions } from 'nestjs-async/extension';
+import { DEFAULT_PAGE_LIMIT, pageOf, pageParsers, storedError } from 'nestjs-async/internal/sql';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import type { DeadLetter, DeadLetterPage, DeadLetterQuery } from '../durable-jobs.js';
 import { parseQueueName } from '../durable-options.js';
@@ -7,40 +8,16 @@ import { UNTRIED, type Envelope } from '../format/envelope.js';
 import type { Claim, JobStore } from './job-store.js';
 
 const TABLE = 'nestjs_async.durable_dead_letters';
-const MAX_PAGE = 1_000;
-const MAX_TEXT = 8_000;
 
 // Numbers, times and JSON are read as text, so that the application's own type parsers change nothing.
-type Row = Record<'id' | 'position' | 'queue' | 'name' | 'attempts' | 'millis' | 'error', string>;
+type Row = Record<'id' | 'jobId' | 'queue' | 'name' | 'attempts' | 'millis' | 'error', string>;
 
-const queryParsers = {
-  queue: parseQueueName,
-  limit(value: unknown, label: string): number {
-    const limit = integerFrom(1)(value, label);
-    if (limit <= MAX_PAGE) return limit;
-    throw invalidOption(label, `at most ${MAX_PAGE}`, value);
-  },
-  after(value: unknown, label: string): string {
-    const position = parseText(value, label);
-    if (/^\d{1,18}$/.test(position)) return position;
-    throw invalidOption(label, "the 'next' of an earlier page", value);
-  },
-};
+const queryParsers = { queue: parseQueueName, ...pageParsers };
 
 /** Text that is no UUID names no dead letter, and PostgreSQL would answer it with an error. */
 function asUuid(id: string): string | null {
   const text = String(id).trim();
   return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text) ? text : null;
-}
-
-/** An error's other fields are left out: they may hold secrets. */
-function summarise(error: unknown): DeadLetter['error'] {
-  const { name, stack } = Object(error) as Partial<Error>;
-  return {
-    name: typeof name === 'string' ? name.slice(0, MAX_TEXT) : 'Error',
-    message: messageOf(error).slice(0, MAX_TEXT),
-    stack: typeof stack === 'string' ? stack.slice(0, MAX_TEXT) : undefined,
-  };
 }
 
 /**
@@ -59,7 +36,7 @@ export class DeadLetterTable {
       await tx.query(
         `INSERT INTO ${TABLE} (id, queue, name, attempts, error, envelope)
          VALUES ($1, $2, $3, $4, $5, $6::text::jsonb)`,
-        [id, queue, name, attempt, JSON.stringify(summarise(error)), JSON.stringify(envelope)],
+        [id, queue, name, attempt, JSON.stringify(storedError(error)), JSON.stringify(envelope)],
       );
       return true;
     });
@@ -72,8 +49,8 @@ export class DeadLetterTable {
     return this.store.database.transaction(async (tx) => {
       if (!(await this.delete(id, tx))) return false;
       const envelope = { ...letter.envelope, ...UNTRIED };
-      // Under its own id: a later job with the same dedupe key must not swallow it.
-      await this.store.addIn(tx, letter.queue, { rowId: envelope.id, envelope, delay: 0 });
+      // Without its dedupe key, so that a later job cannot swallow it.
+      await this.store.addIn(tx, letter.queue, { rowId: randomUUID(), envelope, delay: 0 });
       return true;
     });
   }
@@ -97,9 +74,13 @@ export class DeadLetterTable {
   }
 
   async page(query: DeadLetterQuery): Promise<DeadLetterPage> {
-    const { queue, after, limit = 50 } = readOptions(query, queryParsers, 'deadLetters');
+    const {
+      queue,
+      after,
+      limit = DEFAULT_PAGE_LIMIT,
+    } = readOptions(query, queryParsers, 'deadLetters');
     const { rows } = await this.store.database.query<Row>(
-      `SELECT id, position::text, queue, name, attempts::text, error,
+      `SELECT position::text AS id, id AS "jobId", queue, name, attempts::text, error,
               (extract(epoch FROM failed_at) * 1000)::text AS millis
          FROM ${TABLE} letter
         WHERE ($1::text IS NULL OR queue = $1) AND ($2::bigint IS NULL OR position < $2)
@@ -107,15 +88,14 @@ export class DeadLetterTable {
         LIMIT $3`,
       [queue ?? null, after ?? null, limit + 1],
     );
-    const items = rows.slice(0, limit).map((row) => ({
-      id: row.id,
+    return pageOf(rows, limit, (row) => ({
+      id: row.jobId,
       queue: row.queue,
       name: row.name,
       attempts: Number(row.attempts),
       failedAt: new Date(Number(row.millis)),
       error: JSON.parse(row.error) as DeadLetter['error'],
     }));
-    return { items, next: rows.length > limit ? rows[limit - 1]!.position : undefined };
   }
 
   async #find(id: string): Promise<{ queue: string; envelope: Envelope } | undefined> {

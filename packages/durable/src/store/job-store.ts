@@ -2,7 +2,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { inCleanContext } from 'nestjs-async/extension';
 import { migrate, openDatabase } from 'nestjs-async/internal/sql';
 import type { Database, DatabaseSource, Queryable } from 'nestjs-async/internal/sql';
-import type { Db, JobInsert, PgBoss } from 'pg-boss';
+import type { Db, JobInsert, PgBoss, QueueStats } from 'pg-boss';
 import type { QueueCounts } from '../durable-jobs.js';
 import type { Envelope } from '../format/envelope.js';
 import { Batcher } from './batcher.js';
@@ -12,7 +12,9 @@ import { PlannerStatistics } from './planner-statistics.js';
 import { DURABLE_SCHEMA, identityOf } from './schema.js';
 
 export interface NewJob {
+  /** Never used twice, or a lapsed claim on the earlier row would fit the later one. */
   readonly rowId: string;
+  readonly dedupeKey?: string;
   readonly envelope: Envelope;
   /** In milliseconds, counted on the database's clock. */
   readonly delay: number;
@@ -42,8 +44,16 @@ function asInterval(delay: number): string {
   return `${Math.ceil(Math.min(delay, LONGEST_DELAY))} milliseconds`;
 }
 
-function asRow({ rowId, envelope, delay }: NewJob): JobInsert {
-  return { id: rowId, data: envelope, startAfter: asInterval(delay) };
+/**
+ * A standard queue keeps one row for each `singletonKey` in each period since 1970. This is the
+ * longest period that pg-boss takes, so a key is in use until its row is deleted.
+ */
+const DEDUPE_PERIOD_SECONDS = 2 ** 31 - 1;
+
+function asRow({ rowId, dedupeKey, envelope, delay }: NewJob): JobInsert {
+  const row = { id: rowId, data: envelope, startAfter: asInterval(delay) };
+  if (!dedupeKey) return row;
+  return { ...row, singletonKey: dedupeKey, singletonSeconds: DEDUPE_PERIOD_SECONDS };
 }
 
 /** The jobs in pg-boss. */
@@ -100,8 +110,7 @@ export class JobStore {
     }
     const { inserts } = this.#queues.get(queue) ?? (await this.ensureQueue(queue));
     // A dedupe key waits for any open transaction that has used it, and must hold up no other job.
-    const hasKey = job.rowId !== job.envelope.id;
-    await (hasKey ? this.boss.insert(queue, [asRow(job)]) : inserts.add(job));
+    await (job.dedupeKey ? this.boss.insert(queue, [asRow(job)]) : inserts.add(job));
   }
 
   async addIn(tx: Queryable, queue: string, job: NewJob): Promise<void> {
@@ -169,16 +178,38 @@ export class JobStore {
   }
 
   /** Frees the jobs of dead workers, and counts the queues. One process in a second does the work. */
-  async supervise(): Promise<Omit<QueueCounts, 'deadLetters'>[]> {
-    if (this.health.isSteady) await this.boss.supervise();
-    const queues = await this.boss.getQueues();
-    await this.#statistics.keepUpWith(queues);
-    return queues.map((queue) => ({
+  async supervise(): Promise<void> {
+    const { isSteady } = this.health;
+    if (isSteady) await this.boss.supervise();
+    await this.#statistics.keepUpWith(await (isSteady ? this.boss.getQueues() : this.#measure()));
+  }
+
+  /** Whether another process can have a claim. PGlite serves only one. */
+  async mayBeClaimed(): Promise<boolean> {
+    if (this.database.kind === 'pglite') return false;
+    for (const { name } of await this.boss.getQueues()) {
+      if ((await this.boss.findJobs(name, { limit: 1 })).length > 0) return true;
+    }
+    return false;
+  }
+
+  async counts(): Promise<Omit<QueueCounts, 'deadLetters'>[]> {
+    return (await this.#measure()).map((queue) => ({
       queue: queue.name,
       ready: queue.readyCount,
       delayed: queue.deferredCount,
       active: queue.activeCount,
     }));
+  }
+
+  /** Frees no claim. pg-boss counts anew only if no worker has done so for a minute. */
+  async #measure(): Promise<(QueueStats & { table: string })[]> {
+    const queues = [];
+    for (const { name, table } of await this.boss.getQueues()) {
+      const [stats] = await this.boss.getQueueStats(name, { force: true });
+      queues.push({ ...stats!, table });
+    }
+    return queues;
   }
 
   async #createQueue(name: string): Promise<OpenQueue> {

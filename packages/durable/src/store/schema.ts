@@ -15,7 +15,7 @@ CREATE TABLE nestjs_async.durable_dead_letters (
   name text NOT NULL,
   attempts integer NOT NULL,
   failed_at timestamptz NOT NULL DEFAULT now(),
-  -- JSON as text, because jsonb refuses a message with NUL in it.
+  -- JSON as text, because jsonb refuses a message with half of a surrogate pair in it.
   error text NOT NULL,
   envelope jsonb NOT NULL
 );

@@ -23,10 +23,13 @@ export class Watchdog {
 
   async start(): Promise<void> {
     if (this.#hotline || this.#isStopped) return;
-    const { database, channel } = this.store;
+    const { database, channel, health } = this.store;
     this.#hotline = openHotline(database, channel, (queue) => this.workers.get(queue)?.wake());
+    const hotline = await this.#hotline;
+    // A process that has just booted cannot know whether an outage has just ended.
+    if (await this.store.mayBeClaimed().catch(() => true)) health.noteStall();
     this.#lastBeat = performance.now();
-    await this.#beat(await this.#hotline);
+    await this.#beat(hotline);
   }
 
   async stop(): Promise<void> {
