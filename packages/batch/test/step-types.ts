@@ -1,4 +1,3 @@
-/* eslint-disable @typescript-eslint/no-unsafe-argument -- an `after` with no annotation is `any` */
 // Types flow from reader to processor to writer. step-types.spec.ts compiles this file.
 import { bulkWriter, chunkStep, type ItemReader } from 'nestjs-async/batch';
 
