@@ -205,6 +205,21 @@ describe('on PostgreSQL', () => {
     expect(await world.stored()).toMatchObject([{ state: 'active' }]);
   });
 
+  scenario('a dedupe key holds while its job runs, and after a failed attempt', async (world) => {
+    const { work } = await world.startApp();
+    const gate = latch();
+    world.defer(gate.open);
+    work.behaviour = () => (work.runs.length === 1 ? Promise.reject(new Error()) : gate.opened);
+    await work.runOnce('first');
+    await until(async () => (await world.stored())[0].data.attempt === 2);
+    await work.runOnce('after the failure');
+    await until(() => work.runs.length === 2);
+    await work.runOnce('during the run');
+    gate.open();
+    await world.emptied();
+    expect(work.runs.map(({ order }) => order)).toEqual(['first', 'first']);
+  });
+
   scenario('neither counting nor booting frees a claim that is overdue', async (world) => {
     const { work, jobs } = await world.startApp({ workers: false });
     await work.run(1);
