@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { loadPeer, logError, processWide, threadRole } from 'nestjs-async/extension';
+import { loadPeer, logError, threadRole } from 'nestjs-async/extension';
 import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
 import { DurableJobs } from './durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, QueueCounts } from './durable-jobs.js';
@@ -11,11 +11,6 @@ import { Enqueuer } from './enqueue/enqueuer.js';
 import { DeadLetterTable } from './store/dead-letter-table.js';
 import { JobStore } from './store/job-store.js';
 import { Workers } from './worker/workers.js';
-
-const engines = processWide(
-  'durable-engines',
-  () => new WeakMap<AsyncRuntime, { settings: DurableSettings; engine: Promise<DurableEngine> }>(),
-);
 
 /** Two pools that look alike are still two pools. */
 function isSameSettings(left: DurableSettings, right: DurableSettings): boolean {
@@ -54,8 +49,10 @@ export class DurableEngine extends DurableJobs implements LifecycleParticipant {
 
   /** One for each application, however often the module is imported. */
   static of(runtime: AsyncRuntime, settings: DurableSettings): Promise<DurableEngine> {
-    const known = engines.get(runtime) ?? { settings, engine: this.#open(runtime, settings) };
-    engines.set(runtime, known);
+    const known = runtime.shared('durable', () => ({
+      settings,
+      engine: this.#open(runtime, settings),
+    }));
     if (isSameSettings(known.settings, settings)) return known.engine;
     throw new AsyncConfigurationError(
       'DurableModule is imported twice, with different options. It is global: keep one import.',
