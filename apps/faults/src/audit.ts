@@ -55,9 +55,8 @@ export async function audit({ database, calls, answered, instances }: Records): 
   const unnotified = answered.filter((it) => it.isCommitted && !notified.has(it.customer));
 
   const log = instances.flatMap((instance) => instance.log);
-  const ticks = log
-    .filter(({ scheduledFor }) => scheduledFor !== undefined)
-    .map(({ msg, scheduledFor }) => `${msg} ${scheduledFor}`);
+  // Only a cron tick names one instant for the whole cluster.
+  const ticks = log.filter(({ msg }) => msg === 'Settlement started').map((it) => it.scheduledFor);
 
   return {
     figures: {

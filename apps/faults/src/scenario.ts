@@ -35,7 +35,8 @@ export async function play(server: PostgresServer, scenario: Scenario): Promise<
     LEASE: '3s',
     SWEEP_INTERVAL: '500ms',
     SETTLEMENT_CRON: '* * * * * *',
-    SETTLEMENT_CHUNK_SIZE: '50',
+    // Small enough for the job to be still running when the fault strikes.
+    SETTLEMENT_CHUNK_SIZE: '20',
     ...(withoutSafeguardOf && {
       NODE_OPTIONS: `--import ${new URL(`saboteur.js?${withoutSafeguardOf}`, import.meta.url).href}`,
     }),
