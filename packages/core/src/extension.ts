@@ -31,6 +31,7 @@ export {
   oneOf,
   parseDuration,
   parseFlag,
+  parseNumber,
   parsePositiveDuration,
   parseText,
   quoted,

@@ -1,6 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { invalidOption, oneOf, parseFlag, readOptions } from 'nestjs-async/extension';
-import type { OptionParser, TaskMethod } from 'nestjs-async/extension';
+import { invalidOption, oneOf, parseFlag, parseNumber, readOptions } from 'nestjs-async/extension';
+import type { TaskMethod } from 'nestjs-async/extension';
 import { LISTENER, PHASES, type EventName, type TransactionPhase } from './listener.decorator.js';
 
 export interface ListenerSettings {
@@ -10,13 +10,7 @@ export interface ListenerSettings {
   readonly order: number | undefined;
 }
 
-const parseOrder: OptionParser<number> = (value, label) => {
-  const order = typeof value === 'string' && value.trim() !== '' ? Number(value) : value;
-  if (typeof order === 'number' && !Number.isNaN(order)) return order;
-  throw invalidOption(label, 'a number', value);
-};
-
-const parsers = { phase: oneOf(PHASES), fallbackExecution: parseFlag, order: parseOrder };
+const parsers = { phase: oneOf(PHASES), fallbackExecution: parseFlag, order: parseNumber };
 
 const isSegment = (value: unknown): boolean =>
   typeof value === 'symbol' || (typeof value === 'string' && value !== '');

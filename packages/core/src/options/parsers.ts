@@ -38,6 +38,12 @@ export const parsePositiveDuration: OptionParser<number> = (value, label) => {
   throw invalidOption(label, 'a duration above zero', value);
 };
 
+export const parseNumber: OptionParser<number> = (value, label) => {
+  const number = toNumber(value);
+  if (!Number.isNaN(number)) return number;
+  throw invalidOption(label, 'a number', value);
+};
+
 export function numberFrom(minimum: number): OptionParser<number> {
   return (value, label) => {
     const number = toNumber(value);
