@@ -3,7 +3,7 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-const tests = ['**/*spec.ts', '**/test/**'];
+const tests = ['**/*spec.ts', '**/test/**', 'packages/test-support/**'];
 const throughEntryPoints = {
   regex: '^(\\.\\./)+[a-z-]+/(src|dist)/',
   message: 'Packages meet only at their entry points. Import nestjs-async/<name>.',

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { connect } from 'amqplib';
 import { expect, it } from '@jest/globals';
-import { AMQP_URL } from '../../../packages/core/test/services.js';
+import { AMQP_URL } from '@nestjs-async/test-support';
 import { afterTest, eventually, launch, placeOrder, useDatabase, useProxy } from './processes.js';
 
 async function useQueue() {

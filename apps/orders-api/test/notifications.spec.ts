@@ -4,7 +4,7 @@ import { TaskRejectedError } from 'nestjs-async';
 import { Scheduler } from 'nestjs-async/scheduling';
 import { settled } from 'nestjs-async/testing';
 import request from 'supertest';
-import { latch } from '../../../packages/core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { Database } from '../src/database/database.js';
 import { failedNotifications } from '../src/database/schema.js';
 import { startApp, TEA } from './test-app.js';

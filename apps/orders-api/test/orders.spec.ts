@@ -5,7 +5,7 @@ import { DurableJobs } from 'nestjs-async/durable';
 import { settled } from 'nestjs-async/testing';
 import { filter, firstValueFrom } from 'rxjs';
 import request from 'supertest';
-import { latch } from '../../../packages/core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { startApp, TEA } from './test-app.js';
 import { TestGateway } from './test-gateway.js';
 

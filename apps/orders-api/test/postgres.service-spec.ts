@@ -1,7 +1,7 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { sql } from 'drizzle-orm';
 import type { Pool } from 'pg';
-import { latch } from '../../../packages/core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { openPostgres } from '../src/database/open-postgres.js';
 import { afterTest, eventually, launch, logLines, placeOrder } from './processes.js';
 import { useDatabase, useGateway, useProxy } from './processes.js';

@@ -3,7 +3,7 @@ import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach } from '@jest/globals';
 import pg from 'pg';
-import { createDatabase } from '../../../packages/core/test/services.js';
+import { createDatabase } from '@nestjs-async/test-support';
 import { startServer, type ServerProcess } from '../src/server-process.js';
 import { TestGateway } from './test-gateway.js';
 

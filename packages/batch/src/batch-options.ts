@@ -1,5 +1,5 @@
 import type { Duration } from 'nestjs-async';
-import { functionOf, invalidOption, parseDuration, readOptions } from 'nestjs-async/extension';
+import { functionOf, invalidOption, parseDuration, readOptions } from 'nestjs-async/internal';
 import { parseDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
 
 export type BeginTransaction = (run: (tx: unknown) => Promise<unknown>) => PromiseLike<unknown>;

@@ -1,6 +1,7 @@
 import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { AsyncRuntime, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime } from 'nestjs-async/extension';
+import { runtimeProvider } from 'nestjs-async/internal';
 import { openDatabase } from 'nestjs-async/internal/sql';
 import { parseBatchOptions } from './batch-options.js';
 import type { BatchModuleOptions } from './batch-options.js';

@@ -1,4 +1,4 @@
-import { messageOf } from 'nestjs-async/extension';
+import { messageOf } from 'nestjs-async/internal';
 
 /** No job has that name, or no execution has that id. */
 export class JobNotFoundError extends Error {

@@ -13,8 +13,9 @@ import {
   TransactionalEventListener,
   TransactionalEventsModule,
 } from 'nestjs-async/transactions';
+import { until } from '@nestjs-async/test-support';
 import { BadRow, bootJob, copyStep, Flaky, insert, numbersTo, outputOf } from './support.js';
-import { range, resetSql, until } from './support.js';
+import { range, resetSql } from './support.js';
 
 const database = await PGlite.create();
 beforeEach(() => database.exec(resetSql()));

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { afterAll, afterEach, beforeEach, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import pg from 'pg';
-import { createDatabase } from '../../core/test/services.js';
+import { createDatabase } from '@nestjs-async/test-support';
 import { outputOf, range, resetSql } from './support.js';
 
 const { url, drop } = await createDatabase();

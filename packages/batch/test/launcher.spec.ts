@@ -15,9 +15,9 @@ import {
 } from 'nestjs-async/batch';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
-import { boot, latch } from '../../core/test/support.js';
+import { boot, latch, until } from '@nestjs-async/test-support';
 import { bootJob, copyStep, Flaky, insert, numbersTo, outputOf } from './support.js';
-import { range, resetSql, until } from './support.js';
+import { range, resetSql } from './support.js';
 import { storedJobSteps } from './stored-job.js';
 
 const database = await PGlite.create();

@@ -8,10 +8,9 @@ import { JobOwnershipLostError, keysetReader } from 'nestjs-async/batch';
 import { Durable, DurableModule } from 'nestjs-async/durable';
 import { openDatabase } from 'nestjs-async/internal/sql';
 import pg from 'pg';
-import { createDatabase } from '../../core/test/services.js';
-import { closeAfterTest, latch } from '../../core/test/support.js';
+import { closeAfterTest, createDatabase, latch, until } from '@nestjs-async/test-support';
 import { POSTGRES_ORMS } from '../../transactions/test/orms.js';
-import { BadRow, bootJob, copyStep, insert, outputOf, range, resetSql, until } from './support.js';
+import { BadRow, bootJob, copyStep, insert, outputOf, range, resetSql } from './support.js';
 
 const { url: database, drop } = await createDatabase();
 const pool = new pg.Pool({ connectionString: database, max: 3 }).on('error', () => {});

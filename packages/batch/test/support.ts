@@ -9,7 +9,7 @@ import type {
   Queryable,
   Step,
 } from 'nestjs-async/batch';
-import { boot } from '../../core/test/support.js';
+import { boot } from '@nestjs-async/test-support';
 
 export class BadRow extends Error {}
 export class Flaky extends Error {}
@@ -68,12 +68,4 @@ export async function bootJob(
   const events: TaskEvent[] = [];
   booted.app.get(TaskEvents).observe({ onEvent: (event) => events.push(event) });
   return { ...booted, events, launcher: booted.app.get(JobLauncher) };
-}
-
-export async function until(condition: () => unknown) {
-  const deadline = Date.now() + 45_000;
-  while (!(await condition())) {
-    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${String(condition)}`);
-    await pause(10);
-  }
 }

@@ -1,6 +1,6 @@
 import type { Propagator } from 'nestjs-async/context';
-import { invalidOption, listOf, parseText, processWide, readOptions } from 'nestjs-async/extension';
-import type { OptionParser } from 'nestjs-async/extension';
+import { invalidOption, listOf, parseText, processWide, readOptions } from 'nestjs-async/internal';
+import type { OptionParser } from 'nestjs-async/internal';
 import { copyData } from './copy-data.js';
 import { loadCls, type Cls } from './load-cls.js';
 

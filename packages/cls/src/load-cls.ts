@@ -1,4 +1,4 @@
-import { loadPeer } from 'nestjs-async/extension';
+import { loadPeer } from 'nestjs-async/internal';
 import type { ClsService } from 'nestjs-cls';
 
 export interface Cls {

@@ -1,4 +1,4 @@
-import { invalidOption } from 'nestjs-async/extension';
+import { invalidOption } from 'nestjs-async/internal';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { loadCls, type Cls } from './load-cls.js';
 

@@ -4,7 +4,7 @@ import { clsPropagator, type ClsPropagatorOptions } from 'nestjs-async/cls';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import type { ContextDestination } from 'nestjs-async/extension';
 import { CLS_ID, CLS_REQ, ClsServiceManager, type ClsService } from 'nestjs-cls';
-import { boot } from '../../core/test/support.js';
+import { boot } from '@nestjs-async/test-support';
 
 interface Store {
   [key: symbol]: unknown;

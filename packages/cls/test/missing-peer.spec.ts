@@ -1,7 +1,7 @@
 import { expect, it, jest } from '@jest/globals';
 import { clsPropagator } from 'nestjs-async/cls';
 import { ContextPropagationModule } from 'nestjs-async/context';
-import { boot } from '../../core/test/support.js';
+import { boot } from '@nestjs-async/test-support';
 
 jest.unstable_mockModule('nestjs-cls', () => {
   throw Object.assign(new Error('Cannot find package'), { code: 'ERR_MODULE_NOT_FOUND' });

@@ -6,7 +6,7 @@ import { ContextPropagationModule, type Propagator } from 'nestjs-async/context'
 import { ClsModule, ClsServiceManager } from 'nestjs-cls';
 import { LoggerModule, PinoLogger } from 'nestjs-pino';
 import request from 'supertest';
-import { closeAfterTest, compile } from '../../core/test/support.js';
+import { closeAfterTest, compile } from '@nestjs-async/test-support';
 
 @Injectable()
 class Mailer {

@@ -12,7 +12,7 @@ import { clsPropagator, withTransactionEvents } from 'nestjs-async/cls';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { NoTransactionError, UnexpectedRollbackError } from 'nestjs-async/transactions';
 import { CLS_ID, ClsModule, ClsService } from 'nestjs-cls';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import type { Orm } from '../../transactions/test/orms.js';
 import { boom, bootShop, ignore, insertOrder, savedOrders } from '../../transactions/test/shop.js';
 

@@ -1,7 +1,8 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { listOf, parseFlag, parseText, readOptions } from 'nestjs-async/extension';
-import type { ContextPropagator, OptionParser } from 'nestjs-async/extension';
+import { listOf, parseFlag, parseText, readOptions } from 'nestjs-async/internal';
+import type { ContextPropagator } from 'nestjs-async/extension';
+import type { OptionParser } from 'nestjs-async/internal';
 
 export interface AlsPropagatorOptions {
   /** Identifies the value in a worker thread and in stored jobs. Keep it the same across releases. */

@@ -1,13 +1,9 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
 import { ConfigurableModuleBuilder, Module } from '@nestjs/common';
-import {
-  AsyncRuntime,
-  invalidOption,
-  listOf,
-  readOptions,
-  runtimeProvider,
-} from 'nestjs-async/extension';
-import type { ContextPropagator, OptionParser } from 'nestjs-async/extension';
+import { AsyncRuntime } from 'nestjs-async/extension';
+import { invalidOption, listOf, readOptions, runtimeProvider } from 'nestjs-async/internal';
+import type { ContextPropagator } from 'nestjs-async/extension';
+import type { OptionParser } from 'nestjs-async/internal';
 import { alsPropagator } from './als-propagator.js';
 
 /** Carries one kind of ambient state from a call into its task. */

@@ -7,8 +7,9 @@ import {
   type AlsPropagatorOptions,
   type Propagator,
 } from 'nestjs-async/context';
-import { nextTurn, type ContextDestination } from 'nestjs-async/extension';
-import { boot } from '../../core/test/support.js';
+import type { ContextDestination } from 'nestjs-async/extension';
+import { nextTurn } from 'nestjs-async/internal';
+import { boot } from '@nestjs-async/test-support';
 
 const listed = new AsyncLocalStorage<unknown>();
 const unlisted = new AsyncLocalStorage<unknown>();

@@ -1,5 +1,7 @@
 import type { Provider } from '@nestjs/common';
 import { asyncOptionParsers, type AsyncModuleOptions } from './async-options.js';
+import { Offers } from './companion/offers.js';
+import { TaskStarter, type Tasks } from './companion/tasks.js';
 import type { NestContainer } from './container/nest-container.js';
 import { inCleanContext } from './context/clean-context.js';
 import { ContextCarrier } from './context/context-carrier.js';
@@ -29,6 +31,8 @@ export class AsyncRuntime {
   readonly executors: ExecutorRegistry = new ExecutorRegistry(this);
   readonly dispatcher: MethodDispatcher = new MethodDispatcher(this);
   readonly lifecycle: Lifecycle = new Lifecycle(this);
+  readonly tasks: Tasks = new TaskStarter(this.executors, this.dispatcher, this.errors);
+  readonly offers = new Offers();
   readonly discovery: Discovery;
   readonly #container: NestContainer;
   readonly #shared = new Map<string, unknown>();

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect, it } from '@jest/globals';
-import { compileSnippets } from './compile-snippets.js';
+import { compileSnippets } from '@nestjs-async/test-support/compile-snippets';
 
 // DOCS=retry.md checks one page.
 const pages = [...readdirSync('.'), ...readdirSync('docs').map((name) => `docs/${name}`)].filter(

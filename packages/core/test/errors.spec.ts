@@ -1,7 +1,7 @@
 import { afterEach, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { Async, Retryable } from 'nestjs-async';
-import { boot } from './support.js';
+import { boot } from '@nestjs-async/test-support';
 
 const failure = new Error('gateway down', { cause: new Error('connection refused') });
 

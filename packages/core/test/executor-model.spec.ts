@@ -1,8 +1,8 @@
 import { expect, it, jest } from '@jest/globals';
 import fc from 'fast-check';
 import { getExecutorToken, TaskEvents, type TaskExecutor } from 'nestjs-async';
-import { nextTurn } from 'nestjs-async/extension';
-import { compile, latch } from './support.js';
+import { nextTurn } from 'nestjs-async/internal';
+import { compile, latch } from '@nestjs-async/test-support';
 
 const TIMEOUT = 1_000;
 

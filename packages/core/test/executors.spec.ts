@@ -8,9 +8,9 @@ import { Test } from '@nestjs/testing';
 import { accepted, Async, AsyncModule, currentTask, getExecutorToken } from 'nestjs-async';
 import { InjectExecutor, TaskEvents, TaskExecutor } from 'nestjs-async';
 import { TaskRejectedError, TaskTimeoutError } from 'nestjs-async';
-import { nextTurn } from 'nestjs-async/extension';
+import { nextTurn } from 'nestjs-async/internal';
+import { boot, closeAfterTest, latch } from '@nestjs-async/test-support';
 import { bootPool } from './held-tasks.js';
-import { boot, closeAfterTest, latch } from './support.js';
 
 const SMALL = { corePoolSize: 2, maxPoolSize: 3, queueCapacity: 1 };
 const SINGLE = { concurrency: 1, queueCapacity: 1 };

@@ -1,6 +1,6 @@
 import { getExecutorToken, type ExecutorOptions, type TaskExecutor } from 'nestjs-async';
-import { nextTurn } from 'nestjs-async/extension';
-import { boot, latch } from './support.js';
+import { nextTurn } from 'nestjs-async/internal';
+import { boot, latch } from '@nestjs-async/test-support';
 
 /** An executor named `pool`, with tasks that run until the test finishes them. */
 export async function bootPool(options: ExecutorOptions) {

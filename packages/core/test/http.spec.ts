@@ -7,9 +7,9 @@ import { APP_FILTER, BaseExceptionFilter } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { accepted, Async } from 'nestjs-async';
-import { nextTurn } from 'nestjs-async/extension';
+import { nextTurn } from 'nestjs-async/internal';
 import { NEVER, startWith } from 'rxjs';
-import { closeAfterTest, compile, latch } from './support.js';
+import { closeAfterTest, compile, latch } from '@nestjs-async/test-support';
 
 @Injectable()
 class Database {

@@ -4,8 +4,8 @@ import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitte
 import { MessagePattern, Server } from '@nestjs/microservices';
 import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Async, TaskExecutor } from 'nestjs-async';
-import { nextTurn } from 'nestjs-async/extension';
-import { boot, compile, latch } from './support.js';
+import { nextTurn } from 'nestjs-async/internal';
+import { boot, compile, latch } from '@nestjs-async/test-support';
 
 const SINGLE = { executors: { default: { concurrency: 1 } } };
 

@@ -6,7 +6,7 @@ import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
 import { Async, AsyncModule, currentTask, Retryable, TaskExecutor } from 'nestjs-async';
 import request from 'supertest';
-import { boot, closeAfterTest, compile, latch } from './support.js';
+import { boot, closeAfterTest, compile, latch } from '@nestjs-async/test-support';
 
 const where = () => currentTask()?.executor ?? 'inline';
 

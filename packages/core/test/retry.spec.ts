@@ -3,8 +3,8 @@ import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { Async, parseRetryAfter, Recover, Retryable, TaskTimeoutError } from 'nestjs-async';
 import type { RetryableOptions } from 'nestjs-async';
-import { parseRetryPolicy } from 'nestjs-async/extension';
-import { boot } from './support.js';
+import { parseRetryPolicy } from 'nestjs-async/internal';
+import { boot } from '@nestjs-async/test-support';
 
 class HttpError extends Error {}
 class Throttled extends HttpError {}

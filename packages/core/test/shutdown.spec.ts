@@ -5,8 +5,8 @@ import { Global, Injectable, Module } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Async, AsyncModule, currentTask, TaskAbandonedError, TaskExecutor } from 'nestjs-async';
 import { Retryable } from 'nestjs-async';
-import { nextTurn } from 'nestjs-async/extension';
-import { compile } from './support.js';
+import { nextTurn } from 'nestjs-async/internal';
+import { compile } from '@nestjs-async/test-support';
 
 describe('app.close()', () => {
   it.each([

@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { compileSnippets } from './compile-snippets.js';
+import { compileSnippets } from '@nestjs-async/test-support/compile-snippets';
 
 const allowed = [
   'class A { @Async() async run(id: number): Promise<string> { return `${id}`; } }',

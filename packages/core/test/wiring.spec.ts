@@ -4,8 +4,9 @@ import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
 import { Async, AsyncModule, InjectExecutor, Recover, Retryable } from 'nestjs-async';
-import { annotate, loadPeer, parseDuration, runtimeProvider } from 'nestjs-async/extension';
-import { boot, compile, latch } from './support.js';
+import { annotate } from 'nestjs-async/extension';
+import { loadPeer, parseDuration, runtimeProvider } from 'nestjs-async/internal';
+import { boot, compile, latch } from '@nestjs-async/test-support';
 
 /** A class `Mailer` whose method `send` has the decorators. */
 function mailerWith(...decorators) {

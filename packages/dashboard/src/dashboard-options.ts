@@ -7,7 +7,7 @@ import {
   parseText,
   readOptions,
   type OptionParser,
-} from 'nestjs-async/extension';
+} from 'nestjs-async/internal';
 
 /** What the requests of Express and Fastify share. Annotate the parameter to get all of either. */
 export interface DashboardRequest {

@@ -1,4 +1,4 @@
-import { causeChain, messageOf } from 'nestjs-async/extension';
+import { causeChain, messageOf } from 'nestjs-async/internal';
 import type { ArgumentFormatter } from './dashboard-options.js';
 
 const LINE_LIMIT = 500;

@@ -3,8 +3,8 @@ import { Injectable } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
 import type { DashboardOptions } from 'nestjs-async/dashboard';
 import { Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
-import { latch } from '../../core/test/support.js';
-import { PLATFORMS, serve, until } from './serve.js';
+import { latch, until } from '@nestjs-async/test-support';
+import { PLATFORMS, serve } from './serve.js';
 
 @Injectable()
 class Reports {

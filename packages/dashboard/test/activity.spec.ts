@@ -1,9 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Async, Recover, Retryable } from 'nestjs-async';
-import { latch } from '../../core/test/support.js';
+import { latch, until } from '@nestjs-async/test-support';
 import { FAILURE_LIMIT } from '../src/activity/failure-log.js';
-import { serve, until } from './serve.js';
+import { serve } from './serve.js';
 
 @Injectable()
 class Mailer {

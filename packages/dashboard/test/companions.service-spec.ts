@@ -5,10 +5,9 @@ import { Retryable } from 'nestjs-async';
 import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import { Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
-import { createDatabase } from '../../core/test/services.js';
-import { latch } from '../../core/test/support.js';
+import { createDatabase, latch, until } from '@nestjs-async/test-support';
 import { open, section } from './browser.js';
-import { serve, until } from './serve.js';
+import { serve } from './serve.js';
 
 let database: Awaited<ReturnType<typeof createDatabase>>;
 beforeAll(async () => void (database = await createDatabase()));

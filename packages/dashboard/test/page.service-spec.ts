@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import type { TaskExecutor } from 'nestjs-async';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { open, polled, section } from './browser.js';
 import { PLATFORMS, serve } from './serve.js';
 

@@ -3,7 +3,7 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { TaskExecutor, type AsyncModuleOptions } from 'nestjs-async';
 import { DashboardModule, type DashboardOptions } from 'nestjs-async/dashboard';
-import { closeAfterTest, compile } from '../../core/test/support.js';
+import { closeAfterTest, compile } from '@nestjs-async/test-support';
 
 export const PLATFORMS = ['express', 'fastify'] as const;
 
@@ -39,12 +39,4 @@ export async function serve({ platform, dashboard = {}, core, prepare, ...metada
         headers: { 'x-requested-with': 'fetch', ...headers },
       }),
   };
-}
-
-export async function until(condition: () => unknown) {
-  const deadline = Date.now() + 40_000;
-  while (!(await condition())) {
-    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${condition}`);
-    await new Promise((resolve) => setTimeout(resolve, 25));
-  }
 }

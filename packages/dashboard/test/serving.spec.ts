@@ -13,7 +13,7 @@ import type { Request } from 'express';
 import type { FastifyRequest } from 'fastify';
 import { DashboardModule } from 'nestjs-async/dashboard';
 import { map } from 'rxjs';
-import { boot } from '../../core/test/support.js';
+import { boot } from '@nestjs-async/test-support';
 import { PLATFORMS, serve } from './serve.js';
 
 /** Loads the page, and all that it links to, as a browser would. */

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { loadPeer, logError, threadRole } from 'nestjs-async/extension';
+import { loadPeer, logError, threadRole } from 'nestjs-async/internal';
 import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
 import { DurableJobs } from './durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, QueueCounts } from './durable-jobs.js';

@@ -1,7 +1,8 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { functionOf, oneOf, parseDuration, parsePositiveDuration } from 'nestjs-async/extension';
-import { parseRetryPolicy, parseText, quoted, readOptions } from 'nestjs-async/extension';
-import type { DiscoveredProvider, RetryPolicy, TaskMethod } from 'nestjs-async/extension';
+import { functionOf, oneOf, parseDuration, parsePositiveDuration } from 'nestjs-async/internal';
+import { parseRetryPolicy, parseText, quoted, readOptions } from 'nestjs-async/internal';
+import type { DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
+import type { RetryPolicy } from 'nestjs-async/internal';
 import { DEFAULT_QUEUE, parseQueueName, type DurableSettings } from './durable-options.js';
 import { DURABLE } from './durable.decorator.js';
 import { FORMAT_VERSION, type Envelope } from './format/envelope.js';

@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
-import { functionOf, integerFrom, invalidOption, listOf, mapOf } from 'nestjs-async/extension';
-import { parseFlag, parseText, readOptions, type OptionParser } from 'nestjs-async/extension';
+import { functionOf, integerFrom, invalidOption, listOf, mapOf } from 'nestjs-async/internal';
+import { parseFlag, parseText, readOptions, type OptionParser } from 'nestjs-async/internal';
 import { parseDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
 import { hasPrivateMembers } from './format/storable.js';
 

@@ -1,5 +1,6 @@
 import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
-import { AsyncRuntime, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime } from 'nestjs-async/extension';
+import { runtimeProvider } from 'nestjs-async/internal';
 import { DurableEngine } from './durable-engine.js';
 import { DurableJobs } from './durable-jobs.js';
 import { readSettings, type DurableModuleOptions } from './durable-options.js';

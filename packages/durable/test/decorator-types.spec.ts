@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { compileSnippets } from '../../core/test/compile-snippets.js';
+import { compileSnippets } from '@nestjs-async/test-support/compile-snippets';
 
 const methods = `
 import { Durable } from 'nestjs-async/durable';

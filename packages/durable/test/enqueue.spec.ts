@@ -6,9 +6,9 @@ import { Async, currentTask } from 'nestjs-async';
 import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
-import { boot } from '../../core/test/support.js';
+import { boot, until } from '@nestjs-async/test-support';
 import { PGLITE_ORMS } from '../../transactions/test/orms.js';
-import { bootDurable, sharedPGlite, storedJobs, until } from './support.js';
+import { bootDurable, sharedPGlite, storedJobs } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
 
 const database = sharedPGlite();

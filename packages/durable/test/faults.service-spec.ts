@@ -9,10 +9,8 @@ import { Test } from '@nestjs/testing';
 import { AsyncModule, currentTask } from 'nestjs-async';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import pg from 'pg';
-import { createDatabase } from '../../core/test/services.js';
-import { latch } from '../../core/test/support.js';
-import { storedJobs, until } from './support.js';
-import { proxyTo } from './tcp-proxy.js';
+import { createDatabase, latch, proxyTo, until } from '@nestjs-async/test-support';
+import { storedJobs } from './support.js';
 
 const WORKER = fileURLToPath(new URL('worker-process.mjs', import.meta.url));
 /** Longer than a claim lasts without a heartbeat, plus the time that it takes to notice. */

@@ -3,8 +3,8 @@ import { Injectable, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Async, currentTask, Recover, Retryable, TaskTimeoutError } from 'nestjs-async';
 import { Durable, JobCrashedError } from 'nestjs-async/durable';
-import { latch } from '../../core/test/support.js';
-import { bootDurable, sharedPGlite, storedJobs, until } from './support.js';
+import { latch, until } from '@nestjs-async/test-support';
+import { bootDurable, sharedPGlite, storedJobs } from './support.js';
 
 const database = sharedPGlite();
 

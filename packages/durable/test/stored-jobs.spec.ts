@@ -3,7 +3,8 @@ import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { currentTask } from 'nestjs-async';
 import { Durable } from 'nestjs-async/durable';
-import { bootDurable, sharedPGlite, storedJobs, until } from './support.js';
+import { until } from '@nestjs-async/test-support';
+import { bootDurable, sharedPGlite, storedJobs } from './support.js';
 
 const database = sharedPGlite();
 

@@ -3,7 +3,7 @@ import { afterAll, afterEach, beforeAll } from '@jest/globals';
 import type { ModuleMetadata } from '@nestjs/common';
 import type { AsyncModuleOptions } from 'nestjs-async';
 import { DurableJobs, DurableModule, type DurableModuleOptions } from 'nestjs-async/durable';
-import { boot } from '../../core/test/support.js';
+import { boot } from '@nestjs-async/test-support';
 
 export async function bootDurable(
   options: DurableModuleOptions,
@@ -34,12 +34,4 @@ export async function storedJobs(database) {
        FROM nestjs_async.job ORDER BY created_on`,
   );
   return rows;
-}
-
-export async function until(condition: () => unknown, limit = 45_000) {
-  const deadline = Date.now() + limit;
-  while (!(await condition())) {
-    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${condition.toString()}`);
-    await new Promise((resolve) => setTimeout(resolve, 20));
-  }
 }

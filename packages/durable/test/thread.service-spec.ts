@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, it } from '@jest/globals';
-import { createDatabase } from '../../core/test/services.js';
+import { createDatabase } from '@nestjs-async/test-support';
 
 it('stores a call from a pool thread, runs it outside, and lets the process end', async () => {
   const { url, drop } = await createDatabase();

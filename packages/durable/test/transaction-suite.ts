@@ -4,7 +4,7 @@ import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { Durable, ForeignTransactionError, UnstorableArgumentError } from 'nestjs-async/durable';
 import { TransactionalEventListener, TransactionalEventsModule } from 'nestjs-async/transactions';
 import { trackTransaction } from 'nestjs-async/transactions';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import type { Orm } from '../../transactions/test/orms.js';
 import { bootDurable } from './support.js';
 

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Durable } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
-import { createDatabase, MARIADB_URL } from '../../core/test/services.js';
+import { createDatabase, MARIADB_URL } from '@nestjs-async/test-support';
 import { openPg, openTypeOrm, POSTGRES_ORMS } from '../../transactions/test/orms.js';
 import { bootDurable } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';

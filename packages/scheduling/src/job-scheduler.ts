@@ -1,6 +1,7 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { functionOf, parseText, quoted, readOptions, threadRole } from 'nestjs-async/extension';
-import type { AsyncRuntime, LifecycleParticipant, Timer } from 'nestjs-async/extension';
+import { functionOf, parseText, quoted, readOptions, threadRole } from 'nestjs-async/internal';
+import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
+import type { Timer } from 'nestjs-async/internal';
 import type { DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
 import { watchClock } from './job/alarm.js';
 import type { JobInfo } from './job/job-info.js';

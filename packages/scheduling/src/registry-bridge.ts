@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import { MetadataScanner, ModulesContainer, type ModuleRef } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { loadPeer } from 'nestjs-async/extension';
+import { loadPeer } from 'nestjs-async/internal';
 import type { Scheduler } from './scheduler.js';
 
 /** The metadata key of `@Cron`, which @nestjs/schedule does not export. */

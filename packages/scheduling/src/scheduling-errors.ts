@@ -1,4 +1,4 @@
-import { messageOf, quoted } from 'nestjs-async/extension';
+import { messageOf, quoted } from 'nestjs-async/internal';
 
 const NO_JOBS = 'none. @Scheduled methods are found by app.init(), and never in a thread of a pool';
 

@@ -8,7 +8,7 @@ import {
   parseText,
   readOptions,
   type OptionParser,
-} from 'nestjs-async/extension';
+} from 'nestjs-async/internal';
 import { parseCron } from './cron/cron-pattern.js';
 import { parseZone } from './cron/time-zone.js';
 import { DAY } from './cron/time.js';

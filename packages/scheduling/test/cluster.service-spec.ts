@@ -7,11 +7,15 @@ import { Redis } from 'ioredis';
 import { currentTask } from 'nestjs-async';
 import { LockStoreError, postgresLockStore, redisLockStore } from 'nestjs-async/scheduling';
 import { createClient } from 'redis';
-import { createDatabase, REDIS_URL } from '../../core/test/services.js';
-import { closeAfterTest } from '../../core/test/support.js';
-import { proxyTo } from '../../durable/test/tcp-proxy.js';
+import {
+  closeAfterTest,
+  createDatabase,
+  proxyTo,
+  REDIS_URL,
+  until,
+} from '@nestjs-async/test-support';
 import { lockStoreContract } from './lock-store-contract.js';
-import { bootScheduling, until } from './support.js';
+import { bootScheduling } from './support.js';
 
 type Message = Record<'type' | 'job' | 'reason' | 'outcome', string> &
   Record<'tick' | 'token' | 'count', number>;

@@ -6,7 +6,7 @@ import { currentTask } from 'nestjs-async';
 import { LeaseLostError, LockStoreError, Scheduled } from 'nestjs-async/scheduling';
 import { postgresLockStore, postgresLockStoreSql, redisLockStore } from 'nestjs-async/scheduling';
 import type { JobOptions, LockConnection, LockStore } from 'nestjs-async/scheduling';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { advance, elapsed, START, useFakeClock } from './fake-clock.js';
 import { lockStoreContract } from './lock-store-contract.js';
 import { bootScheduling, wait } from './support.js';

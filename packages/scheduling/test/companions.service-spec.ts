@@ -6,9 +6,8 @@ import { Injectable } from '@nestjs/common';
 import { currentTask } from 'nestjs-async';
 import { Durable, DurableModule } from 'nestjs-async/durable';
 import { postgresLockStore, Scheduled } from 'nestjs-async/scheduling';
-import { createDatabase } from '../../core/test/services.js';
-import { closeAfterTest } from '../../core/test/support.js';
-import { bootScheduling, until } from './support.js';
+import { closeAfterTest, createDatabase, until } from '@nestjs-async/test-support';
+import { bootScheduling } from './support.js';
 
 it('stores a durable job at each tick of a @Durable method', async () => {
   const { url, drop } = await createDatabase();

@@ -6,9 +6,9 @@ import { CronTime } from 'cron';
 import { Scheduled, Scheduler, SchedulingModule, UnknownJobError } from 'nestjs-async/scheduling';
 import type { ScheduledOptions } from 'nestjs-async/scheduling';
 import { threadPool } from 'nestjs-async/threads';
-import { boot, latch } from '../../core/test/support.js';
+import { boot, latch, until } from '@nestjs-async/test-support';
 import { advance, elapsed, START, useFakeClock } from './fake-clock.js';
-import { bootScheduling, until } from './support.js';
+import { bootScheduling } from './support.js';
 
 function providerWith(options: ScheduledOptions) {
   const body = jest.fn<() => unknown>();

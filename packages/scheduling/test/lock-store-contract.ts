@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, expect, it } from '@jest/globals';
 import type { LockChange, LockConnection, LockStore } from 'nestjs-async/scheduling';
-import { until } from './support.js';
+import { until } from '@nestjs-async/test-support';
 
 const LONG = 600_000;
 const TICK = Date.parse('2030-01-01T03:00:00.123Z');

@@ -4,7 +4,7 @@ import { TaskEvents, type AsyncModuleOptions, type TaskEvent } from 'nestjs-asyn
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
 import type { SchedulingModuleOptions } from 'nestjs-async/scheduling';
-import { closeAfterTest, compile } from '../../core/test/support.js';
+import { closeAfterTest, compile } from '@nestjs-async/test-support';
 
 const lifecycles: AsyncRuntime['lifecycle'][] = [];
 
@@ -36,12 +36,3 @@ export async function bootScheduling(
 }
 
 export const wait = (millis: number) => new Promise((resolve) => setTimeout(resolve, millis));
-
-/** Polls in real time. */
-export async function until(condition: () => unknown, limit = 40_000) {
-  const deadline = performance.now() + limit;
-  while (!(await condition())) {
-    if (performance.now() > deadline) throw new Error(`Timed out waiting for ${condition}`);
-    await wait(10);
-  }
-}

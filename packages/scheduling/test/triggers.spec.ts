@@ -4,9 +4,9 @@ import { Injectable, Logger, Scope } from '@nestjs/common';
 import { Async, currentTask, Retryable, TaskAbandonedError, TaskTimeoutError } from 'nestjs-async';
 import { annotate } from 'nestjs-async/extension';
 import { Scheduled, type ScheduledOptions } from 'nestjs-async/scheduling';
-import { latch } from '../../core/test/support.js';
+import { latch, until } from '@nestjs-async/test-support';
 import { advance, elapsed, START, useFakeClock } from './fake-clock.js';
-import { bootScheduling, until, wait } from './support.js';
+import { bootScheduling, wait } from './support.js';
 
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;

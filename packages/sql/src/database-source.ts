@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { invalidOption, type OptionParser } from 'nestjs-async/extension';
+import { invalidOption, type OptionParser } from 'nestjs-async/internal';
 
 // The drivers are described by their shape, so that these types need neither of them installed.
 

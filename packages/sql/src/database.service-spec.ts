@@ -4,7 +4,7 @@ import { createServer, type AddressInfo } from 'node:net';
 import { afterEach, beforeEach, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import pg from 'pg';
-import { createDatabase } from '../../core/test/services.js';
+import { createDatabase } from '@nestjs-async/test-support';
 import { migrate, migrationSql, openDatabase, type Database, type Queryable } from './index.js';
 
 const schema = { component: 'test', migrations: ['CREATE TABLE nestjs_async.things (id int)'] };

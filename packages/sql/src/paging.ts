@@ -1,4 +1,4 @@
-import { integerFrom, invalidOption, parseText } from 'nestjs-async/extension';
+import { integerFrom, invalidOption, parseText } from 'nestjs-async/internal';
 
 export const DEFAULT_PAGE_LIMIT = 50;
 const MAX_PAGE_LIMIT = 1_000;

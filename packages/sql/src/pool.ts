@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { loadPeer } from 'nestjs-async/extension';
+import { loadPeer } from 'nestjs-async/internal';
 import type { ClientConfig } from 'pg';
 import type { PgPool } from './database-source.js';
 

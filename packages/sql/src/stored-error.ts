@@ -1,4 +1,4 @@
-import { messageOf } from 'nestjs-async/extension';
+import { messageOf } from 'nestjs-async/internal';
 
 const MAX_TEXT = 2_000;
 const MAX_STACK = 8_000;

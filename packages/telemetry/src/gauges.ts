@@ -1,6 +1,7 @@
 import type { BatchObservableCallback, Meter } from '@opentelemetry/api';
 import type { DurableJobs, QueueCounts } from 'nestjs-async/durable';
-import type { AsyncRuntime, PoolExecutor } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { PoolExecutor } from 'nestjs-async/internal';
 import { EXECUTOR, QUEUE } from './conventions.js';
 
 // These are read when the SDK collects, so they cost a task nothing. Each returns its own undoing.

@@ -1,6 +1,6 @@
 import type { Attributes, Context, Span, Tracer } from '@opentelemetry/api';
 import type { TaskEvent, TaskObserver, TaskView } from 'nestjs-async';
-import { logError, messageOf } from 'nestjs-async/extension';
+import { logError, messageOf } from 'nestjs-async/internal';
 import { ERROR_TYPE, errorTypeOf, EXECUTOR, secondsSince, TASK } from './conventions.js';
 import type { OpenTelemetry } from './conventions.js';
 

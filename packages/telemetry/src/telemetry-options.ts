@@ -1,6 +1,6 @@
 import type { MeterProvider, TracerProvider } from '@opentelemetry/api';
 import type { Numeric } from 'nestjs-async';
-import { integerFrom, invalidOption, type OptionParser } from 'nestjs-async/extension';
+import { integerFrom, invalidOption, type OptionParser } from 'nestjs-async/internal';
 
 export interface TelemetryModuleOptions {
   /** Default: the one that is registered with `@opentelemetry/api`. */

@@ -1,7 +1,8 @@
 import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
 import type { DynamicModule } from '@nestjs/common';
 import type { DurableJobs } from 'nestjs-async/durable';
-import { AsyncRuntime, loadPeer, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime } from 'nestjs-async/extension';
+import { loadPeer, runtimeProvider } from 'nestjs-async/internal';
 import type { TelemetryModuleOptions } from './telemetry-options.js';
 import { Telemetry } from './telemetry.js';
 

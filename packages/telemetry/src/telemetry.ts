@@ -1,6 +1,7 @@
 import type { Meter } from '@opentelemetry/api';
 import type { DurableJobs } from 'nestjs-async/durable';
-import { readOptions, type AsyncRuntime, type LifecycleParticipant } from 'nestjs-async/extension';
+import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
+import { readOptions } from 'nestjs-async/internal';
 import { SCOPE, type OpenTelemetry } from './conventions.js';
 import { EventMetrics } from './event-metrics.js';
 import { observeBacklog, observeExecutors } from './gauges.js';

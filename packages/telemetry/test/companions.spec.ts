@@ -12,7 +12,7 @@ import { Durable, DurableModule } from 'nestjs-async/durable';
 import { postgresLockStore, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
 import { TelemetryModule } from 'nestjs-async/telemetry';
 import { runDurableJobs, skipBackoff } from 'nestjs-async/testing';
-import { boot, latch } from '../../core/test/support.js';
+import { boot, latch } from '@nestjs-async/test-support';
 import { SmtpError } from './mailer.js';
 import { startSdk } from './sdk.js';
 

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, it } from '@jest/globals';
 import type { Type } from '@nestjs/common';
 import request from 'supertest';
-import { closeAfterTest, compile, latch } from '../../core/test/support.js';
+import { closeAfterTest, compile, latch } from '@nestjs-async/test-support';
 import { MetricsModule } from './examples/prometheus.js';
 import { HealthModule } from './examples/terminus.js';
 import { executors, Mailer, SmtpError } from './mailer.js';

@@ -1,7 +1,7 @@
 import { afterEach, expect, it, jest } from '@jest/globals';
 import { TaskExecutor } from 'nestjs-async';
 import { TelemetryModule } from 'nestjs-async/telemetry';
-import { boot, closeAfterTest, compile, latch } from '../../core/test/support.js';
+import { boot, closeAfterTest, compile, latch } from '@nestjs-async/test-support';
 import { executors, Mailer, SmtpError } from './mailer.js';
 import { startSdk } from './sdk.js';
 

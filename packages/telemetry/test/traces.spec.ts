@@ -3,7 +3,7 @@ import { Module, type ModuleMetadata } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { context, createTraceState, propagation, SpanStatusCode, trace } from '@opentelemetry/api';
 import { TelemetryModule } from 'nestjs-async/telemetry';
-import { boot, latch } from '../../core/test/support.js';
+import { boot, latch } from '@nestjs-async/test-support';
 import { executors, Lookup, Mailer, SmtpError } from './mailer.js';
 import { startSdk } from './sdk.js';
 

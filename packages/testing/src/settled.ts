@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { Duration } from 'nestjs-async';
-import { messageOf, parsePositiveDuration, readOptions } from 'nestjs-async/extension';
+import { messageOf, parsePositiveDuration, readOptions } from 'nestjs-async/internal';
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { realDeadline } from './real-time.js';
 import { durableJobsOf, missingModule, runtimeOf } from './test-application.js';

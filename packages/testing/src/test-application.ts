@@ -2,7 +2,8 @@ import type { INestApplicationContext } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { DurableJobs } from 'nestjs-async/durable';
-import { ASYNC_RUNTIME, type AsyncRuntime } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { ASYNC_RUNTIME } from 'nestjs-async/internal';
 
 /** An application of any kind, or a `TestingModule`. */
 export type TestApplication = Pick<INestApplicationContext, 'get'>;

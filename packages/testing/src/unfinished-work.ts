@@ -1,5 +1,6 @@
 import type { TaskView } from 'nestjs-async';
-import type { AsyncRuntime, PoolExecutor } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { PoolExecutor } from 'nestjs-async/internal';
 
 const NAME_LIMIT = 10;
 

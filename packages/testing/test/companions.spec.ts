@@ -9,7 +9,7 @@ import { Scheduled, SchedulingModule } from 'nestjs-async/scheduling';
 import { runDurableJobs, settled, skipBackoff } from 'nestjs-async/testing';
 import { trackTransaction, TransactionalEventListener } from 'nestjs-async/transactions';
 import { TransactionalEventsModule } from 'nestjs-async/transactions';
-import { boot, latch } from '../../core/test/support.js';
+import { boot, latch } from '@nestjs-async/test-support';
 
 const patient = { timeout: '50s' };
 

@@ -4,7 +4,7 @@ import { NestFactory } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { Async, Retryable, TaskExecutor } from 'nestjs-async';
 import { runDurableJobs, settled, skipBackoff } from 'nestjs-async/testing';
-import { boot, closeAfterTest, latch } from '../../core/test/support.js';
+import { boot, closeAfterTest, latch } from '@nestjs-async/test-support';
 
 @Injectable()
 class Mailer {

@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { EMPTY_CONTEXT } from 'nestjs-async/extension';
+import { EMPTY_CONTEXT } from 'nestjs-async/internal';
 import type { AsyncRuntime, BackendTask, ContextSnapshot } from 'nestjs-async/extension';
 import type { PortableContext, TaskMethod } from 'nestjs-async/extension';
 import { Cargo, salvage } from './cargo.js';

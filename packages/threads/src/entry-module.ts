@@ -1,5 +1,5 @@
 import type { DynamicModule, FactoryProvider, ForwardReference, Type } from '@nestjs/common';
-import { ASYNC_RUNTIME } from 'nestjs-async/extension';
+import { ASYNC_RUNTIME } from 'nestjs-async/internal';
 
 type NestModule = Type | DynamicModule;
 

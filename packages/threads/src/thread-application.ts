@@ -2,7 +2,7 @@ import { Module, type INestApplicationContext, type LogLevel } from '@nestjs/com
 import { ModulesContainer, NestFactory } from '@nestjs/core';
 import { AsyncConfigurationError, AsyncModule } from 'nestjs-async';
 import type { AsyncModuleOptions, ExecutorOptions, TaskView } from 'nestjs-async';
-import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/extension';
+import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/internal';
 import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
 import { restoreBuffers } from './cargo.js';
 import { loadEntryModule, providesRuntime } from './entry-module.js';

@@ -1,6 +1,6 @@
 import { ConsoleLogger, Logger, type LogLevel } from '@nestjs/common';
 import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import { ASYNC, loadPeer } from 'nestjs-async/extension';
+import { ASYNC, loadPeer } from 'nestjs-async/internal';
 import type { AsyncRuntime, BackendTask, ExecutorBackend } from 'nestjs-async/extension';
 import type { LifecycleParticipant, TaskMethod } from 'nestjs-async/extension';
 import { CallPacker } from './call-packer.js';

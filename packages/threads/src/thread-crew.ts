@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { inCleanContext, logError, messageOf } from 'nestjs-async/extension';
+import { inCleanContext, logError, messageOf } from 'nestjs-async/internal';
 import type { BootReport } from './protocol.js';
 import { Thread, type ThreadPlan } from './thread.js';
 

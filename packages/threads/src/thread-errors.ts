@@ -1,4 +1,4 @@
-import { messageOf } from 'nestjs-async/extension';
+import { messageOf } from 'nestjs-async/internal';
 
 /** An argument or a result cannot be copied from one thread to another. */
 export class ThreadCloneError extends Error {

@@ -3,8 +3,8 @@ import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { ErrorClass, ExecutorOptions, Numeric } from 'nestjs-async';
-import { integerFrom, invalidOption, parseErrorClasses, readOptions } from 'nestjs-async/extension';
-import type { OptionParser } from 'nestjs-async/extension';
+import { integerFrom, invalidOption, parseErrorClasses, readOptions } from 'nestjs-async/internal';
+import type { OptionParser } from 'nestjs-async/internal';
 
 /** In megabytes, for each thread. They are those of Node's `Worker`. */
 export interface ThreadResourceLimits {

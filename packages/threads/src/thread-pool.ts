@@ -1,5 +1,5 @@
 import type { ExecutorOptions } from 'nestjs-async';
-import { threadRole } from 'nestjs-async/extension';
+import { threadRole } from 'nestjs-async/internal';
 import { ThreadBackend } from './thread-backend.js';
 import { parseThreadPoolOptions, type ThreadPoolOptions } from './thread-pool-options.js';
 

@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { quoted, type TaskMethod } from 'nestjs-async/extension';
+import type { TaskMethod } from 'nestjs-async/extension';
+import { quoted } from 'nestjs-async/internal';
 import type { BootReport } from './protocol.js';
 
 /** The name of TelemetryModule's propagator. */

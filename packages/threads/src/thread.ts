@@ -1,7 +1,7 @@
 import { MessageChannel, receiveMessageOnPort } from 'node:worker_threads';
 import type { MessagePort, ResourceLimits, Worker } from 'node:worker_threads';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { endsWithin, messageOf } from 'nestjs-async/extension';
+import { endsWithin, messageOf } from 'nestjs-async/internal';
 import type { Piscina } from 'piscina';
 import { rebuildThrown } from './error-codec.js';
 import type { BootReport, BootRequest, Call, Reply } from './protocol.js';

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { processWide } from 'nestjs-async/extension';
+import { processWide } from 'nestjs-async/internal';
 
 export type Bytes = ArrayBufferLike | ArrayBufferView;
 

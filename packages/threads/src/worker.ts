@@ -2,7 +2,7 @@
 
 import type { MessagePort } from 'node:worker_threads';
 import type { ErrorClass } from 'nestjs-async';
-import { threadRole } from 'nestjs-async/extension';
+import { threadRole } from 'nestjs-async/internal';
 import { Cargo } from './cargo.js';
 import { describeThrown } from './error-codec.js';
 import type { BootRequest, Call, Reply } from './protocol.js';

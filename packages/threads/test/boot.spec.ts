@@ -10,7 +10,7 @@ import { Async, AsyncConfigurationError } from 'nestjs-async';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { TelemetryModule } from 'nestjs-async/telemetry';
 import { threadPool } from 'nestjs-async/threads';
-import { boot, closeAfterTest, compile } from '../../core/test/support.js';
+import { boot, closeAfterTest, compile } from '@nestjs-async/test-support';
 import { Cruncher, Helper, moduleOf, providers, request } from './fixtures/providers.js';
 import { Watcher } from './fixtures/watchful.module.js';
 import { failureOf, fixture, start } from './support.js';

@@ -8,9 +8,9 @@ import { pino } from 'pino';
 import { clsPropagator } from 'nestjs-async/cls';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { ThreadCloneError, transfer } from 'nestjs-async/threads';
-import { closeAfterTest } from '../../core/test/support.js';
+import { closeAfterTest, until } from '@nestjs-async/test-support';
 import { LedgerError, PerCall, QuotaError, request } from './fixtures/providers.js';
-import { failureOf, fixture, gate, start, until, type Started } from './support.js';
+import { failureOf, fixture, gate, start, type Started } from './support.js';
 
 let pool: Started;
 

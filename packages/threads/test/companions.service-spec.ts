@@ -2,8 +2,7 @@ import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, it } from '@jest/globals';
-import { createDatabase } from '../../core/test/services.js';
-import { closeAfterTest } from '../../core/test/support.js';
+import { closeAfterTest, createDatabase } from '@nestjs-async/test-support';
 import { fixture } from './support.js';
 
 it('a thread starts no @Scheduled job and no durable worker', async () => {

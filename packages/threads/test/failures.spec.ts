@@ -8,8 +8,8 @@ import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { TaskTimeoutError } from 'nestjs-async';
 import { ThreadCrashError } from 'nestjs-async/threads';
-import { closeAfterTest } from '../../core/test/support.js';
-import { failureOf, fixture, gate, start, until, type Started } from './support.js';
+import { closeAfterTest, until } from '@nestjs-async/test-support';
+import { failureOf, fixture, gate, start, type Started } from './support.js';
 
 describe('a thread that dies', () => {
   let pool: Started;

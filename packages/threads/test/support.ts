@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { threadPool, type ThreadPoolOptions } from 'nestjs-async/threads';
-import { compile } from '../../core/test/support.js';
+import { compile } from '@nestjs-async/test-support';
 import { Cruncher, Ledger, providers } from './fixtures/providers.js';
 
 export const fixture = (name: string) => new URL(`fixtures/${name}`, import.meta.url);
@@ -16,10 +16,6 @@ export async function start(options: Partial<ThreadPoolOptions> = {}, metadata =
 }
 
 export type Started = Awaited<ReturnType<typeof start>>;
-
-export async function until(condition: () => unknown) {
-  while (!(await condition())) await setTimeout(10);
-}
 
 /** A latch that reaches into threads. */
 export function gate() {

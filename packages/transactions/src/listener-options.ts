@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { invalidOption, oneOf, parseFlag, parseNumber, readOptions } from 'nestjs-async/extension';
+import { invalidOption, oneOf, parseFlag, parseNumber, readOptions } from 'nestjs-async/internal';
 import type { TaskMethod } from 'nestjs-async/extension';
 import { LISTENER, PHASES, type EventName, type TransactionPhase } from './listener.decorator.js';
 

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { processWide } from 'nestjs-async/extension';
+import { processWide } from 'nestjs-async/internal';
 import { inspectHandle } from './handles.js';
 import { TransactionScope } from './transaction-scope.js';
 import type { Transaction, TransactionSql } from './transaction.js';

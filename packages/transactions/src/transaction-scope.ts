@@ -1,4 +1,4 @@
-import { logError } from 'nestjs-async/extension';
+import { logError } from 'nestjs-async/internal';
 import type { HandleInfo } from './handles.js';
 import { HookList } from './hook-list.js';
 import { NoTransactionError, UnexpectedRollbackError } from './transaction.js';

@@ -1,6 +1,7 @@
 import { Module, type DynamicModule } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
-import { AsyncRuntime, loadPeer, runtimeProvider } from 'nestjs-async/extension';
+import { AsyncRuntime } from 'nestjs-async/extension';
+import { loadPeer, runtimeProvider } from 'nestjs-async/internal';
 import { ListenerRegistrar } from './listener-registrar.js';
 
 const NAME = 'TransactionalEventsModule';

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { awaitedByCaller } from 'nestjs-async/extension';
+import { awaitedByCaller } from 'nestjs-async/internal';
 import type {
   AsyncRuntime,
   ContextSnapshot,

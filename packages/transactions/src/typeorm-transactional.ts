@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { loadPeer } from 'nestjs-async/extension';
+import { loadPeer } from 'nestjs-async/internal';
 import type { EntityManager } from 'typeorm';
 import { trackTransaction } from './track-transaction.js';
 

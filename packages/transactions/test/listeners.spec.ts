@@ -5,7 +5,8 @@ import { REQUEST } from '@nestjs/core';
 import { EventEmitter2, OnEvent } from '@nestjs/event-emitter';
 import { Async, currentTask, Retryable, TaskExecutor } from 'nestjs-async';
 import { ContextPropagationModule } from 'nestjs-async/context';
-import { annotate, nextTurn } from 'nestjs-async/extension';
+import { annotate } from 'nestjs-async/extension';
+import { nextTurn } from 'nestjs-async/internal';
 import {
   currentTransaction,
   NoTransactionError,
@@ -13,7 +14,7 @@ import {
   TransactionalEventListener as Listener,
   TransactionalEventsModule,
 } from 'nestjs-async/transactions';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { boom, bootShop, bootWithEvents, ignore, inMemory } from './shop.js';
 
 describe('a listener', () => {

@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { trackTransaction } from 'nestjs-async/transactions';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { boom, bootShop, ignore } from './shop.js';
 
 type Step = 'emit' | 'emit-late' | Block;

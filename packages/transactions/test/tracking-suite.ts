@@ -9,7 +9,7 @@ import {
   TransactionalEventListener,
   UnexpectedRollbackError,
 } from 'nestjs-async/transactions';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import type { Orm } from './orms.js';
 import { boom, bootShop, bootWithEvents, ignore, insertOrder, savedOrders } from './shop.js';
 

@@ -12,7 +12,7 @@ import {
   StorageDriver,
   Transactional,
 } from 'typeorm-transactional';
-import { latch } from '../../core/test/support.js';
+import { latch } from '@nestjs-async/test-support';
 import { usePostgres } from './databases.js';
 import { boom, bootShop, ignore, savedOrders } from './shop.js';
 

@@ -7,7 +7,7 @@ import {
   TransactionalEventListener,
   TransactionalEventsModule,
 } from 'nestjs-async/transactions';
-import { boot } from '../../core/test/support.js';
+import { boot } from '@nestjs-async/test-support';
 import { inMemory } from './shop.js';
 
 const modules = () => [EventEmitterModule.forRoot(), TransactionalEventsModule.forRoot()];

@@ -1,7 +1,7 @@
 import 'reflect-metadata';
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { integerFrom } from 'nestjs-async/extension';
+import { integerFrom } from 'nestjs-async/internal';
 import { compare, target, withScratchDatabase } from '../harness.js';
 import type { Measurement } from './contender.js';
 import { seed, type Contender } from './settlement.js';

@@ -1,4 +1,5 @@
-import { annotate, parseText, type Annotation } from 'nestjs-async/extension';
+import { annotate, type Annotation } from 'nestjs-async/extension';
+import { parseText } from 'nestjs-async/internal';
 import type { Step } from '../step/step.js';
 
 export interface JobDefinition<Params = never> {

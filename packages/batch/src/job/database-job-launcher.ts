@@ -1,6 +1,7 @@
 import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import { inCleanContext, invalidOption, logError } from 'nestjs-async/extension';
-import type { AsyncRuntime, PoolExecutor } from 'nestjs-async/extension';
+import { inCleanContext, invalidOption, logError } from 'nestjs-async/internal';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { PoolExecutor } from 'nestjs-async/internal';
 import { migrate, type Database, type Page } from 'nestjs-async/internal/sql';
 import type { BatchSettings } from '../batch-options.js';
 import { JobAlreadyRunningError, JobNotFoundError } from '../errors.js';

@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { invalidOption, quoted } from 'nestjs-async/extension';
+import { invalidOption, quoted } from 'nestjs-async/internal';
 import type { AsyncRuntime, DiscoveredProvider } from 'nestjs-async/extension';
 import { JobNotFoundError } from '../errors.js';
 import { isStep, type RunnableStep } from '../step/step.js';

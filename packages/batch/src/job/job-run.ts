@@ -1,7 +1,8 @@
 import { Logger } from '@nestjs/common';
 import { currentTask } from 'nestjs-async';
-import { causeChain, inCleanContext, messageOf, startTimer } from 'nestjs-async/extension';
-import type { AsyncRuntime, Timer } from 'nestjs-async/extension';
+import { causeChain, inCleanContext, messageOf, startTimer } from 'nestjs-async/internal';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { Timer } from 'nestjs-async/internal';
 import { storedError, type Database } from 'nestjs-async/internal/sql';
 import type { BeginTransaction } from '../batch-options.js';
 import { JobOwnershipLostError } from '../errors.js';

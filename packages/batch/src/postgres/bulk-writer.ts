@@ -8,7 +8,7 @@ import {
   parseText,
   quoted,
   readOptions,
-} from 'nestjs-async/extension';
+} from 'nestjs-async/internal';
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
 import { columnText, type Column } from './column-text.js';

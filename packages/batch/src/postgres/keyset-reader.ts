@@ -6,7 +6,7 @@ import {
   parseFlag,
   parseText,
   readOptions,
-} from 'nestjs-async/extension';
+} from 'nestjs-async/internal';
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
 import type { ItemReader, ReadContext } from '../step/item-reader.js';
 import { pagedItems } from '../step/paged-items.js';

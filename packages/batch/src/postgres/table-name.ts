@@ -1,4 +1,4 @@
-import { parseText } from 'nestjs-async/extension';
+import { parseText } from 'nestjs-async/internal';
 import { quoteIdentifier } from 'nestjs-async/internal/sql';
 
 /** Quotes `orders` or `billing.orders`. With a `schema`, a dot is part of the table's name. */

@@ -1,4 +1,4 @@
-import { oneOf, parseText, readOptions } from 'nestjs-async/extension';
+import { oneOf, parseText, readOptions } from 'nestjs-async/internal';
 import { DEFAULT_PAGE_LIMIT, isRowId, pageOf, pageParsers } from 'nestjs-async/internal/sql';
 import type { Page, Queryable } from 'nestjs-async/internal/sql';
 import type {

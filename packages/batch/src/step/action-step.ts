@@ -1,5 +1,5 @@
 import type { RetryOptions } from 'nestjs-async';
-import { functionOf, parseRetryPolicy, parseText, readOptions } from 'nestjs-async/extension';
+import { functionOf, parseRetryPolicy, parseText, readOptions } from 'nestjs-async/internal';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import type { RunnableStep, Step } from './step.js';
 

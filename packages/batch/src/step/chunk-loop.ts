@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { causeChain, logError, nextTurn, type RetryPolicy } from 'nestjs-async/extension';
+import { causeChain, logError, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
 import { SkipLimitExceededError } from '../errors.js';
 import { SharedPosition } from '../repository/stored-value.js';
 import { ChunkReader, type Chunk, type Entry } from './chunk-reader.js';

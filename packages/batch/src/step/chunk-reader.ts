@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { integerFrom, logError, messageOf } from 'nestjs-async/extension';
+import { integerFrom, logError, messageOf } from 'nestjs-async/internal';
 import { SkipLimitExceededError } from '../errors.js';
 import type { SkipPhase } from '../job/job-execution.js';
 import { isSameValue } from '../repository/stored-value.js';

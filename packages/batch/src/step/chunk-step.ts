@@ -7,7 +7,7 @@ import {
   parseText,
   readOptions,
   type RetryPolicy,
-} from 'nestjs-async/extension';
+} from 'nestjs-async/internal';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import { ChunkLoop } from './chunk-loop.js';
 import type { ItemReader } from './item-reader.js';

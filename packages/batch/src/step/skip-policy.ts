@@ -8,7 +8,7 @@ import {
   parseErrorClasses,
   readOptions,
   type OptionParser,
-} from 'nestjs-async/extension';
+} from 'nestjs-async/internal';
 
 export interface SkipOptions {
   /** The errors that cost only their item, also as another error's `cause`. */

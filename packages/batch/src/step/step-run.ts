@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import type { AsyncRuntime, RetryPolicy } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { RetryPolicy } from 'nestjs-async/internal';
 import type { Database, Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 import type { BeginTransaction } from '../batch-options.js';

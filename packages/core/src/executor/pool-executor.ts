@@ -41,7 +41,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
   /** Tasks that wait for room under the `'wait'` policy. */
   readonly #overflow = new TaskList();
   readonly #unfinished = new Tally();
-  readonly #aborts = new AbortWatch((task, reason) => this.#cancel(task, reason));
+  readonly #aborts = new AbortWatch((task, reason) => this.cancel(task, reason));
   readonly #gate = new TurnGate((task) => this.#runner.start(task));
   readonly #loans = new WorkerLoans(
     (task) => this.#isInLine(task),
@@ -108,7 +108,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
       task.context = task.extras?.context ?? contexts.capture();
       if (task.extras?.signal) this.#aborts.add(task, task.extras.signal);
     } catch (error) {
-      return this.#cancel(task, error);
+      return this.cancel(task, error);
     }
     if (!this.#place(task)) this.#applyPolicy(task);
   }
@@ -141,7 +141,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     for (const task of this.#tasksIn(...lists)) {
       if (task.isSettled) continue;
       const error = new TaskAbandonedError(task.job.name, task.hasStarted, occasion);
-      this.#cancel(task, error);
+      this.cancel(task, error);
       task.report(error);
     }
   }
@@ -215,7 +215,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     this.#end(task);
   }
 
-  #cancel(task: Task, reason: unknown): void {
+  cancel(task: Task, reason: unknown): void {
     if (task.isSettled) return;
     const isRunning = task.list === this.#runner.running;
     if (!isRunning) this.#leaveList(task);

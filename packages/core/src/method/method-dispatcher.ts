@@ -60,7 +60,7 @@ export class MethodDispatcher {
       timeout,
       errors,
       executor: executor.name,
-      run: this.#bodyOf(method, executor),
+      run: this.bodyOf(method, executor),
     };
     const task = new Task(job, instance, args, options);
     executor.execute(task);
@@ -132,7 +132,7 @@ export class MethodDispatcher {
         task.refuse(error);
         return task.promise.fail(error);
       }
-      body = this.#bodyOf(method, executor);
+      body = this.bodyOf(method, executor);
       executor.execute(task);
     };
 
@@ -144,7 +144,7 @@ export class MethodDispatcher {
     };
   }
 
-  #bodyOf(method: TaskMethod, { backend }: PoolExecutor): Job['run'] {
+  bodyOf(method: TaskMethod, { backend }: PoolExecutor): Job['run'] {
     const attemptOnce: Job['run'] = backend
       ? (task) => backend.invoke(method, task)
       : (task) => method.call(task.target!, task.args);

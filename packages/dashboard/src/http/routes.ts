@@ -1,5 +1,5 @@
 import { ForbiddenException, HttpException, HttpStatus } from '@nestjs/common';
-import { logError } from 'nestjs-async/extension';
+import { logError } from 'nestjs-async/internal';
 import type { Asset } from '../assets.js';
 import type { DashboardRequest, DashboardSettings } from '../dashboard-options.js';
 import { Query, type Handler, type Section } from '../sections/section.js';

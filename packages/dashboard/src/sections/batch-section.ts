@@ -1,6 +1,6 @@
 import { ConflictException } from '@nestjs/common';
 import type { JobExecution, JobLauncher } from 'nestjs-async/batch';
-import { inCleanContext } from 'nestjs-async/extension';
+import { inCleanContext } from 'nestjs-async/internal';
 import { clip, type TaskText } from '../task-text.js';
 import { PAGE_SIZE, type Page, type Section } from './section.js';
 

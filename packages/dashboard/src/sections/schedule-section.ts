@@ -1,4 +1,4 @@
-import { inCleanContext } from 'nestjs-async/extension';
+import { inCleanContext } from 'nestjs-async/internal';
 import type { JobInfo, Scheduler } from 'nestjs-async/scheduling';
 import { summaryOf } from '../task-text.js';
 import { pageOf, type Section } from './section.js';

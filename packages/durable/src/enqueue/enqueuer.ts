@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { types } from 'node:util';
-import { invalidOption, parseDuration, type AsyncRuntime } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { invalidOption, parseDuration } from 'nestjs-async/internal';
 import {
   currentTransaction,
   NoTransactionError,

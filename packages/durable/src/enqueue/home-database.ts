@@ -1,4 +1,4 @@
-import { causeChain } from 'nestjs-async/extension';
+import { causeChain } from 'nestjs-async/internal';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import { ForeignTransactionError } from '../errors.js';
 import type { JobStore } from '../store/job-store.js';

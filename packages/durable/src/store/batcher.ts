@@ -1,4 +1,4 @@
-import { inCleanContext } from 'nestjs-async/extension';
+import { inCleanContext } from 'nestjs-async/internal';
 
 interface Batch<Item> {
   readonly items: Item[];

@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { loadPeer, messageOf } from 'nestjs-async/extension';
+import { loadPeer, messageOf } from 'nestjs-async/internal';
 import type { Database, Queryable } from 'nestjs-async/internal/sql';
 import type { Clock, Db, PgBoss, Queue } from 'pg-boss';
 

@@ -1,4 +1,4 @@
-import { messageOf } from 'nestjs-async/extension';
+import { messageOf } from 'nestjs-async/internal';
 import { logger } from './boss.js';
 
 /** Longer than it takes every living worker to renew its claims once. */

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { readOptions } from 'nestjs-async/extension';
+import { readOptions } from 'nestjs-async/internal';
 import { DEFAULT_PAGE_LIMIT, pageOf, pageParsers, storedError } from 'nestjs-async/internal/sql';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import type { DeadLetter, DeadLetterPage, DeadLetterQuery } from '../durable-jobs.js';

@@ -1,4 +1,4 @@
-import { endsWithin, loadPeer } from 'nestjs-async/extension';
+import { endsWithin, loadPeer } from 'nestjs-async/internal';
 import { quoteIdentifier, type Database, type Queryable } from 'nestjs-async/internal/sql';
 import type { Client, ClientConfig } from 'pg';
 

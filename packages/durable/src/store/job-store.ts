@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { inCleanContext } from 'nestjs-async/extension';
+import { inCleanContext } from 'nestjs-async/internal';
 import { migrate, openDatabase } from 'nestjs-async/internal/sql';
 import type { Database, DatabaseSource, Queryable } from 'nestjs-async/internal/sql';
 import type { Db, JobInsert, PgBoss, QueueStats } from 'pg-boss';

@@ -1,5 +1,5 @@
 import { currentTask, TaskAbandonedError, TaskRejectedError, type TaskView } from 'nestjs-async';
-import { endsWithin, type PoolExecutor, type TaskOptions } from 'nestjs-async/extension';
+import { endsWithin, type PoolExecutor, type TaskOptions } from 'nestjs-async/internal';
 import type { Claim } from '../store/job-store.js';
 
 export type Outcome =

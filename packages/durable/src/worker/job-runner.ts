@@ -1,5 +1,5 @@
 import type { TaskInfo } from 'nestjs-async';
-import { EMPTY_CONTEXT, nextTurn, sleep } from 'nestjs-async/extension';
+import { EMPTY_CONTEXT, nextTurn, sleep } from 'nestjs-async/internal';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
 import type { DurableMethods, Handler } from '../durable-methods.js';
 import { JobCrashedError } from '../errors.js';

@@ -1,5 +1,6 @@
-import { inCleanContext, logError, nextTurn, startTimer } from 'nestjs-async/extension';
-import type { AsyncRuntime, PoolExecutor, Timer } from 'nestjs-async/extension';
+import { inCleanContext, logError, nextTurn, startTimer } from 'nestjs-async/internal';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { PoolExecutor, Timer } from 'nestjs-async/internal';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import type { Claim, JobStore } from '../store/job-store.js';
 import { HeldJob } from './held-job.js';

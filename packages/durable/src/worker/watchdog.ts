@@ -1,4 +1,4 @@
-import { endsWithin, startTimer, type Timer } from 'nestjs-async/extension';
+import { endsWithin, startTimer, type Timer } from 'nestjs-async/internal';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import { openHotline, type Hotline } from '../store/hotline.js';
 import type { JobStore } from '../store/job-store.js';

@@ -1,4 +1,5 @@
-import { inCleanContext, type AsyncRuntime } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { inCleanContext } from 'nestjs-async/internal';
 import type { DurableMethods } from '../durable-methods.js';
 import type { DeadLetterTable } from '../store/dead-letter-table.js';
 import type { JobStore } from '../store/job-store.js';

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { Cron, CronPattern as CronerFields } from 'croner';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { invalidOption, messageOf, type OptionParser } from 'nestjs-async/extension';
+import { invalidOption, messageOf, type OptionParser } from 'nestjs-async/internal';
 import { normalise } from './normalise.js';
 import { DAY } from './time.js';
 

@@ -1,5 +1,5 @@
 import type { Numeric } from 'nestjs-async';
-import { integerFrom, invalidOption, readOptions, type OptionParser } from 'nestjs-async/extension';
+import { integerFrom, invalidOption, readOptions, type OptionParser } from 'nestjs-async/internal';
 import { parseCron } from './cron-pattern.js';
 import { CronSchedule } from './cron-schedule.js';
 import { parseZone, TimeZone } from './time-zone.js';

@@ -1,4 +1,4 @@
-import { invalidOption, parseText, type OptionParser } from 'nestjs-async/extension';
+import { invalidOption, parseText, type OptionParser } from 'nestjs-async/internal';
 import { DAY, firstWhere, SECOND } from './time.js';
 
 const dayOf = (wallTime: number): number => Math.floor(wallTime / DAY);

@@ -1,6 +1,6 @@
 // These stay real under fake timers, where a test that advances a year must not pay for each look.
 import { clearInterval, setInterval } from 'node:timers';
-import { inCleanContext, startTimer, type Timer } from 'nestjs-async/extension';
+import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
 import { SECOND } from '../cron/time.js';
 
 /** Rings at an instant. It belongs to no request, whoever sets it. */

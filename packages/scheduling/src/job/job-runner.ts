@@ -1,6 +1,7 @@
 import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import type { TaskDetails, TaskInfo } from 'nestjs-async';
-import { EMPTY_CONTEXT, sleep, type AsyncRuntime } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { EMPTY_CONTEXT, sleep } from 'nestjs-async/internal';
 import { anyTime, type ClaimRule } from '../lock/claim-rules.js';
 import type { Claim, ClusterLocks } from '../lock/cluster-locks.js';
 import type { Lease } from '../lock/lease.js';

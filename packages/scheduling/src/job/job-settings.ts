@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { readOptions } from 'nestjs-async/extension';
+import { readOptions } from 'nestjs-async/internal';
 import { CronSchedule } from '../cron/cron-schedule.js';
 import { TimeZone } from '../cron/time-zone.js';
 import { jobOptionParsers, type ModuleSettings } from '../scheduling-options.js';

@@ -1,11 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import type {
-  AsyncRuntime,
-  DiscoveredProvider,
-  MethodTaskOptions,
-  PoolExecutor,
-  TaskMethod,
-} from 'nestjs-async/extension';
+import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
+import type { MethodTaskOptions, PoolExecutor } from 'nestjs-async/internal';
 import type { JobSettings } from './job-settings.js';
 
 /** What a job does, as a task. */

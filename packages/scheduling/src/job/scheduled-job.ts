@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import type { Timer } from 'nestjs-async/extension';
+import type { Timer } from 'nestjs-async/internal';
 import { SECOND } from '../cron/time.js';
 import { catchUpRule, ruleFor } from '../lock/claim-rules.js';
 import { setAlarm } from './alarm.js';

@@ -1,5 +1,6 @@
 import { Logger } from '@nestjs/common';
-import { endsWithin, messageOf, type AsyncRuntime } from 'nestjs-async/extension';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { endsWithin, messageOf } from 'nestjs-async/internal';
 import type { LockOutcome } from '../schedule-events.js';
 import { LeaseLostError, LockStoreError } from '../scheduling-errors.js';
 import { nextToken, type ClaimRule } from './claim-rules.js';

@@ -1,4 +1,4 @@
-import { startTimer, type Timer } from 'nestjs-async/extension';
+import { startTimer, type Timer } from 'nestjs-async/internal';
 
 export interface LeaseHolder {
   /** Asks the store. `undefined` if it failed or did not answer. */

@@ -1,4 +1,4 @@
-import { parseText, readOptions } from 'nestjs-async/extension';
+import { parseText, readOptions } from 'nestjs-async/internal';
 import { migrate, migrationSql, openDatabase, parseDatabase } from 'nestjs-async/internal/sql';
 import type { Database, DatabaseSource } from 'nestjs-async/internal/sql';
 import type { LockConnection, LockState, LockStore } from './lock-store.js';

@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { parseText, readOptions } from 'nestjs-async/extension';
+import { parseText, readOptions } from 'nestjs-async/internal';
 import type { LockConnection, LockStore } from './lock-store.js';
 
 interface IoRedisClient {

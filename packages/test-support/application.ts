@@ -40,10 +40,3 @@ export async function boot(metadata: ModuleMetadata = {}, options: AsyncModuleOp
   closeAfterTest(compiled.app);
   return compiled;
 }
-
-/** A promise that the test opens. */
-export function latch<Value = void>() {
-  let open!: (value: Value) => void;
-  const opened = new Promise<Value>((resolve) => (open = resolve));
-  return { open, opened };
-}
