@@ -60,24 +60,34 @@ export class TaskStarter implements Tasks {
     options: StartOptions,
   ): StartedTask<Result> {
     const { name, args = [], context, details, attempt, lease } = options;
-    const executor = this.executors.get(options.executor, name);
+    const executor = this.executors.find(options.executor);
     const isFunction = typeof work === 'function';
     const timeout = options.timeout ?? (isFunction ? undefined : work.method.timeout);
-    const run = isFunction ? () => work() : this.dispatcher.bodyOf(work.method, executor);
-    const job = { name, timeout, run, errors: this.errors, executor: executor.name };
+    const run = (task: Task): unknown =>
+      isFunction ? work() : this.dispatcher.bodyOf(work.method, executor!)(task);
+    const job = { name, timeout, run, errors: this.errors, executor: options.executor };
 
     let onEnd!: () => void;
     const ended = new Promise<void>((resolve) => (onEnd = resolve));
     const extras = { context, details, attempt, onEnd, signal: lease?.signal };
     const task = new Task(job, isFunction ? undefined : work.instance, args, extras);
-    executor.execute(task);
+    try {
+      const known = this.executors.get(options.executor, name);
+      if (isFunction) known.checkTakesFunctions();
+      known.execute(task);
+    } catch (error) {
+      task.isSettled = true;
+      task.refuse(error);
+      task.promise.fail(error);
+      onEnd();
+    }
     return {
       result: task.promise as Promise<Result>,
       ended,
       get view() {
         return task.view;
       },
-      cancel: (reason) => executor.cancel(task, reason),
+      cancel: (reason) => executor?.cancel(task, reason),
     };
   }
 }

@@ -1,6 +1,6 @@
 import type { AsyncRuntime } from '../async-runtime.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
-import { quoted } from '../options/parsers.js';
+import { integerFrom, quoted } from '../options/parsers.js';
 import { parseExecutorOptions } from './executor-options.js';
 import type { ExecutorOptions, ExecutorSettings } from './executor-options.js';
 import { PoolExecutor } from './pool-executor.js';
@@ -35,6 +35,22 @@ export class ExecutorRegistry {
   /** An executor for a companion's own tasks, unless the user has configured one by that name. */
   ensure(name: string, options: ExecutorOptions): PoolExecutor {
     return this.find(name) ?? this.add(name, parseExecutorOptions(options, `Executor '${name}'`));
+  }
+
+  /** Running tasks are left to finish, so a smaller limit holds once enough of them have. */
+  resize(name: string, concurrency: number): void {
+    const slots = integerFrom(1)(concurrency, `The concurrency of '${name}'`);
+    this.get(name, 'A change of concurrency').resize(slots);
+  }
+
+  /** Throws if the executor is missing or is a thread pool. For work that cannot leave this thread. */
+  requireEventLoop(name: string, wantedBy: string): void {
+    if (!this.get(name, wantedBy).hasBackend) return;
+    throw new AsyncConfigurationError(
+      `${wantedBy} cannot run on the executor '${name}', which is a threadPool(). Configure ` +
+        `'${name}' without threadPool(), and move the heavy part to an @Async method ` +
+        'on a thread pool with another name.',
+    );
   }
 
   add(name: string, settings: ExecutorSettings): PoolExecutor {

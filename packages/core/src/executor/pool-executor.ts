@@ -31,10 +31,9 @@ const logger = new Logger('TaskExecutor');
 
 /** Admits tasks as the JDK's ThreadPoolExecutor does: core, then queue, then max, then reject. */
 export class PoolExecutor extends TaskExecutor implements TaskHost {
-  readonly limits: ExecutorLimits;
   readonly backend: ExecutorBackend | undefined;
   readonly #runtime: AsyncRuntime;
-  readonly #settings: ExecutorSettings;
+  #settings: ExecutorSettings;
   readonly #workers: WorkerPool;
   readonly #runner: TaskRunner;
   readonly #queue = new TaskList();
@@ -57,8 +56,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     runtime: AsyncRuntime,
   ) {
     super();
-    const { corePoolSize, maxPoolSize, queueCapacity, timeout } = settings;
-    this.limits = { corePoolSize, maxPoolSize, queueCapacity };
+    const { timeout } = settings;
     this.#runtime = runtime;
     this.#settings = settings;
     this.#workers = new WorkerPool(name, settings);
@@ -66,6 +64,11 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
       this.#end(task),
     );
     this.backend = threadRole.isPoolThread ? undefined : settings.backend?.(name, runtime);
+  }
+
+  get limits(): ExecutorLimits {
+    const { corePoolSize, maxPoolSize, queueCapacity } = this.#settings;
+    return { corePoolSize, maxPoolSize, queueCapacity };
   }
 
   get isIdle(): boolean {
@@ -80,12 +83,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     work: () => Result | PromiseLike<Result>,
     options: TaskOptions = {},
   ): Promise<Result> {
-    if (this.hasBackend) {
-      throw new AsyncConfigurationError(
-        `Executor '${this.name}' runs in other threads, where a function cannot be sent. ` +
-          `Put @Async('${this.name}') on a provider's method.`,
-      );
-    }
+    this.checkTakesFunctions();
     const name = options.name ?? (work.name || 'anonymous');
     const timeout =
       options.timeout === undefined
@@ -96,6 +94,24 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     const task = new Task(job, undefined, options.args ?? [], options);
     this.execute(task);
     return task.promise as Promise<Result>;
+  }
+
+  checkTakesFunctions(): void {
+    if (!this.hasBackend) return;
+    throw new AsyncConfigurationError(
+      `Executor '${this.name}' runs in other threads, where a function cannot be sent. ` +
+        `Put @Async('${this.name}') on a provider's method.`,
+    );
+  }
+
+  resize(concurrency: number): void {
+    this.#settings = { ...this.#settings, corePoolSize: concurrency, maxPoolSize: concurrency };
+    this.#workers.resize(this.#settings);
+    while (this.#queue.size + this.#overflow.size > 0) {
+      const worker = this.#workers.hireWithin(concurrency);
+      if (!worker) return;
+      this.#serveNext(worker);
+    }
   }
 
   execute(task: Task): void {
@@ -236,6 +252,7 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
   }
 
   #serveNext(worker: Worker): void {
+    if (this.#workers.size > this.#settings.maxPoolSize) return void this.#workers.size--;
     const next = this.#queue.first ?? this.#overflow.first;
     if (!next) return this.#workers.rest(worker);
     this.#leaveList(next);

@@ -21,7 +21,7 @@ export class WorkerPool {
 
   constructor(
     private readonly executor: string,
-    private readonly settings: ExecutorSettings,
+    private settings: ExecutorSettings,
   ) {}
 
   get busy(): number {
@@ -40,6 +40,11 @@ export class WorkerPool {
     for (; worker?.retirement === 'retired'; worker = this.#idle.pop()) this.#retired--;
     worker?.retirement?.cancel();
     return worker;
+  }
+
+  resize(settings: ExecutorSettings): void {
+    this.settings = settings;
+    while (this.size > settings.maxPoolSize && this.takeIdle()) this.size--;
   }
 
   rest(worker: Worker): void {

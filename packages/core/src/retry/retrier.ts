@@ -3,8 +3,18 @@ import type { TaskEvents } from '../events/task-events.js';
 import type { TaskMethod } from '../method/task-method.js';
 import { currentTask } from '../task/current-task.js';
 import { TaskAbandonedError } from '../task/task-errors.js';
+import type { TaskView } from '../task/task-info.js';
 import { nextTurn, sleep } from '../time/timers.js';
 import type { RetryPolicy } from './retry-policy.js';
+
+export interface FailedAttempt {
+  readonly name: string;
+  readonly policy: RetryPolicy;
+  /** Counts from 1. */
+  readonly attempt: number;
+  readonly error: unknown;
+  readonly task?: TaskView;
+}
 
 /** Makes attempts in memory. It stops as soon as the task that it runs in is aborted. */
 export class Retrier {
@@ -27,13 +37,22 @@ export class Retrier {
         const task = currentTask();
         const signals = [task?.signal, signal].filter((each) => each !== undefined);
         const isAborted = signals.some((each) => each.aborted);
-        const delay = isAborted ? undefined : policy.delayAfter(attempt, error);
+        if (isAborted) throw error;
+        const delay = this.delayAfter({ name, policy, attempt, error, task });
         if (delay === undefined) throw error;
-        this.events.publish({ type: 'retrying', task, name, error, attempt, delay });
         await this.#wait(name, delay, signals);
         signals.forEach((each) => each.throwIfAborted());
       }
     }
+  }
+
+  /** The wait in milliseconds before the next attempt, or `undefined` to give up. */
+  delayAfter({ name, policy, attempt, error, task }: FailedAttempt): number | undefined {
+    const delay = policy.delayAfter(attempt, error);
+    if (delay !== undefined) {
+      this.events.publish({ type: 'retrying', task, name, error, attempt, delay });
+    }
+    return delay;
   }
 
   /**
