@@ -9,7 +9,7 @@ import { Durable, DurableModule } from 'nestjs-async/durable';
 import { openDatabase } from 'nestjs-async/internal/sql';
 import pg from 'pg';
 import { closeAfterTest, createDatabase, latch, until } from '@nestjs-async/test-support';
-import { POSTGRES_ORMS } from '../../transactions/test/orms.js';
+import { POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import { BadRow, bootJob, copyStep, insert, outputOf, range, resetSql } from './support.js';
 
 const { url: database, drop } = await createDatabase();

@@ -1,6 +1,6 @@
 import { describe } from '@jest/globals';
-import { useMariaDb, usePostgres } from '../../transactions/test/databases.js';
-import { openTypeOrm, POSTGRES_ORMS } from '../../transactions/test/orms.js';
+import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
+import { openTypeOrm, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import { transactionalSuite } from './transactional-suite.js';
 
 describe('@Transactional on PostgreSQL', () => {

@@ -1,8 +1,8 @@
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { withTransactionEvents } from 'nestjs-async/cls';
-import { PGLITE_ORMS } from '../../transactions/test/orms.js';
-import { POSTGRES_TABLE } from '../../transactions/test/shop.js';
+import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
+import { POSTGRES_TABLE } from '@nestjs-async/test-support/shop';
 import { transactionalSuite } from './transactional-suite.js';
 
 const db = new PGlite();

@@ -13,8 +13,8 @@ import { ContextPropagationModule } from 'nestjs-async/context';
 import { NoTransactionError, UnexpectedRollbackError } from 'nestjs-async/transactions';
 import { CLS_ID, ClsModule, ClsService } from 'nestjs-cls';
 import { latch } from '@nestjs-async/test-support';
-import type { Orm } from '../../transactions/test/orms.js';
-import { boom, bootShop, ignore, insertOrder, savedOrders } from '../../transactions/test/shop.js';
+import type { Orm } from '@nestjs-async/test-support/orms';
+import { boom, bootShop, ignore, insertOrder, savedOrders } from '@nestjs-async/test-support/shop';
 
 /** What `withTransactionEvents` promises with every adapter. */
 export function transactionalSuite(

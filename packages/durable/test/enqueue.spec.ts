@@ -7,7 +7,7 @@ import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { boot, until } from '@nestjs-async/test-support';
-import { PGLITE_ORMS } from '../../transactions/test/orms.js';
+import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
 import { bootDurable, sharedPGlite, storedJobs } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
 

@@ -5,7 +5,7 @@ import { Durable, ForeignTransactionError, UnstorableArgumentError } from 'nestj
 import { TransactionalEventListener, TransactionalEventsModule } from 'nestjs-async/transactions';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { latch } from '@nestjs-async/test-support';
-import type { Orm } from '../../transactions/test/orms.js';
+import type { Orm } from '@nestjs-async/test-support/orms';
 import { bootDurable } from './support.js';
 
 class OrderPlaced {

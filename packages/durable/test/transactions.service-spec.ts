@@ -3,7 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { Durable } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { createDatabase, MARIADB_URL } from '@nestjs-async/test-support';
-import { openPg, openTypeOrm, POSTGRES_ORMS } from '../../transactions/test/orms.js';
+import { openPg, openTypeOrm, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import { bootDurable } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
 

@@ -5,6 +5,8 @@ export interface HandleInfo {
   /** The same for a transaction and its savepoints, and for no other open transaction. */
   readonly connection: unknown;
   readonly sql: TransactionSql | undefined;
+  readonly mysql?: TransactionSql | undefined;
+  readonly utcOffset?: (date: Date) => number;
 }
 
 type Rows = Promise<unknown[]>;
@@ -15,6 +17,8 @@ interface Handle extends Partial<TransactionSql> {
   escapeLiteral?: unknown;
   exec?: unknown;
   sql?: unknown;
+  // mysql2
+  beginTransaction?: unknown;
   // TypeORM
   queryRunner?: QueryRunner;
   manager?: { queryRunner?: QueryRunner };
@@ -48,7 +52,12 @@ export function inspectHandle(given: unknown): HandleInfo {
   return (
     prisma(handle) ??
     typeOrm(handle) ??
-    drizzle(handle) ?? { connection: handle, sql: driverSql(handle) }
+    drizzle(handle) ??
+    mysql2(handle) ?? {
+      connection: handle,
+      sql: driverSql(handle),
+      utcOffset: handle.exec ? () => 0 : undefined,
+    }
   );
 }
 
@@ -71,6 +80,7 @@ function prisma(handle: Handle): HandleInfo | undefined {
   return {
     connection: handle[PRISMA_SCOPE]?.txId ?? handle,
     sql: handle._activeProvider?.startsWith('postgres') ? sql : undefined,
+    utcOffset: () => 0,
   };
 }
 
@@ -80,7 +90,20 @@ function typeOrm(handle: Handle): HandleInfo | undefined {
   // The plain result has another shape for UPDATE and DELETE.
   const sql = sqlFrom(async (text, values) => (await runner.query(text, values, true)).records);
   const type = (runner.dataSource ?? runner.connection)?.options.type;
-  return { connection: runner, sql: type === 'postgres' ? sql : undefined };
+  return {
+    connection: runner,
+    sql: type === 'postgres' ? sql : undefined,
+    mysql: type === 'mysql' || type === 'mariadb' ? sql : undefined,
+  };
+}
+
+function mysql2(handle: Handle): HandleInfo | undefined {
+  if (!handle.beginTransaction) return undefined;
+  const mysql = sqlFrom(async (text, values) => {
+    const [result] = (await handle.query!(text, values)) as unknown as [unknown];
+    return Array.isArray(result) ? (result as unknown[]) : [];
+  });
+  return { connection: handle, sql: undefined, mysql };
 }
 
 function drizzle({ session, dialect }: Handle): HandleInfo | undefined {
@@ -91,5 +114,9 @@ function drizzle({ session, dialect }: Handle): HandleInfo | undefined {
     return Array.isArray(result) ? result : result.rows;
   });
   // The driver comes first: Drizzle leaves dates as text, and prints parameters in its errors.
-  return { connection: session, sql: driverSql(session.client) ?? throughDrizzle };
+  return {
+    connection: session,
+    sql: driverSql(session.client) ?? throughDrizzle,
+    utcOffset: () => 0,
+  };
 }

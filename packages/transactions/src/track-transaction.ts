@@ -97,7 +97,7 @@ function openScope<Handle>(
   { savepoint, sql }: TrackOptions<Handle>,
 ): TransactionScope {
   const known = inspectHandle(handle);
-  const info = { connection: known.connection, sql: sql?.(handle) ?? known.sql };
+  const info = { ...known, sql: sql?.(handle) ?? known.sql };
   if (savepoint === false) return new TransactionScope(handle, info, undefined);
   const parent =
     findScope(outer, ({ scope }) => scope.isOpen && scope.connection === info.connection) ??

@@ -14,6 +14,8 @@ export class TransactionScope implements Transaction {
   #state: 'open' | 'closing' | TransactionOutcome = 'open';
   readonly #root: TransactionScope;
   readonly #sql: TransactionSql | undefined;
+  readonly #mysql: TransactionSql | undefined;
+  readonly utcOffset: (date: Date) => number;
   readonly #beforeCommit: HookList;
   readonly #afterCompletion: HookList;
   readonly #writes = new Set<Promise<void>>();
@@ -22,12 +24,14 @@ export class TransactionScope implements Transaction {
   /** @param parent the scope that this one is a savepoint of */
   constructor(
     readonly handle: unknown,
-    { connection, sql }: HandleInfo,
+    { connection, sql, mysql, utcOffset = (date) => -date.getTimezoneOffset() }: HandleInfo,
     readonly parent: TransactionScope | undefined,
   ) {
     this.connection = connection;
     this.#root = parent ? parent.#root : this;
     this.#sql = parent ? parent.#sql : sql;
+    this.#mysql = parent ? parent.#mysql : mysql;
+    this.utcOffset = utcOffset;
     this.#beforeCommit = parent ? parent.#beforeCommit : new HookList();
     this.#afterCompletion = parent ? parent.#afterCompletion : new HookList();
   }
@@ -48,7 +52,14 @@ export class TransactionScope implements Transaction {
   }
 
   get sql(): TransactionSql | undefined {
-    const sql = this.#sql;
+    return this.#whileOpen(this.#sql);
+  }
+
+  get mysql(): TransactionSql | undefined {
+    return this.#whileOpen(this.#mysql);
+  }
+
+  #whileOpen(sql: TransactionSql | undefined): TransactionSql | undefined {
     if (!sql || !this.isOpen) return undefined;
     return {
       query: async <Row>(text: string, values?: readonly unknown[]) => {

@@ -1,6 +1,6 @@
 export type TransactionOutcome = 'committed' | 'rolled-back';
 
-/** Raw PostgreSQL, with `$1` parameters. */
+/** Raw SQL in a transaction. A statement without a result gives no rows. */
 export interface TransactionSql {
   query<Row = Record<string, unknown>>(
     text: string,
@@ -16,8 +16,12 @@ export interface Transaction {
   readonly isOpen: boolean;
   /** What the ORM gave to the callback. */
   readonly handle: unknown;
-  /** `undefined` for other databases than PostgreSQL, and once the transaction is not open. */
+  /** With `$1` parameters. `undefined` unless the transaction is open and on PostgreSQL. */
   readonly sql: TransactionSql | undefined;
+  /** With `?` parameters. `undefined` unless the transaction is open and on MySQL or MariaDB. */
+  readonly mysql: TransactionSql | undefined;
+  /** The ORM writes `date` to a `timestamp` column as the time this many minutes east of UTC. */
+  utcOffset(date: Date): number;
   /**
    * The commit waits for the write, and fails if it fails. So does the next savepoint, which is why
    * the write must not call `trackTransaction`. Throws unless `isOpen`.

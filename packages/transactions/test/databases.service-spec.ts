@@ -1,6 +1,6 @@
 import { describe } from '@jest/globals';
-import { useMariaDb, usePostgres } from './databases.js';
-import { openTypeOrm, POSTGRES_ORMS } from './orms.js';
+import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
+import { openTypeOrm, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import { trackingSuite } from './tracking-suite.js';
 
 describe('PostgreSQL', () => {

@@ -15,7 +15,7 @@ import {
   TransactionalEventsModule,
 } from 'nestjs-async/transactions';
 import { latch } from '@nestjs-async/test-support';
-import { boom, bootShop, bootWithEvents, ignore, inMemory } from './shop.js';
+import { boom, bootShop, bootWithEvents, ignore, inMemory } from '@nestjs-async/test-support/shop';
 
 describe('a listener', () => {
   it('runs by order, then by event, with the after-phases in one pass', async () => {

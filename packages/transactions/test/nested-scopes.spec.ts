@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { latch } from '@nestjs-async/test-support';
-import { boom, bootShop, ignore } from './shop.js';
+import { boom, bootShop, ignore } from '@nestjs-async/test-support/shop';
 
 type Step = 'emit' | 'emit-late' | Block;
 

@@ -2,8 +2,8 @@ import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { drizzle } from 'drizzle-orm/pglite';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
-import { PGLITE_ORMS } from './orms.js';
-import { ignore, POSTGRES_TABLE } from './shop.js';
+import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
+import { ignore, POSTGRES_TABLE } from '@nestjs-async/test-support/shop';
 import { trackingSuite } from './tracking-suite.js';
 
 let db: PGlite;

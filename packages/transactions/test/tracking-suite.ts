@@ -10,8 +10,15 @@ import {
   UnexpectedRollbackError,
 } from 'nestjs-async/transactions';
 import { latch } from '@nestjs-async/test-support';
-import type { Orm } from './orms.js';
-import { boom, bootShop, bootWithEvents, ignore, insertOrder, savedOrders } from './shop.js';
+import type { Orm } from '@nestjs-async/test-support/orms';
+import {
+  boom,
+  bootShop,
+  bootWithEvents,
+  ignore,
+  insertOrder,
+  savedOrders,
+} from '@nestjs-async/test-support/shop';
 
 /** What `trackTransaction` promises on every database. `open` finds the table `orders` there. */
 export function trackingSuite(open: () => Promise<Orm>, kind: 'postgres' | 'pglite' | 'mariadb') {

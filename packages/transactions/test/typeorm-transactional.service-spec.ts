@@ -13,8 +13,8 @@ import {
   Transactional,
 } from 'typeorm-transactional';
 import { latch } from '@nestjs-async/test-support';
-import { usePostgres } from './databases.js';
-import { boom, bootShop, ignore, savedOrders } from './shop.js';
+import { usePostgres } from '@nestjs-async/test-support/databases';
+import { boom, bootShop, ignore, savedOrders } from '@nestjs-async/test-support/shop';
 
 const Order = new EntitySchema<{ id: number }>({
   name: 'orders',

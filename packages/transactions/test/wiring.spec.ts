@@ -8,7 +8,7 @@ import {
   TransactionalEventsModule,
 } from 'nestjs-async/transactions';
 import { boot } from '@nestjs-async/test-support';
-import { inMemory } from './shop.js';
+import { inMemory } from '@nestjs-async/test-support/shop';
 
 const modules = () => [EventEmitterModule.forRoot(), TransactionalEventsModule.forRoot()];
 

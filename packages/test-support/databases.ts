@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll } from '@jest/globals';
-import { createDatabase, MARIADB_URL } from '@nestjs-async/test-support';
+import { createDatabase, MARIADB_URL } from './services.js';
 import { openPg, openTypeOrm, type Orm } from './orms.js';
 import { POSTGRES_TABLE } from './shop.js';
 

@@ -6,7 +6,7 @@ import {
   type TransactionPhase,
 } from 'nestjs-async/transactions';
 import type { AsyncModuleOptions } from 'nestjs-async';
-import { boot } from '@nestjs-async/test-support';
+import { boot } from './application.js';
 import type { Orm } from './orms.js';
 
 export async function bootWithEvents(metadata: ModuleMetadata, options?: AsyncModuleOptions) {

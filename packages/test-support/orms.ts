@@ -162,3 +162,6 @@ export const PGLITE_ORMS = [
       overDrizzle((await import('drizzle-orm/pglite')).drizzle(db), leaveOpen),
   },
 ];
+
+/** Open each with the URL of `useMariaDb()`. */
+export const MARIADB_ORMS = [{ name: 'TypeORM', open: openTypeOrm }];
