@@ -1,4 +1,4 @@
-export { nextRuns, type NextRunsOptions } from './cron/next-runs.js';
+export { nextRuns, type NextRunsOptions } from './next-runs.js';
 export type { JobInfo, JobRun, JobState } from './job/job-info.js';
 export type { LockChange, LockConnection, LockState, LockStore } from './lock/lock-store.js';
 export { postgresLockStore, postgresLockStoreSql } from './lock/postgres-lock-store.js';

@@ -9,9 +9,7 @@ import {
   readOptions,
   type OptionParser,
 } from 'nestjs-async/internal';
-import { parseCron } from './cron/cron-pattern.js';
-import { parseZone } from './cron/time-zone.js';
-import { DAY } from './cron/time.js';
+import { parseCron, parseZone, DAY } from 'nestjs-async/internal/cron';
 import type { LockStore } from './lock/lock-store.js';
 
 /** Give one of `cron`, `fixedDelay` and `fixedRate`, or `initialDelay` alone for a single run. */

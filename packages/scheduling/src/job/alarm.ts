@@ -1,7 +1,7 @@
 // These stay real under fake timers, where a test that advances a year must not pay for each look.
 import { clearInterval, setInterval } from 'node:timers';
 import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
-import { SECOND } from '../cron/time.js';
+import { SECOND } from 'nestjs-async/internal/cron';
 
 /** Rings at an instant. It belongs to no request, whoever sets it. */
 export function setAlarm(due: number, ring: () => void): Timer {

@@ -1,7 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { readOptions } from 'nestjs-async/internal';
-import { CronSchedule } from '../cron/cron-schedule.js';
-import { TimeZone } from '../cron/time-zone.js';
+import { CronSchedule, TimeZone } from 'nestjs-async/internal/cron';
 import { jobOptionParsers, type ModuleSettings } from '../scheduling-options.js';
 import type { Trigger } from './trigger.js';
 

@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import type { Timer } from 'nestjs-async/internal';
-import { SECOND } from '../cron/time.js';
+import { SECOND } from 'nestjs-async/internal/cron';
 import { catchUpRule, ruleFor } from '../lock/claim-rules.js';
 import { setAlarm } from './alarm.js';
 import type { JobInfo, JobState } from './job-info.js';

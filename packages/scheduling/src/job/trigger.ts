@@ -1,5 +1,4 @@
-import type { CronSchedule } from '../cron/cron-schedule.js';
-import { DAY, MINUTE, SECOND } from '../cron/time.js';
+import { type CronSchedule, DAY, MINUTE, SECOND } from 'nestjs-async/internal/cron';
 
 // When a job is due. These are pure functions of the instants that they are given.
 
@@ -24,7 +23,7 @@ export function tickAfter(trigger: Trigger, tick: number): number | undefined {
 
 /** The last of the ticks from `due` to `now`. */
 export function latestTick(trigger: Trigger, due: number, now: number): number {
-  if (trigger.kind === 'cron') return trigger.schedule.latest(due, now) ?? due;
+  if (trigger.kind === 'cron') return trigger.schedule.latest(now, due) ?? due;
   return trigger.kind === 'fixedRate' ? now - ((now - due) % trigger.period) : due;
 }
 

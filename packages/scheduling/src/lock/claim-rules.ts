@@ -1,5 +1,4 @@
-import type { CronSchedule } from '../cron/cron-schedule.js';
-import { MINUTE, SECOND } from '../cron/time.js';
+import { type CronSchedule, MINUTE, SECOND } from 'nestjs-async/internal/cron';
 import type { Trigger } from '../job/trigger.js';
 import type { LockState } from './lock-store.js';
 
@@ -58,7 +57,7 @@ export function catchUpRule(schedule: CronSchedule, until: number): ClaimRule {
   return (state) => {
     // A new job has missed nothing. Its record shows from when on ticks count as missed.
     if (state.token === 0) return { record: 0, isBookkeeping: true };
-    const tick = schedule.latest(state.tick || state.leaseEnd, until);
+    const tick = schedule.latest(until, state.tick || state.leaseEnd);
     if (tick === undefined) return {};
     return isHeld(state)
       ? { nextIn: state.leaseEnd - state.now }

@@ -1,8 +1,6 @@
 import type { Numeric } from 'nestjs-async';
 import { integerFrom, invalidOption, readOptions, type OptionParser } from 'nestjs-async/internal';
-import { parseCron } from './cron-pattern.js';
-import { CronSchedule } from './cron-schedule.js';
-import { parseZone, TimeZone } from './time-zone.js';
+import { parseCron, CronSchedule, parseZone, TimeZone } from 'nestjs-async/internal/cron';
 
 export interface NextRunsOptions {
   /** Default: the zone of the process. */

@@ -1,6 +1,9 @@
 import { invalidOption, parseText, type OptionParser } from 'nestjs-async/internal';
 import { DAY, firstWhere, SECOND } from './time.js';
 
+/** A format is slow to make and large, so the schedules of one zone share it. */
+const formats = new Map<string, { format: Intl.DateTimeFormat; name: string }>();
+
 const dayOf = (wallTime: number): number => Math.floor(wallTime / DAY);
 
 /**
@@ -13,8 +16,18 @@ export class TimeZone {
 
   /** @param name `undefined` for the zone of the process */
   constructor(name?: string) {
-    this.#format = new Intl.DateTimeFormat('en-US', { timeZone: name, timeZoneName: 'longOffset' });
-    this.name = name ?? this.#format.resolvedOptions().timeZone;
+    // Node follows an assignment to TZ, so the zone of the process is cached under its value.
+    const key = name?.toLowerCase() ?? `TZ=${process.env.TZ}`;
+    if (!formats.has(key)) {
+      const format = new Intl.DateTimeFormat('en-US', {
+        timeZone: name,
+        timeZoneName: 'longOffset',
+      });
+      formats.set(key, { format, name: format.resolvedOptions().timeZone });
+    }
+    const cached = formats.get(key)!;
+    this.#format = cached.format;
+    this.name = name ?? cached.name;
   }
 
   offsetAt(instant: number): number {

@@ -1,6 +1,7 @@
-import type { CronPattern } from './cron-pattern.js';
-import type { TimeZone } from './time-zone.js';
-import { DAY, firstWhere } from './time.js';
+import { AsyncConfigurationError } from 'nestjs-async';
+import { parseCron, type CronPattern } from './cron-pattern.js';
+import { parseZone, TimeZone } from './time-zone.js';
+import { DAY, HORIZON, firstWhere } from './time.js';
 
 /** The instants of a pattern in a zone. */
 export class CronSchedule {
@@ -14,8 +15,8 @@ export class CronSchedule {
     return this.pattern.matchesEveryHour ? this.#nextInRealTime(after) : this.#nextFixedTime(after);
   }
 
-  /** The last tick in `(after, until]`. */
-  latest(after: number, until: number): number | undefined {
+  /** The last tick in `(after, until]`. It bisects, so the number of ticks in between is no cost. */
+  latest(until: number, after = until - HORIZON): number | undefined {
     const hasNoMore = (from: number): boolean => (this.next(from) ?? Infinity) > until;
     return hasNoMore(after) ? undefined : firstWhere(after, until, hasNoMore);
   }
@@ -43,4 +44,18 @@ export class CronSchedule {
       from = change ?? Math.max(reach, instant - 2 * DAY);
     }
   }
+}
+
+/**
+ * @param zone `undefined` for the zone of the process
+ * @param label names the options in an error, which adds `.cron` or `.zone`
+ * @throws AsyncConfigurationError if either is invalid, or if the schedule has no tick
+ */
+export function parseSchedule(expression: unknown, zone: unknown, label: string): CronSchedule {
+  const pattern = parseCron(expression, `${label}.cron`);
+  const timeZone = zone === undefined ? new TimeZone() : parseZone(zone, `${label}.zone`);
+  if (pattern.next(0) !== undefined) return new CronSchedule(pattern, timeZone);
+  throw new AsyncConfigurationError(
+    `${label}.cron is '${pattern.expression}', whose date never comes.`,
+  );
 }

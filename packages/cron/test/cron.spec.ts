@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { CronExpression } from '@nestjs/schedule';
 import fc from 'fast-check';
 import { AsyncConfigurationError } from 'nestjs-async';
+import { parseSchedule } from 'nestjs-async/internal/cron';
 import { nextRuns } from 'nestjs-async/scheduling';
 
 const DAY = 86_400_000;
@@ -120,7 +121,7 @@ describe('clock changes', () => {
   });
 });
 
-describe('the normaliser, fuzzed', () => {
+describe('the parser, fuzzed', () => {
   it('either refuses text with its own error, or gives ascending runs', () => {
     const piece = fc.constantFrom(
       ...'* * * ? L W # - / , 0 1 2 7 31 60 SUN feb @ + : $&'.split(' '),
@@ -194,5 +195,27 @@ describe('the normaliser, fuzzed', () => {
       },
     );
     fc.assert(property, { ...seeded, numRuns: 100 });
+  });
+});
+
+describe('parseSchedule', () => {
+  it.each([
+    ['0 0 25 * * *', 'UTC', /^Report\.cron is .*hour/],
+    ['@daily', 'Mars/Base', /^Report\.zone must be a time zone/],
+    ['0 0 0 30 2 *', 'UTC', /^Report\.cron .*never comes/],
+    ['-', undefined, /never comes/],
+  ])('refuses %s in %s', (expression, zone, message) => {
+    expect(() => parseSchedule(expression, zone, 'Report')).toThrow(message);
+  });
+
+  it.each([
+    ['* * * * * *', '2031-03-09T07:00:00.999Z', '2031-03-09T07:00:00Z'],
+    ['0 30 2 * * *', '2024-03-10T07:00:00Z', '2024-03-10T07:00:00Z'],
+    ['0 30 1 * * *', '2024-11-03T06:45:00Z', '2024-11-03T05:30:00Z'],
+    ['0 0 0 29 2 MON', '2040-01-01T00:00:00Z', '2016-02-29T05:00:00Z'],
+  ])('finds the latest tick of %s at %s', (expression, until, expected) => {
+    const schedule = parseSchedule(expression, 'America/New_York', 'Report');
+    expect(schedule.latest(Date.parse(until))).toBe(Date.parse(expected));
+    expect(schedule.latest(Date.parse(until), Date.parse(expected))).toBeUndefined();
   });
 });
