@@ -1,8 +1,7 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
-import { ConfigurableModuleBuilder, Module } from '@nestjs/common';
-import { AsyncRuntime } from 'nestjs-async/extension';
-import { invalidOption, listOf, readOptions, runtimeProvider } from 'nestjs-async/internal';
-import type { ContextPropagator } from 'nestjs-async/extension';
+import { Module } from '@nestjs/common';
+import { defineCompanion, invalidOption, listOf, readOptions } from 'nestjs-async/internal';
+import type { AsyncRuntime, ContextPropagator } from 'nestjs-async/extension';
 import type { OptionParser } from 'nestjs-async/internal';
 import { alsPropagator } from './als-propagator.js';
 
@@ -19,12 +18,6 @@ export interface ContextPropagationOptions {
 }
 
 const NAME = 'ContextPropagationModule';
-
-const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
-  new ConfigurableModuleBuilder<ContextPropagationOptions>()
-    .setClassMethodName('forRoot')
-    .setExtras({}, (definition) => ({ ...definition, global: true }))
-    .build();
 
 const hasMethods = (value: unknown, ...names: string[]): boolean =>
   names.every((name) => typeof (value as Record<string, unknown> | null)?.[name] === 'function');
@@ -51,14 +44,9 @@ async function addPropagators(runtime: AsyncRuntime, given: unknown): Promise<vo
 }
 
 /** Lists what a task takes with it from its caller. Several imports add up. */
-@Module({
-  providers: [
-    runtimeProvider(NAME),
-    {
-      provide: Symbol('propagators'),
-      inject: [AsyncRuntime, MODULE_OPTIONS_TOKEN],
-      useFactory: addPropagators,
-    },
-  ],
-})
-export class ContextPropagationModule extends ConfigurableModuleClass {}
+@Module({})
+export class ContextPropagationModule extends defineCompanion<ContextPropagationOptions>({
+  name: NAME,
+  addsUp: true,
+  create: addPropagators,
+}) {}

@@ -10,7 +10,8 @@ export type { PoolExecutor, TaskOptions } from './executor/pool-executor.js';
 export { ASYNC, type DeferrableMethodDecorator } from './method/decorators.js';
 export type { MethodTaskOptions } from './method/method-dispatcher.js';
 export { unwrap } from './method/method-proxy.js';
-export { loadPeer } from './options/load-peer.js';
+export { checkPeer, installedVersion, loadPeer } from './options/load-peer.js';
+export { PEERS } from './options/peers.js';
 export {
   functionOf,
   integerFrom,

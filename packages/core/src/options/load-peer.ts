@@ -1,25 +1,52 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import satisfies from 'semver/functions/satisfies.js';
+import { packageFolders } from '../../assets/locate.cjs';
 import { AsyncConfigurationError } from './configuration-error.js';
+import { PEERS, type Peer, type PeerName } from './peers.js';
 
 const NOT_FOUND = ['ERR_MODULE_NOT_FOUND', 'MODULE_NOT_FOUND'];
 
+/** `undefined` if the package is missing, and in a bundle. */
+export function installedVersion(name: string): string | undefined {
+  // Not `require.resolve`: many packages do not export their package.json.
+  const file = packageFolders.map((folder) => join(folder, name, 'package.json')).find(existsSync);
+  return file && (JSON.parse(readFileSync(file, 'utf8')) as { version?: string }).version;
+}
+
+/** Throws if the peer is installed in a version that we cannot work with. */
+export function checkPeer(neededBy: string, name: PeerName): void {
+  const { range } = PEERS[name];
+  const version = installedVersion(name);
+  if (version === undefined || satisfies(version, range, { includePrerelease: true })) return;
+  throw new AsyncConfigurationError(
+    `${neededBy} needs ${name} ${range}, but ${version} is installed. Run: ${installCommand(name)}`,
+  );
+}
+
 /**
- * Loads an optional peer dependency. A static import of a missing package would fail before any
- * code of ours could say what to install.
- *
- * @param peer what to pass to `npm install`, such as `'pg-boss@12'`
+ * Checks an optional peer's version and loads it. A static import of a missing package would fail
+ * before any code of ours could say what to install.
  */
 export async function loadPeer<Exports>(
   neededBy: string,
-  peer: string,
+  name: PeerName | (string & {}),
   load: () => Promise<Exports>,
 ): Promise<Exports> {
+  if (name in PEERS) checkPeer(neededBy, name as PeerName);
   try {
     return await load();
   } catch (cause) {
     if (!NOT_FOUND.includes(String((cause as NodeJS.ErrnoException).code))) throw cause;
     throw new AsyncConfigurationError(
-      `${neededBy} needs a package that is not installed. Run: npm install ${peer}`,
+      `${neededBy} needs a package that is not installed. Run: ${name in PEERS ? installCommand(name as PeerName) : `npm install ${name}`}`,
       { cause },
     );
   }
+}
+
+function installCommand(name: PeerName): string {
+  const { install, installOnNest11 = install }: Peer = PEERS[name];
+  const isNest11 = installedVersion('@nestjs/core')?.startsWith('11.');
+  return `npm install ${name}@${isNest11 ? installOnNest11 : install}`;
 }

@@ -1,0 +1,3 @@
+// The package is built as ESM and as CommonJS, which share no way to find a file. Both can import
+// this one, and `../../assets` leads to it from the source and from either build.
+exports.packageFolders = module.paths ?? [];

@@ -1,0 +1,2 @@
+/** The node_modules folders that Node searches for our imports, nearest first. None in a bundle. */
+export const packageFolders: readonly string[];
