@@ -1,110 +1,69 @@
 import { inspect } from 'node:util';
+import { Cron, CronPattern as CronerFields } from 'croner';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { invalidOption, messageOf, type OptionParser } from 'nestjs-async/internal';
-import { HOURS, MINUTES, MONTHS, parseDays, parseValues, parseWeekdays } from './fields.js';
-import { SECONDS, type DayTest } from './fields.js';
-import { DAY, HORIZON, HOUR, MINUTE, SECOND } from './time.js';
+import { normalise, type Alternative } from './normalise.js';
+import { DAY, HORIZON } from './time.js';
 
-type Fields = [string, string, string, string, string, string];
+// Croner sees wall times only. What a clock change does to them is decided in CronSchedule.
+const CRONER_OPTIONS = { utcOffset: 0, domAndDow: true, sloppyRanges: true };
 
-const LENGTH_LIMIT = 1_000;
+/** A croner object has a table of 10,000 years, 80 kB, so only the latest few are kept. */
+const CACHE_SIZE = 100;
+const cache = new Map<string, Cron>();
 
-const MACROS = new Map([
-  ['@YEARLY', '0 0 0 1 1 *'],
-  ['@ANNUALLY', '0 0 0 1 1 *'],
-  ['@MONTHLY', '0 0 0 1 * *'],
-  ['@WEEKLY', '0 0 0 * * 0'],
-  ['@DAILY', '0 0 0 * * *'],
-  ['@MIDNIGHT', '0 0 0 * * *'],
-  ['@HOURLY', '0 0 * * * *'],
-]);
+function cronFor(pattern: string): Cron {
+  const cron = cache.get(pattern) ?? new Cron(pattern, CRONER_OPTIONS);
+  if (cache.set(pattern, cron).size > CACHE_SIZE) cache.delete(cache.keys().next().value!);
+  return cron;
+}
 
 /** The wall times that an expression matches. It knows no zone. `'-'` matches none. */
 export class CronPattern {
   readonly isDisabled: boolean;
-  readonly #seconds: readonly number[] = [];
-  readonly #minutes: readonly number[] = [];
-  readonly #hours: readonly number[] = [];
-  readonly #months: readonly number[] = [];
-  readonly #isDay: DayTest = () => false;
+  readonly matchesEveryHour: boolean;
+  readonly #alternatives: Alternative[];
 
   constructor(readonly expression: string) {
     this.isDisabled = expression === '-';
-    if (this.isDisabled) return;
-    const fields = fieldsOf(expression);
-    const isCrontab = fields.length === 5;
-    const [second, minute, hour, day, month, weekday] = (
-      isCrontab ? ['0', ...fields] : fields
-    ) as Fields;
-    if ([second, minute, hour, month].join().includes('?')) {
-      throw new Error("'?' belongs in the two day fields only");
-    }
-    this.#seconds = parseValues(second, SECONDS);
-    this.#minutes = parseValues(minute, MINUTES);
-    this.#hours = parseValues(hour, HOURS);
-    this.#months = parseValues(month, MONTHS);
-    const [isDay, isWeekday] = [parseDays(day), parseWeekdays(weekday, isCrontab)];
-    // In a crontab either day field is enough, unless one of them starts with a star.
-    const isEither = isCrontab && [day, weekday].every((field) => !/^[*?]/.test(field));
-    this.#isDay = isEither
-      ? (date) => isDay(date) || isWeekday(date)
-      : (date) => isDay(date) && isWeekday(date);
+    const all = this.isDisabled ? [] : normalise(expression);
+    // It takes a long search to find that a date never comes, so that is done only once.
+    this.#alternatives = all.filter((alternative) => nextMatch(alternative, 0) !== Infinity);
+    this.matchesEveryHour = all.every(hasEveryHour);
   }
 
-  get matchesEveryHour(): boolean {
-    return this.#hours.length === 24;
+  get hasMatches(): boolean {
+    return this.#alternatives.length > 0;
   }
 
   /** The first match that is strictly later. */
   next(wallTime: number): number | undefined {
-    if (this.isDisabled) return undefined;
-    for (let from = wallTime + 1; from < wallTime + HORIZON;) {
-      const date = new Date(from);
-      const midnight = Math.floor(from / DAY) * DAY;
-      const nextMonth = Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1);
-      if (!this.#months.includes(date.getUTCMonth() + 1)) {
-        from = nextMonth;
-        continue;
-      }
-      const day = date.getUTCDate();
-      const lastDay = day + (nextMonth - midnight) / DAY - 1;
-      const isDay = this.#isDay({ day, lastDay, weekday: date.getUTCDay() });
-      const time = isDay ? this.#timeOfDayFrom(from - midnight) : undefined;
-      if (time !== undefined) return midnight + time;
-      from = midnight + DAY;
-    }
-    return undefined;
-  }
-
-  #timeOfDayFrom(earliest: number): number | undefined {
-    for (const hour of this.#hours) {
-      if ((hour + 1) * HOUR <= earliest) continue;
-      for (const minute of this.#minutes) {
-        const start = hour * HOUR + minute * MINUTE;
-        if (start + MINUTE <= earliest) continue;
-        const second = this.#seconds.find((value) => start + value * SECOND >= earliest);
-        if (second !== undefined) return start + second * SECOND;
-      }
-    }
-    return undefined;
+    const first = Math.min(...this.#alternatives.map((each) => nextMatch(each, wallTime)));
+    return first === Infinity ? undefined : first;
   }
 }
 
-function fieldsOf(expression: string): string[] {
-  if (expression.length > LENGTH_LIMIT) {
-    throw new Error(`it is longer than ${LENGTH_LIMIT} characters`);
+function hasEveryHour({ pattern }: Alternative): boolean {
+  const hour = pattern.split(' ')[2]!;
+  // The two usual cases need no second parse.
+  if (/^(\*|\d+)$/.test(hour)) return hour === '*';
+  return new CronerFields(pattern, undefined, CRONER_OPTIONS).hour.every(Boolean);
+}
+
+function nextMatch({ pattern, daysBeforeLast }: Alternative, wallTime: number): number {
+  const cron = cronFor(pattern);
+  for (let after = wallTime; after < wallTime + HORIZON;) {
+    const match = cron.nextRun(new Date(after))?.getTime();
+    if (match === undefined) break;
+    if (daysBeforeLast?.includes(daysLeftInMonth(new Date(match))) ?? true) return match;
+    after = (Math.floor(match / DAY) + 1) * DAY - 1;
   }
-  const text = expression
-    .toUpperCase()
-    .replace(/\s+/g, ' ')
-    .replace(/ ?, ?/g, ',')
-    .replaceAll(' - ', '-');
-  if (text.includes('@') && !MACROS.has(text)) {
-    throw new Error(`the macros are ${[...MACROS.keys()].join(', ').toLowerCase()}`);
-  }
-  const fields = (MACROS.get(text) ?? text).split(' ');
-  if (fields.length === 5 || fields.length === 6) return fields;
-  throw new Error('it needs six fields (second minute hour day month weekday), or the last five');
+  return Infinity;
+}
+
+function daysLeftInMonth(date: Date): number {
+  const lastDay = new Date(Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1, 0));
+  return lastDay.getUTCDate() - date.getUTCDate();
 }
 
 /** Checks the syntax only. It accepts `'-'`, and a date that never comes. */
@@ -116,8 +75,7 @@ export const parseCron: OptionParser<CronPattern> = (value, label) => {
     return new CronPattern(value.trim());
   } catch (error) {
     const given = inspect(value, { maxStringLength: 80 });
-    throw new AsyncConfigurationError(
-      `${label} is ${given}, which is not valid: ${messageOf(error)}.`,
-    );
+    const reason = messageOf(error).replace(/^CronPattern: |\.$/g, '');
+    throw new AsyncConfigurationError(`${label} is ${given}, which is not valid: ${reason}.`);
   }
 };

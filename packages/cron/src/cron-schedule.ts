@@ -54,7 +54,7 @@ export class CronSchedule {
 export function parseSchedule(expression: unknown, zone: unknown, label: string): CronSchedule {
   const pattern = parseCron(expression, `${label}.cron`);
   const timeZone = zone === undefined ? new TimeZone() : parseZone(zone, `${label}.zone`);
-  if (pattern.next(0) !== undefined) return new CronSchedule(pattern, timeZone);
+  if (pattern.hasMatches) return new CronSchedule(pattern, timeZone);
   throw new AsyncConfigurationError(
     `${label}.cron is '${pattern.expression}', whose date never comes.`,
   );

@@ -121,7 +121,7 @@ describe('clock changes', () => {
   });
 });
 
-describe('the parser, fuzzed', () => {
+describe('the normaliser, fuzzed', () => {
   it('either refuses text with its own error, or gives ascending runs', () => {
     const piece = fc.constantFrom(
       ...'* * * ? L W # - / , 0 1 2 7 31 60 SUN feb @ + : $&'.split(' '),
