@@ -1,6 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
 import { afterEach, beforeEach, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import pg from 'pg';
@@ -22,8 +20,6 @@ async function pidOf(sql: Queryable) {
   return (await sql.query<{ pid: number }>('SELECT pg_backend_pid() AS pid')).rows[0]!.pid;
 }
 
-const cut = (pid: number) => admin.query('SELECT pg_terminate_backend($1, 10000)', [pid]);
-
 beforeEach(async () => {
   Logger.overrideLogger(false);
   scratch = await createDatabase();
@@ -34,37 +30,6 @@ afterEach(async () => {
   jest.useRealTimers();
   await Promise.all(opened.splice(0).map((database) => database.close()));
   await scratch.drop();
-});
-
-it('survives the loss of an idle connection, and of one in a transaction', async () => {
-  const database = await open();
-  const removed = new Promise((resolve) => (database.driver as pg.Pool).once('remove', resolve));
-  await cut(await pidOf(database));
-  await removed;
-
-  await expect(database.transaction(async (tx) => cut(await pidOf(tx)))).rejects.toThrow();
-  expect(await database.transaction(pidOf)).toBeGreaterThan(0);
-});
-
-it('survives the loss of a client that was checked out of its driver', async () => {
-  const client = await ((await open()).driver as pg.Pool).connect();
-  const ended = new Promise((resolve) => client.once('end', resolve));
-  await cut(await pidOf(client));
-  await ended;
-  await expect(client.query('SELECT 1')).rejects.toThrow('not queryable');
-  client.release();
-});
-
-it('gives up on a server that never answers', async () => {
-  const silent = createServer((socket) => socket.resume()).listen(0, '127.0.0.1');
-  await once(silent, 'listening');
-  const database = await open(`postgres://me@127.0.0.1:${(silent.address() as AddressInfo).port}`);
-  jest.useFakeTimers({ doNotFake: ['nextTick'] });
-  const query = database.query('SELECT 1');
-  await once(silent, 'connection');
-  jest.advanceTimersByTime(10_000);
-  await expect(query).rejects.toThrow('timeout');
-  silent.close();
 });
 
 it('fails a COMMIT that became a ROLLBACK', async () => {

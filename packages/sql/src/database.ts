@@ -1,78 +1,68 @@
-import { isPGlite, parseDatabase } from './database-source.js';
-import type { DatabaseSource, PGliteLike, PgPool, Queryable } from './database-source.js';
-import { createPool } from './pool.js';
+import type { PGliteLike, PgPool, Queryable } from './database-source.js';
 
-export interface Database extends Queryable {
+export interface StatementOptions {
+  /** Milliseconds for each statement. Default: 5,000, and 1,000 more for each MB of values. */
+  readonly timeout?: number;
+}
+
+/**
+ * Runs the library's own statements: with a deadline, at READ COMMITTED, and with none of the
+ * application's parsers. See `values.ts` for how values are written and read. Text with no values
+ * may be a script of several statements, which is atomic and gives the rows of all of them.
+ */
+export interface Statements extends Queryable {
+  query<Row = Record<string, unknown>>(
+    text: string,
+    values?: readonly unknown[],
+    options?: StatementOptions,
+  ): Promise<{ rows: Row[] }>;
+}
+
+export interface UserOptions {
+  /** Ends the wait for a turn. It does not interrupt work that has begun. */
+  readonly signal?: AbortSignal;
+}
+
+export type Unlisten = () => Promise<void>;
+
+export interface Database extends Statements {
+  /** PGlite: there is one connection, and no other process can use the database. */
+  readonly isSingleProcess: boolean;
+  /** One connection outside the pool, for short statements that must not queue, like heartbeats. */
+  readonly reserved: Statements;
+  /** To be removed: use `isSingleProcess`. */
   readonly kind: 'postgres' | 'pglite';
+  /** To be removed: use `reserved`, `listen` or `userTransaction`. */
   readonly driver: PgPool | PGliteLike;
-  /** Resolves only if `work` was committed. `tx` is the driver's own client. */
-  transaction<Result>(work: (tx: Queryable) => Promise<Result>): Promise<Result>;
-  /** Closes a pool that was opened from a URL, and leaves the application's own alone. */
+
+  /**
+   * A transaction of the library's own statements. It resolves only if `work` was committed. The
+   * server ends it if `work` sends nothing for as long as the timeout.
+   */
+  transaction<Result>(
+    work: (tx: Statements) => Promise<Result>,
+    options?: StatementOptions,
+  ): Promise<Result>;
+
+  /**
+   * A transaction of the application's statements, with its settings and parsers. `tx` is the
+   * driver's own client. A statement may take any time, but a dead or silent connection fails it.
+   */
+  userTransaction<Result>(
+    work: (tx: Queryable) => Promise<Result>,
+    options?: UserOptions,
+  ): Promise<Result>;
+
+  /** Runs single statements of the application's, under the rules of `userTransaction`. */
+  readonly user: Queryable;
+
+  /** Messages are lost while the connection is down. `onReconnect` is the time to catch up. */
+  listen(
+    channel: string,
+    onMessage: (payload: string) => void,
+    onReconnect?: () => void,
+  ): Promise<Unlisten>;
+
+  /** The last user of a source closes what was opened for it. The application's own stays open. */
   close(): Promise<void>;
-}
-
-/** Connects on first use. `neededBy` names the module in errors and logs. */
-export async function openDatabase(given: DatabaseSource, neededBy: string): Promise<Database> {
-  const source = parseDatabase(given, `The database of ${neededBy}`);
-  if (isPGlite(source)) return overPGlite(source);
-  if (typeof source !== 'string') return overPool(source);
-
-  const pool = await createPool(source, neededBy);
-  let closed: Promise<void> | undefined;
-  return { ...overPool(pool), close: () => (closed ??= pool.end()) };
-}
-
-function rolledBack(cause?: unknown): Error {
-  return new Error(
-    'PostgreSQL rolled the transaction back, because one of its statements had failed. ' +
-      'Let that error through, or run the statement in a savepoint.',
-    { cause },
-  );
-}
-
-function overPool(pool: PgPool): Database {
-  return {
-    kind: 'postgres',
-    driver: pool,
-    query: (text, values) => (pool as Queryable).query(text, values),
-    close: () => Promise.resolve(),
-
-    async transaction(work) {
-      const client = await pool.connect();
-      let isBroken = false;
-      // The pool does not listen to a client that is checked out, and an unheard error is fatal.
-      const markBroken = (): void => void (isBroken = true);
-      client.on('error', markBroken);
-      try {
-        await client.query('BEGIN');
-        const result = await work(client as Queryable);
-        const { command } = await client.query('COMMIT');
-        if (command === 'ROLLBACK') throw rolledBack();
-        return result;
-      } catch (error) {
-        await client.query('ROLLBACK').catch(markBroken);
-        throw error;
-      } finally {
-        client.release(isBroken);
-        if (!isBroken) client.off('error', markBroken);
-      }
-    },
-  };
-}
-
-function overPGlite(pglite: PGliteLike): Database {
-  return {
-    kind: 'pglite',
-    driver: pglite,
-    query: (text, values) => (pglite as Queryable).query(text, values),
-    close: () => Promise.resolve(),
-
-    transaction: (work) =>
-      pglite.transaction(async (tx) => {
-        const result = await work(tx as Queryable);
-        // PGlite keeps the answer to its COMMIT to itself. An aborted transaction refuses this.
-        await tx.query('SELECT 1').catch((cause: unknown) => Promise.reject(rolledBack(cause)));
-        return result;
-      }),
-  };
 }

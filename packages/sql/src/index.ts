@@ -2,8 +2,12 @@
 
 export { parseDatabase } from './database-source.js';
 export type { DatabaseSource, PgClient, PGliteLike, PgPool, Queryable } from './database-source.js';
-export { openDatabase, type Database } from './database.js';
-export { migrate, migrationSql, type Schema } from './migrations.js';
+export type { Database, StatementOptions, Statements } from './database.js';
+export { isOutage } from './errors.js';
+export { migrate, migrationSql, type Migration, type Schema } from './migrations.js';
+export { openDatabase } from './open-database.js';
 export { DEFAULT_PAGE_LIMIT, isRowId, pageOf, pageParsers, type Page } from './paging.js';
+export { isBackendWorking, terminateBackend } from './postgres/user-transaction.js';
 export { quoteIdentifier } from './quote.js';
+export { DEFAULT_SCHEMA_NAME, parseSchemaName } from './schema-name.js';
 export { storedError, type StoredError } from './stored-error.js';

@@ -1,0 +1,52 @@
+import { loadPeer } from 'nestjs-async/internal';
+import type { Client, Pool, PoolClient, PoolConfig } from 'pg';
+import { DEFAULT_TIMEOUT } from '../deadline.js';
+
+/** Batch chunks may take half, which leaves enough for locks and jobs. */
+export const OWN_POOL_SIZE = 20;
+
+export async function createPool(url: string, neededBy: string): Promise<Pool> {
+  const { default: pg } = await loadPeer(neededBy, 'pg', () => import('pg'));
+  return new pg.Pool({
+    connectionString: url,
+    max: OWN_POOL_SIZE,
+    allowExitOnIdle: true,
+    fallback_application_name: 'nestjs-async',
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+  });
+}
+
+/** A pool of one connection, which is opened and prepared as those of `pool` are. */
+export function singleConnectionLike(pool: Pool, overrides: PoolConfig): Pool {
+  // The application may have extended Pool, with a constructor that takes something else.
+  let base: object = pool;
+  for (let link: object | null = pool; link; link = Object.getPrototypeOf(link) as object | null) {
+    if (Object.hasOwn(link, 'connect')) base = link;
+  }
+  const BasePool = base.constructor as new (config: PoolConfig, client: unknown) => Pool;
+  const { options, Client } = pool as Pool & { Client: unknown };
+  const config = {
+    ...options,
+    password: options.password, // A pool hides it from a spread.
+    max: 1,
+    min: 0,
+    allowExitOnIdle: true,
+    connectionTimeoutMillis: Math.max(options.connectionTimeoutMillis ?? 0, 2 * DEFAULT_TIMEOUT),
+    ...overrides,
+  };
+  return new BasePool(config, Client).on('connect', (client) => pool.emit('connect', client));
+}
+
+export function isUsedUp(pool: Pool): boolean {
+  return pool.totalCount >= pool.options.max && pool.idleCount <= pool.waitingCount;
+}
+
+/** `opening` is the client that the pool began to connect for this request, if it did. */
+export function requestClient(pool: Pool): { client: Promise<PoolClient>; opening?: Client } {
+  const before = pool.totalCount;
+  const client = pool.connect();
+  // A pool has no public way to give up a connection attempt, which would keep its place for ever.
+  const { _clients: clients } = pool as Pool & { _clients?: Client[] };
+  return { client, opening: pool.totalCount > before ? clients?.at(-1) : undefined };
+}
