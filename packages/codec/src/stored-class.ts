@@ -43,8 +43,8 @@ function isOfBuiltIn(prototype: object): boolean {
 }
 
 /** A Map, an Error, a URL and the like keep their state outside their fields. */
-export const extendsBuiltIn = (prototype: object): boolean =>
-  isOfBuiltIn(prototype) || prototypesOf(prototype).some(isOfBuiltIn);
+export const extendsBuiltIn = (object: object): boolean =>
+  isOfBuiltIn(object) || prototypesOf(object).some(isOfBuiltIn);
 
 /** Prisma's Decimal has a minified name, which any release may change, but its tag stays. */
 export function storedNameOf(stored: StoredClass): string {

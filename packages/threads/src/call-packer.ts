@@ -2,11 +2,11 @@ import { Logger } from '@nestjs/common';
 import { EMPTY_CONTEXT } from 'nestjs-async/internal';
 import type { AsyncRuntime, BackendTask, ContextSnapshot } from 'nestjs-async/extension';
 import type { PortableContext, TaskMethod } from 'nestjs-async/extension';
-import { Cargo, salvage } from './cargo.js';
+import { CloneCheck, cloneablePartOf } from './clone-check.js';
 import type { Call } from './protocol.js';
 
 /** Keys may come from requests, so the memory of what has been warned about is bounded. */
-const MOST_WARNINGS = 20;
+const MAX_WARNINGS = 20;
 
 const logger = new Logger('ThreadPool');
 
@@ -19,18 +19,18 @@ export class CallPacker {
   /** @throws ThreadCloneError */
   pack(method: TaskMethod, task: BackendTask): [Call, transfers: ArrayBuffer[] | undefined] {
     const { job, args, extras } = task;
-    const cargo = new Cargo();
-    args.forEach((arg, index) => cargo.add(arg, () => `argument ${index + 1} of ${method.name}`));
-    const transfers = cargo.takeTransfers();
+    const check = new CloneCheck();
+    args.forEach((arg, index) => check.add(arg, () => `argument ${index + 1} of ${method.name}`));
+    const transfers = check.takeTransfers();
 
     const call: Call = [method.name, task.worker?.name, task.attempt, undefined, ...args];
     // An observer may have added to the caller's context, as telemetry adds the task's span.
     const { contexts, events } = this.runtime;
     const context = this.#portable(events.isObserved ? contexts.capture() : task.context);
-    if (context) cargo.add(context, () => `the context of ${method.name}`);
-    if (context || extras || cargo.buffers) {
+    if (context) check.add(context, () => `the context of ${method.name}`);
+    if (context || extras || check.buffers) {
       const details = { ...extras?.details, name: job.name };
-      call[3] = { task: details, context: context ?? {}, buffers: cargo.buffers };
+      call[3] = { task: details, context: context ?? {}, buffers: check.buffers };
     }
     // A further attempt, and @Recover, need the arguments again.
     const isOnlyUse = !method.retry && !method.interceptedBy;
@@ -41,11 +41,11 @@ export class CallPacker {
   #portable(snapshot: ContextSnapshot): PortableContext | undefined {
     if (snapshot === EMPTY_CONTEXT) return undefined;
     const portable = this.runtime.contexts.serialize(snapshot, 'thread');
-    return salvage(portable, 'context', this.#warn) as PortableContext | undefined;
+    return cloneablePartOf(portable, 'context', this.#warn) as PortableContext | undefined;
   }
 
   readonly #warn = (path: string): void => {
-    if (this.#warnedAbout.has(path) || this.#warnedAbout.size >= MOST_WARNINGS) return;
+    if (this.#warnedAbout.has(path) || this.#warnedAbout.size >= MAX_WARNINGS) return;
     this.#warnedAbout.add(path);
     logger.warn(`${path} cannot be copied to a thread, so tasks there run without it.`);
   };

@@ -1,8 +1,9 @@
-import type { MessagePort } from 'node:worker_threads';
 import type { LogLevel } from '@nestjs/common';
 import type { ExecutorLimits, TaskDetails } from 'nestjs-async';
 import type { PortableContext } from 'nestjs-async/extension';
-import type { Thrown } from './error-codec.js';
+import type { Thrown } from './error-transfer.js';
+
+// A thread is sent a BootRequest, then any number of Calls, then 'close'. Each gets one Reply.
 
 /** For an entry that does not import `AsyncModule.forRoot()` itself. */
 export interface ApplicationOutline {
@@ -14,15 +15,12 @@ export interface BootRequest {
   /** As this build's `import()` takes it. */
   readonly entry: string;
   readonly executor: string;
-  /** Calls and their replies go through it. */
-  readonly port: MessagePort;
   readonly outline: ApplicationOutline;
   readonly logLevels: LogLevel[];
-  readonly env: NodeJS.ProcessEnv;
 }
 
 export interface BootReport {
-  /** The executor's methods, such as `'Reports.render'`: once for each provider that has it. */
+  /** The executor's methods, such as `'Reports.render'`. */
   readonly methods: readonly string[];
   readonly propagators: readonly string[];
   /** Whether an OpenTelemetry SDK was started in the thread. */
@@ -46,6 +44,6 @@ export type Call = [
   ...args: unknown[],
 ];
 
-export type Reply<Result = unknown> =
-  | [isResult: true, result: Result, buffers?: Uint8Array[]]
+export type Reply =
+  | [isResult: true, result: unknown, buffers?: Uint8Array[]]
   | [isResult: false, thrown: Thrown, buffers?: Uint8Array[]];

@@ -4,9 +4,10 @@ import { AsyncConfigurationError, AsyncModule } from 'nestjs-async';
 import type { AsyncModuleOptions, ExecutorOptions, TaskView } from 'nestjs-async';
 import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/internal';
 import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
-import { restoreBuffers } from './cargo.js';
+import { restoreBuffers } from './clone-check.js';
 import { loadEntryModule, providesRuntime } from './entry-module.js';
 import type { ApplicationOutline, BootReport, BootRequest, Call } from './protocol.js';
+import { methodRegistry } from './thread-wiring.js';
 
 interface Target {
   readonly method: TaskMethod;
@@ -24,8 +25,7 @@ class ThreadRootModule {}
 
 /** The Nest application inside one thread. */
 export class ThreadApplication {
-  readonly #targets = new Map<string, Target>();
-  readonly #methodNames: string[] = [];
+  readonly #targets = methodRegistry<Target>();
   #executor!: string;
   #runtime!: AsyncRuntime;
   #app!: INestApplicationContext;
@@ -39,8 +39,11 @@ export class ThreadApplication {
       inject: [ASYNC_RUNTIME, ModulesContainer],
       useFactory: (runtime: AsyncRuntime, modules: ModulesContainer): void => {
         this.#runtime = runtime;
-        runtime.discovery.onMethod(ASYNC, (method, provider) => this.#add({ method, provider }));
-        runtime.lifecycle.add({ init: () => holdBackNestSchedules(modules) });
+        runtime.discovery.onMethod(ASYNC, (method, provider) => {
+ if (method.executor !== executor) return;
+ this.#targets.add(method.name, { method, provider }, method.type.name);
+});
+        runtime.lifecycle.add({ init: () => disableNestSchedules(modules) });
       },
     };
     this.#app = await NestFactory.createApplicationContext(
@@ -50,21 +53,21 @@ export class ThreadApplication {
     this.#app.useLogger(logLevels);
     const sdk = Reflect.get(globalThis, OPEN_TELEMETRY) as { trace?: unknown } | undefined;
     return {
-      methods: this.#methodNames,
+      methods: this.#targets.names(),
       propagators: this.#runtime.contexts.names,
       isTraced: sdk?.trace !== undefined,
     };
   }
 
   methodNamed(name: string): TaskMethod | undefined {
-    return this.#targets.get(name)?.method;
+    return this.#targets.find(name)?.method;
   }
 
   /** One attempt: the executor in the main thread decides about the next. */
   run(call: Call): unknown {
     const [name, worker, attempt, extras, ...args] = call;
     restoreBuffers(extras?.buffers);
-    const target = this.#targets.get(name);
+    const target = this.#targets.find(name);
     if (!target) {
       throw new AsyncConfigurationError(
         `${name} is unknown to the threads of executor '${this.#executor}'. It needs ` +
@@ -85,12 +88,6 @@ export class ThreadApplication {
 
   close(): Promise<void> {
     return this.#app.close();
-  }
-
-  #add(target: Target): void {
-    if (target.method.executor !== this.#executor) return;
-    this.#methodNames.push(target.method.name);
-    this.#targets.set(target.method.name, target);
   }
 }
 
@@ -135,7 +132,7 @@ class RemoteTask implements TaskView {
  * Plain `@Cron`, `@Interval` and `@Timeout` would otherwise run once more for each thread.
  * The class that starts them is not exported by @nestjs/schedule, so it is found by its name.
  */
-function holdBackNestSchedules(modules: ModulesContainer): void {
+function disableNestSchedules(modules: ModulesContainer): void {
   for (const module of modules.values()) {
     for (const { name, instance } of module.providers.values()) {
       if (name !== 'SchedulerOrchestrator') continue;

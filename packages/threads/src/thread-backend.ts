@@ -1,21 +1,21 @@
 import { ConsoleLogger, Logger, type LogLevel } from '@nestjs/common';
 import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import { ASYNC, loadPeer } from 'nestjs-async/internal';
+import { ASYNC } from 'nestjs-async/internal';
 import type { AsyncRuntime, BackendTask, ExecutorBackend } from 'nestjs-async/extension';
 import type { LifecycleParticipant, TaskMethod } from 'nestjs-async/extension';
 import { CallPacker } from './call-packer.js';
-import { restoreBuffers } from './cargo.js';
-import { rebuildThrown } from './error-codec.js';
+import { restoreBuffers } from './clone-check.js';
+import { rebuildThrown } from './error-transfer.js';
 import type { Reply } from './protocol.js';
-import { ThreadCrew } from './thread-crew.js';
+import { ThreadPool } from './thread-pool.js';
 import { explainSendFailure, ThreadCrashError } from './thread-errors.js';
-import { findThreadFiles } from './thread-files.js';
+import { findEntry, findWorkerFile } from './thread-files.js';
 import type { ThreadPoolSettings } from './thread-pool-options.js';
 import { ThreadWiring } from './thread-wiring.js';
 import type { Thread, ThreadPlan } from './thread.js';
 
 /** What the threads' shutdown hooks still get when the drain has used up `shutdownTimeout`. */
-const LEAST_CLOSE_MILLIS = 1_000;
+const MIN_CLOSE_MILLIS = 1_000;
 
 const ALL_LEVELS: LogLevel[] = ['verbose', 'debug', 'log', 'warn', 'error', 'fatal'];
 
@@ -23,7 +23,7 @@ const logger = new Logger('ThreadPool');
 
 /** Makes one attempt on a thread. The queue, retry, timeouts and the drain are core's. */
 export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
-  readonly #crew: ThreadCrew;
+  readonly #pool: ThreadPool;
   readonly #wiring: ThreadWiring;
   readonly #packer: CallPacker;
   #deadline = 0;
@@ -33,7 +33,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     private readonly settings: ThreadPoolSettings,
     private readonly runtime: AsyncRuntime,
   ) {
-    this.#crew = new ThreadCrew(executor, () => this.#makePlan());
+    this.#pool = new ThreadPool(executor, () => this.#makePlan());
     this.#wiring = new ThreadWiring(executor, settings.entry);
     this.#packer = new CallPacker(runtime);
     runtime.discovery.onMethod(ASYNC, (method) => {
@@ -44,10 +44,10 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
 
   async init(): Promise<void> {
     try {
-      const report = await this.#crew.start(this.settings.threads);
+      const report = await this.#pool.start(this.settings.threads);
       this.#wiring.check(report, this.runtime.contexts.names);
     } catch (error) {
-      await this.#crew.close(this.runtime.lifecycle.shutdownTimeout);
+      await this.#pool.cfailAndReplace(this.runtime.lifecycle.shutdownTimeout);
       throw error;
     }
   }
@@ -56,21 +56,26 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     this.#deadline = performance.now() + this.runtime.lifecycle.shutdownTimeout;
   }
 
-  close(): Promise<void> {
-    return this.#crew.close(Math.max(this.#deadline - performance.now(), LEAST_CLOSE_MILLIS));
+  cfailAndReplace(): Promise<void> {
+    return this.#pool.cfailAndReplace(Math.max(this.#deadline - performance.now(), MIN_CLOSE_MILLIS));
   }
 
   // A call that succeeds makes as few promises as it can: with AsyncLocalStorage, each is costly.
   invoke(method: TaskMethod, task: BackendTask): Promise<unknown> {
-    if (this.#crew.isClosed) {
+    if (this.#pool.isClosed) {
       const reason = 'its threads have shut down';
       return Promise.reject(new TaskRejectedError(task.job.name, this.executor, reason));
     }
-    const thread = this.#crew.take();
+    let thread: Thread;
+    try {
+      thread = this.#pool.take();
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
     if (thread.isReady) return this.#runOn(thread, method, task);
     return thread.booted.then(() => {
       if (!task.isSettled) return this.#runOn(thread, method, task);
-      return this.#crew.release(thread);
+      return this.#pool.release(thread);
     });
   }
 
@@ -79,35 +84,34 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     try {
       running = thread.run(...this.#packer.pack(method, task));
     } catch (error) {
-      this.#crew.release(thread);
+      this.#pool.release(thread);
       return Promise.reject(explainSendFailure(`the arguments of ${method.name}`, error));
     }
     // When shutdown has run out of time, there is no use in a replacement.
     task.onAbort = (reason) =>
-      void (reason instanceof TaskAbandonedError ? this.#crew.discard(thread) : thread.end());
-    const lose = (cause: unknown): Promise<never> => {
+      void (reason instanceof TaskAbandonedError ? this.#pool.discard(thread) : thread.end());
+    const failAndReplace = (cause: unknown): Promise<never> => {
       task.onAbort = undefined;
       const error = new ThreadCrashError(task.job.name, cause);
-      // The task may yet time out while the new thread boots, and then nothing would tell of this.
+      // Logged now: if the task times out while the new thread boots, its caller never sees this.
       if (!task.isSettled) logger.warn(error.message);
-      // The attempt keeps its worker until then. Otherwise that boot would count against the
-      // timeout of the next task, and one timeout would cause another.
-      return this.#crew.replace(thread).then(() => Promise.reject(error));
+      // The attempt keeps its worker during that boot. Otherwise the boot would count against
+      // the timeout of the next task, and one timeout would cause another.
+      return this.#pool.replace(thread).then(() => Promise.reject(error));
     };
     return running.then((reply) => {
-      if (task.isSettled) return lose('it was ended');
+      if (task.isSettled) return failAndReplace('it was ended');
       task.onAbort = undefined;
-      this.#crew.release(thread);
+      this.#pool.release(thread);
       restoreBuffers(reply[2]);
       if (reply[0]) return reply[1];
       throw rebuildThrown(reply[1], method.errorClasses, this.settings.errors);
-    }, lose);
+    }, failAndReplace);
   }
 
-  async #makePlan(): Promise<ThreadPlan> {
+  #makePlan(): ThreadPlan {
     const { executor, runtime, settings } = this;
-    const { Piscina } = await loadPeer('threadPool()', 'piscina@5', () => import('piscina'));
-    const { worker, entry } = findThreadFiles(executor, settings.entry);
+    const entry = findEntry(executor, settings.entry);
     const outline = {
       executors: runtime.executors
         .all()
@@ -115,9 +119,9 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
       shutdownTimeout: runtime.lifecycle.shutdownTimeout,
     };
     // Under Jest, process.env is a copy that a new thread would not inherit.
-    const env = { ...process.env };
-    const request = { entry, executor, outline, env, logLevels: enabledLogLevels() };
-    return { Piscina, request, workerFile: worker, resourceLimits: settings.resourceLimits };
+    const options = { env: { ...process.env }, resourceLimits: settings.resourceLimits };
+    const request = { entry, executor, outline, logLevels: enabledLogLevels() };
+    return { workerFile: findWorkerFile(), options, request };
   }
 }
 

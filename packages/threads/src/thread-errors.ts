@@ -1,16 +1,12 @@
-import { messageOf } from 'nestjs-async/internal';
+import { messageOf } from 'nestjs-async/internal/codec';
 
 /** An argument or a result cannot be copied from one thread to another. */
 export class ThreadCloneError extends Error {
   override readonly name = 'ThreadCloneError';
 
   /** @param subject such as `'argument 2 of Reports.render'` */
-  constructor(subject: string, obstacle: string, options?: ErrorOptions) {
-    super(
-      `Cannot copy ${subject} to another thread: ${obstacle}. ` +
-        'Use plain data, and inject services instead of passing them.',
-      options,
-    );
+  constructor(subject: string, problem: string, options?: ErrorOptions) {
+    super(`Cannot copy ${subject} to another thread: ${problem}`, options);
   }
 }
 
@@ -29,5 +25,5 @@ export class ThreadCrashError extends Error {
 /** A few values, such as the native handle of an addon, show their nature only when they are sent. */
 export function explainSendFailure(subject: string, cause: unknown): unknown {
   if ((cause as Partial<Error> | null)?.name !== 'DataCloneError') return cause;
-  return new ThreadCloneError(subject, messageOf(cause).replace(/\.$/, ''), { cause });
+  return new ThreadCloneError(subject, `${messageOf(cause)} Pass plain data.`, { cause });
 }

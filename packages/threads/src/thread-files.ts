@@ -1,39 +1,20 @@
 import { createRequire } from 'node:module';
-import { basename, dirname, join } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 import { AsyncConfigurationError } from 'nestjs-async';
+import { workerFileOf } from '../assets/locate.cjs';
 
-export interface ThreadFiles {
-  /** The path of our compiled worker.js. */
-  readonly worker: string;
-  /** The entry, as the `import()` in that file takes it. */
-  readonly entry: string;
-}
-
-/** This source is built as ESM and as CommonJS, so neither `import.meta` nor `__filename` will do. */
-function ownPath(): string {
-  const holder: { stack?: NodeJS.CallSite[] } = {};
-  // eslint-disable-next-line @typescript-eslint/unbound-method -- it is only put back
-  const { prepareStackTrace, stackTraceLimit } = Error;
-  Object.assign(Error, { prepareStackTrace: (_: Error, sites: unknown) => sites });
-  Error.stackTraceLimit = 1;
-  Error.captureStackTrace(holder);
-  const file = holder.stack![0]!.getFileName()!;
-  Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  return file.startsWith('file:') ? fileURLToPath(file) : file;
-}
+/** At the top of a file, `this` is `exports` in CommonJS and undefined in an ES module. */
+const IS_COMMON_JS = this !== undefined;
 
 /** Threads get the build that the application uses, so that its classes are the same DI tokens. */
-export function findThreadFiles(executor: string, entry: string): ThreadFiles {
-  const here = ownPath();
-  const build = basename(dirname(here)) === 'cjs' ? 'cjs' : 'esm';
-  const { resolve } = createRequire(here);
-  const root = dirname(resolve('nestjs-async/package.json'));
-  const worker = join(root, 'packages/threads/dist', build, 'worker.js');
+export const findWorkerFile = (): string => workerFileOf(IS_COMMON_JS ? 'cjs' : 'esm');
+
+/** The entry, as the `import()` in the worker file takes it. */
+export function findEntry(executor: string, entry: string): string {
   try {
-    const path = resolve(entry);
+    const path = createRequire(entry).resolve(entry);
     // In the CommonJS build, `import()` has become `require()`, which takes no URL.
-    return { worker, entry: build === 'cjs' ? path : pathToFileURL(path).href };
+    return IS_COMMON_JS ? path : pathToFileURL(path).href;
   } catch (cause) {
     throw new AsyncConfigurationError(
       `Executor '${executor}' has the entry ${entry}, but there is no such file. Name the ` +

@@ -37,7 +37,7 @@ export interface ThreadPoolSettings {
 }
 
 /** Each thread holds a Nest application, and a container often sees every core of its host. */
-const MOST_DEFAULT_THREADS = 8;
+const MAX_DEFAULT_THREADS = 8;
 
 const parseEntry: OptionParser<string> = (value, label) => {
   const text = typeof value === 'string' ? value.trim() : (value as URL | null)?.href;
@@ -80,5 +80,5 @@ export function parseThreadPoolOptions(given: ThreadPoolOptions): ThreadPoolSett
 
 /** One core is left to the event loop. */
 function defaultThreads(): number {
-  return Math.min(Math.max(availableParallelism() - 1, 1), MOST_DEFAULT_THREADS);
+  return Math.min(Math.max(availableParallelism() - 1, 1), MAX_DEFAULT_THREADS);
 }

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { TaskMethod } from 'nestjs-async/extension';
-import { quoted } from 'nestjs-async/internal';
+import { HandlerRegistry, quoted } from 'nestjs-async/internal';
 import type { BootReport } from './protocol.js';
 
 /** The name of TelemetryModule's propagator. */
@@ -9,9 +9,13 @@ const TRACE = 'opentelemetry';
 
 const logger = new Logger('ThreadPool');
 
+/** A call names its method, and nothing else, so both sides must have one provider for each name. */
+export const methodRegistry = <Handler>(): HandlerRegistry<Handler> =>
+  new HandlerRegistry('thread method', 'A thread finds a provider by the name of its class.');
+
 /** Checks that the application and the module in the threads fit together. */
 export class ThreadWiring {
-  readonly #methods = new Set<string>();
+  readonly #methods = methodRegistry<TaskMethod>();
   #report: BootReport | undefined;
 
   constructor(
@@ -20,26 +24,22 @@ export class ThreadWiring {
   ) {}
 
   /** A lazy module's methods come after the threads have reported. */
-  addMethod({ name, type }: TaskMethod): void {
-    if (this.#methods.has(name)) throw this.#ambiguous(type.name, 'The application');
-    this.#methods.add(name);
-    if (this.#report) this.#checkMethod(name, this.#report);
+  addMethod(method: TaskMethod): void {
+    this.#methods.add(method.name, method, method.type.name);
+    if (this.#report) this.#checkMethod(method, this.#report);
   }
 
   check(report: BootReport, propagators: readonly string[]): void {
     this.#report = report;
-    for (const name of this.#methods) this.#checkMethod(name, report);
+    for (const method of this.#methods.all()) this.#checkMethod(method, report);
     this.#checkPropagators(propagators, report);
   }
 
-  #checkMethod(name: string, report: BootReport): void {
-    const count = report.methods.filter((each) => each === name).length;
-    const [type] = name.split('.');
-    if (count > 1) throw this.#ambiguous(type!, `The module in ${this.entry}`);
-    if (count === 1) return;
+  #checkMethod({ name, type }: TaskMethod, report: BootReport): void {
+    if (report.methods.includes(name)) return;
     throw new AsyncConfigurationError(
       `${name} has @Async('${this.executor}'), but the module in ${this.entry} has no provider ` +
-        `with that method. Add ${type} to its providers, or import the module that has it.`,
+        `with that method. Add ${type.name} to its providers, or import the module that has it.`,
     );
   }
 
@@ -65,14 +65,6 @@ export class ThreadWiring {
     logger.warn(
       `${subject} does not reach the threads of executor '${this.executor}'. ` +
         `If tasks there need it, import ${module} in ${this.entry} too.`,
-    );
-  }
-
-  #ambiguous(type: string, place: string): Error {
-    return new AsyncConfigurationError(
-      `${place} has two providers of a class named ${type} that use executor ` +
-        `'${this.executor}', and a thread finds a provider by its class name. ` +
-        'Give each a class with a name of its own.',
     );
   }
 }

@@ -120,7 +120,7 @@ describe('boot fails for', () => {
       'two providers of one class',
       {},
       { providers: [Helper, { provide: 'other', useClass: Helper }] },
-      /two providers of a class named Helper/,
+      /Helper is provided twice/,
     ],
     [
       'unnamed propagators that would be mixed up',

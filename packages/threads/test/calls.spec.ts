@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import { threadId } from 'node:worker_threads';
 import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
@@ -198,6 +201,23 @@ describe('an error', () => {
     expect(error.cause).toBe(error);
     expect(error.response).toEqual({ status: 502, body: Buffer.from('bad') });
     expect([error.socket, error.rows]).toEqual([undefined, undefined]);
+  });
+
+  it('of axios keeps the status, the headers and the body of its response', async () => {
+    const server = createServer((_, response) => {
+      response.writeHead(429, { 'Retry-After': '3', Connection: 'close' }).end('{"left":0}');
+    });
+    await once(closeAfterTest(server).listen(0, '127.0.0.1'), 'listening');
+    const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
+    expect(await failureOf(pool.cruncher.download(url))).toMatchObject({
+      isAxiosError: true,
+      config: { url, headers: { Accept: expect.any(String) } },
+      response: { status: 429, headers: { 'retry-after': '3' }, data: { left: 0 } },
+    });
+  });
+
+  it('keeps the headers of a fetch response, as a Map', async () => {
+    expect((await thrown('fetch')).headers.get('retry-after')).toBe('3');
   });
 
   it('may be any value', async () => {

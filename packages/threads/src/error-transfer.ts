@@ -2,10 +2,12 @@ import { types } from 'node:util';
 import * as nest from '@nestjs/common';
 import { AsyncConfigurationError, TaskAbandonedError } from 'nestjs-async';
 import { TaskRejectedError, TaskTimeoutError, type ErrorClass } from 'nestjs-async';
-import { salvage } from './cargo.js';
+import { prototypesOf } from 'nestjs-async/internal/codec';
+import { cloneablePartOf } from './clone-check.js';
 import { ThreadCloneError } from './thread-errors.js';
 
-// Structured clone drops an error's class and fields, so an error crosses as a description.
+// Structured clone drops an error's class and fields, so an error crosses as a record of them.
+// Unlike a stored error it keeps every field: the caller's catch block needs them.
 
 interface ClassLink {
   readonly name: string;
@@ -21,7 +23,7 @@ interface ErrorRecord {
 
 export type Thrown = { error: ErrorRecord } | { list: Thrown[] } | { value: unknown };
 
-const DEEPEST_CAUSE = 50;
+const MAX_DEPTH = 50;
 
 const COMMON_CLASSES: readonly ErrorClass[] = [
   ...[Error, AggregateError, EvalError, RangeError, ReferenceError, SyntaxError, TypeError],
@@ -34,13 +36,8 @@ const COMMON_CLASSES: readonly ErrorClass[] = [
   ),
 ];
 
-function prototypesOf(value: object): object[] {
-  const parent = Reflect.getPrototypeOf(value);
-  return parent && Reflect.getPrototypeOf(parent) ? [parent, ...prototypesOf(parent)] : [];
-}
-
 /** @param declared the method's error classes, which are in the same order in every thread */
-export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] = []): Thrown {
+export function packThrown(thrown: unknown, declared: readonly ErrorClass[] = []): Thrown {
   const records = new Map<object, ErrorRecord>();
   const isError = (value: unknown): value is object =>
     value instanceof Error ||
@@ -48,7 +45,7 @@ export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] 
     declared.some((type) => type !== Object && value instanceof type);
 
   function describe(value: unknown, depth: number): Thrown {
-    if (depth > DEEPEST_CAUSE) return { value: undefined };
+    if (depth > MAX_DEPTH) return { value: undefined };
     if (isError(value)) return { error: records.get(value) ?? record(value, depth) };
     if (!Array.isArray(value) || !value.some(isError)) return { value: sendablePartOf(value) };
     return { list: value.map((item) => describe(item, depth + 1)) };
@@ -80,7 +77,7 @@ export function describeThrown(thrown: unknown, declared: readonly ErrorClass[] 
 /** Only a real clone finds a native handle, and a reply that cannot be sent would end the thread. */
 function sendablePartOf(value: unknown): unknown {
   try {
-    const part = salvage(value);
+    const part = cloneablePartOf(value);
     structuredClone(part);
     return part;
   } catch {

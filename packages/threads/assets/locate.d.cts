@@ -1,0 +1,1 @@
+export function workerFileOf(build: 'esm' | 'cjs'): string;
