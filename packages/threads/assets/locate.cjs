@@ -3,4 +3,9 @@
 const { join } = require('node:path');
 
 exports.workerFileOf = (build) =>
-  join(require.resolve('nestjs-async/package.json'), '../packages/threads/dist', build, 'worker.js');
+  join(
+    require.resolve('nestjs-async/package.json'),
+    '../packages/threads/dist',
+    build,
+    'worker.js',
+  );

@@ -40,9 +40,9 @@ export class ThreadApplication {
       useFactory: (runtime: AsyncRuntime, modules: ModulesContainer): void => {
         this.#runtime = runtime;
         runtime.discovery.onMethod(ASYNC, (method, provider) => {
- if (method.executor !== executor) return;
- this.#targets.add(method.name, { method, provider }, method.type.name);
-});
+          if (method.executor !== executor) return;
+          this.#targets.add(method.name, { method, provider }, method.type.name);
+        });
         runtime.lifecycle.add({ init: () => disableNestSchedules(modules) });
       },
     };

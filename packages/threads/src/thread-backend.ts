@@ -47,7 +47,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
       const report = await this.#pool.start(this.settings.threads);
       this.#wiring.check(report, this.runtime.contexts.names);
     } catch (error) {
-      await this.#pool.cfailAndReplace(this.runtime.lifecycle.shutdownTimeout);
+      await this.#pool.close(this.runtime.lifecycle.shutdownTimeout);
       throw error;
     }
   }
@@ -56,8 +56,8 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     this.#deadline = performance.now() + this.runtime.lifecycle.shutdownTimeout;
   }
 
-  cfailAndReplace(): Promise<void> {
-    return this.#pool.cfailAndReplace(Math.max(this.#deadline - performance.now(), MIN_CLOSE_MILLIS));
+  close(): Promise<void> {
+    return this.#pool.close(Math.max(this.#deadline - performance.now(), MIN_CLOSE_MILLIS));
   }
 
   // A call that succeeds makes as few promises as it can: with AsyncLocalStorage, each is costly.

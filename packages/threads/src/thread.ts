@@ -26,7 +26,7 @@ export class Thread {
   /** Not the worker's own port, on which the application's libraries may post as well. */
   readonly #port: MessagePort;
   #caller: Caller | undefined;
-  #lastReply: Promise<Reply> | undefined;
+  #pendingReply: Promise<Reply> | undefined;
   #ended: Promise<unknown> | undefined;
 
   /** @param onIdleDeath called if the thread dies while it has nothing to do */
@@ -53,7 +53,7 @@ export class Thread {
   /** Gives the application's shutdown hooks `limit` milliseconds, and says if that was enough. */
   async close(limit: number): Promise<boolean> {
     const closeWhenIdle = async (): Promise<void> => {
-      await this.booted.then(() => this.#lastReply).catch(() => {});
+      await this.booted.then(() => this.#pendingReply).catch(() => {});
       if (this.isReady) resultOf(await this.#send('close'));
       await this.end();
     };
@@ -87,16 +87,17 @@ export class Thread {
 
   /** A thread keeps the process alive only while it owes a reply. */
   #send(request: BootRequest | Call | 'close', transfers?: ArrayBuffer[]): Promise<Reply> {
+    if (this.#ended) return Promise.reject(new Error('it ended right after its boot'));
     this.#port.postMessage(request, transfers);
     this.#worker.ref();
-    return (this.#lastReply = new Promise((resolve, reject) => {
+    return (this.#pendingReply = new Promise((resolve, reject) => {
       this.#caller = { resolve, reject };
     }));
   }
 
   #takeCaller(): Caller | undefined {
     const caller = this.#caller;
-    this.#caller = undefined;
+    this.#caller = this.#pendingReply = undefined;
     if (caller) this.#worker.unref();
     return caller;
   }
