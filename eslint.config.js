@@ -38,7 +38,7 @@ export default defineConfig(
     files: ['packages/core/src/**/*.ts'],
     ignores: tests,
     rules: restrictImports(throughEntryPoints, {
-      regex: '^nestjs-async',
+      regex: '^nestjs-async(?!/internal/codec$)',
       message: 'Core imports no companion.',
     }),
   },

@@ -9,11 +9,15 @@ import { ASYNC_RUNTIME, AsyncRuntime, runtimeProvider } from './async-runtime.js
 import { canaryProviders } from './container/canary.js';
 import { NestContainer } from './container/nest-container.js';
 import { TaskEvents } from './events/task-events.js';
-import { DEFAULT_EXECUTOR } from './executor/executor-registry.js';
-import { getExecutorToken, requestedExecutors } from './executor/executor-token.js';
+import {
+  DEFAULT_EXECUTOR,
+  getExecutorToken,
+  requestedExecutors,
+} from './executor/executor-token.js';
 import { TaskExecutor } from './executor/task-executor.js';
 import { AsyncBootModule } from './lifecycle/boot.module.js';
 import { AsyncShutdownModule } from './lifecycle/shutdown.module.js';
+import { Runtime } from './runtime.js';
 
 const UNCONFIGURED_RUNTIME = Symbol('unconfigured runtime');
 
@@ -38,15 +42,15 @@ export class AsyncModule extends ConfigurableModuleClass {
  * Nest runs a factory that injects nothing before any provider reads a dependency, and calls it
  * with the provider's own wrapper as `this`. Anything later could not hand out proxies in time.
  */
-function createRuntime(this: unknown): AsyncRuntime {
+function createRuntime(this: unknown): Runtime {
   const container = new NestContainer(this);
   container.orderHooks(AsyncBootModule, AsyncShutdownModule);
-  return new AsyncRuntime(container);
+  return new Runtime(container);
 }
 
 function fromRuntime(
   provide: FactoryProvider['provide'],
-  useFactory: (runtime: AsyncRuntime) => unknown,
+  useFactory: (runtime: Runtime) => unknown,
 ): FactoryProvider {
   return { provide, useFactory, inject: [ASYNC_RUNTIME] };
 }
@@ -56,9 +60,9 @@ function withRuntime(module: DynamicModule, knownExecutors: string[]): DynamicMo
     {
       provide: ASYNC_RUNTIME,
       inject: [UNCONFIGURED_RUNTIME, MODULE_OPTIONS_TOKEN],
-      useFactory: (runtime: AsyncRuntime, options: AsyncModuleOptions) =>
-        runtime.configure(options),
+      useFactory: (runtime: Runtime, options: AsyncModuleOptions) => runtime.configure(options),
     },
+    fromRuntime(Runtime, (runtime) => runtime),
     fromRuntime(TaskEvents, ({ events }) => events),
     fromRuntime(TaskExecutor, ({ executors }) => executors.find(DEFAULT_EXECUTOR)),
     ...Array.from(new Set([DEFAULT_EXECUTOR, ...knownExecutors, ...requestedExecutors]), (name) =>

@@ -12,6 +12,7 @@ export { TaskExecutor } from './executor/task-executor.js';
 export type { ExecutorLimits, ExecutorStats, SubmitOptions } from './executor/task-executor.js';
 export { Async, Recover, Retryable } from './method/decorators.js';
 export type { AsyncOptions, RetryableOptions } from './method/decorators.js';
+export { proxyOf } from './method/proxy-registry.js';
 export { AsyncConfigurationError } from './options/configuration-error.js';
 export type { Duration, Numeric } from './options/parsers.js';
 export { parseRetryAfter, type BackoffOptions } from './retry/backoff.js';

@@ -1,15 +1,17 @@
 // What this package's own companions share. It promises nothing, and may change in any release.
 
-export { ASYNC_RUNTIME, runtimeProvider } from './async-runtime.js';
+export { ASYNC_RUNTIME, passiveApplication, runtimeProvider } from './async-runtime.js';
 export { defineCompanion } from './companion/define-companion.js';
 export { HandlerRegistry } from './companion/handler-registry.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';
 export { inCleanContext } from './context/clean-context.js';
 export { EMPTY_CONTEXT } from './context/context-carrier.js';
-export type { PoolExecutor, TaskOptions } from './executor/pool-executor.js';
+export type { OldExecutor as PoolExecutor, TaskOptions } from './executor/pool-executor.js';
+export { FoldedLog } from './log/folded-log.js';
+export { logError } from './log/log-error.js';
 export { ASYNC, type DeferrableMethodDecorator } from './method/decorators.js';
 export type { MethodTaskOptions } from './method/method-dispatcher.js';
-export { unwrap } from './method/method-proxy.js';
+export { methodBehind, unwrap } from './method/proxy-registry.js';
 export { checkPeer, installedVersion, loadPeer } from './options/load-peer.js';
 export { PEERS } from './options/peers.js';
 export {
@@ -28,8 +30,10 @@ export {
 } from './options/parsers.js';
 export { mapOf, readOptions } from './options/read-options.js';
 export { processWide, threadRole } from './process-wide.js';
-export { causeChain, distanceTo, parseErrorClasses } from './retry/error-classes.js';
+export { distanceTo, parseErrorClasses } from './retry/error-classes.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
+export { receiptOf } from './task/receipts.js';
 export { awaitedByCaller, runAsTask } from './task/current-task.js';
-export { logError, messageOf } from './task/uncaught-errors.js';
+export { causeChain, messageOf } from 'nestjs-async/internal/codec';
+export type { Runtime } from './runtime.js';
 export { endsWithin, nextTurn, sleep, startTimer, type Timer } from './time/timers.js';

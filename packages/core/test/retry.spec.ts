@@ -144,7 +144,7 @@ describe('@Recover', () => {
       throw error;
     }
 
-    @Retryable({ maxAttempts: 1, recover: 'onHttp' })
+    @Retryable({ maxAttempts: 1, recover: 'onChosen' })
     async chosen(error: unknown, _id: number): Promise<unknown> {
       throw error;
     }
@@ -152,6 +152,16 @@ describe('@Recover', () => {
     @Retryable({ maxAttempts: 1 })
     async otherArguments(error: unknown, _name: string): Promise<unknown> {
       throw error;
+    }
+
+    @Retryable({ maxAttempts: 1, recover: false })
+    async unrecovered(error: unknown, _id: number): Promise<unknown> {
+      throw error;
+    }
+
+    @Recover(HttpError, TypeError)
+    async onChosen(_error: Error, _same: unknown, id: number) {
+      return ['chosen', id];
     }
 
     @Recover(HttpError)
@@ -189,8 +199,15 @@ describe('@Recover', () => {
   it('uses only the method that recover names', async () => {
     const client = await bootClient();
 
-    expect(await client.chosen(new Throttled(), 2)).toEqual(['http', true, 2]);
+    expect(await client.chosen(new Throttled(), 2)).toEqual(['chosen', 2]);
     await expect(client.chosen(new RangeError('mine'), 2)).rejects.toThrow('mine');
+  });
+
+  it('keeps a named recovery from other methods, and has none under recover: false', async () => {
+    const client = await bootClient();
+
+    await expect(client.fetch(new TypeError('mine'), 2)).rejects.toThrow('mine');
+    await expect(client.unrecovered(new HttpError(), 2)).rejects.toBeInstanceOf(HttpError);
   });
 
   it('rethrows the original error when neither class nor arguments fit', async () => {

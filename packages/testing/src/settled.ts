@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Duration } from 'nestjs-async';
 import { messageOf, parsePositiveDuration, readOptions } from 'nestjs-async/internal';
-import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { Runtime } from 'nestjs-async/internal';
 import { realDeadline } from './real-time.js';
 import { durableJobsOf, missingModule, runtimeOf } from './test-application.js';
 import type { TestApplication } from './test-application.js';
@@ -12,7 +12,7 @@ export interface SettledOptions {
   timeout?: Duration;
 }
 
-type Failures = ReturnType<AsyncRuntime['errors']['takeRecent']>;
+type Failures = ReturnType<Runtime['errors']['takeRecent']>;
 
 /** Under the 5 s that Jest and Vitest give a test, so that our message is the one that is shown. */
 const DEFAULT_TIMEOUT = 4_000;
@@ -70,7 +70,7 @@ function errorOf(failures: Failures): unknown {
   return new AggregateError(errors, list('Several tasks failed:', failures.map(describeFailure)));
 }
 
-function timeoutError(heading: string, runtime: AsyncRuntime, failures: Failures): Error {
+function timeoutError(heading: string, runtime: Runtime, failures: Failures): Error {
   const unfinished = describeUnfinishedWork(runtime);
   const parts = [
     unfinished.length > 0

@@ -2,14 +2,14 @@ import type { INestApplicationContext } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { DurableJobs } from 'nestjs-async/durable';
-import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { Runtime } from 'nestjs-async/internal';
 import { ASYNC_RUNTIME } from 'nestjs-async/internal';
 
 /** An application of any kind, or a `TestingModule`. */
 export type TestApplication = Pick<INestApplicationContext, 'get'>;
 
-export function runtimeOf(app: TestApplication, helper: string): AsyncRuntime {
-  const runtime = find<AsyncRuntime>(app, ASYNC_RUNTIME);
+export function runtimeOf(app: TestApplication, helper: string): Runtime {
+  const runtime = find<Runtime>(app, ASYNC_RUNTIME);
   if (runtime) return runtime;
   throw missingModule(helper, 'AsyncModule');
 }

@@ -1,6 +1,5 @@
 import type { TaskView } from 'nestjs-async';
-import type { AsyncRuntime } from 'nestjs-async/extension';
-import type { PoolExecutor } from 'nestjs-async/internal';
+import type { AsyncRuntime, Executor } from 'nestjs-async/extension';
 
 const NAME_LIMIT = 10;
 
@@ -12,7 +11,7 @@ export function describeUnfinishedWork(runtime: AsyncRuntime): string[] {
   return lines;
 }
 
-function describeExecutor(executor: PoolExecutor): string {
+function describeExecutor(executor: Executor): string {
   const { queued } = executor.stats();
   const running = tally(executor.activeTasks().map(describeTask));
   return `Executor '${executor.name}': ${running}${queued > 0 ? `; ${queued} more queued` : ''}`;

@@ -2,7 +2,13 @@ import { Module, type INestApplicationContext, type LogLevel } from '@nestjs/com
 import { ModulesContainer, NestFactory } from '@nestjs/core';
 import { AsyncConfigurationError, AsyncModule } from 'nestjs-async';
 import type { AsyncModuleOptions, ExecutorOptions, TaskView } from 'nestjs-async';
-import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/internal';
+import {
+  ASYNC,
+  ASYNC_RUNTIME,
+  EMPTY_CONTEXT,
+  passiveApplication,
+  runAsTask,
+} from 'nestjs-async/internal';
 import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
 import { restoreBuffers } from './clone-check.js';
 import { loadEntryModule, providesRuntime } from './entry-module.js';
@@ -47,7 +53,11 @@ export class ThreadApplication {
       },
     };
     this.#app = await NestFactory.createApplicationContext(
-      { module: ThreadRootModule, imports: [...core, module], providers: [setUp] },
+      {
+        module: ThreadRootModule,
+        imports: [...core, module],
+        providers: [setUp, passiveApplication],
+      },
       { abortOnError: false, logger: BOOT_LEVELS.filter((level) => logLevels.includes(level)) },
     );
     this.#app.useLogger(logLevels);

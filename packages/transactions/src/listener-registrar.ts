@@ -16,9 +16,7 @@ export class ListenerRegistrar {
     private readonly moduleRef: ModuleRef,
     private readonly emitterClass: typeof EventEmitter2,
   ) {
-    runtime.discovery.onMethod(LISTENER, (method, provider) => this.#subscribe(method, provider), {
-      withTwins: true,
-    });
+    runtime.discovery.onMethod(LISTENER, (method, provider) => this.#subscribe(method, provider));
     runtime.lifecycle.add({ init: () => void this.#emitters() });
   }
 

@@ -53,7 +53,7 @@ describe('a listener', () => {
     expect(executor.stats().completed).toBe(80);
   });
 
-  it('hears once if two modules list it, and once for each registration of a module', async () => {
+  it('hears once if two modules list it, and again for other dependencies', async () => {
     const heard: string[] = [];
     class Hook {
       constructor(@Inject('target') private readonly target: string) {}
@@ -67,11 +67,7 @@ describe('a listener', () => {
       module,
       providers: [Hook, { provide: 'target', useValue }],
     });
-    const imports = [
-      register(Webhooks, 'crm'),
-      register(Webhooks, 'erp'),
-      register(Other, 'again'),
-    ];
+    const imports = [register(Webhooks, 'crm'), register(Webhooks, 'erp'), register(Other, 'crm')];
     const { events } = await bootWithEvents({ imports });
     await trackTransaction(inMemory, () => events.emit('a'));
 

@@ -3,6 +3,7 @@ import type { ConfigurableModuleAsyncOptions, DynamicModule } from '@nestjs/comm
 import type { InjectionToken } from '@nestjs/common';
 import { AsyncRuntime, runtimeProvider } from '../async-runtime.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
+import { differingKey } from '../options/same-data.js';
 
 export interface CompanionDefinition<Options, Injected extends unknown[]> {
   /** The module's class, as errors name it: `'DurableModule'`. */
@@ -70,17 +71,4 @@ export function defineCompanion<Options extends object, Injected extends unknown
     }
   }
   return Companion;
-}
-
-function differingKey(left: object, right: object): string | undefined {
-  const keys = new Set([...Object.keys(left), ...Object.keys(right)]);
-  return [...keys].find((key) => !isSame(Reflect.get(left, key), Reflect.get(right, key)));
-}
-
-/** Lists and plain objects are compared by content. Two pools that look alike are still two pools. */
-function isSame(left: unknown, right: unknown): boolean {
-  const isData = (value: unknown): value is object =>
-    Array.isArray(value) || value?.constructor?.name === 'Object';
-  if (Object.is(left, right)) return true;
-  return isData(left) && isData(right) && differingKey(left, right) === undefined;
 }

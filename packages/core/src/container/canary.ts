@@ -1,6 +1,6 @@
 import type { Provider } from '@nestjs/common';
 import { Retryable } from '../method/decorators.js';
-import { unwrap } from '../method/method-proxy.js';
+import { unwrap } from '../method/proxy-registry.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 
 class Canary {

@@ -1,9 +1,10 @@
-import type { InjectionToken, Type } from '@nestjs/common';
+import type { Type } from '@nestjs/common';
 import { ContextIdFactory, ModuleRef } from '@nestjs/core';
 import { layoutOf, layoutOfInstance, type ClassLayout } from '../method/class-layout.js';
-import type { DiscoveredProvider } from '../method/discovery.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { processWide } from '../process-wide.js';
+import type { DiscoveredProvider } from '../seams/methods.js';
+import { areInterchangeable } from './dependencies.js';
 import { noteAwaitedEmits, type Emitter } from './nest-callers.js';
 import { classOf, collectionsOf, requiredTokensOf } from './nest-internals.js';
 import type { InstanceWrapper, NestModule } from './nest-internals.js';
@@ -11,13 +12,12 @@ import { installProxies } from './proxy-installer.js';
 
 export interface ProviderEntry extends DiscoveredProvider {
   /** The same object in each scan. */
-  readonly wrapper: object;
-  readonly token: InjectionToken;
+  readonly wrapper: InstanceWrapper;
   readonly layout: ClassLayout;
-  /** The class of the module that lists it. */
-  readonly module: Type;
   /** False for guards, pipes, interceptors and middleware, which only Nest may instantiate. */
   readonly isResolvable: boolean;
+  /** Whether this is the same instance, or the same token with the same dependencies. */
+  repeats(other: ProviderEntry): boolean;
 }
 
 const claimed = processWide('claimed-containers', () => new WeakSet<object>());
@@ -38,6 +38,10 @@ export class NestContainer {
       );
     }
     claimed.add(this.#modules);
+  }
+
+  provides(token: symbol): boolean {
+    return [...this.#modules.values()].some(({ providers }) => providers.has(token));
   }
 
   installProxies(wrap: (value: unknown) => unknown): void {
@@ -106,12 +110,13 @@ function entryFor(wrapper: InstanceWrapper, layout: ClassLayout): ProviderEntry 
   const singleton = isSingleton(wrapper) ? (wrapper.instance as object) : undefined;
   return {
     wrapper,
-    token,
     layout,
-    module: host.metatype,
     singleton,
     type: layout.prototype.constructor as Type<object>,
     isResolvable: host.providers.get(token) === wrapper || host.controllers.get(token) === wrapper,
+    repeats: (other) =>
+      (singleton !== undefined && singleton === other.singleton) ||
+      (token === other.wrapper.token && areInterchangeable(wrapper, other.wrapper)),
     async resolve(request = {}) {
       if (singleton) return singleton;
       const moduleRef = host.providers.get(ModuleRef)?.instance as ModuleRef;

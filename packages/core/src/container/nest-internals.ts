@@ -20,6 +20,9 @@ export interface InstanceWrapper {
   readonly instance: unknown;
   readonly host: NestModule;
   isDependencyTreeStatic(): boolean;
+  /** What Nest resolved for each parameter of the constructor or the factory. */
+  getCtorMetadata(): (InstanceWrapper | undefined)[] | undefined;
+  getPropertiesMetadata(): { key: string | symbol; wrapper: InstanceWrapper }[] | undefined;
   getInstanceByContextId(this: InstanceWrapper, contextId: object, inquirer?: string): InstanceSlot;
 }
 

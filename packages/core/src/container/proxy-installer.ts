@@ -1,6 +1,6 @@
 import { ModuleRef } from '@nestjs/core';
 import { layoutOf } from '../method/class-layout.js';
-import { unwrap } from '../method/method-proxy.js';
+import { unwrap } from '../method/proxy-registry.js';
 import { classOf, collectionsOf } from './nest-internals.js';
 import type { InstanceSlot, InstanceWrapper, NestModule } from './nest-internals.js';
 

@@ -1,44 +1,18 @@
 import { AsyncConfigurationError } from '../options/configuration-error.js';
+import type { ContextDestination, ContextPropagator, Contexts } from '../seams/contexts.js';
+import type { ContextSnapshot, PortableContext } from '../seams/contexts.js';
 import { inCleanContext } from './clean-context.js';
-
-/** Where context goes when it leaves this thread: to a worker thread, or into a stored job. */
-export type ContextDestination = 'thread' | 'storage';
-
-/** Carries one kind of ambient state from a call into its task. */
-export interface ContextPropagator<Value = unknown> {
-  /** Pairs the propagator with its twin in another thread or process. */
-  readonly name?: string;
-  /** Runs at the call. `undefined` means that there is nothing to carry. */
-  capture(): Value | undefined;
-  /**
-   * Calls `run` with the value in place, and returns its result. The context is the task's own and
-   * ends with it, so `enterWith` is safe here, and cheaper than `run`.
-   */
-  restore<Result>(value: Value, run: () => Result): Result;
-  /**
-   * The plain data that may leave, or `undefined` for none. Without this method the value goes to
-   * a thread as it is, and is never stored.
-   */
-  serialize?(value: Value, destination: ContextDestination): unknown;
-  deserialize?(data: unknown): Value;
-}
-
-/**
- * Opaque. It is a list with one value for each propagator or, to keep a queued task small, the
- * value of the only one.
- */
-export type ContextSnapshot = NonNullable<unknown>;
 
 const valuesOf = (snapshot: ContextSnapshot): readonly unknown[] =>
   Array.isArray(snapshot) ? snapshot : [snapshot];
 
-/** A snapshot as plain data, by propagator name. */
-export type PortableContext = Record<string, unknown>;
-
 export const EMPTY_CONTEXT: ContextSnapshot = [];
 
-/** The application's propagators, as one. */
-export class ContextCarrier {
+/**
+ * A snapshot is a list with one value for each propagator or, to keep a queued task small, the
+ * value of the only one.
+ */
+export class ContextCarrier implements Contexts {
   readonly #propagators: ContextPropagator[] = [];
   readonly #names: string[] = [];
   #unnamed = 0;
@@ -66,7 +40,6 @@ export class ContextCarrier {
     return value === null || Array.isArray(value) ? [value] : value;
   }
 
-  /** Runs `work` in a context that holds the snapshot and nothing else. */
   run<Result>(snapshot: ContextSnapshot, work: () => Result): Result {
     return inCleanContext(() =>
       Array.isArray(snapshot)

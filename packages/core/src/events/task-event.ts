@@ -30,3 +30,12 @@ export interface TaskObserver {
   /** Wraps a task's body, inside its restored context. It must call `run` and return its result. */
   around?<Result>(task: TaskView, run: () => Result): Result;
 }
+
+/** `TaskEvents` as a companion sees it. */
+export interface TaskEventBus {
+  /** Ask first, so that no event is built while nobody listens. */
+  readonly isObserved: boolean;
+  /** @returns a function that removes the observer */
+  observe(observer: TaskObserver): () => void;
+  publish(event: TaskEvent): void;
+}

@@ -1,6 +1,6 @@
 import { Observable } from 'rxjs';
+import { logError } from '../log/log-error.js';
 import type { TaskView } from '../task/task-info.js';
-import { logError } from '../task/uncaught-errors.js';
 import type { TaskEvent, TaskObserver } from './task-event.js';
 
 /** The application's one stream of task events. Inject it by this class. */

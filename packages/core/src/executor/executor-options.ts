@@ -1,40 +1,15 @@
-import type { AsyncRuntime } from '../async-runtime.js';
-import type { ContextSnapshot } from '../context/context-carrier.js';
-import type { TaskMethod } from '../method/task-method.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { functionOf, integerFrom, oneOf, parseDuration } from '../options/parsers.js';
 import { parseFlag, parsePositiveDuration } from '../options/parsers.js';
 import type { Duration, Numeric, OptionParser } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
-import type { TaskDetails, TaskInfo } from '../task/task-info.js';
+import type { TaskInfo } from '../task/task-info.js';
 import type { ExecutorLimits, ExecutorStats } from './task-executor.js';
 
 export type RejectionPolicyName = 'abort' | 'caller-runs' | 'wait' | 'discard' | 'discard-oldest';
 
 /** Picks the policy for one task; no answer means `'abort'`. If it throws, the call rejects. */
 export type RejectionHandler = (task: TaskInfo, stats: ExecutorStats) => RejectionPolicyName | void;
-
-/** A task as a backend sees it. Building a view and a signal would cost as much as a round trip. */
-export interface BackendTask {
-  readonly job: { readonly name: string };
-  readonly args: readonly unknown[];
-  readonly attempt: number;
-  readonly worker: { readonly name: string } | undefined;
-  readonly context: ContextSnapshot;
-  readonly extras: { readonly details?: TaskDetails } | undefined;
-  /** During an attempt, this means that the task was aborted. */
-  readonly isSettled: boolean;
-  /** For the backend to set. */
-  onAbort: ((reason: unknown) => void) | undefined;
-}
-
-/** Makes each attempt at a method somewhere other than on this event loop. */
-export interface ExecutorBackend {
-  /** Runs in the task's context. It must settle soon after the task is aborted. */
-  invoke(method: TaskMethod, task: BackendTask): Promise<unknown>;
-}
-
-export type ExecutorBackendFactory = (executor: string, runtime: AsyncRuntime) => ExecutorBackend;
 
 export interface ExecutorOptions {
   /** How many tasks run at once: sets `corePoolSize` and `maxPoolSize` both. Default 32. */
@@ -54,7 +29,7 @@ export interface ExecutorOptions {
   /** Counted from a task's start, over all its attempts. Default none. */
   timeout?: Duration;
   /** Set by `threadPool()`. */
-  backend?: ExecutorBackendFactory;
+  backend?: (executor: string, runtime: never) => object;
 }
 
 export interface ExecutorSettings extends ExecutorLimits {
@@ -62,7 +37,7 @@ export interface ExecutorSettings extends ExecutorLimits {
   readonly allowCoreTimeout: boolean;
   readonly rejectionPolicy: RejectionPolicyName | RejectionHandler;
   readonly timeout?: number;
-  readonly backend?: ExecutorBackendFactory;
+  readonly backend?: ExecutorOptions['backend'];
 }
 
 const DEFAULT_CONCURRENCY = 32;
@@ -85,7 +60,7 @@ const parsers = {
   rejectionPolicy: (value: unknown, label: string) =>
     typeof value === 'function' ? (value as RejectionHandler) : parsePolicyName(value, label),
   timeout: parsePositiveDuration,
-  backend: functionOf<ExecutorBackendFactory>(),
+  backend: functionOf<ExecutorOptions['backend']>(),
 };
 
 export const parseExecutorOptions: OptionParser<ExecutorSettings> = (given, label) => {

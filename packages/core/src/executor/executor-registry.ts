@@ -1,17 +1,17 @@
-import type { AsyncRuntime } from '../async-runtime.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { integerFrom, quoted } from '../options/parsers.js';
+import type { ExecutorBackend, Executors } from '../seams/executors.js';
 import { parseExecutorOptions } from './executor-options.js';
 import type { ExecutorOptions, ExecutorSettings } from './executor-options.js';
-import { PoolExecutor } from './pool-executor.js';
+import { PoolExecutor, type ExecutorServices } from './pool-executor.js';
 
-export const DEFAULT_EXECUTOR = 'default';
-
-/** The application's executors: those that the user configured, and those of companions. */
-export class ExecutorRegistry {
+export class ExecutorRegistry implements Executors {
   readonly #executors = new Map<string, PoolExecutor>();
 
-  constructor(private readonly runtime: AsyncRuntime) {}
+  constructor(
+    private readonly services: ExecutorServices,
+    private readonly createBackend: (name: string, option: unknown) => ExecutorBackend | undefined,
+  ) {}
 
   all(): PoolExecutor[] {
     return [...this.#executors.values()];
@@ -21,7 +21,6 @@ export class ExecutorRegistry {
     return this.#executors.get(name);
   }
 
-  /** @param wantedBy names the class and the method in the error */
   get(name: string, wantedBy: string): PoolExecutor {
     const executor = this.find(name);
     if (executor) return executor;
@@ -32,18 +31,15 @@ export class ExecutorRegistry {
     );
   }
 
-  /** An executor for a companion's own tasks, unless the user has configured one by that name. */
   ensure(name: string, options: ExecutorOptions): PoolExecutor {
     return this.find(name) ?? this.add(name, parseExecutorOptions(options, `Executor '${name}'`));
   }
 
-  /** Running tasks are left to finish, so a smaller limit holds once enough of them have. */
   resize(name: string, concurrency: number): void {
     const slots = integerFrom(1)(concurrency, `The concurrency of '${name}'`);
     this.get(name, 'A change of concurrency').resize(slots);
   }
 
-  /** Throws if the executor is missing or is a thread pool. For work that cannot leave this thread. */
   requireEventLoop(name: string, wantedBy: string): void {
     if (!this.get(name, wantedBy).hasBackend) return;
     throw new AsyncConfigurationError(
@@ -54,7 +50,8 @@ export class ExecutorRegistry {
   }
 
   add(name: string, settings: ExecutorSettings): PoolExecutor {
-    const executor = new PoolExecutor(name, settings, this.runtime);
+    const backend = settings.backend && this.createBackend(name, settings.backend);
+    const executor = new PoolExecutor(name, settings, backend, this.services);
     this.#executors.set(name, executor);
     return executor;
   }

@@ -1,6 +1,7 @@
 import { Inject } from '@nestjs/common';
 import { processWide } from '../process-wide.js';
-import { DEFAULT_EXECUTOR } from './executor-registry.js';
+
+export const DEFAULT_EXECUTOR = 'default';
 
 const PREFIX = 'nestjs-async:executor:';
 

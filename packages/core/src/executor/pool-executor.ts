@@ -1,16 +1,19 @@
 import { Logger } from '@nestjs/common';
-import type { AsyncRuntime } from '../async-runtime.js';
+import type { ContextCarrier } from '../context/context-carrier.js';
+import type { TaskEvents } from '../events/task-events.js';
+import type { FoldedLog } from '../log/folded-log.js';
+import type { UncaughtErrors } from '../task/uncaught-errors.js';
 import { Tally } from '../lifecycle/pending-work.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { parsePositiveDuration } from '../options/parsers.js';
-import { threadRole } from '../process-wide.js';
+import type { Executor, ExecutorBackend } from '../seams/executors.js';
 import { taskScopes } from '../task/current-task.js';
 import { TaskAbandonedError, TaskRejectedError } from '../task/task-errors.js';
 import type { TaskView } from '../task/task-info.js';
 import { Task, type TaskExtras, type TaskHost } from '../task/task.js';
 import { AbortWatch } from './abort-watch.js';
 import { parsePolicyName } from './executor-options.js';
-import type { ExecutorBackend, ExecutorSettings, RejectionPolicyName } from './executor-options.js';
+import type { ExecutorSettings, RejectionPolicyName } from './executor-options.js';
 import { TaskExecutor } from './task-executor.js';
 import type { ExecutorLimits, ExecutorStats, SubmitOptions } from './task-executor.js';
 import { TaskList } from './task-list.js';
@@ -19,9 +22,20 @@ import { TurnGate } from './turn-gate.js';
 import { WorkerLoans } from './worker-loans.js';
 import { WorkerPool, type Worker } from './worker-pool.js';
 
+export interface ExecutorServices {
+  contexts: ContextCarrier;
+  events: TaskEvents;
+  errors: UncaughtErrors;
+  log: FoldedLog;
+}
+
 export interface TaskOptions extends SubmitOptions, TaskExtras {
   /** Shown to `onUncaughtError` and to observers. */
   readonly args?: readonly unknown[];
+}
+
+export interface OldExecutor extends Executor {
+  submit<Result>(work: () => Result | PromiseLike<Result>, options?: TaskOptions): Promise<Result>;
 }
 
 /** Stands in for a worker under `'caller-runs'`. It has no load, so it is never lent or rested. */
@@ -31,8 +45,7 @@ const logger = new Logger('TaskExecutor');
 
 /** Admits tasks as the JDK's ThreadPoolExecutor does: core, then queue, then max, then reject. */
 export class PoolExecutor extends TaskExecutor implements TaskHost {
-  readonly backend: ExecutorBackend | undefined;
-  readonly #runtime: AsyncRuntime;
+  readonly #runtime: ExecutorServices;
   #settings: ExecutorSettings;
   readonly #workers: WorkerPool;
   readonly #runner: TaskRunner;
@@ -53,7 +66,8 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
   constructor(
     readonly name: string,
     settings: ExecutorSettings,
-    runtime: AsyncRuntime,
+    readonly backend: ExecutorBackend | undefined,
+    runtime: ExecutorServices,
   ) {
     super();
     const { timeout } = settings;
@@ -63,7 +77,6 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     this.#runner = new TaskRunner(runtime.contexts, runtime.events, timeout, (task) =>
       this.#end(task),
     );
-    this.backend = threadRole.isPoolThread ? undefined : settings.backend?.(name, runtime);
   }
 
   get limits(): ExecutorLimits {

@@ -1,13 +1,13 @@
 import { Module, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
-import { AsyncRuntime } from '../async-runtime.js';
+import { Runtime } from '../runtime.js';
 import { processHooks } from './process-hooks.js';
 
 /** Its hooks run first at boot and last at shutdown, around those of every other module. */
 @Module({})
 export class AsyncBootModule implements OnModuleInit, OnApplicationShutdown {
   constructor(
-    private readonly runtime: AsyncRuntime,
+    private readonly runtime: Runtime,
     private readonly lazyModules: LazyModuleLoader,
   ) {}
 

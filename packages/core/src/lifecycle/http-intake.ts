@@ -1,8 +1,8 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { Injectable } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import { AsyncRuntime } from '../async-runtime.js';
-import type { LifecycleParticipant } from './lifecycle.js';
+import { Runtime } from '../runtime.js';
+import type { LifecycleParticipant } from '../seams/lifecycle.js';
 
 interface FastifyHooks {
   addHook(
@@ -26,7 +26,7 @@ export class HttpIntake implements LifecycleParticipant {
 
   constructor(
     private readonly adapterHost: HttpAdapterHost,
-    private readonly runtime: AsyncRuntime,
+    private readonly runtime: Runtime,
   ) {
     runtime.lifecycle.add(this);
   }

@@ -1,23 +1,19 @@
 import { Logger } from '@nestjs/common';
-import type { AsyncRuntime } from '../async-runtime.js';
 import { inCleanContext } from '../context/clean-context.js';
-import { threadRole } from '../process-wide.js';
-import { logError } from '../task/uncaught-errors.js';
+import { logError } from '../log/log-error.js';
+import type { LifecycleParticipant } from '../seams/lifecycle.js';
 import { endsWithin } from '../time/timers.js';
 import { PendingWork } from './pending-work.js';
 
-/** A companion's part in boot and shutdown. The steps are listed in their order. */
-export interface LifecycleParticipant {
-  /** After discovery, before any `onModuleInit`. An error fails the boot. */
-  init?(): void | Promise<void>;
-  /** After every `onApplicationBootstrap`: begin work of your own. Not called in a pool's thread. */
-  start?(): void | Promise<void>;
-  /** Shutdown begins: start no more work. It is called even if `init` or `start` was not. */
-  stop?(): void | Promise<void>;
-  /** Every task has ended or was abandoned, and the application's databases are still open. */
-  drained?(): void | Promise<void>;
-  /** After every other module's shutdown hooks: close what you opened. Last added, first closed. */
-  close?(): void | Promise<void>;
+/** The application's tasks, as shutdown sees them. */
+export interface Work {
+  readonly pending: PendingWork;
+  readonly isIdle: boolean;
+  idle(): Promise<void>;
+  /** Aborts and reports every unfinished task. */
+  abandon(reason: string): Promise<void>;
+  /** The same in one go, for a process that is exiting. */
+  abandonNow(reason: string): void;
 }
 
 /** Past `shutdownTimeout`, the time that each remaining step still gets. */
@@ -36,7 +32,7 @@ export class Lifecycle {
   #stopped: Promise<void> | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(private readonly runtime: AsyncRuntime) {}
+  constructor(private readonly work: Work) {}
 
   get isShuttingDown(): boolean {
     return this.#deadline !== undefined;
@@ -51,7 +47,6 @@ export class Lifecycle {
   }
 
   async start(): Promise<void> {
-    if (threadRole.isPoolThread) return;
     for (const participant of this.#participants) {
       if (!this.isShuttingDown) await inCleanContext(() => participant.start?.());
     }
@@ -85,33 +80,32 @@ export class Lifecycle {
 
   /** Aborts and reports every unfinished task. */
   abandon(occasion: string): void {
-    for (const executor of this.runtime.executors.all()) executor.abandon(occasion);
-    this.runtime.retrier.abandon(occasion);
+    this.work.abandonNow(occasion);
   }
 
   async #stopAndDrain(): Promise<void> {
     const stopping = this.#step('stop', this.#participants);
     await this.#drain(stopping);
-    const unfinished = new Set([...this.requests.names(), ...this.runtime.pending.names()]);
+    const unfinished = new Set([...this.requests.names(), ...this.work.pending.names()]);
     if (unfinished.size > 0) logger.warn(`Shutting down during: ${[...unfinished].join(', ')}`);
     await this.#step('drained', this.#participants);
   }
 
   async #drainLateCalls(): Promise<void> {
-    if (!this.runtime.isIdle) await this.#drain(Promise.resolve());
+    if (!this.work.isIdle) await this.#drain(Promise.resolve());
   }
 
   async #drain(stopping: Promise<void>): Promise<void> {
     const drain = async (): Promise<void> => {
       await stopping;
-      do await this.requests.idle().then(() => this.runtime.idle());
+      do await this.requests.idle().then(() => this.work.idle());
       while (!this.requests.isIdle);
     };
     if (await endsWithin(this.#timeLeft, drain())) return;
 
-    this.abandon(`the shutdownTimeout of ${this.shutdownTimeout} ms ran out`);
+    await this.work.abandon(`the shutdownTimeout of ${this.shutdownTimeout} ms ran out`);
     // onUncaughtError may be storing what was abandoned.
-    const { pending } = this.runtime;
+    const { pending } = this.work;
     this.#graceEnd ??= performance.now() + GRACE_MILLIS;
     await endsWithin(Math.max(this.#graceEnd - performance.now(), 0), pending.idle());
   }

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import type { Observable } from 'rxjs';
-import { AsyncRuntime } from '../async-runtime.js';
+import { Runtime } from '../runtime.js';
 
 type MessageHandler = (...args: unknown[]) => unknown;
 
@@ -16,7 +16,7 @@ interface MessageServer {
 @Injectable()
 export class MessageIntake {
   constructor(
-    private readonly runtime: AsyncRuntime,
+    private readonly runtime: Runtime,
     modules: ModulesContainer,
   ) {
     // Early releases of Nest 11 do not announce their servers.

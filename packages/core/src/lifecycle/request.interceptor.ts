@@ -3,7 +3,7 @@ import { Injectable } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { tap, type Observable } from 'rxjs';
-import { AsyncRuntime } from '../async-runtime.js';
+import { Runtime } from '../runtime.js';
 import { TaskRejectedError } from '../task/task-errors.js';
 import { HttpIntake } from './http-intake.js';
 
@@ -18,7 +18,7 @@ type Response = ServerResponse & { raw?: ServerResponse };
 @Injectable()
 export class RequestInterceptor implements NestInterceptor {
   constructor(
-    private readonly runtime: AsyncRuntime,
+    private readonly runtime: Runtime,
     private readonly intake: HttpIntake,
     private readonly adapterHost: HttpAdapterHost,
   ) {}

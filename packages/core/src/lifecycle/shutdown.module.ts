@@ -6,7 +6,7 @@ import type {
   OnModuleDestroy,
 } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
-import { AsyncRuntime } from '../async-runtime.js';
+import { Runtime } from '../runtime.js';
 import { HttpIntake } from './http-intake.js';
 import { MessageIntake } from './message-intake.js';
 import { RequestInterceptor } from './request.interceptor.js';
@@ -29,11 +29,11 @@ export class AsyncShutdownModule
     BeforeApplicationShutdown,
     OnApplicationShutdown
 {
-  constructor(private readonly runtime: AsyncRuntime) {}
+  constructor(private readonly runtime: Runtime) {}
 
-  onApplicationBootstrap(): Promise<void> {
-    const { lifecycle } = this.runtime;
-    return lifecycle.closeIfFails(() => lifecycle.start());
+  async onApplicationBootstrap(): Promise<void> {
+    const { lifecycle, isPassive } = this.runtime;
+    if (!isPassive) await lifecycle.closeIfFails(() => lifecycle.start());
   }
 
   onModuleDestroy(): Promise<void> {

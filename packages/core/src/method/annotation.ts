@@ -11,6 +11,8 @@ export interface Annotation<Value = unknown> {
   readonly module?: string;
   /** Whether it takes over calls to the method, in place of `@Async`. */
   readonly intercepts?: boolean;
+  /** Whether those calls are stored, in the caller's transaction if there is one, and run later. */
+  readonly storesCalls?: boolean;
   /** Carries the type of the value. It is never set. */
   readonly valueType?: Value;
 }
@@ -68,4 +70,11 @@ export function valuesOf<Value>(marks: readonly Mark[], annotation: Annotation<V
   return marks
     .filter((mark) => mark.annotation.name === annotation.name)
     .map((mark) => mark.value as Value);
+}
+
+export function missingModule(user: string, { name, module }: Annotation): Error {
+  return new AsyncConfigurationError(
+    `${user} has ${name}, which does nothing without its module. ` +
+      `Add ${module} to the imports of the application.`,
+  );
 }

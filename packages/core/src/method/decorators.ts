@@ -11,8 +11,8 @@ export interface AsyncOptions {
 }
 
 export interface RetryableOptions extends RetryOptions {
-  /** The name of the one method that may recover this one. */
-  recover?: string;
+  /** The one method that recovers this one, and then no method that does not name it; or none. */
+  recover?: string | false;
 }
 
 export const LIFECYCLE_HOOKS = [

@@ -1,19 +1,24 @@
-import type { AsyncRuntime } from '../async-runtime.js';
+import type { ExecutorRegistry } from '../executor/executor-registry.js';
+import { DEFAULT_EXECUTOR } from '../executor/executor-token.js';
 import type { PoolExecutor } from '../executor/pool-executor.js';
-import { threadRole } from '../process-wide.js';
+import type { PendingWorkList } from '../seams/lifecycle.js';
+import type { Dispatcher, MethodInterceptor, TaskMethod } from '../seams/methods.js';
+import type { Retries } from '../seams/outcomes.js';
+import { keepReceipt } from '../task/receipts.js';
 import { Task, type Job, type TaskExtras } from '../task/task.js';
-import type { Annotation, MethodKey } from './annotation.js';
-import type { ClassLayout } from './class-layout.js';
+import type { UncaughtErrors } from '../task/uncaught-errors.js';
+import { missingModule, type Annotation } from './annotation.js';
+import type { DecoratedMethod } from './decorated-method.js';
 import { EarlyCalls } from './early-calls.js';
 import type { CallHandler } from './method-proxy.js';
-import { TaskMethod } from './task-method.js';
 
-/** Takes over the calls to methods that have a companion's decorator. */
-export type MethodInterceptor = (
-  method: TaskMethod,
-  instance: object,
-  args: readonly unknown[],
-) => Promise<unknown>;
+interface DispatcherServices {
+  readonly executors: ExecutorRegistry;
+  readonly errors: UncaughtErrors;
+  readonly pending: PendingWorkList;
+  readonly retrier: Retries;
+  readonly isPassive: boolean;
+}
 
 export interface MethodTaskOptions extends TaskExtras {
   /** Default: the method's. */
@@ -26,20 +31,12 @@ export interface MethodTaskOptions extends TaskExtras {
  * Decides what a call through a proxy does. The order is fixed, however the decorators are written:
  * the executor or an interceptor, then retry, then the method.
  */
-export class MethodDispatcher {
-  readonly #methods = new WeakMap<ClassLayout, TaskMethod[]>();
+export class MethodDispatcher implements Dispatcher {
   readonly #interceptors = new Map<string, MethodInterceptor>();
   readonly #earlyCalls = new EarlyCalls();
 
-  constructor(private readonly runtime: AsyncRuntime) {}
+  constructor(private readonly services: DispatcherServices) {}
 
-  methodsOf(layout: ClassLayout): TaskMethod[] {
-    let methods = this.#methods.get(layout);
-    if (!methods) this.#methods.set(layout, (methods = TaskMethod.allOf(layout)));
-    return methods;
-  }
-
-  /** A rejection that nobody awaits is reported, and shutdown waits for the interceptor. */
   intercept(annotation: Annotation, interceptor: MethodInterceptor): void {
     this.#interceptors.set(annotation.name, interceptor);
     this.#earlyCalls.retry();
@@ -54,7 +51,7 @@ export class MethodDispatcher {
     options: MethodTaskOptions = {},
   ): Promise<unknown> {
     const { name = method.name, timeout = method.timeout } = options;
-    const { errors } = this.runtime;
+    const { errors } = this.services;
     const job = {
       name,
       timeout,
@@ -67,14 +64,6 @@ export class MethodDispatcher {
     return task.promise;
   }
 
-  handlerFor(layout: ClassLayout, key: MethodKey): CallHandler {
-    let handle: CallHandler | undefined;
-    return (target, args) => {
-      handle ??= this.#createHandler(this.methodsOf(layout).find((each) => each.key === key)!);
-      return handle(target, args);
-    };
-  }
-
   onConfigured(): void {
     this.#earlyCalls.retry();
   }
@@ -84,13 +73,14 @@ export class MethodDispatcher {
     this.#earlyCalls.close();
   }
 
-  #createHandler(method: TaskMethod): CallHandler {
+  handlerFor(method: DecoratedMethod): CallHandler {
     const { interceptedBy, executor } = method;
+    if (method.storesCalls) return this.#stored(method);
     if (interceptedBy) {
       return this.#watched(method, (target, args) => this.#intercepted(method, target, args));
     }
     const wouldBounce =
-      threadRole.isPoolThread && this.runtime.executors.find(executor ?? '')?.hasBackend !== false;
+      this.services.isPassive && this.services.executors.find(executor ?? '')?.hasBackend !== false;
     if (executor !== undefined && !wouldBounce) return this.#pooled(method, executor);
     return this.#watched(method, async (target, args) => {
       const attempt = (): unknown => method.call(target, args);
@@ -100,30 +90,43 @@ export class MethodDispatcher {
 
   /** For a call that is no task: shutdown waits for it, and an unseen failure is reported. */
   #watched({ name }: TaskMethod, handle: CallHandler): CallHandler {
-    const { errors, pending } = this.runtime;
+    const { errors, pending } = this.services;
     return (target, args) =>
       errors.watch(pending.track(name, handle(target, args)), { name, executor: undefined, args });
   }
 
-  async #intercepted(method: TaskMethod, target: object, args: unknown[]): Promise<unknown> {
+  /** The call resolves to nothing. The interceptor's answer is kept for `receiptOf`. */
+  #stored(method: DecoratedMethod): CallHandler {
+    const { errors, pending } = this.services;
+    const { name } = method;
+    return (target, args) => {
+      const receipt = this.#intercepted(method, target, args);
+      const stored = pending.track(name, receipt).then(() => undefined);
+      const call = errors.watch(stored, { name, executor: undefined, args });
+      keepReceipt(call, receipt);
+      return call;
+    };
+  }
+
+  async #intercepted(method: DecoratedMethod, target: object, args: unknown[]): Promise<unknown> {
     const annotation = method.interceptedBy!;
     while (!this.#interceptors.has(annotation.name) && this.#earlyCalls.isOpen) {
       await new Promise<void>((resolve) => this.#earlyCalls.park(method.name, resolve));
     }
     const interceptor = this.#interceptors.get(annotation.name);
-    if (!interceptor) throw this.runtime.discovery.missingModule(method.name, annotation);
+    if (!interceptor) throw missingModule(method.name, annotation);
     return interceptor(method, target, args);
   }
 
   #pooled(method: TaskMethod, executorName: string): CallHandler {
-    const { executors, errors } = this.runtime;
+    const { executors, errors } = this.services;
     const { name, timeout } = method;
     let executor: PoolExecutor | undefined;
     let body: Job['run'];
     const job: Job = { name, timeout, errors, executor: executorName, run: (task) => body(task) };
 
     const bindAndExecute = (task: Task): void => {
-      if (!this.runtime.isConfigured) {
+      if (!executors.find(DEFAULT_EXECUTOR)) {
         return this.#earlyCalls.park(name, () => bindAndExecute(task));
       }
       try {
@@ -162,7 +165,7 @@ export class MethodDispatcher {
     args: readonly unknown[],
     attemptOnce: (attempt: number) => unknown,
   ): unknown {
-    const { retrier } = this.runtime;
+    const { retrier } = this.services;
     if (!method.retry) return attemptOnce(1);
     return retrier
       .run(method.name, method.retry, attemptOnce)

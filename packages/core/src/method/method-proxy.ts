@@ -1,35 +1,29 @@
 import { detachNestCallers } from '../container/nest-callers.js';
-import { processWide } from '../process-wide.js';
 import type { MethodKey } from './annotation.js';
 import { layoutOfInstance, type ClassLayout } from './class-layout.js';
+import { methodsOf, type DecoratedMethod } from './decorated-method.js';
+import { registerProxy, registerWrapper, unwrap } from './proxy-registry.js';
 
 type AnyFunction = (this: unknown, ...args: unknown[]) => unknown;
 
 export type CallHandler = (target: object, args: unknown[]) => Promise<unknown>;
 
-const targets = processWide('proxy-targets', () => new WeakMap<object, object>());
-
-/** The instance behind a proxy of ours. Any other object comes back as it is. */
-export function unwrap<Instance extends object>(instance: Instance): Instance {
-  return (targets.get(instance) as Instance | undefined) ?? instance;
-}
-
 /** Makes the proxies of one application. */
 export class ProxyFactory {
   readonly #proxies = new WeakMap<object, object>();
 
-  constructor(private readonly handlerFor: (layout: ClassLayout, key: MethodKey) => CallHandler) {}
+  constructor(private readonly handlerFor: (method: DecoratedMethod) => CallHandler) {}
 
   /** A proxy if the value has methods to intercept, and otherwise the value itself. */
   wrap(value: unknown): unknown {
     const layout = layoutOfInstance(value);
     const target = value as object;
-    if (!layout?.intercepted.size || targets.has(target)) return value;
+    if (!layout?.intercepted.size || unwrap(target) !== target) return value;
     let proxy = this.#proxies.get(target);
     if (!proxy) {
       proxy = this.#createProxy(target, layout);
       this.#proxies.set(target, proxy);
-      targets.set(proxy, target);
+      registerProxy(proxy, target);
     }
     return proxy;
   }
@@ -42,14 +36,19 @@ export class ProxyFactory {
     const wrappers = new Map<MethodKey, { original: unknown; wrapper: AnyFunction }>();
 
     const wrapMethod = (key: MethodKey, original: AnyFunction): AnyFunction => {
-      const handle = layout.intercepted.has(key) ? this.handlerFor(layout, key) : undefined;
+      const isIntercepted = layout.intercepted.has(key);
+      // Not before it is needed, because wrong wiring makes this throw.
+      const findMethod = (): DecoratedMethod => methodsOf(layout).find((each) => each.key === key)!;
+      const createHandler = (): CallHandler => this.handlerFor(findMethod());
+      let handle: CallHandler | undefined;
       const wrapper = disguiseAs(original, function (this: unknown, ...args) {
         // `this` is the raw instance when a self-call comes through a spy.
-        if (handle && this !== target) return handle(target, args);
+        if (isIntercepted && this !== target) return (handle ??= createHandler())(target, args);
         const result = original.apply(this === proxy ? target : this, args);
         return result === target && this === proxy ? proxy : result;
       });
-      if (handle) detachNestCallers(wrapper);
+      if (isIntercepted) registerWrapper(wrapper, findMethod);
+      if (isIntercepted) detachNestCallers(wrapper);
       return wrapper;
     };
 

@@ -2,7 +2,7 @@ import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { functionOf, numberFrom, parseDuration, parseFlag } from '../options/parsers.js';
 import type { Duration, Numeric, OptionParser } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
-import { logError } from '../task/uncaught-errors.js';
+import { logError } from '../log/log-error.js';
 
 export interface BackoffOptions {
   /** The wait after the first failure. Default 1 s. */

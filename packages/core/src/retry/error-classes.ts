@@ -28,13 +28,3 @@ function distanceToOne(type: ErrorClass, error: unknown): number {
   if (type === Error && types.isNativeError(error)) return steps;
   return error instanceof type ? 0 : Infinity;
 }
-
-/** The error, its cause, and so on. */
-export function causeChain(error: unknown): unknown[] {
-  const chain = new Set([error]);
-  for (const link of chain) {
-    const cause = (link as Partial<Error> | null | undefined)?.cause;
-    if (cause !== undefined) chain.add(cause);
-  }
-  return [...chain];
-}

@@ -1,6 +1,6 @@
 import { RECOVER } from '../method/decorators.js';
-import type { TaskMethod } from '../method/task-method.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
+import type { TaskMethod } from '../seams/methods.js';
 import { distanceTo, FARTHEST, parseErrorClasses, type ErrorClass } from './error-classes.js';
 
 export interface Recovery {
@@ -44,7 +44,7 @@ export function findRecoveries(
 ): Recovery[] {
   const candidates = siblings.filter((sibling) =>
     chosen === undefined
-      ? sibling !== method && sibling.has(RECOVER) && takesArgumentsOf(sibling, method)
+      ? sibling !== method && takesArgumentsOf(sibling, method)
       : sibling.key === chosen,
   );
   if (chosen !== undefined && candidates.length === 0) {

@@ -1,29 +1,19 @@
 import { setMaxListeners } from 'node:events';
 import type { TaskEvents } from '../events/task-events.js';
-import type { TaskMethod } from '../method/task-method.js';
+import type { TaskMethod } from '../seams/methods.js';
+import type { FailedAttempt, Retries } from '../seams/outcomes.js';
 import { currentTask } from '../task/current-task.js';
 import { TaskAbandonedError } from '../task/task-errors.js';
-import type { TaskView } from '../task/task-info.js';
 import { nextTurn, sleep } from '../time/timers.js';
 import type { RetryPolicy } from './retry-policy.js';
 
-export interface FailedAttempt {
-  readonly name: string;
-  readonly policy: RetryPolicy;
-  /** Counts from 1. */
-  readonly attempt: number;
-  readonly error: unknown;
-  readonly task?: TaskView;
-}
-
 /** Makes attempts in memory. It stops as soon as the task that it runs in is aborted. */
-export class Retrier {
+export class Retrier implements Retries {
   readonly #waits = new Map<AbortController, string>();
   #skipsWaits = false;
 
   constructor(private readonly events: TaskEvents) {}
 
-  /** @param signal ends the attempts too, beside the signal of the current task */
   async run<Result>(
     name: string,
     policy: RetryPolicy,
@@ -46,7 +36,6 @@ export class Retrier {
     }
   }
 
-  /** The wait in milliseconds before the next attempt, or `undefined` to give up. */
   delayAfter({ name, policy, attempt, error, task }: FailedAttempt): number | undefined {
     const delay = policy.delayAfter(attempt, error);
     if (delay !== undefined) {
@@ -55,10 +44,6 @@ export class Retrier {
     return delay;
   }
 
-  /**
-   * Gives the result of the nearest `@Recover` method, or throws `error` if none fits. An aborted
-   * task is not recovered: its call has been rejected already.
-   */
   async recover(
     method: TaskMethod,
     instance: object,

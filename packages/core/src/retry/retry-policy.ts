@@ -1,8 +1,9 @@
+import { causeChain } from 'nestjs-async/internal/codec';
 import { functionOf, integerFrom } from '../options/parsers.js';
 import type { Duration, Numeric, OptionParser } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
 import { consult, parseBackoff, type BackoffOptions } from './backoff.js';
-import { causeChain, distanceTo, parseErrorClasses, type ErrorClass } from './error-classes.js';
+import { distanceTo, parseErrorClasses, type ErrorClass } from './error-classes.js';
 
 export interface RetryOptions {
   /** Counts the first call. Default 3. */

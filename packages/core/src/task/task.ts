@@ -1,4 +1,4 @@
-import type { ContextSnapshot } from '../context/context-carrier.js';
+import type { ContextSnapshot } from '../seams/contexts.js';
 import { EMPTY_CONTEXT } from '../context/context-carrier.js';
 import type { TaskList } from '../executor/task-list.js';
 import type { Worker } from '../executor/worker-pool.js';

@@ -1,11 +1,10 @@
-import { inspect } from 'node:util';
-import { Logger } from '@nestjs/common';
 import { inCleanContext } from '../context/clean-context.js';
 import { EMPTY_CONTEXT } from '../context/context-carrier.js';
-import type { ContextCarrier, ContextSnapshot } from '../context/context-carrier.js';
 import type { TaskEvents } from '../events/task-events.js';
 import type { PendingWork } from '../lifecycle/pending-work.js';
-import { causeChain } from '../retry/error-classes.js';
+import type { FoldedLog } from '../log/folded-log.js';
+import type { Contexts, ContextSnapshot } from '../seams/contexts.js';
+import type { ErrorReporter } from '../seams/outcomes.js';
 import { onNextTurn } from '../time/timers.js';
 import { CallPromise } from './call-promise.js';
 import type { TaskInfo } from './task-info.js';
@@ -18,38 +17,19 @@ export interface UncaughtError {
 }
 
 const RECENT_LIMIT = 20;
-const CAUSE_LIMIT = 5;
-
-const logger = new Logger('AsyncModule');
-
-/** Logs the message, the stack and the causes. Other fields are left out: they may hold secrets. */
-export function logError(subject: string, error: unknown): void {
-  const stacks = causeChain(error)
-    .slice(0, CAUSE_LIMIT)
-    .map((link) => (link as Partial<Error> | null | undefined)?.stack)
-    .filter((stack) => typeof stack === 'string');
-  logger.error(`${subject}: ${messageOf(error)}`, stacks.join('\nCaused by: ') || undefined);
-}
-
-/** The message of whatever was thrown. */
-export function messageOf(error: unknown): string {
-  if (typeof error === 'string') return error;
-  const message = (error as Partial<Error> | null | undefined)?.message;
-  return typeof message === 'string' ? message : inspect(error, { depth: -1 });
-}
 
 /** The one place where the failures go that have no caller to receive them. */
-export class UncaughtErrors {
+export class UncaughtErrors implements ErrorReporter {
   handler: UncaughtErrorHandler | undefined;
   #recent: UncaughtError[] = [];
 
   constructor(
-    private readonly contexts: ContextCarrier,
+    private readonly contexts: Contexts,
     private readonly events: TaskEvents,
     private readonly pending: PendingWork,
+    private readonly log: FoldedLog,
   ) {}
 
-  /** Hands the error to `onUncaughtError`, in the task's context. It never throws. */
   report(error: unknown, task: TaskInfo, context: ContextSnapshot = EMPTY_CONTEXT): void {
     if (this.#recent.push({ task: task.name, error }) > RECENT_LIMIT) this.#recent.shift();
     let isDelivered = false;
@@ -74,7 +54,6 @@ export class UncaughtErrors {
     });
   }
 
-  /** The same outcome, but a rejection that nobody awaits is reported. */
   watch<Result>(outcome: Promise<Result>, task: TaskInfo): Promise<Result> {
     const context = this.contexts.capture();
     const reported = new Set<unknown>();
@@ -101,10 +80,10 @@ export class UncaughtErrors {
     }
     try {
       if (this.handler) await this.handler(error, task);
-      else logError(`${task.name} failed`, error);
+      else this.log.error(task.name, `${task.name} failed`, error);
     } catch (handlerError) {
-      logError(`${task.name} failed`, error);
-      logError(`onUncaughtError failed for ${task.name}`, handlerError);
+      this.log.error(task.name, `${task.name} failed`, error);
+      this.log.error(task.name, `onUncaughtError failed for ${task.name}`, handlerError);
     }
   }
 }

@@ -3,15 +3,8 @@
 export interface OfferMap {}
 
 /** Lets one companion use another without loading its entry point. */
-export class Offers {
-  readonly #offers = new Map<string, unknown>();
-
-  add<Name extends keyof OfferMap>(name: Name, offer: OfferMap[Name]): void {
-    this.#offers.set(name, offer);
-  }
-
+export interface Offers {
+  add<Name extends keyof OfferMap>(name: Name, offer: OfferMap[Name]): void;
   /** Companions are created in no fixed order, so ask in a lifecycle step or later. */
-  find<Name extends keyof OfferMap>(name: Name): OfferMap[Name] | undefined {
-    return this.#offers.get(name) as OfferMap[Name] | undefined;
-  }
+  find<Name extends keyof OfferMap>(name: Name): OfferMap[Name] | undefined;
 }

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Type } from '@nestjs/common';
-import { DEFAULT_EXECUTOR } from '../executor/executor-registry.js';
+import { DEFAULT_EXECUTOR } from '../executor/executor-token.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { parsePositiveDuration, parseText } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
@@ -12,27 +12,35 @@ import {
   type Recovery,
 } from '../retry/recoveries.js';
 import { parseRetryPolicy, type RetryPolicy } from '../retry/retry-policy.js';
+import type { TaskMethod } from '../seams/methods.js';
 import { valuesOf, type Annotation, type Mark, type MethodKey } from './annotation.js';
 import { dispatches, type ClassLayout } from './class-layout.js';
 import { ASYNC, RECOVER, RETRYABLE } from './decorators.js';
-import { unwrap } from './method-proxy.js';
+import { unwrap } from './proxy-registry.js';
 
 type Body = (...args: unknown[]) => unknown;
 
-/** One method of a decorated class, with its decorators read and checked. */
-export class TaskMethod {
-  /** Such as `'Mailer.send'`. */
+const methodsByLayout = new WeakMap<ClassLayout, DecoratedMethod[]>();
+
+/** @throws AsyncConfigurationError if the class is wired wrongly */
+export function methodsOf(layout: ClassLayout): DecoratedMethod[] {
+  let methods = methodsByLayout.get(layout);
+  if (!methods) methodsByLayout.set(layout, (methods = DecoratedMethod.allOf(layout)));
+  return methods;
+}
+
+export class DecoratedMethod implements TaskMethod {
   readonly name: string;
   readonly type: Type<object>;
-  /** From `@Async`; `undefined` without it. */
   readonly executor: string | undefined;
   readonly timeout: number | undefined;
-  /** From `@Retryable`; `undefined` without it. */
   readonly retry: RetryPolicy | undefined;
+  readonly dispatchedBy: string | undefined;
+  readonly storesCalls: boolean;
   /** A companion's decorator that takes over the calls. */
   readonly interceptedBy: Annotation | undefined;
   #recoveries: readonly Recovery[] = [];
-  readonly #chosenRecovery: string | undefined;
+  readonly #chosenRecovery: string | false | undefined;
 
   private constructor(
     private readonly prototype: object,
@@ -46,6 +54,8 @@ export class TaskMethod {
     this.#refuseSeveral(dispatchers.map(({ annotation }) => annotation.name));
     this.#refuseSeveral(this.annotations(RETRYABLE).map(() => RETRYABLE.name));
     this.interceptedBy = dispatchers.find(({ annotation }) => annotation.intercepts)?.annotation;
+    this.dispatchedBy = dispatchers[0]?.annotation.name;
+    this.storesCalls = this.interceptedBy?.storesCalls === true;
 
     const [asyncOptions] = this.annotations(ASYNC);
     if (asyncOptions !== undefined) {
@@ -58,22 +68,26 @@ export class TaskMethod {
     if (retryable !== undefined) {
       const { recover, ...retryOptions } = retryable;
       this.retry = parseRetryPolicy(retryOptions, `${this.name}: @Retryable`);
-      this.#chosenRecovery = recover;
+      this.#chosenRecovery =
+        recover === undefined || recover === false
+          ? recover
+          : parseText(recover, `${this.name}: @Retryable.recover`);
     }
   }
 
-  /** @throws AsyncConfigurationError if the class is wired wrongly */
-  static allOf(layout: ClassLayout): TaskMethod[] {
-    const { prototype, methods: marksByKey } = layout;
-    const methods = Array.from(marksByKey, ([key, marks]) => new TaskMethod(prototype, key, marks));
+  static allOf({ prototype, methods: marksByKey }: ClassLayout): DecoratedMethod[] {
+    const methods = Array.from(marksByKey, ([key, marks]) => new this(prototype, key, marks));
     const retried = methods.filter((method) => method.retry ?? method.interceptedBy);
+    // A recovery that a method names serves only the methods that name it.
+    const general = methods.filter(
+      (each) => each.has(RECOVER) && !retried.some((method) => method.#chosenRecovery === each.key),
+    );
     for (const method of retried) {
-      method.#recoveries = findRecoveries(method, methods, method.#chosenRecovery);
+      const chosen = method.#chosenRecovery;
+      if (chosen === false) continue;
+      method.#recoveries = findRecoveries(method, chosen ? methods : general, chosen);
     }
-    for (const recovery of methods.filter((method) => method.has(RECOVER))) {
-      const isChosen = retried.some((method) => method.#chosenRecovery === recovery.key);
-      if (!isChosen) checkCanRun(recovery, retried);
-    }
+    for (const recovery of general) checkCanRun(recovery, retried);
     return methods;
   }
 
@@ -81,7 +95,6 @@ export class TaskMethod {
     return Reflect.getMetadata('design:paramtypes', this.prototype, this.key) as Type[] | undefined;
   }
 
-  /** The classes that `@Retryable` and `@Recover` tell this method's errors apart by. */
   get errorClasses(): ErrorClass[] {
     const [{ retryFor = [], noRetryFor = [] } = {}] = this.annotations(RETRYABLE);
     return [retryFor, noRetryFor, this.#recoveries.map(({ errorClass }) => errorClass)].flat();
@@ -91,7 +104,6 @@ export class TaskMethod {
     return this.#body.length;
   }
 
-  /** The values of one kind of decorator, in the order in which they are written. */
   annotations<Value>(annotation: Annotation<Value>): Value[] {
     return valuesOf(this.marks, annotation);
   }
@@ -100,7 +112,6 @@ export class TaskMethod {
     return this.annotations(annotation).length > 0;
   }
 
-  /** One attempt, here and now: past our decorators, but through those of other libraries. */
   call(instance: object, args: readonly unknown[]): unknown {
     const target = unwrap(instance) as Record<MethodKey, Body>;
     // Only another library's proxy knows the `this` that reaches the #private members behind it.
