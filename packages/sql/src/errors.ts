@@ -7,7 +7,6 @@ export class DatabaseTimeoutError extends Error {
 }
 
 export const LOCK_NOT_AVAILABLE = '55P03';
-export const READ_ONLY_TRANSACTION = '25006';
 export const TOO_MANY_CONNECTIONS = '53300';
 
 const OUTAGE_CODES = new Set([
@@ -18,7 +17,7 @@ const OUTAGE_CODES = new Set([
   ...['57P01', '57P02', '57P03'], // shutdown, crash and recovery
   ...['57014', '57P05', '25P03', '25P04', LOCK_NOT_AVAILABLE], // the server's timeouts
   ...['40001', '40P01'], // it gave way to another transaction
-  READ_ONLY_TRANSACTION, // a primary has become a standby
+  '25006', // read-only: a primary has become a standby
 ]);
 
 /** pg gives these no code. */

@@ -3,7 +3,7 @@ import type { PGliteLike, Queryable } from './database-source.js';
 import type { Database, StatementOptions, Statements, Unlisten, UserOptions } from './database.js';
 import { DEFAULT_TIMEOUT, pause, startDeadline } from './deadline.js';
 import { DatabaseTimeoutError, rolledBack } from './errors.js';
-import { Reply, type DataRow, type RowDescription, type Wire } from './protocol.js';
+import { Reply, SYNC, type DataRow, type RowDescription, type Wire } from './protocol.js';
 import { quoteIdentifier } from './quote.js';
 import { runStatement, runTransaction } from './session.js';
 import { Turns } from './turns.js';
@@ -95,7 +95,7 @@ export class PGliteDatabase implements Database {
       });
       const tryToRun = async (): Promise<void> => {
         // Some ORMs send a plain BEGIN, which does not keep the lock.
-        if (!isWaiting || pglite.isInTransaction()) return;
+        if ((await this.#isInTransaction()) || !isWaiting) return;
         isWaiting = false;
         timer.cancel();
         resolve(await work());
@@ -113,7 +113,16 @@ export class PGliteDatabase implements Database {
     });
   }
 
+  /** PGlite's own `isInTransaction` overlooks START TRANSACTION. */
+  async #isInTransaction(): Promise<boolean> {
+    const pglite = this.#pglite;
+    const ask = () => pglite.execProtocol(SYNC, { syncToFs: false });
+    const { messages } = await pglite.runExclusive(ask);
+    return messages.some((message) => 'status' in message && message.status !== 'I');
+  }
+
   readonly #wire: Wire = {
+    serverMayTimeOut: false,
     send: async (bytes) => {
       const pglite = this.#pglite;
       const { messages } = await pglite.runExclusive(() => pglite.execProtocol(bytes));

@@ -75,6 +75,8 @@ export class Reply {
 
 /** A connection that the caller has to itself. */
 export interface Wire {
+  /** False for PGlite, which does not survive the end of its one session. */
+  readonly serverMayTimeOut: boolean;
   /** One round trip. `text` is for tracers. After `timeout`, the connection is given up. */
   send(bytes: Buffer, text: string, timeout: number): Promise<Reply>;
 }

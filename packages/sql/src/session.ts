@@ -13,7 +13,7 @@ const STANDS_ALONE = /^\s*(VACUUM\b|(CREATE|DROP|REINDEX)\s[\w\s]{0,20}\bCONCURR
 const STANDALONE_TIMEOUT = 3_600_000;
 
 /** Every setting is local to the transaction, so none stays behind, whatever pooler is in between. */
-function settings(timeout: number): string {
+function settings(timeout: number): Buffer {
   const values = {
     statement_timeout: `'${timeout}'`,
     // A little sooner, so that the error says that the wait was for a lock.
@@ -31,11 +31,12 @@ function settings(timeout: number): string {
   const calls = Object.entries(values).map(
     ([name, value]) => `pg_catalog.set_config('${name}', ${value}, true)`,
   );
-  return `SELECT WHERE ARRAY[${calls.join(', ')}] IS NULL`;
+  return commands(`SELECT WHERE ARRAY[${calls.join(', ')}] IS NULL`);
 }
 
 const BEGIN = commands('BEGIN ISOLATION LEVEL READ COMMITTED');
-const DEFAULT_SETTINGS = commands(settings(DEFAULT_TIMEOUT));
+const USUAL_SETTINGS = new Map([0, DEFAULT_TIMEOUT].map((timeout) => [timeout, settings(timeout)]));
+const settingsFor = (timeout: number): Buffer => USUAL_SETTINGS.get(timeout) ?? settings(timeout);
 
 /** One transaction of our statements. It begins with the first, in the same round trip. */
 class Transaction {
@@ -89,9 +90,7 @@ class Transaction {
   #prepare(timeout: number): Buffer[] {
     const messages = this.#isOpen ? [] : [BEGIN];
     if (timeout !== this.#timeoutInForce) {
-      messages.push(
-        timeout === DEFAULT_TIMEOUT ? DEFAULT_SETTINGS : commands(settings(Math.ceil(timeout))),
-      );
+      messages.push(settingsFor(this.wire.serverMayTimeOut ? Math.ceil(timeout) : 0));
     }
     this.#isOpen = true;
     this.#timeoutInForce = timeout;

@@ -1,17 +1,21 @@
 import type { Socket } from 'node:net';
 import type { Client, PoolClient, Submittable } from 'pg';
 import { startDeadline } from '../deadline.js';
-import { codeOf, DatabaseTimeoutError, READ_ONLY_TRANSACTION } from '../errors.js';
+import { codeOf, DatabaseTimeoutError } from '../errors.js';
 import { Reply, type DataRow, type RowDescription, type Wire } from '../protocol.js';
 
 /** The server ends a statement at its timeout. This is the time for that news to arrive. */
 const GRACE = 1_000;
 const LONGEST_TIMER = 2 ** 31 - 1;
 
+/** The server is closing the connection, or has become a standby while another is the primary. */
+const NEEDS_NEW_CONNECTION = /^(08|57P|25P03|25006)/;
+
 type QueryClass = new (text: string, callback: (error?: Error | null) => void) => Submittable;
 
 /** A client that is checked out of a pool. */
 export class Connection implements Wire {
+  readonly serverMayTimeOut = true;
   #failure: Error | undefined;
   #isReusable = true;
 
@@ -41,8 +45,7 @@ export class Connection implements Wire {
       const query = new Query(text, (error) => {
         timer.cancel();
         if (!error) return resolve(reply);
-        // After a failover, a new connection may reach the new primary.
-        if (codeOf(error) === READ_ONLY_TRANSACTION) this.#isReusable = false;
+        if (NEEDS_NEW_CONNECTION.test(codeOf(error) ?? '')) this.discard();
         reject(this.#failure ?? error);
       });
       const timer = startDeadline(timeout + GRACE, () => reject(this.giveUp(timeout + GRACE)));
@@ -71,6 +74,11 @@ export class Connection implements Wire {
   destroy(error: Error): void {
     this.#failure ??= error;
     this.socket.destroy(error);
+  }
+
+  /** The connection is closed when it is released. */
+  discard(): void {
+    this.#isReusable = false;
   }
 
   release(): void {

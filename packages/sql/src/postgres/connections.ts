@@ -4,7 +4,7 @@ import { DEFAULT_TIMEOUT, withDeadline } from '../deadline.js';
 import { databaseClosed, DatabaseTimeoutError } from '../errors.js';
 import { script } from '../protocol.js';
 import { Connection, socketOf } from './connection.js';
-import { isUsedUp, requestClient } from './pools.js';
+import { isUsedUp, LONGEST_CONNECT, requestClient } from './pools.js';
 
 const PING = script('SELECT');
 const PING_TIMEOUT = 1_000;
@@ -46,7 +46,8 @@ export class Connections {
     // A socket keeps the context in which it was opened, and must not keep a request's.
     const { client, opening } = inCleanContext(() => requestClient(pool));
     // An application that allows more time to connect knows its server, which may have to wake up.
-    const connectTimeout = Math.max(DEFAULT_TIMEOUT, pool.options.connectionTimeoutMillis ?? 0);
+    const allowed = Math.min(pool.options.connectionTimeoutMillis ?? 0, LONGEST_CONNECT);
+    const connectTimeout = Math.max(DEFAULT_TIMEOUT, allowed);
 
     const taken = await withDeadline(isFull ? patience : connectTimeout, client, () => {
       this.#overdueRequests++;

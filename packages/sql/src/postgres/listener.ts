@@ -5,6 +5,7 @@ import { startDeadline } from '../deadline.js';
 import { quoteIdentifier } from '../quote.js';
 
 const PING_INTERVAL = 4_000;
+const PING_TIMEOUT = 2_000;
 const RECONNECT_DELAY = 500;
 
 interface Subscription {
@@ -69,10 +70,9 @@ export class Listener {
   async #check(): Promise<void> {
     const isReconnect = this.#mustListenAgain;
     this.#mustListenAgain = false;
+    const text = isReconnect ? [...this.#subscriptions].map(listenTo).join(';') : 'SELECT';
     try {
-      await this.sql.query(
-        isReconnect ? [...this.#subscriptions].map(listenTo).join(';') : 'SELECT',
-      );
+      await this.sql.query(text, [], { timeout: PING_TIMEOUT });
     } catch {
       this.#mustListenAgain = true;
       return this.#checkIn(RECONNECT_DELAY);

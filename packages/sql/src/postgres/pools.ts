@@ -1,13 +1,22 @@
 import { loadPeer } from 'nestjs-async/internal';
-import type { Client, Pool, PoolClient, PoolConfig } from 'pg';
-import { DEFAULT_TIMEOUT } from '../deadline.js';
+import type { Client, ClientConfig, Pool, PoolClient, PoolConfig } from 'pg';
 
 /** Batch chunks may take half, which leaves enough for locks and jobs. */
 export const OWN_POOL_SIZE = 20;
 
+export const LONGEST_CONNECT = 10_000;
+
 export async function createPool(url: string, neededBy: string): Promise<Pool> {
   const { default: pg } = await loadPeer(neededBy, 'pg', () => import('pg'));
+  class TimedClient extends pg.Client {
+    constructor(config?: ClientConfig) {
+      // Set on the pool, this limit would also fail callers that merely wait their turn.
+      super({ ...config, connectionTimeoutMillis: LONGEST_CONNECT });
+    }
+  }
+
   return new pg.Pool({
+    Client: TimedClient,
     connectionString: url,
     max: OWN_POOL_SIZE,
     allowExitOnIdle: true,
@@ -32,7 +41,6 @@ export function singleConnectionLike(pool: Pool, overrides: PoolConfig): Pool {
     max: 1,
     min: 0,
     allowExitOnIdle: true,
-    connectionTimeoutMillis: Math.max(options.connectionTimeoutMillis ?? 0, 2 * DEFAULT_TIMEOUT),
     ...overrides,
   };
   return new BasePool(config, Client).on('connect', (client) => pool.emit('connect', client));

@@ -39,7 +39,7 @@ export async function runUserTransaction<Result>(
     if (command === 'ROLLBACK') throw rolledBack();
     return result;
   } catch (error) {
-    await client.query('ROLLBACK').catch((cause: Error) => connection.destroy(cause));
+    await client.query('ROLLBACK').catch(() => connection.discard());
     throw error;
   } finally {
     watch?.cancel();
