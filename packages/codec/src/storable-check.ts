@@ -70,8 +70,7 @@ export class StorableCheck extends ValueWalker {
   }
 
   protected override visitLeaf(value: unknown): void {
-    if (typeof value !== 'object')
-      return this.#count(Buffer.byteLength(String(value as string)) + 1);
+    if (typeof value !== 'object') return this.#count(Buffer.byteLength(String(value)) + 1);
     if (this.#beingEncoded.includes(value)) this.refuse('leads back to what is being encoded.');
     this.#count(1);
   }

@@ -31,6 +31,7 @@ export function alsPropagator<Value>(
   }
   return {
     name,
+    isLocal: !threads,
     capture: () => storage.getStore(),
     restore(value, run) {
       // The context is the task's own, so there is nothing to put back, and `run` costs more.

@@ -4,6 +4,11 @@ export { ASYNC_RUNTIME, passiveApplication, runtimeProvider } from './async-runt
 export { defineCompanion } from './companion/define-companion.js';
 export { HandlerRegistry } from './companion/handler-registry.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';
+export {
+  disableNestSchedules,
+  enabledLogLevels,
+  importsProvider,
+} from './container/passive-boot.js';
 export { inCleanContext } from './context/clean-context.js';
 export { EMPTY_CONTEXT } from './context/context-carrier.js';
 export type { OldExecutor as PoolExecutor, TaskOptions } from './executor/pool-executor.js';

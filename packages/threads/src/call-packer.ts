@@ -33,7 +33,7 @@ export class CallPacker {
       call[3] = { task: details, context: context ?? {}, buffers: check.buffers };
     }
     // A further attempt, and @Recover, need the arguments again.
-    const isOnlyUse = !method.retry && !method.interceptedBy;
+    const isOnlyUse = !method.retry && !method.storesCalls;
     return [call, isOnlyUse ? transfers : undefined];
   }
 

@@ -1,9 +1,15 @@
+import type { MessagePort } from 'node:worker_threads';
 import type { LogLevel } from '@nestjs/common';
 import type { ExecutorLimits, TaskDetails } from 'nestjs-async';
 import type { PortableContext } from 'nestjs-async/extension';
 import type { Thrown } from './error-transfer.js';
 
 // A thread is sent a BootRequest, then any number of Calls, then 'close'. Each gets one Reply.
+
+export interface WorkerData {
+  /** Not the worker's own port, on which the application's libraries may post as well. */
+  readonly nestjsAsyncPort: MessagePort;
+}
 
 /** For an entry that does not import `AsyncModule.forRoot()` itself. */
 export interface ApplicationOutline {

@@ -2,16 +2,11 @@ import { Module, type INestApplicationContext, type LogLevel } from '@nestjs/com
 import { ModulesContainer, NestFactory } from '@nestjs/core';
 import { AsyncConfigurationError, AsyncModule } from 'nestjs-async';
 import type { AsyncModuleOptions, ExecutorOptions, TaskView } from 'nestjs-async';
-import {
-  ASYNC,
-  ASYNC_RUNTIME,
-  EMPTY_CONTEXT,
-  passiveApplication,
-  runAsTask,
-} from 'nestjs-async/internal';
+import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/internal';
+import { disableNestSchedules, importsProvider, passiveApplication } from 'nestjs-async/internal';
 import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
 import { restoreBuffers } from './clone-check.js';
-import { loadEntryModule, providesRuntime } from './entry-module.js';
+import { loadEntryModule } from './entry-module.js';
 import type { ApplicationOutline, BootReport, BootRequest, Call } from './protocol.js';
 import { methodRegistry } from './thread-wiring.js';
 
@@ -39,7 +34,8 @@ export class ThreadApplication {
   async boot({ entry, executor, outline, logLevels }: BootRequest): Promise<BootReport> {
     this.#executor = executor;
     const module = await loadEntryModule(entry);
-    const core = (await providesRuntime(module)) ? [] : [AsyncModule.forRoot(optionsFrom(outline))];
+    const hasCore = await importsProvider(module, ASYNC_RUNTIME);
+    const core = hasCore ? [] : [AsyncModule.forRoot(optionsFrom(outline))];
     const setUp = {
       provide: Symbol('thread set-up'),
       inject: [ASYNC_RUNTIME, ModulesContainer],
@@ -135,18 +131,5 @@ class RemoteTask implements TaskView {
   /** It never aborts: the whole thread is ended instead. */
   get signal(): AbortSignal {
     return (this.#signal ??= new AbortController().signal);
-  }
-}
-
-/**
- * Plain `@Cron`, `@Interval` and `@Timeout` would otherwise run once more for each thread.
- * The class that starts them is not exported by @nestjs/schedule, so it is found by its name.
- */
-function disableNestSchedules(modules: ModulesContainer): void {
-  for (const module of modules.values()) {
-    for (const { name, instance } of module.providers.values()) {
-      if (name !== 'SchedulerOrchestrator') continue;
-      Object.assign(instance as object, { onApplicationBootstrap: () => {} });
-    }
   }
 }

@@ -1,6 +1,6 @@
-import { ConsoleLogger, Logger, type LogLevel } from '@nestjs/common';
+import { Logger } from '@nestjs/common';
 import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import { ASYNC } from 'nestjs-async/internal';
+import { ASYNC, enabledLogLevels } from 'nestjs-async/internal';
 import type { AsyncRuntime, BackendTask, ExecutorBackend } from 'nestjs-async/extension';
 import type { LifecycleParticipant, TaskMethod } from 'nestjs-async/extension';
 import { CallPacker } from './call-packer.js';
@@ -16,8 +16,6 @@ import type { Thread, ThreadPlan } from './thread.js';
 
 /** What the threads' shutdown hooks still get when the drain has used up `shutdownTimeout`. */
 const MIN_CLOSE_MILLIS = 1_000;
-
-const ALL_LEVELS: LogLevel[] = ['verbose', 'debug', 'log', 'warn', 'error', 'fatal'];
 
 const logger = new Logger('ThreadPool');
 
@@ -45,7 +43,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
   async init(): Promise<void> {
     try {
       const report = await this.#pool.start(this.settings.threads);
-      this.#wiring.check(report, this.runtime.contexts.names);
+      this.#wiring.check(report, this.runtime.contexts);
     } catch (error) {
       await this.#pool.close(this.runtime.lifecycle.shutdownTimeout);
       throw error;
@@ -123,12 +121,4 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
     const request = { entry, executor, outline, logLevels: enabledLogLevels() };
     return { workerFile: findWorkerFile(), options, request };
   }
-}
-
-/** The application's logger cannot be sent to a thread, but how much it prints can. */
-function enabledLogLevels(): LogLevel[] {
-  const current = Logger['staticInstanceRef'];
-  if (!current) return [];
-  if (!(current instanceof ConsoleLogger)) return Logger['logLevels'] ?? ALL_LEVELS;
-  return ALL_LEVELS.filter((level) => current.isLevelEnabled(level));
 }

@@ -1,5 +1,6 @@
+import { workerData } from 'node:worker_threads';
 import type { ExecutorOptions } from 'nestjs-async';
-import { threadRole } from 'nestjs-async/internal';
+import type { WorkerData } from './protocol.js';
 import { ThreadBackend } from './thread-backend.js';
 import { parseThreadPoolOptions, type ThreadPoolOptions } from './thread-pool-options.js';
 
@@ -15,5 +16,5 @@ export function threadPool(options: ThreadPoolOptions): ExecutorOptions {
 
 /** Whether this code runs in a thread of a pool. Use it to keep a consumer from starting there. */
 export function isPoolThread(): boolean {
-  return threadRole.isPoolThread;
+  return (workerData as Partial<WorkerData> | null)?.nestjsAsyncPort !== undefined;
 }

@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
-import type { TaskMethod } from 'nestjs-async/extension';
+import type { AsyncRuntime, TaskMethod } from 'nestjs-async/extension';
 import { HandlerRegistry, quoted } from 'nestjs-async/internal';
 import type { BootReport } from './protocol.js';
 
@@ -29,10 +29,10 @@ export class ThreadWiring {
     if (this.#report) this.#checkMethod(method, this.#report);
   }
 
-  check(report: BootReport, propagators: readonly string[]): void {
+  check(report: BootReport, contexts: AsyncRuntime['contexts']): void {
     this.#report = report;
     for (const method of this.#methods.all()) this.#checkMethod(method, report);
-    this.#checkPropagators(propagators, report);
+    this.#checkPropagators(contexts, report);
   }
 
   #checkMethod({ name, type }: TaskMethod, report: BootReport): void {
@@ -43,7 +43,10 @@ export class ThreadWiring {
     );
   }
 
-  #checkPropagators(here: readonly string[], { propagators: there, isTraced }: BootReport): void {
+  #checkPropagators(
+    { names: here, localNames }: AsyncRuntime['contexts'],
+    { propagators: there, isTraced }: BootReport,
+  ): void {
     // Those without a name are paired by position, so a shorter list would mix their values up.
     const unnamed = (names: readonly string[]): number =>
       names.filter((name) => name.startsWith('#')).length;
@@ -53,7 +56,7 @@ export class ThreadWiring {
           `module in ${this.entry} lists ${unnamed(there)}. Give both the same list.`,
       );
     }
-    const missing = here.filter((name) => !there.includes(name));
+    const missing = here.filter((name) => !there.includes(name) && !localNames.includes(name));
     // A task's span is made on this side, so only a thread that makes spans of its own loses any.
     if (isTraced && missing.includes(TRACE)) this.#warnOfLoss('The trace', 'TelemetryModule');
     const listed = missing.filter((name) => name !== TRACE);

@@ -4,7 +4,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { endsWithin } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
 import { rebuildThrown } from './error-transfer.js';
-import type { BootReport, BootRequest, Call, Reply } from './protocol.js';
+import type { BootReport, BootRequest, Call, Reply, WorkerData } from './protocol.js';
 
 export interface ThreadPlan {
   readonly workerFile: string;
@@ -23,7 +23,6 @@ export class Thread {
   isReady = false;
   hasWorked = false;
   readonly #worker: Worker;
-  /** Not the worker's own port, on which the application's libraries may post as well. */
   readonly #port: MessagePort;
   #caller: Caller | undefined;
   #pendingReply: Promise<Reply> | undefined;
@@ -35,7 +34,8 @@ export class Thread {
     private readonly onIdleDeath: (cause: unknown) => void,
   ) {
     const { port1, port2 } = new MessageChannel();
-    this.#worker = new Worker(workerFile, { ...options, workerData: port2, transferList: [port2] })
+    const workerData: WorkerData = { nestjsAsyncPort: port2 };
+    this.#worker = new Worker(workerFile, { ...options, workerData, transferList: [port2] })
       .on('error', this.#onDeath)
       .on('exit', (code) => this.#onDeath(`it exited with code ${code}`));
     this.#port = port1.on('message', this.#onReply).on('messageerror', this.#onDeath);

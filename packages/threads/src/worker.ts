@@ -1,15 +1,15 @@
 // The file that each thread starts with.
 
-import { workerData, type MessagePort } from 'node:worker_threads';
+import { workerData } from 'node:worker_threads';
 import type { ErrorClass } from 'nestjs-async';
 import { threadRole } from 'nestjs-async/internal';
 import { CloneCheck } from './clone-check.js';
 import { packThrown } from './error-transfer.js';
-import type { BootRequest, Call, Reply } from './protocol.js';
+import type { BootRequest, Call, Reply, WorkerData } from './protocol.js';
 import { ThreadApplication } from './thread-application.js';
 import { explainSendFailure } from './thread-errors.js';
 
-const port = workerData as MessagePort;
+const port = (workerData as WorkerData).nestjsAsyncPort;
 const application = new ThreadApplication();
 
 threadRole.isPoolThread = true;

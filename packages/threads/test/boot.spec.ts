@@ -7,11 +7,12 @@ import { describe, expect, it, jest } from '@jest/globals';
 import { ConsoleLogger, Logger } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Async, AsyncConfigurationError } from 'nestjs-async';
-import { ContextPropagationModule } from 'nestjs-async/context';
+import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
 import { TelemetryModule } from 'nestjs-async/telemetry';
 import { threadPool } from 'nestjs-async/threads';
 import { boot, closeAfterTest, compile } from '@nestjs-async/test-support';
-import { Cruncher, Helper, moduleOf, providers, request } from './fixtures/providers.js';
+import { Cruncher, moduleOf, providers, request } from './fixtures/providers.js';
+import { regions } from './fixtures/regions.module.js';
 import { Watcher } from './fixtures/watchful.module.js';
 import { failureOf, fixture, start } from './support.js';
 
@@ -34,6 +35,18 @@ describe('entry', () => {
     closeAfterTest(app);
     expect(await request.run('acme', () => cruncher.context())).toBeUndefined();
     expect(warn.mock.calls).toEqual([[expect.stringContaining('ContextPropagationModule')]]);
+    warn.mockRestore();
+  });
+
+  it('needs no context that is kept from threads', async () => {
+    const warn = jest.spyOn(Logger.prototype, 'warn');
+    const propagators = [alsPropagator(request, { threads: false })];
+    const { app } = await start(
+      {},
+      { imports: [ContextPropagationModule.forRoot({ propagators })] },
+    );
+    closeAfterTest(app);
+    expect(warn.mock.calls).toEqual([]);
     warn.mockRestore();
   });
 
@@ -117,10 +130,16 @@ describe('boot fails for', () => {
       /Stranger\.work.*plain\.module\.js.*Add Stranger to its providers/,
     ],
     [
-      'two providers of one class',
+      'a dynamic module that is registered twice',
       {},
-      { providers: [Helper, { provide: 'other', useClass: Helper }] },
-      /Helper is provided twice/,
+      { imports: regions },
+      /Billing is provided twice/,
+    ],
+    [
+      'a dynamic module that the entry alone registers twice',
+      { entry: fixture('regions.module.js') },
+      { imports: regions.slice(1) },
+      /regions\.module\.js.*Billing is provided twice/,
     ],
     [
       'unnamed propagators that would be mixed up',

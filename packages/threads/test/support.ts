@@ -1,4 +1,3 @@
-import { setTimeout } from 'node:timers/promises';
 import { threadPool, type ThreadPoolOptions } from 'nestjs-async/threads';
 import { compile } from '@nestjs-async/test-support';
 import { Cruncher, Ledger, providers } from './fixtures/providers.js';

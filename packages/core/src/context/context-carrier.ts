@@ -21,6 +21,10 @@ export class ContextCarrier implements Contexts {
     return this.#names;
   }
 
+  get localNames(): readonly string[] {
+    return this.#names.filter((_, index) => this.#propagators[index]!.isLocal);
+  }
+
   add(propagator: ContextPropagator): void {
     const name = propagator.name ?? `#${++this.#unnamed}`;
     if (this.#names.includes(name)) {

@@ -5,6 +5,8 @@ export type ContextDestination = 'thread' | 'storage';
 export interface ContextPropagator<Value = unknown> {
   /** Pairs the propagator with its twin in another thread or process. */
   readonly name?: string;
+  /** True if the value is not meant for worker threads, which then need no twin. */
+  readonly isLocal?: boolean;
   /** Runs at the call. `undefined` means that there is nothing to carry. */
   capture(): Value | undefined;
   /**
@@ -29,6 +31,7 @@ export type PortableContext = Record<string, unknown>;
 /** The application's propagators, as one. */
 export interface Contexts {
   readonly names: readonly string[];
+  readonly localNames: readonly string[];
   add(propagator: ContextPropagator): void;
   capture(): ContextSnapshot;
   /** Runs `work` in a context that holds the snapshot and nothing else. */
