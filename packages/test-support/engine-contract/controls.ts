@@ -1,0 +1,144 @@
+import { randomUUID } from 'node:crypto';
+import { describe, expect, it } from '@jest/globals';
+import { JOB_STATES, UNASKED_START_MILLIS } from 'nestjs-async/internal/engine';
+import { until } from '../waiting.js';
+import { attemptOf, HOUR, idsOf, type Store } from './store.js';
+
+export function describeControls(store: Store) {
+  describe('cancel, promote, retry and delete', () => {
+    it('cancels unfinished jobs only', async () => {
+      const { main } = store;
+      const dead = await main.addDead();
+      const [completed, waiting, delayed] = await main.add({}, {}, { delay: HOUR });
+      await main.complete(await main.start());
+
+      const ids = [dead, completed, waiting, delayed, randomUUID()];
+      expect(await main.engine.cancel(ids)).toBe(2);
+      expect(await main.engine.cancel(ids)).toBe(0);
+      const states = (await main.engine.get(ids)).map((job) => job?.state);
+      expect(states).toEqual(['dead', 'completed', 'cancelled', 'cancelled', undefined]);
+      expect(await main.get(waiting)).toMatchObject({ finishedAt: expect.any(Number) });
+      await main.engine.fastForward(HOUR + 1000);
+      expect(await main.claim()).toEqual([]);
+    });
+
+    it('keeps a running job cancelled, whatever its outcome', async () => {
+      const { main } = store;
+      const ids = await main.add({}, {});
+      const claims = [await main.start(), await main.start()];
+      expect(await (await store.join()).engine.cancel(ids)).toBe(2);
+      expect(await main.stateOf(ids[0])).toBe('cancelled');
+      expect(await main.engine.renew(claims)).toEqual(['finished', 'finished']);
+
+      const attempt = attemptOf(claims[0], 'cancelled');
+      expect(await main.complete(claims[0], { attempt })).toBe(false);
+      expect(await main.fail(claims[1], { type: 'retry', delay: 0 })).toBe(false);
+      expect(await main.get(ids[0])).toMatchObject({ state: 'cancelled', attempts: [attempt] });
+      expect(await main.stateOf(ids[1])).toBe('cancelled');
+      expect(await main.claim()).toEqual([]);
+    });
+
+    it.each(['cancel', 'pause'])('lets no claimed job start after a %s', async (action) => {
+      const { main } = store;
+      const { engine } = await store.join({ watches: false });
+      const ids = await main.add({});
+      const askedAt = performance.now();
+      const claims = await main.claim();
+      await (action === 'cancel' ? engine.cancel(ids) : engine.control('mail', { isPaused: true }));
+
+      expect(performance.now() - askedAt).toBeGreaterThanOrEqual(UNASKED_START_MILLIS);
+      expect(await main.engine.start(claims)).toEqual([false]);
+    });
+
+    it('promotes delayed jobs only', async () => {
+      const { main } = store;
+      const [delayed, waiting] = await main.add({ delay: HOUR }, {});
+      expect(await main.engine.promote([delayed, waiting, randomUUID()])).toBe(1);
+      expect(await main.stateOf(delayed)).toBe('waiting');
+      expect(idsOf(await main.claim())).toEqual([waiting, delayed]);
+    });
+
+    it('retries a dead letter from attempt 1, with its history and its priority', async () => {
+      const { main } = store;
+      const [id] = await main.add({ priority: 5 });
+      await main.fail(await main.start(), { type: 'retry', delay: 0 });
+      await main.fail(await main.start());
+      expect(await main.get(id)).toMatchObject({ state: 'dead', attempt: 2 });
+      const [higher, lower] = await main.add({ priority: 9 }, {});
+
+      expect(await main.engine.retry([id, lower, randomUUID()])).toBe(1);
+      expect(await main.engine.retry([id])).toBe(0);
+      const job = await main.get(id);
+      expect(job).toMatchObject({ state: 'waiting', attempts: [{ attempt: 1 }, { attempt: 2 }] });
+      expect(job?.finishedAt).toBeUndefined();
+      expect(await main.claim()).toMatchObject([{ id: higher }, { id, attempt: 1 }, { id: lower }]);
+    });
+
+    it('deletes every job but a running one', async () => {
+      const { main } = store;
+      const dead = await main.addDead();
+      const ids = await main.add({}, {}, { tags: ['t'] }, { delay: HOUR });
+      await main.complete(await main.start());
+      const running = await main.start();
+
+      expect(await main.engine.delete([dead, ...ids, randomUUID()])).toBe(4);
+      const left = await main.engine.listIds({ states: JOB_STATES }, { limit: 9 });
+      expect(left.items).toEqual([running.id]);
+      expect(await main.get(dead)).toBeUndefined();
+      expect(await main.claim()).toEqual([]);
+      expect(await main.complete(running)).toBe(true);
+    });
+  });
+
+  describe('controls', () => {
+    it('pauses one queue in every process, and lets running jobs finish', async () => {
+      const { main } = store;
+      const [, held, elsewhere] = await main.add({}, {}, { queue: 'other' });
+      const running = await main.start();
+      const { engine } = await store.join({ watches: false });
+      await engine.control('mail', { isPaused: true });
+
+      await until(() => main.watcher.controls.get('mail')?.isPaused);
+      expect(await main.get(held)).toMatchObject({ state: 'waiting', waitingFor: 'resume' });
+      const claims = await main.claim();
+      expect(claims.filter(({ mustAsk }) => !mustAsk)).toEqual([]);
+      expect(await main.engine.start(claims)).not.toContain(true);
+      for (const claim of claims) await main.settle(claim, { type: 'requeue' });
+      expect(await main.complete(running)).toBe(true);
+      expect((await main.start('other')).id).toBe(elsewhere);
+
+      await engine.control('mail', { isPaused: false });
+      await until(() => !main.watcher.controls.get('mail')?.isPaused);
+      expect((await main.start()).id).toBe(held);
+    });
+
+    it('changes only the controls that are given, and tells a new process at once', async () => {
+      const { main } = store;
+      await main.engine.control('mail', { concurrency: 3 });
+      await main.engine.control('mail', { isPaused: true });
+      const { watcher } = await store.join();
+      expect(watcher.controls.get('mail')).toEqual({ isPaused: true, concurrency: 3 });
+      expect((await main.statsOf()).controls).toEqual({ isPaused: true, concurrency: 3 });
+
+      await main.engine.control('mail', { concurrency: null });
+      await until(() => typeof watcher.controls.get('mail')?.concurrency !== 'number');
+      expect(watcher.controls.get('mail')?.isPaused).toBe(true);
+    });
+
+    it('clears every job and control, and goes on working', async () => {
+      const { main } = store;
+      const keys = { dedupe: 'k' };
+      await main.addDead();
+      const [old] = await main.add({ keys }, { delay: HOUR });
+      await main.engine.control('mail', { isPaused: true, concurrency: 2 });
+      await main.engine.clear();
+
+      expect(await main.engine.count({ states: JOB_STATES })).toBe(0);
+      expect(await main.get(old)).toBeUndefined();
+      const { controls } = await main.statsOf();
+      expect([controls.isPaused ?? false, controls.concurrency ?? null]).toEqual([false, null]);
+      const [id] = await main.add({ keys });
+      expect([(await main.start()).id, id === old]).toEqual([id, false]);
+    });
+  });
+}
