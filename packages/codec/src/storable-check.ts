@@ -70,9 +70,9 @@ export class StorableCheck extends ValueWalker {
   }
 
   protected override visitLeaf(value: unknown): void {
-    if (typeof value !== 'object') return this.#count(Buffer.byteLength(String(value)) + 1);
     if (this.#beingEncoded.includes(value)) this.refuse('leads back to what is being encoded.');
-    this.#count(1);
+    const text = typeof value === 'object' ? '' : `${value as string | number}`;
+    this.#count(Buffer.byteLength(text) + 1);
   }
 
   protected visitObject(value: object): void {
