@@ -3,6 +3,8 @@ import type { PGliteLike, PgPool, Queryable } from './database-source.js';
 export interface StatementOptions {
   /** Milliseconds for each statement. Default: 5,000, and 1,000 more for each MB of values. */
   readonly timeout?: number;
+  /** Settings of the server, such as `{ enable_seqscan: 'off' }`. They last until the commit. */
+  readonly settings?: Readonly<Record<string, string>>;
 }
 
 /**

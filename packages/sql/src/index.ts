@@ -3,7 +3,8 @@
 export { parseDatabase } from './database-source.js';
 export type { DatabaseSource, PgClient, PGliteLike, PgPool, Queryable } from './database-source.js';
 export type { Database, StatementOptions, Statements } from './database.js';
-export { isOutage } from './errors.js';
+export { withDeadline } from './deadline.js';
+export { DatabaseTimeoutError, isOutage } from './errors.js';
 export { migrate, migrationSql, type Migration, type Schema } from './migrations.js';
 export { openDatabase } from './open-database.js';
 export { DEFAULT_PAGE_LIMIT, isRowId, pageOf, pageParsers, type Page } from './paging.js';

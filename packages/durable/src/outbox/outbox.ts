@@ -4,7 +4,7 @@ import type { NewJob } from '../engine/job.js';
 /** What `DurableModule.forRoot({ outbox })` takes. */
 export interface Outbox {
   /** The statements that create its table, for a role that may not do so at boot. */
-  migrationSql(): string;
+  migrationSql(options?: { schema?: string }): string;
   /** @param schema the module's, which keeps two applications on one database apart */
   open(schema: string): Promise<OutboxTable>;
 }

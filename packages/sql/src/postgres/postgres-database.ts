@@ -80,7 +80,8 @@ export class PostgresDatabase implements Database {
     this.#listener = new Listener(reserved, this.reserved);
 
     const { max } = pool.options;
-    this.#turns = new Turns(Math.min(max, OWN_POOL_SIZE / 2), STALL);
+    // One more than the pool has, because of the spare.
+    this.#turns = new Turns(Math.min(max + 1, OWN_POOL_SIZE / 2), STALL);
     const userStatements = Math.ceil(max / 5);
     this.#userStatementTurns = new Turns(userStatements);
     this.#userTurns = new Turns(isOurs ? max / 2 : Math.max(1, max - userStatements - 1));

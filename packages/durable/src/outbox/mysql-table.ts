@@ -1,0 +1,157 @@
+import { createHash } from 'node:crypto';
+import { DatabaseTimeoutError } from 'nestjs-async/internal/sql';
+import type { Transaction } from 'nestjs-async/transactions';
+import type { NewJob } from '../engine/job.js';
+import {
+  inMysqlSession,
+  isMysqlOutage,
+  type MysqlPool,
+  type MysqlSession,
+} from './mysql-session.js';
+import type { OutboxTable } from './outbox.js';
+import { BYTES_PER_TAKE, inGroups, originOf, toJob, toText } from './rows.js';
+
+const IS_DUE = '(not_before IS NULL OR not_before <= UTC_TIMESTAMP(3))';
+
+const TURN_WAIT_SECONDS = 4;
+/** The server ends a relay's connection, and with it its turn, when it is idle for this long. */
+const IDLE_SECONDS = 8;
+
+export interface MysqlLocation {
+  /** With its database, and quoted. */
+  readonly table: string;
+  /** A query that gives `identity` on the server that has this very table. */
+  readonly identitySql: string;
+  readonly identity: string;
+}
+
+export class MysqlOutboxTable implements OutboxTable<void> {
+  readonly #table: string;
+  readonly #lockName: string;
+
+  constructor(
+    private readonly pool: MysqlPool,
+    private readonly location: MysqlLocation,
+  ) {
+    this.#table = location.table;
+    const digest = createHash('sha256').update(location.table).digest('hex');
+    this.#lockName = `nestjs-async ${digest.slice(0, 32)}`;
+  }
+
+  async joins({ mysql }: Transaction): Promise<boolean> {
+    const answer = await mysql?.query<{ identity: unknown }>(this.location.identitySql);
+    return String(answer?.rows[0]?.identity) === this.location.identity;
+  }
+
+  /**
+   * The rows are written just before the commit. A deadlock ends a MySQL transaction, and an INSERT
+   * that was queued behind the caller's statement would then be committed by itself.
+   */
+  write(transaction: Transaction, jobs: readonly NewJob[]): Promise<void> {
+    const mysql = transaction.mysql!;
+    const groups = inGroups(jobs.map(toText));
+    transaction.beforeCommit(async () => {
+      for (const texts of groups) {
+        // Drivers escape values with backslashes, which NO_BACKSLASH_ESCAPES would keep.
+        await mysql.query(
+          `INSERT INTO ${this.#table} (job, size, written_at)
+           VALUES ${texts.map(({ length }) => `(FROM_BASE64(?), ${length}, UTC_TIMESTAMP(3))`).join(', ')}`,
+          texts.map((text) => Buffer.from(text).toString('base64')),
+        );
+      }
+    });
+    return Promise.resolve();
+  }
+
+  take(limit: number, deliver: (jobs: readonly NewJob[]) => Promise<unknown>): Promise<number> {
+    return inMysqlSession(this.pool, async (session) => {
+      if ((await this.#oldest(session, 1)).length === 0) return 0;
+
+      return this.#inTurn(session, async () => {
+        const seqs = await this.#oldest(session, limit);
+        if (seqs.length === 0) return 0;
+        const rows = await session.query(
+          `SELECT seq, job, TIMESTAMPDIFF(MICROSECOND, written_at, UTC_TIMESTAMP(3))
+             FROM ${this.#table} WHERE seq IN (${seqs.join(', ')}) ORDER BY seq`,
+        );
+        await deliver(
+          rows.map(([seq, job, micros]) =>
+            toJob({ seq: seq!, job: job!, waited: Number(micros) / 1e3 }),
+          ),
+        );
+        // For `IN`, MySQL may scan a small table, and would wait at each row that is not committed.
+        await session.query(
+          `DELETE outbox FROM (${seqs.map((seq) => `SELECT ${seq} AS seq`).join(' UNION ALL ')}) taken
+           STRAIGHT_JOIN ${this.#table} outbox FORCE INDEX (PRIMARY) ON outbox.seq = taken.seq`,
+        );
+        await session.query('COMMIT');
+        return rows.length;
+      });
+    });
+  }
+
+  postpone(job: NewJob, delay: number): Promise<void> {
+    return this.#change(
+      `UPDATE ${this.#table} SET not_before = UTC_TIMESTAMP(3) + INTERVAL ${Math.ceil(delay) * 1e3} MICROSECOND
+        WHERE seq = ${originOf(job).seq}`,
+    );
+  }
+
+  async backlog(): Promise<number> {
+    const count = `SELECT COUNT(*) FROM ${this.#table}`;
+    const rows = await inMysqlSession(this.pool, (session) => session.query(count));
+    return Number(rows[0]![0]);
+  }
+
+  clear(): Promise<void> {
+    // `sql_safe_updates` demands a condition.
+    return this.#change(`DELETE FROM ${this.#table} WHERE seq > 0`);
+  }
+
+  isOutage(error: unknown): boolean {
+    return isMysqlOutage(error);
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  #change(sql: string): Promise<void> {
+    return inMysqlSession(this.pool, async (session) => {
+      await session.query(sql);
+      await session.query('COMMIT');
+    });
+  }
+
+  /** No cursor is kept, because a lower `seq` can commit later. */
+  async #oldest(session: MysqlSession, limit: number): Promise<string[]> {
+    const rows = await session.query(
+      `SELECT seq, size FROM ${this.#table} WHERE ${IS_DUE} ORDER BY seq LIMIT ${limit}`,
+    );
+    const seqs: string[] = [];
+    let total = 0;
+    for (const [seq, size] of rows) {
+      seqs.push(seq!);
+      total += Number(size);
+      if (total >= BYTES_PER_TAKE) break;
+    }
+    return seqs;
+  }
+
+  /** A named lock, since a locking read would wait for the application's uncommitted rows. */
+  async #inTurn<Result>(session: MysqlSession, work: () => Promise<Result>): Promise<Result> {
+    const [idleSeconds] = (await session.query('SELECT @@session.wait_timeout'))[0]!;
+    await session.query(`SET SESSION wait_timeout = ${IDLE_SECONDS}`);
+    try {
+      const lock = `SELECT GET_LOCK('${this.#lockName}', ${TURN_WAIT_SECONDS})`;
+      const [isGranted] = (await session.query(lock))[0]!;
+      if (isGranted !== '1') {
+        throw new DatabaseTimeoutError('Another process is still relaying the outbox.');
+      }
+      return await work();
+    } finally {
+      await session.cleanUp(`DO RELEASE_LOCK('${this.#lockName}')`);
+      await session.cleanUp(`SET SESSION wait_timeout = ${idleSeconds}`);
+    }
+  }
+}

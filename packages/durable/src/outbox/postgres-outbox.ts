@@ -1,0 +1,47 @@
+import { migrate, migrationSql, openDatabase } from 'nestjs-async/internal/sql';
+import { parseDatabase, parseSchemaName } from 'nestjs-async/internal/sql';
+import type { DatabaseSource, Schema } from 'nestjs-async/internal/sql';
+import type { Outbox } from './outbox.js';
+import { outboxTableSql, PostgresOutboxTable } from './postgres-table.js';
+
+const TABLE = 'outbox';
+
+const SCHEMA: Schema = {
+  component: 'outbox',
+  migrations: [(schema) => outboxTableSql(schema, TABLE)],
+  anyEncoding: true, // Rows are ASCII.
+};
+
+/**
+ * An outbox in the application's PostgreSQL database, for jobs that are kept somewhere else.
+ *
+ * @param database a `postgres://` URL, a `pg` Pool or a PGlite instance
+ */
+export function postgresOutbox(database: DatabaseSource): Outbox {
+  const source = parseDatabase(database, 'The argument of postgresOutbox()');
+  return {
+    migrationSql: ({ schema } = {}) => migrationSql(SCHEMA, parseSchemaName(schema, 'schema')),
+
+    async open(schema) {
+      const opened = await openDatabase(source, 'postgresOutbox()');
+      try {
+        await migrate(opened, SCHEMA, schema);
+        const table = await PostgresOutboxTable.open(opened, schema, TABLE);
+        return {
+          joins: (transaction) => table.joins(transaction),
+          write: (transaction, jobs) => table.write(transaction, jobs),
+          take: (limit, deliver) =>
+            opened.isSingleProcess ? table.takeAlone(limit, deliver) : table.take(limit, deliver),
+          postpone: (job, delay) => table.postpone(job, delay),
+          backlog: () => table.backlog(),
+          clear: () => table.clear(),
+          isOutage: (error) => table.isOutage(error),
+          close: () => opened.close(),
+        };
+      } catch (error) {
+        await opened.close();
+        throw error;
+      }
+    },
+  };
+}

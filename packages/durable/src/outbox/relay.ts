@@ -1,0 +1,135 @@
+import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
+import type { NewJob } from '../engine/job.js';
+import type { OutboxTable } from './outbox.js';
+import { isJob, originOf } from './rows.js';
+
+const LARGEST_TAKE = 1_000;
+const POLL_INTERVAL = 1_000;
+const SHORTEST_POSTPONEMENT = 1_000;
+const LONGEST_POSTPONEMENT = 60_000;
+const MAX_REMEMBERED = 10_000;
+
+export interface Destination<Within> {
+  /** May get a job again after a failure, and must then not store it twice. */
+  deliver(jobs: readonly NewJob[], within: Within): Promise<unknown>;
+  isOutage(error: unknown): boolean;
+  /** Called once for a row that cannot be delivered. It stays, and is tried again. */
+  onStuckJob(job: NewJob, error: unknown): void;
+  /** A pass in the background has failed. */
+  onTrouble(error: unknown): void;
+}
+
+/** Moves committed rows from an outbox table to an engine. */
+export class Relay<Within> {
+  #limit = LARGEST_TAKE;
+  /** The latest pass, whether it is waiting, running or over. Never rejects. */
+  #latest: Promise<unknown> = Promise.resolve();
+  /** A pass that has not begun, and so serves everyone who asks now. */
+  #waiting: Promise<void> | undefined;
+  #awaitedInBackground: Promise<void> | undefined;
+  #timer: Timer | undefined;
+  #isPolling = false;
+  #isFailing = false;
+  #isStopped = false;
+  readonly #reported = new Set<string>();
+
+  constructor(
+    private readonly table: OutboxTable<Within>,
+    private readonly destination: Destination<Within>,
+  ) {}
+
+  /** Resolves when every row that was committed before the call is delivered or postponed. */
+  flush(): Promise<void> {
+    return (this.#waiting ??= inCleanContext(() => {
+      const pass = this.#latest.then(() => {
+        this.#waiting = undefined;
+        return this.#pass();
+      });
+      this.#latest = pass.then(
+        () => this.#afterPass(false),
+        () => this.#afterPass(true),
+      );
+      return pass;
+    }));
+  }
+
+  /** Flushes in the background. After a failure that is left to a timer, however many commit. */
+  wake(): void {
+    if (!this.#isFailing) this.#flushInBackground();
+  }
+
+  /** Finds the rows of a process that died between its commit and its pass. */
+  startPolling(): void {
+    this.#isPolling = true;
+    this.#flushInBackground();
+  }
+
+  /** Waits for the rows that are being delivered. The rest stay for the next relay. */
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    this.#timer?.cancel();
+    await this.#latest;
+  }
+
+  #flushInBackground(): void {
+    const pass = this.flush();
+    if (pass === this.#awaitedInBackground) return;
+    this.#awaitedInBackground = pass;
+    inCleanContext(() => void pass.catch((error: unknown) => this.destination.onTrouble(error)));
+  }
+
+  #afterPass(hasFailed: boolean): void {
+    this.#isFailing = hasFailed;
+    this.#timer?.cancel();
+    if (this.#isStopped || !(this.#isPolling || hasFailed)) return;
+    this.#timer = startTimer(POLL_INTERVAL, () => this.#flushInBackground(), { background: true });
+  }
+
+  async #pass(): Promise<void> {
+    const startedAt = performance.now();
+    while (!this.#isStopped) {
+      const elapsed = performance.now() - startedAt;
+      const newest = (await this.#takeOnce()).at(-1);
+      if (!newest) return;
+      // Under steady load the table is never empty. A row from after the start ends this pass.
+      if (originOf(newest).waited < elapsed) return this.#flushInBackground();
+    }
+  }
+
+  /** Gives the jobs that it has delivered or postponed. */
+  async #takeOnce(): Promise<readonly NewJob[]> {
+    for (;;) {
+      let taken: readonly NewJob[] = [];
+      try {
+        await this.table.take(this.#limit, (jobs, within) => {
+          taken = jobs;
+          if (!jobs.every(isJob)) throw new Error('The row does not hold a job.');
+          return this.destination.deliver(jobs, within);
+        });
+        if (taken.length > 0) this.#limit = Math.min(this.#limit * 2, LARGEST_TAKE);
+        return taken;
+      } catch (error) {
+        const [first] = taken;
+        if (!first) throw error;
+        // Halving finds the row that is at fault. It also helps if there were too many for a deadline.
+        this.#limit = Math.ceil(taken.length / 2);
+        if (this.table.isOutage(error) || this.destination.isOutage(error)) throw error;
+        if (taken.length === 1) {
+          await this.#setAside(first, error);
+          return taken;
+        }
+      }
+    }
+  }
+
+  async #setAside(job: NewJob, error: unknown): Promise<void> {
+    if (!this.#reported.has(job.id)) {
+      if (this.#reported.size >= MAX_REMEMBERED) this.#reported.clear();
+      this.#reported.add(job.id);
+      this.destination.onStuckJob(job, error);
+    }
+    // Waiting as long again as it has so far doubles the pause each time.
+    const delay = Math.max(originOf(job).waited, SHORTEST_POSTPONEMENT);
+    await this.table.postpone(job, Math.min(delay, LONGEST_POSTPONEMENT));
+  }
+}
