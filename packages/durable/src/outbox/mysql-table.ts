@@ -25,7 +25,7 @@ export interface MysqlLocation {
   readonly identity: string;
 }
 
-export class MysqlOutboxTable implements OutboxTable<void> {
+export class MysqlOutboxTable implements OutboxTable {
   readonly #table: string;
   readonly #lockName: string;
 
@@ -63,7 +63,10 @@ export class MysqlOutboxTable implements OutboxTable<void> {
     return Promise.resolve();
   }
 
-  take(limit: number, deliver: (jobs: readonly NewJob[]) => Promise<unknown>): Promise<number> {
+  take(
+    limit: number,
+    deliver: (jobs: readonly NewJob[], within: unknown) => Promise<unknown>,
+  ): Promise<number> {
     return inMysqlSession(this.pool, async (session) => {
       if ((await this.#oldest(session, 1)).length === 0) return 0;
 
@@ -74,11 +77,10 @@ export class MysqlOutboxTable implements OutboxTable<void> {
           `SELECT seq, job, TIMESTAMPDIFF(MICROSECOND, written_at, UTC_TIMESTAMP(3))
              FROM ${this.#table} WHERE seq IN (${seqs.join(', ')}) ORDER BY seq`,
         );
-        await deliver(
-          rows.map(([seq, job, micros]) =>
-            toJob({ seq: seq!, job: job!, waited: Number(micros) / 1e3 }),
-          ),
+        const jobs = rows.map(([seq, job, micros]) =>
+          toJob({ seq: seq!, job: job!, waited: Number(micros) / 1e3 }),
         );
+        await deliver(jobs, undefined);
         // For `IN`, MySQL may scan a small table, and would wait at each row that is not committed.
         await session.query(
           `DELETE outbox FROM (${seqs.map((seq) => `SELECT ${seq} AS seq`).join(' UNION ALL ')}) taken
