@@ -1,8 +1,16 @@
-/** A pattern in croner's dialect whose two day fields are ANDed. */
+/** Days as a pattern in croner's dialect, for their midnights. Its two day fields are ANDed. */
 export interface Alternative {
   readonly pattern: string;
   /** From `L-n`: of the days that match, only those this far from the month's end count. */
   readonly daysBeforeLast?: readonly number[];
+}
+
+export interface Normalised {
+  readonly second: string;
+  readonly minute: string;
+  readonly hour: string;
+  /** A day matches if any one of them does. */
+  readonly days: Alternative[];
 }
 
 type Fields = [string, string, string, string, string, string];
@@ -20,10 +28,9 @@ const MACROS = new Map([
 ]);
 
 /**
- * Rewrites Spring's and crontab's syntax as patterns for croner, which checks and matches the
- * fields. The expression matches a time if any one of them does.
+ * Rewrites Spring's and crontab's syntax for croner, which checks and reads the fields.
  */
-export function normalise(expression: string): Alternative[] {
+export function normalise(expression: string): Normalised {
   const fields = fieldsOf(expression);
   const isCrontab = fields.length === 5;
   const [second, minute, hour, day, month, weekday] = (
@@ -40,12 +47,13 @@ export function normalise(expression: string): Alternative[] {
     .join();
   const on = (days: string, daysOfWeek: string): Alternative[] =>
     splitDays(days).map(({ days, daysBeforeLast }) => ({
-      pattern: [second, minute, hour, days, month, daysOfWeek].join(' '),
+      pattern: `0 0 0 ${days} ${month} ${daysOfWeek}`,
       daysBeforeLast,
     }));
   // In a crontab, a day field that starts with a star does not count as a restriction.
   const isEitherDay = isCrontab && [day, weekday].every((field) => !/^[*?]/.test(field));
-  return isEitherDay ? [...on(day, '*'), ...on('*', weekdays)] : on(day, weekdays);
+  const days = isEitherDay ? [...on(day, '*'), ...on('*', weekdays)] : on(day, weekdays);
+  return { second, minute, hour, days };
 }
 
 function fieldsOf(expression: string): string[] {
