@@ -37,8 +37,8 @@ export const SAFEGUARDS: Record<Figure, Safeguard> = {
   doubled: {
     name: 'the cluster lock',
     faults: [],
-    file: 'scheduling/dist/esm/job/job-runner.js',
-    find: 'await this.#claim(plan.rule)',
+    file: 'scheduling/dist/esm/schedule/tick-runner.js',
+    find: 'await this.#acquire(tick)',
     replace: 'UNLOCKED',
   },
   misbatched: {

@@ -5,7 +5,6 @@ import type { JobLauncher } from 'nestjs-async/batch';
 import type { DurableJobs } from 'nestjs-async/durable';
 import { AsyncRuntime } from 'nestjs-async/extension';
 import { runtimeProvider } from 'nestjs-async/internal';
-import type { Scheduler } from 'nestjs-async/scheduling';
 import { loadAssets } from './assets.js';
 import { readSettings, type DashboardOptions } from './dashboard-options.js';
 import { mount, mountPath } from './http/mount.js';
@@ -28,7 +27,6 @@ export class DashboardModule extends configurable.ConfigurableModuleClass {
     adapterHost: HttpAdapterHost,
     config: ApplicationConfig,
     @Optional() @Inject(configurable.MODULE_OPTIONS_TOKEN) options: DashboardOptions | undefined,
-    @Optional() @Inject(Symbol.for('nestjs-async:Scheduler')) scheduler: Scheduler | undefined,
     @Optional() @Inject(Symbol.for('nestjs-async:DurableJobs')) jobs: DurableJobs | undefined,
     @Optional() @Inject(Symbol.for('nestjs-async:JobLauncher')) launcher: JobLauncher | undefined,
   ) {
@@ -47,6 +45,7 @@ export class DashboardModule extends configurable.ConfigurableModuleClass {
         const { httpAdapter } = adapterHost;
         if (!httpAdapter) return;
         const text = new TaskText(settings.formatArguments);
+        const scheduler = runtime.offers.find('scheduler');
         const sections = [
           processSection(runtime, text),
           scheduler && scheduleSection(scheduler),

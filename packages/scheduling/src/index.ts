@@ -1,5 +1,6 @@
+export { LeaseLostError } from 'nestjs-async/internal';
 export { nextRuns, type NextRunsOptions } from './next-runs.js';
-export type { JobInfo, JobRun, JobState } from './job/job-info.js';
+export type { JobInfo, JobRun, JobState } from './schedule/job-info.js';
 export type { LockChange, LockConnection, LockState, LockStore } from './lock/lock-store.js';
 export { postgresLockStore, postgresLockStoreSql } from './lock/postgres-lock-store.js';
 export type { PostgresLockStoreOptions } from './lock/postgres-lock-store.js';
@@ -8,6 +9,6 @@ export type { RedisLockClient, RedisLockStoreOptions } from './lock/redis-lock-s
 export type { LockOutcome } from './schedule-events.js';
 export { Scheduled, type ScheduledOptions } from './scheduled.decorator.js';
 export { Scheduler } from './scheduler.js';
-export { LeaseLostError, LockStoreError, UnknownJobError } from './scheduling-errors.js';
+export { LockStoreError, UnknownJobError } from './scheduling-errors.js';
 export type { JobOptions, SchedulingModuleOptions, TriggerOptions } from './scheduling-options.js';
 export { SchedulingModule } from './scheduling.module.js';

@@ -1,7 +1,4 @@
-import type { Type } from '@nestjs/common';
-import { MetadataScanner, ModulesContainer, type ModuleRef } from '@nestjs/core';
-import { AsyncConfigurationError } from 'nestjs-async';
-import { loadPeer } from 'nestjs-async/internal';
+import { MetadataScanner, type DiscoveryService } from '@nestjs/core';
 import type { Scheduler } from './scheduler.js';
 
 /** The metadata key of `@Cron`, which @nestjs/schedule does not export. */
@@ -16,59 +13,42 @@ interface Registry {
 }
 
 /**
- * Shows the jobs in the `SchedulerRegistry` of @nestjs/schedule. All are among its cron jobs,
- * because its intervals and timeouts are bare timers, which can be neither asked nor restarted.
+ * Shows the schedules in the `SchedulerRegistry` of @nestjs/schedule, if the application has one.
+ * All are listed as cron jobs, because its intervals and timeouts are bare timers with no controls.
  */
 export class RegistryBridge {
   #link: { registry: Registry; scheduler: Scheduler } | undefined;
 
-  private constructor(
-    private readonly moduleRef: ModuleRef,
-    private readonly registryClass: Type<Registry>,
-  ) {}
+  constructor(private readonly discovery: DiscoveryService) {}
 
-  static async load(moduleRef: ModuleRef): Promise<RegistryBridge> {
-    const { SchedulerRegistry } = await loadPeer(
-      'SchedulingModule',
-      '@nestjs/schedule (with Nest 11: @nestjs/schedule@6)',
-      () => import('@nestjs/schedule'),
-    );
-    return new RegistryBridge(moduleRef, SchedulerRegistry);
-  }
-
+  /** The registry is found by its class's name, so @nestjs/schedule need not be installed. */
   connect(scheduler: Scheduler): void {
-    try {
-      this.#link = {
-        scheduler,
-        registry: this.moduleRef.get(this.registryClass, { strict: false }),
-      };
-    } catch (cause) {
-      throw new AsyncConfigurationError(
-        'SchedulingModule needs ScheduleModule. Add ScheduleModule.forRoot(), from ' +
-          "@nestjs/schedule, to the application's imports.",
-        { cause },
-      );
-    }
+    const registry = this.discovery
+      .getProviders()
+      .filter(({ name }) => name === 'SchedulerRegistry')
+      .map(({ instance }) => instance as Registry | undefined)
+      .find((instance) => typeof instance?.addCronJob === 'function');
+    this.#link = registry && { registry, scheduler };
   }
 
   /** The methods that have a named `@Cron`. Nest registers them only late in the boot. */
   *namedCrons(): Iterable<{ name: string; owner: string }> {
+    if (!this.#link) return;
+    const { discovery } = this;
     const scanner = new MetadataScanner();
-    for (const module of this.moduleRef.get(ModulesContainer, { strict: false }).values()) {
-      for (const { instance } of [...module.providers.values(), ...module.controllers.values()]) {
-        if (typeof instance !== 'object' || instance === null) continue;
-        const prototype = Reflect.getPrototypeOf(instance) as Record<string, object>;
-        for (const key of scanner.getAllMethodNames(prototype)) {
-          const cron = Reflect.getMetadata(CRON_OPTIONS, prototype[key]!) as CronOptions;
-          if (!cron?.name) continue;
-          yield { name: cron.name, owner: `the @Cron of ${prototype.constructor.name}.${key}` };
-        }
+    for (const { instance } of [...discovery.getProviders(), ...discovery.getControllers()]) {
+      if (typeof instance !== 'object' || instance === null) continue;
+      const prototype = Reflect.getPrototypeOf(instance as object) as Record<string, object>;
+      for (const key of scanner.getAllMethodNames(prototype)) {
+        const cron = Reflect.getMetadata(CRON_OPTIONS, prototype[key]!) as CronOptions;
+        if (!cron?.name) continue;
+        yield { name: cron.name, owner: `the @Cron of ${prototype.constructor.name}.${key}` };
       }
     }
   }
 
-  ownerOf(name: string): string | undefined {
-    return this.#link?.registry.doesExist('cron', name) ? 'one in SchedulerRegistry' : undefined;
+  has(name: string): boolean {
+    return this.#link?.registry.doesExist('cron', name) ?? false;
   }
 
   add(name: string): void {

@@ -1,8 +1,15 @@
-import type { JobInfo } from './job/job-info.js';
+import type {} from 'nestjs-async/extension';
+import type { JobInfo } from './schedule/job-info.js';
 import type { JobOptions, TriggerOptions } from './scheduling-options.js';
 
+declare module 'nestjs-async/extension' {
+  interface OfferMap {
+    scheduler: Scheduler;
+  }
+}
+
 /**
- * Controls the jobs of this node. Inject it by this class. A name that no job has throws an
+ * Controls the scheduled jobs. Inject it by this class. A name that no job has throws an
  * `UnknownJobError`.
  */
 export abstract class Scheduler {
@@ -17,6 +24,24 @@ export abstract class Scheduler {
 
   /** Goes on with the next tick. Those of the pause are not made up for. */
   abstract resume(name: string): void;
+
+  /**
+   * Starts no more ticks of a locked job on any node, also after a restart.
+   *
+   * @throws AsyncConfigurationError unless the job's `canPauseInCluster` is true
+   * @throws LockStoreError
+   */
+  abstract pauseInCluster(name: string): Promise<void>;
+
+  /** Undoes `pauseInCluster`, and a `pause` on this node. */
+  abstract resumeInCluster(name: string): Promise<void>;
+
+  /**
+   * Brings `pausedInCluster` and `lockFailure` up to date from the lock store. It never rejects.
+   *
+   * @param names Default: every job. Unknown names are ignored
+   */
+  abstract refresh(names?: readonly string[]): Promise<void>;
 
   /**
    * Runs the job outside its schedule, even if it is paused, and gives its result or its error.

@@ -1,4 +1,5 @@
-import { messageOf, quoted } from 'nestjs-async/internal';
+import { quoted } from 'nestjs-async/internal';
+import { messageOf } from 'nestjs-async/internal/codec';
 
 const NO_JOBS = 'none. @Scheduled methods are found by app.init(), and never in a thread of a pool';
 
@@ -13,23 +14,15 @@ export class UnknownJobError extends Error {
   }
 }
 
-/** The lock store failed or did not answer, so the job was not run. */
+/** The lock store failed or did not answer. */
 export class LockStoreError extends Error {
   override readonly name = 'LockStoreError';
 
   constructor(
     readonly job: string,
     cause: unknown,
+    outcome = 'was not run',
   ) {
-    super(`${job} was not run, because the lock store failed: ${messageOf(cause)}`, { cause });
-  }
-}
-
-/** The lease of a run has lapsed, so another node may be running the job. */
-export class LeaseLostError extends Error {
-  override readonly name = 'LeaseLostError';
-
-  constructor(readonly job: string) {
-    super(`${job} lost the lease on its lock while it ran. Another node may have taken over.`);
+    super(`${job} ${outcome}, because the lock store failed: ${messageOf(cause)}`, { cause });
   }
 }

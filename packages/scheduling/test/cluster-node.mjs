@@ -2,7 +2,6 @@
 import 'reflect-metadata';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { ScheduleModule } from '@nestjs/schedule';
 import { AsyncModule, currentTask, TaskEvents } from 'nestjs-async';
 import * as scheduling from 'nestjs-async/scheduling';
 
@@ -36,7 +35,6 @@ class App {}
 Module({
   imports: [
     AsyncModule.forRoot(),
-    ScheduleModule.forRoot(),
     scheduling.SchedulingModule.forRoot({ lockStore: await createStore(), lease }),
   ],
   providers: [Jobs],

@@ -70,6 +70,22 @@ describe.each([
     const connection = await redisLockStore(client(), { prefix: suitePrefix }).open();
     expect(await connection.read('settle')).toMatchObject(stored);
   });
+
+  it('reads the locks of version 2', async () => {
+    const kept = {
+      token: 1893207600004,
+      tick: 1893207600000,
+      leaseEnd: 1893207850512,
+      trigger: 'cron UTC 0 0 3 * * *',
+    };
+    await ioredis.hset(`nestjs-async:lock:v1:${suitePrefix}report`, {
+      ...kept,
+      holder: '',
+      paused: 1,
+    });
+    const connection = await redisLockStore(client(), { prefix: suitePrefix }).open();
+    expect(await connection.read('report')).toMatchObject({ ...kept, paused: true });
+  });
 });
 
 it.each([

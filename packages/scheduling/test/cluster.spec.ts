@@ -14,12 +14,33 @@ import { bootScheduling, wait } from './support.js';
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;
 
+const fixture = (version: number) =>
+  readFileSync(new URL(`stored-locks-v${version}.sql`, import.meta.url), 'utf8');
+
 let database: PGlite;
 beforeAll(async () => void (database = await PGlite.create()));
 afterAll(() => database.close());
 
 describe('the PGlite store', () => {
   lockStoreContract((prefix) => postgresLockStore(database, { prefix }));
+
+  it('fails only the request that PostgreSQL refuses', async () => {
+    const store = await postgresLockStore(database).open();
+    const reads = await Promise.allSettled(['a', 'b\0', 'c'].map((job) => store.read(job)));
+    await store.close!();
+    expect(reads.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
+  });
+
+  it('keeps schemas apart, and prints the SQL of one', async () => {
+    await database.exec(postgresLockStoreSql({ schema: 'shop' }));
+    for (const schema of ['shop', 'admin']) {
+      const store = await postgresLockStore(database, { schema }).open();
+      const change = { expectedToken: 0, token: 1, tick: 1, lease: 60_000 };
+      expect(await store.acquire('job', change)).toBe(true);
+      expect((await database.query(`SELECT FROM ${schema}.locks`)).rows).toHaveLength(1);
+      await store.close!();
+    }
+  });
 });
 
 it('refuses a URL in place of a Redis client, without showing it', () => {
@@ -46,9 +67,9 @@ describe('a cluster', () => {
   const untilAborted = () =>
     new Promise((end) => currentTask()!.signal.addEventListener('abort', end));
 
-  /** A node with one job. Setting `link.before` breaks or delays its calls to the store. */
+  /** A node with one job. `link.before` and `link.after` break or delay its requests and answers. */
   async function bootNode(options: JobOptions, body: () => unknown = () => {}) {
-    const link: { before?: (operation: string) => unknown } = {};
+    const link: Partial<Record<'before' | 'after', (operation: string) => unknown>> = {};
     const lockStore: LockStore = {
       async open() {
         const real = await postgresLockStore(database).open();
@@ -56,9 +77,16 @@ describe('a cluster', () => {
           (operation: keyof LockConnection) =>
           async (...args: unknown[]) => {
             await link.before?.(operation);
-            return Reflect.apply(real[operation]!, real, args);
+            const answer = await Reflect.apply(real[operation]!, real, args);
+            await link.after?.(operation);
+            return answer;
           };
-        return { read: through('read'), acquire: through('acquire'), extend: through('extend') };
+        return {
+          read: through('read'),
+          acquire: through('acquire'),
+          extend: through('extend'),
+          setPaused: through('setPaused'),
+        };
       },
     };
     @Injectable()
@@ -119,7 +147,7 @@ describe('a cluster', () => {
     await Promise.all([scheduler.runNow('job'), advance(100)]);
     scheduler.resume('job');
     await advance(1_000);
-    expect(ticks()).toEqual([1_000, 10_500, 11_000]);
+    expect(starts()).toEqual([1_000, 10_500, 11_000]);
     expect(runs[0]!.token! < runs[1]!.token! && runs[1]!.token! < runs[2]!.token!).toBe(true);
   });
 
@@ -156,14 +184,27 @@ describe('a cluster', () => {
     expect(starts()).toEqual([0, 1_500, 3_000]);
   });
 
-  it('runs initialDelay alone once for nodes that boot together, and again later', async () => {
+  it('runs initialDelay alone once, whenever the other nodes boot', async () => {
     await bootNode({ initialDelay: '1s' });
     await advance(300);
     await bootNode({ initialDelay: '1s' });
     await advance(9_700);
-    await bootNode({ initialDelay: '1s' });
+    const { scheduler } = await bootNode({ initialDelay: '1s' });
     await advance(1_500);
-    expect(starts()).toEqual([1_000, 11_000]);
+    expect([starts(), scheduler.get('job').state]).toEqual([[1_000], 'finished']);
+  });
+
+  it('runs initialDelay alone once more when running nodes ask for it again', async () => {
+    const nodes = [await bootNode({ initialDelay: '1s' }), await bootNode({ initialDelay: '1s' })];
+    await advance(2_000);
+    for (const { scheduler } of nodes) scheduler.reschedule('job', { initialDelay: '1s' });
+    await advance(2_000);
+    for (const { scheduler } of nodes) {
+      scheduler.remove('job');
+      scheduler.add('job', { initialDelay: '1s' }, record);
+    }
+    await advance(2_000);
+    expect(starts()).toEqual([1_000, 3_000, 5_000]);
   });
 
   it('claims each tick of a job that may overlap', async () => {
@@ -218,26 +259,77 @@ describe('a cluster', () => {
     expect(runs[1]!.token).toBeGreaterThan(runs[0]!.token!);
   });
 
+  const hang = () => new Promise(() => {});
+
   it.each([
-    ['fails', { cron: '*/10 * * * * *' }, down],
-    ['fails', { fixedDelay: '10s', initialDelay: '10s' }, down],
-    ['hangs', { cron: '*/10 * * * * *' }, () => new Promise(() => {})],
-  ])('reports a tick that is not run while the store %s: %j', async (_, trigger, fault) => {
-    const { link, uncaught, lockOutcomes } = await bootNode(trigger);
-    link.before = fault;
-    await advance(16_000);
+    ['fails', { cron: '0 * * * * *' }, down],
+    ['fails', { fixedDelay: '1m', initialDelay: '1m' }, down],
+    ['fails', { initialDelay: '1m' }, down],
+    ['hangs', { cron: '0 * * * * *' }, hang],
+  ])(
+    'reports and shows that the store %s, and runs the tick late: %j',
+    async (_, trigger, fault) => {
+      const { link, uncaught, scheduler } = await bootNode(trigger);
+      await advance(100);
+      link.before = fault;
+      await advance(80_000);
+      const lockFailure = { error: expect.any(LockStoreError) };
+      expect(scheduler.get('job')).toMatchObject({ state: 'scheduled', lockFailure });
+      link.before = undefined;
+      await advance(11_000);
+      expect(ticks()).toEqual([60_000]);
+      expect(uncaught).toMatchObject([
+        { error: expect.any(LockStoreError), task: { name: 'job' } },
+      ]);
+      expect(scheduler.get('job').lockFailure).toBeUndefined();
+    },
+  );
+
+  it('gives a tick up when the next is due, and reports each once', async () => {
+    const { link, uncaught } = await bootNode({ cron: '*/10 * * * * *' });
+    link.before = down;
+    await advance(29_000);
     link.before = undefined;
     await advance(5_000);
-    expect(ticks()).toEqual([20_000]);
-    expect(uncaught).toMatchObject([{ error: expect.any(LockStoreError), task: { name: 'job' } }]);
-    expect(lockOutcomes()).toEqual(['error', 'acquired']);
+    expect(ticks()).toEqual([30_000]);
+    expect(uncaught.map(({ task }) => Number(task.scheduledFor) - START)).toEqual([10_000, 20_000]);
   });
 
-  it('releases a lock that is granted after it has given up', async () => {
+  it('does not hold up shutdown while it waits to try the store again', async () => {
+    const { link, app, uncaught } = await bootNode({ cron: '1 0 * * * *' });
+    link.before = down;
+    await advance(1_500);
+    await app.close();
+    expect(uncaught).toMatchObject([{ error: expect.any(LockStoreError) }]);
+  });
+
+  it.each(['acquire', 'extend'])(
+    'runs the tick and frees the lock if the answer to %s is lost',
+    async (lost) => {
+      const { link, uncaught } = await bootNode({ cron: '*/10 * * * * *' });
+      link.after = (operation) => operation === lost && elapsed() < 11_000 && hang();
+      await advance(21_000);
+      expect(ticks()).toEqual([10_000, 20_000]);
+      expect(uncaught.filter(({ error }) => error instanceof LeaseLostError)).toEqual([]);
+    },
+  );
+
+  it('releases a lock that is granted after it has given the tick up', async () => {
+    const { link } = await bootNode({ cron: '1,10,50 * * * * *' });
+    const backlog = latch();
+    link.before = (operation) =>
+      operation === 'acquire' ? backlog.opened : elapsed() > 5_000 && elapsed() < 45_000 && down();
+    await advance(45_000);
+    backlog.open();
+    await advance(6_000);
+    expect(ticks().at(-1)).toBe(50_000);
+  });
+
+  it('sends a release again, so that the lock is not held for the whole lease', async () => {
     const { link } = await bootNode({ cron: '*/10 * * * * *' });
-    link.before = (operation) => operation === 'acquire' && elapsed() < 11_000 && wait(6_000);
+    link.before = (operation) => operation === 'extend' && elapsed() < 13_000 && down();
     await advance(21_000);
-    expect(ticks()).toEqual([20_000]);
+    expect(ticks()).toEqual([10_000, 20_000]);
   });
 
   it('is not silenced by a claim from a clock that was years ahead', async () => {
@@ -302,11 +394,145 @@ describe('a cluster', () => {
       expect(ticks()).toEqual([3 * HOUR]);
     });
 
+    it.each([
+      ['a later time that has passed', '0 0 5 * * *'],
+      ['one more time that has passed', '0 0 3,5 * * *'],
+    ])('runs nothing when a deploy gives it %s, and catches up from then on', async (_, cron) => {
+      await restart(3 * HOUR - 500, nightly);
+      await restart(3 * HOUR, { ...nightly, cron });
+      await restart(HOUR, { ...nightly, cron });
+      expect(ticks()).toEqual([3 * HOUR]);
+      await restart(DAY, { ...nightly, cron });
+      expect(ticks()).toEqual([3 * HOUR, DAY + 5 * HOUR]);
+    });
+
+    it('runs a missed tick that both the old and the new trigger have', async () => {
+      await restart(0, nightly);
+      await restart(4 * HOUR, { ...nightly, cron: '0 3,15 * * *' });
+      expect(ticks()).toEqual([3 * HOUR]);
+    });
+
+    it('runs nothing when the upgrade from version 1 also moves it', async () => {
+      await database.exec(fixture(1));
+      await restart(0, { ...nightly, cron: '0 0 5 * * *', name: 'settle' } as JobOptions);
+      expect(runs).toEqual([]);
+    });
+
+    it('makes up for no tick of a pause', async () => {
+      jest.setSystemTime(START + 3 * HOUR - 500);
+      const { scheduler, app } = await bootNode(nightly);
+      await Promise.all([scheduler.pauseInCluster('job'), advance(1_000)]);
+      await scheduler.resumeInCluster('job');
+      await app.close();
+      await restart(HOUR, nightly);
+      expect(runs).toEqual([]);
+    });
+
     it('is off by default', async () => {
       await restart(3 * HOUR - 500, { ...nightly, catchUp: undefined });
       await restart(3 * DAY, { ...nightly, catchUp: undefined });
       expect(ticks()).toEqual([3 * HOUR]);
     });
+  });
+
+  it("keeps version 2's pause, trigger and single run", async () => {
+    await database.exec(fixture(2));
+    await bootNode({ name: 'report', fixedRate: '1s' } as JobOptions);
+    await bootNode({
+      name: 'moved',
+      cron: '0 0 5 * * *',
+      zone: 'UTC',
+      catchUp: true,
+    } as JobOptions);
+    await bootNode({ name: 'backfill', initialDelay: 0 } as JobOptions);
+    await advance(3_000);
+    expect(runs).toEqual([]);
+  });
+
+  describe('a pause for the cluster', () => {
+    it.each([
+      { cron: '* * * * * *' },
+      { fixedRate: '1s' },
+      { fixedDelay: '1s' },
+      { initialDelay: '2s' },
+    ])(
+      'holds on other nodes and after a restart, until any node resumes it: %j',
+      async (trigger) => {
+        const [first, second] = [await bootNode(trigger), await bootNode(trigger)];
+        await advance(1_500);
+        await first.scheduler.pauseInCluster('job');
+        await first.app.close();
+        runs = [];
+        const third = await bootNode(trigger);
+        await advance(5_000);
+        expect(runs).toEqual([]);
+        for (const { scheduler } of [second, third]) {
+          const paused = { state: 'paused', pausedInCluster: true, nextRun: undefined, missed: 0 };
+          expect(scheduler.get('job')).toMatchObject(paused);
+        }
+        await third.scheduler.resumeInCluster('job');
+        await third.app.close();
+        await advance(10_000);
+        expect(runs).not.toEqual([]);
+        expect(second.scheduler.get('job').pausedInCluster).toBe(false);
+      },
+    );
+
+    it('shows on a node that refreshes or boots, and lets runNow through', async () => {
+      const [first, second] = [
+        await bootNode({ cron: '@yearly' }),
+        await bootNode({ cron: '@yearly' }),
+      ];
+      await advance(100);
+      await first.scheduler.pauseInCluster('job');
+      const third = await bootNode({ cron: '@yearly' });
+      await Promise.all([second.scheduler.refresh(), advance(100)]);
+      expect([second, third].map(({ scheduler }) => scheduler.get('job').state)).toEqual([
+        'paused',
+        'paused',
+      ]);
+      await Promise.all([second.scheduler.runNow('job'), advance(100)]);
+      expect(runs).toHaveLength(1);
+    });
+
+    it('rejects if the store fails', async () => {
+      const { scheduler, link } = await bootNode({ cron: '@yearly' });
+      link.before = down;
+      await expect(scheduler.pauseInCluster('job')).rejects.toThrow(/job was not paused.*refused/);
+      expect(scheduler.get('job').state).toBe('scheduled');
+    });
+  });
+
+  it('runs 500 ticks on a store that has only the three operations, and a long queue', async () => {
+    const states = new Map();
+    let freeAt = 0;
+    const inTurn = async (answer: () => unknown) => {
+      freeAt = Math.max(freeAt, Date.now()) + 12;
+      await wait(freeAt - Date.now());
+      return answer();
+    };
+    const connection = {
+      read: (job) =>
+        inTurn(() => ({ token: 0, tick: 0, leaseEnd: 0, ...states.get(job), now: Date.now() })),
+      acquire: (job, { token, tick }) => inTurn(() => !!states.set(job, { token, tick })),
+      extend: () => inTurn(() => true),
+    } as LockConnection;
+    const { scheduler, uncaught } = await bootScheduling(
+      {},
+      { lockStore: { open: async () => connection } },
+    );
+    for (let i = 0; i < 500; i++) scheduler.add(`job ${i}`, { cron: '1 0 * * * *' }, record);
+    await advance(25_000);
+    expect([runs.length, uncaught]).toEqual([500, []]);
+    await expect(scheduler.pauseInCluster('job 1')).rejects.toThrow('no setPaused()');
+  });
+
+  it('asks the store nothing between ticks', async () => {
+    const { link } = await bootNode({ cron: '@yearly' });
+    await advance(100);
+    link.before = jest.fn();
+    await advance(DAY);
+    expect(link.before).not.toHaveBeenCalled();
   });
 
   it('boots on the table that the printed SQL makes', async () => {
@@ -317,15 +543,18 @@ describe('a cluster', () => {
     expect(starts()).toEqual([1_000]);
   });
 
-  it('opens the locks of version 1, and finishes the work in them', async () => {
-    await database.exec(readFileSync(new URL('stored-locks.sql', import.meta.url), 'utf8'));
-    const { scheduler } = await bootScheduling({}, { lockStore: postgresLockStore(database) });
-    scheduler.add('settle', { cron: '0 0 3 * * *', zone: 'UTC', catchUp: true }, record);
-    scheduler.add('sweep', { fixedDelay: '10s' }, record);
-    await advance(30_000);
-    expect(runs).toMatchObject([
-      { name: 'settle', tick: -21 * HOUR },
-      { name: 'sweep', tick: 25_000 },
-    ]);
-  });
+  it.each([1, 2])(
+    'opens the locks of version %d, and finishes the work in them',
+    async (version) => {
+      await database.exec(fixture(version));
+      const { scheduler } = await bootScheduling({}, { lockStore: postgresLockStore(database) });
+      scheduler.add('settle', { cron: '0 0 3 * * *', zone: 'UTC', catchUp: true }, record);
+      scheduler.add('sweep', { fixedDelay: '10s' }, record);
+      await advance(30_000);
+      expect(runs).toMatchObject([
+        { name: 'settle', tick: -21 * HOUR },
+        { name: 'sweep', tick: 25_000 },
+      ]);
+    },
+  );
 });

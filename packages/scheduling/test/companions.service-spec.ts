@@ -36,3 +36,10 @@ it('runs a job in a pool of threads, where no schedule starts', async () => {
   const { stdout } = await promisify(execFile)(process.execPath, [script], { timeout: 50_000 });
   expect(JSON.parse(stdout)).toEqual({ isMainThread: false, hasTick: true, runs: 1 });
 });
+
+it('keeps 5,000 cron schedules in less than 50 MB', async () => {
+  const script = fileURLToPath(new URL('many-schedules.mjs', import.meta.url));
+  const { stdout } = await promisify(execFile)(process.execPath, ['--expose-gc', script]);
+  const { heap, rss } = JSON.parse(stdout);
+  expect(Math.max(heap, rss)).toBeLessThan(50);
+});

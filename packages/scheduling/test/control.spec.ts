@@ -1,5 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { Injectable, Module, Scope } from '@nestjs/common';
+import { Inject, Injectable, Logger, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Cron, Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { CronTime } from 'cron';
@@ -58,7 +58,7 @@ describe('wrong wiring', () => {
     }
     const { providers } = providerWith({ cron: '@daily', name: 'settle' });
     await expect(bootScheduling({ providers: [...providers, Other] })).rejects.toThrow(
-      /Other.run .* same name .* Billing.settle/,
+      /Billing.settle .* and Other.run .* both/,
     );
   });
 
@@ -74,7 +74,10 @@ describe('wrong wiring', () => {
       useValue,
     }));
     await expect(
-      bootScheduling({ providers: [...oddities, ...providers, Legacy] }),
+      bootScheduling({
+        imports: [ScheduleModule.forRoot()],
+        providers: [...oddities, ...providers, Legacy],
+      }),
     ).rejects.toThrow(/Billing.settle .* same name .* @Cron of Legacy.run/);
   });
 
@@ -112,12 +115,30 @@ describe('wrong wiring', () => {
   it('says which module is missing, or there twice', async () => {
     const { providers } = providerWith({ cron: '@daily' });
     await expect(boot({ providers })).rejects.toThrow('Add SchedulingModule.forRoot()');
-    await expect(boot({ imports: [SchedulingModule.forRoot()] })).rejects.toThrow(
-      'Add ScheduleModule.forRoot()',
-    );
-    await expect(bootScheduling({ imports: [SchedulingModule.forRoot()] })).rejects.toThrow(
-      'imported twice',
-    );
+    const other = SchedulingModule.forRoot({ zone: 'UTC' });
+    await expect(bootScheduling({ imports: [other] })).rejects.toThrow('imported twice');
+  });
+
+  it('refuses a dynamic module that is registered twice, whose instances would share a name', async () => {
+    @Injectable()
+    class Billing {
+      constructor(@Inject('region') readonly region: string) {}
+      @Scheduled({ cron: '@daily' }) settle() {}
+    }
+    @Module({})
+    class Regional {}
+    const imports = ['eu', 'us'].map((useValue) => ({
+      module: Regional,
+      providers: [Billing, { provide: 'region', useValue }],
+    }));
+    await expect(bootScheduling({ imports })).rejects.toThrow(/Billing.settle is provided twice/);
+  });
+
+  it('refuses to pause a job for the cluster if it has no lock', async () => {
+    const { scheduler } = await bootScheduling();
+    scheduler.add('settle', { cron: '@daily' }, () => {});
+    expect(scheduler.get('settle').canPauseInCluster).toBe(false);
+    await expect(scheduler.pauseInCluster('settle')).rejects.toThrow(/no cluster lock.*pause\(\)/);
   });
 });
 
@@ -143,9 +164,8 @@ describe('on a fake clock', () => {
         },
       }),
     });
-    const imports = [ScheduleModule.forRoot(), configured];
-    const { app } = await boot({ imports, providers: [Jobs] });
-    expect(app.get(Symbol.for('nestjs-async:Scheduler'))).toBe(app.get(Scheduler));
+    const { app, runtime } = await boot({ imports: [configured], providers: [Jobs] });
+    expect(runtime.offers.find('scheduler')).toBe(app.get(Scheduler));
     expect(app.get(Scheduler).list()).toMatchObject([
       { name: 'settle', nextRun: new Date('2030-01-01T01:00Z') },
       { name: 'sweep', nextRun: new Date('2030-01-01T03:00Z') },
@@ -189,6 +209,30 @@ describe('on a fake clock', () => {
     await bootScheduling({ imports: [Feature], providers });
     await advance(1_500);
     expect(body).toHaveBeenCalledTimes(1);
+  });
+
+  it.each([
+    [{ fixedRate: '1h' }, 'every 1 h'],
+    [{ fixedRate: 90_500 }, 'every 1 min 30 s 500 ms'],
+    [{ fixedDelay: '2d' }, 'every 2 d after a run ends'],
+    [{ initialDelay: 0 }, 'once, after 0 s'],
+  ])('describes %j', async (trigger, text) => {
+    const { scheduler } = await bootScheduling();
+    scheduler.add('job', trigger, () => {});
+    expect(scheduler.get('job').trigger).toBe(text);
+  });
+
+  it('logs a stall in a few lines, however many schedules it hits', async () => {
+    const { scheduler } = await bootScheduling();
+    for (let i = 0; i < 200; i++) scheduler.add(`job ${i}`, { cron: '* * * * * *' }, () => {});
+    const warn = jest.spyOn(Logger.prototype, 'warn');
+    jest.setSystemTime(START + 10_000);
+    await advance(1_500);
+    const lines = warn.mock.calls.length;
+    warn.mockRestore();
+    expect(scheduler.list().filter(({ missed }) => missed > 0)).toHaveLength(200);
+    expect(lines).toBeGreaterThan(0);
+    expect(lines).toBeLessThan(20);
   });
 
   it('starts the jobs of a lazy module', async () => {
@@ -250,7 +294,7 @@ describe('on a fake clock', () => {
   });
 
   it('adds, reschedules and removes jobs', async () => {
-    const { scheduler, app } = await bootScheduling();
+    const { scheduler, app } = await bootScheduling({ imports: [ScheduleModule.forRoot()] });
     const work = jest.fn();
     scheduler.add('tenant', { fixedRate: '1s' }, work);
     expect(() => scheduler.add('tenant', { fixedRate: 5 }, work)).toThrow(/same name/);
@@ -292,7 +336,10 @@ describe('on a fake clock', () => {
       }
     }
     const { body, providers } = providerWith({ name: 'settle', cron: '* * * * * *' });
-    const { app, scheduler } = await bootScheduling({ providers: [...providers, Legacy] });
+    const { app, scheduler } = await bootScheduling({
+      imports: [ScheduleModule.forRoot()],
+      providers: [...providers, Legacy],
+    });
     const registry = app.get(SchedulerRegistry);
     const entry = registry.getCronJob('settle');
     expect(entry.nextDate().toJSDate()).toEqual(new Date(START + 1_000));

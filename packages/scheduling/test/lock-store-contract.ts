@@ -66,6 +66,43 @@ export function lockStoreContract(createStore: (prefix?: string) => LockStore) {
     expect(await leaseLeft()).toBeGreaterThan(0);
   });
 
+  it('answers a claim and a release that are sent twice as it did the first time', async () => {
+    const mine = { holder: 'mine' };
+    expect([await acquire(a, mine), await acquire(a, mine)]).toEqual([true, true]);
+    expect(await acquire(b, { holder: 'a rival with the same token' })).toBe(false);
+    expect([await a.extend(job, TOKEN, 0), await a.extend(job, TOKEN, 0)]).toEqual([true, true]);
+    // A copy that arrives after the run must not take the lock again.
+    expect(await acquire(a, mine)).toBe(false);
+    expect(await leaseLeft()).toBeLessThanOrEqual(0);
+  });
+
+  it('keeps the trigger through a claim that names none', async () => {
+    await acquire(a, { trigger: 'cron UTC 0 0 3 * * *', lease: 0 });
+    expect(await succeed(b)).toBe(true);
+    expect((await a.read(job)).trigger).toBe('cron UTC 0 0 3 * * *');
+  });
+
+  it('keeps a pause, apart from the lock', async () => {
+    await a.setPaused!(job, true);
+    expect(await b.read(job)).toMatchObject({ paused: true, token: 0, tick: 0, leaseEnd: 0 });
+    expect(await acquire(b)).toBe(true);
+    expect((await b.read(job)).paused).toBe(true);
+    await a.setPaused!(job, false);
+    expect(await b.read(job)).toMatchObject({ paused: false, token: TOKEN });
+    expect(await leaseLeft()).toBeGreaterThan(0);
+  });
+
+  it('gives each of many requests its own answer', async () => {
+    const jobs = [9, 3, 7, 1, 4, 8].map((n) => ({ name: `${job}${n}`, token: n }));
+    const change = { expectedToken: 0, tick: TICK, lease: LONG };
+    await b.acquire(jobs[2]!.name, { ...change, token: 99 });
+    const expected = [true, true, false, true, true, true];
+    const all = (ask) => Promise.all(jobs.map(ask));
+    expect(await all(({ name, token }) => a.acquire(name, { ...change, token }))).toEqual(expected);
+    expect(await all(({ name, token }) => a.extend(name, token, LONG))).toEqual(expected);
+    expect(await all(async ({ name }) => (await a.read(name)).token)).toEqual([9, 3, 99, 1, 4, 8]);
+  });
+
   it('keeps prefixes apart', async () => {
     const other = await createStore('other:').open();
     await acquire(a);

@@ -1,5 +1,4 @@
 import type { ModuleMetadata } from '@nestjs/common';
-import { ScheduleModule } from '@nestjs/schedule';
 import { TaskEvents, type AsyncModuleOptions, type TaskEvent } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
@@ -17,7 +16,7 @@ export async function bootScheduling(
   options: SchedulingModuleOptions = {},
   asyncOptions: AsyncModuleOptions = {},
 ) {
-  const imports = [ScheduleModule.forRoot(), SchedulingModule.forRoot(options)];
+  const imports = [SchedulingModule.forRoot(options)];
   const compiled = await compile(
     { ...metadata, imports: [...imports, ...(metadata.imports ?? [])] },
     asyncOptions,

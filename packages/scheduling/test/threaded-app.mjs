@@ -3,7 +3,6 @@ import 'reflect-metadata';
 import { isMainThread } from 'node:worker_threads';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { ScheduleModule } from '@nestjs/schedule';
 import { Async, AsyncModule, currentTask, TaskEvents } from 'nestjs-async';
 import { Scheduled, SchedulingModule } from 'nestjs-async/scheduling';
 import { threadPool } from 'nestjs-async/threads';
@@ -30,7 +29,6 @@ export default class App {}
 Module({
   imports: [
     AsyncModule.forRoot({ executors: { cpu: threadPool({ entry: import.meta.url, threads: 1 }) } }),
-    ScheduleModule.forRoot(),
     SchedulingModule.forRoot(),
   ],
   providers: [Jobs],

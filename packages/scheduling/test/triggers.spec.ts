@@ -252,7 +252,7 @@ describe('on the real clock', () => {
   });
 
   it('hands each tick to a decorator that takes over the calls, if it may overlap', async () => {
-    const STORED = { name: '@Stored', intercepts: true };
+    const STORED = { name: '@Stored', intercepts: true, storesCalls: true };
     const Stored: MethodDecorator = (...args) => annotate(STORED, undefined, ...args);
     const body = jest.fn();
     @Injectable()
@@ -264,8 +264,10 @@ describe('on the real clock', () => {
       }
     }
     const { scheduler, runtime } = await bootScheduling({ providers: [Jobs] });
-    runtime.dispatcher.intercept(STORED, async (method) => `stored ${method.name}`);
-    expect(await scheduler.runNow('Jobs.run')).toBe('stored Jobs.run');
+    const stored: string[] = [];
+    runtime.dispatcher.intercept(STORED, async (method) => void stored.push(method.name));
+    await scheduler.runNow('Jobs.run');
+    expect(stored).toEqual(['Jobs.run']);
     expect(body).not.toHaveBeenCalled();
 
     const jobs = { 'Jobs.run': { overlap: false } };

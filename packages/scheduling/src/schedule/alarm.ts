@@ -1,9 +1,9 @@
-// These stay real under fake timers, where a test that advances a year must not pay for each look.
+// Fake timers do not replace these, so advancing a year does not run the check 30 million times.
 import { clearInterval, setInterval } from 'node:timers';
 import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
 import { SECOND } from 'nestjs-async/internal/cron';
 
-/** Rings at an instant. It belongs to no request, whoever sets it. */
+/** Calls `ring` at an instant, outside the context of whichever request set the alarm. */
 export function setAlarm(due: number, ring: () => void): Timer {
   return inCleanContext(() => startTimer(Math.max(due - Date.now(), 0), ring));
 }

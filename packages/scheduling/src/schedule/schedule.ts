@@ -1,33 +1,25 @@
-import { Logger } from '@nestjs/common';
 import type { Timer } from 'nestjs-async/internal';
 import { SECOND } from 'nestjs-async/internal/cron';
-import { catchUpRule, ruleFor } from '../lock/claim-rules.js';
+import { ScheduleLock } from '../lock/schedule-lock.js';
+import { catchUpRule, ruleFor } from '../lock/tick-rules.js';
+import { describeTrigger, dueAfterSetback, firstTick, latestTick } from '../trigger.js';
+import { tickAfter, ticksBefore, type Trigger } from '../trigger.js';
 import { setAlarm } from './alarm.js';
 import type { JobInfo, JobState } from './job-info.js';
-import { JobRunner, type JobServices } from './job-runner.js';
-import type { JobSettings } from './job-settings.js';
-import type { JobWork } from './job-work.js';
-import {
-  describeTrigger,
-  dueAfterSetback,
-  firstTick,
-  latestTick,
-  tickAfter,
-  ticksBefore,
-  type Trigger,
-} from './trigger.js';
+import type { ScheduleSettings } from './schedule-settings.js';
+import type { ScheduleWork } from './schedule-work.js';
+import { TickRunner, type ScheduleServices } from './tick-runner.js';
 
-const logger = new Logger('Scheduler');
-
-/** One job's timer loop. The trigger says when, and the runner does the rest. */
-export class ScheduledJob {
-  readonly runner: JobRunner;
-  #settings: JobSettings;
+/** One schedule's timer loop. The trigger says when a tick is due, and the runner runs it. */
+export class Schedule {
+  readonly runner: TickRunner;
+  readonly lock: ScheduleLock | undefined;
+  #settings: ScheduleSettings;
   #isStarted = false;
   #isPaused: boolean;
-  /** When the first tick was planned. */
-  #begunAt: number | undefined;
-  /** It is kept through a pause, so that the job resumes on its grid. */
+  /** Whether the trigger's first tick has been planned. */
+  #hasBegun = false;
+  /** It is kept through a pause, so that the schedule resumes on its grid. */
   #due: number | undefined;
   #alarm: Timer | undefined;
   #catchUpAlarm: Timer | undefined;
@@ -36,38 +28,49 @@ export class ScheduledJob {
 
   constructor(
     readonly name: string,
-    /** Names the job, with its method, in an error. */
+    /** Names the schedule, with its method, in an error. */
     readonly owner: string,
-    settings: JobSettings,
-    work: JobWork,
-    private readonly services: JobServices,
+    settings: ScheduleSettings,
+    work: ScheduleWork,
+    private readonly services: ScheduleServices,
+    /** When `add` or `reschedule` asked for the trigger, if that was after boot. */
+    private requestedAt: number | undefined,
   ) {
     this.#settings = settings;
     this.#isPaused = settings.options.enabled === false;
-    this.runner = new JobRunner(name, settings, work, services, (hasRun) =>
-      this.#onTurnEnd(hasRun),
+    const { locks, runtime, log } = services;
+    if (locks && settings.isLocked) {
+      this.lock = new ScheduleLock(name, !settings.options.overlap, locks, runtime, log);
+    }
+    this.runner = new TickRunner(name, settings.options, work, this.lock, services, (hasRun) =>
+      this.#onTickEnd(hasRun),
     );
   }
 
-  get settings(): JobSettings {
+  get settings(): ScheduleSettings {
     return this.#settings;
   }
 
   info(isModuleEnabled: boolean): JobInfo {
+    const pausedInCluster = this.lock?.isPaused ?? false;
     return {
       name: this.name,
       trigger: describeTrigger(this.#trigger),
       state: isModuleEnabled ? this.#state : 'disabled',
       running: this.runner.isRunning,
       locked: this.#settings.isLocked,
+      canPauseInCluster: this.lock?.canPause ?? false,
+      pausedInCluster,
+      lockFailure: this.lock?.failure,
       lastRun: this.runner.lastRun,
-      nextRun: this.#alarm && new Date(this.#due!),
+      nextRun: this.#alarm && !pausedInCluster ? new Date(this.#due!) : undefined,
       missed: this.#missed,
     };
   }
 
   start(): void {
     this.#isStarted = true;
+    if (this.lock?.canPause) void this.lock.refresh();
     this.#proceed();
   }
 
@@ -88,9 +91,11 @@ export class ScheduledJob {
   }
 
   /** Only the trigger of `settings` may differ. */
-  reschedule(settings: JobSettings): void {
+  reschedule(settings: ScheduleSettings): void {
     this.#settings = settings;
-    this.#begunAt = this.#due = undefined;
+    this.#hasBegun = false;
+    this.#due = undefined;
+    if (this.#isStarted) this.requestedAt = Date.now();
     this.#proceed({ mayCatchUp: false });
   }
 
@@ -110,17 +115,17 @@ export class ScheduledJob {
   get #state(): JobState {
     const trigger = this.#trigger;
     if (trigger.kind === 'cron' && trigger.schedule.pattern.isDisabled) return 'disabled';
-    const isSpent = this.#begunAt !== undefined && this.#due === undefined;
-    if (trigger.kind === 'once' && isSpent && !this.runner.isRunning) return 'finished';
-    return this.#isPaused ? 'paused' : 'scheduled';
+    const isSpent = this.#hasBegun && this.#due === undefined;
+    if (trigger.kind === 'once' && isSpent && !this.runner.isBusy) return 'finished';
+    return this.#isPaused || this.lock?.isPaused ? 'paused' : 'scheduled';
   }
 
   #proceed({ mayCatchUp = true } = {}): void {
     if (!this.#isActive) return;
     const trigger = this.#trigger;
     const now = Date.now();
-    if (this.#begunAt === undefined) {
-      this.#begunAt = now;
+    if (!this.#hasBegun) {
+      this.#hasBegun = true;
       this.#plan(firstTick(trigger, now));
       if (mayCatchUp) this.#catchUp(now);
     } else if (this.#due !== undefined && this.#due < now) {
@@ -137,8 +142,9 @@ export class ScheduledJob {
     void this.runner.runTick({
       scheduledFor: now,
       rule: catchUpRule(trigger.schedule, now),
+      isWantedAt: this.#wantedUntil(trigger, this.#due),
       // After a quick restart, the lease of the node that died is still running. If the lock is
-      // held even after that, its holder is alive, and the tick was not missed for want of nodes.
+      // still held after that, a live node is running it, so there is nothing to catch up on.
       onNextIn: (millis) => {
         if (!mayRetry || !this.#isActive) return;
         const retry = (): void => this.#catchUp(Date.now(), { mayRetry: false });
@@ -165,7 +171,8 @@ export class ScheduledJob {
     this.#plan(tickAfter(trigger, tick));
     if (tick > due) {
       const count = ticksBefore(trigger, due, tick);
-      logger.warn(`${this.name} missed ${count} tick(s): the process stalled or the clock jumped.`);
+      const cause = 'the process stalled or the clock jumped';
+      this.services.log.warn(cause, `${this.name} missed ${count} tick(s): ${cause}.`);
       this.#countMissed(count);
     }
     if (this.runner.isBlocked) return this.#skip(now);
@@ -175,20 +182,34 @@ export class ScheduledJob {
   /** The cluster may hand out an earlier tick. Then those up to `until` follow it. */
   async #run(trigger: Trigger, tick: number, until = tick): Promise<void> {
     const lastTick = this.runner.lastRun?.scheduledFor.getTime();
-    const claim = await this.runner.runTick({
+    const nextDue =
+      trigger.kind === 'fixedDelay' ? Date.now() + trigger.period : tickAfter(trigger, until);
+    const result = await this.runner.runTick({
       scheduledFor: tick,
-      rule: ruleFor(trigger, tick, { uptime: Date.now() - this.#begunAt!, lastTick }),
+      rule: ruleFor(trigger, tick, { requestedAt: this.requestedAt, lastTick }),
+      isWantedAt: this.#wantedUntil(trigger, nextDue),
       onNextIn: (millis) => {
         if (trigger === this.#trigger) this.#plan(Date.now() + millis);
       },
     });
-    if (claim?.isMissed) return this.#missWhile('is locked by another node, which may have died');
+    if (result?.isMissed) return this.#missWhile('is locked by another node, which may have died');
+    if (result?.isDone) {
+      this.services.log.warn(
+        'done',
+        `${this.name} is skipped: the cluster has had its single run.`,
+      );
+    }
     this.#hasWarnedOfOverlap = false;
-    const claimed = claim?.tick;
-    if (claimed === undefined || claimed >= until) return;
-    if (this.runner.isBlocked) await this.services.turns.ended(this.name);
+    const ran = result?.scheduledFor;
+    if (ran === undefined || ran >= until) return;
+    if (this.runner.isBlocked) await this.services.activeRuns.ended(this.name);
     if (!this.#isActive || trigger !== this.#trigger) return;
-    await this.#run(trigger, tickAfter(trigger, claimed)!, until);
+    await this.#run(trigger, tickAfter(trigger, ran)!, until);
+  }
+
+  /** A tick that the lock store holds up may run late, but not once the next one is due. */
+  #wantedUntil(trigger: Trigger, nextDue = Infinity): (instant: number) => boolean {
+    return (instant) => instant < nextDue && this.#isActive && trigger === this.#trigger;
   }
 
   #skip(now: number): void {
@@ -199,7 +220,8 @@ export class ScheduledJob {
 
   #missWhile(obstacle: string): void {
     if (!this.#hasWarnedOfOverlap) {
-      logger.warn(`${this.name} ${obstacle}. Its ticks are missed until that run ends.`);
+      const message = `${this.name} ${obstacle}. Its ticks are missed until that run ends.`;
+      this.services.log.warn(obstacle, message);
     }
     this.#hasWarnedOfOverlap = true;
     this.#countMissed(1);
@@ -211,10 +233,10 @@ export class ScheduledJob {
     if (events.isObserved) events.publish({ type: 'schedule.missed', job: this.name, count });
   }
 
-  #onTurnEnd(hasRun: boolean): void {
+  #onTickEnd(hasRun: boolean): void {
     const trigger = this.#trigger;
-    if (trigger.kind !== 'fixedDelay' || this.#begunAt === undefined) return;
-    // After a claim that was refused, the cluster has already said when to ask again.
+    if (trigger.kind !== 'fixedDelay' || !this.#hasBegun) return;
+    // If the lock was refused, the store has already said when to ask again.
     if (hasRun || this.#due === undefined) this.#plan(Date.now() + trigger.period);
   }
 }

@@ -1,6 +1,6 @@
-import { type CronSchedule, DAY, MINUTE, SECOND } from 'nestjs-async/internal/cron';
+import { type CronSchedule, DAY, HOUR, MINUTE, SECOND } from 'nestjs-async/internal/cron';
 
-// When a job is due. These are pure functions of the instants that they are given.
+// When a schedule is due. These are pure functions of the instants that they are given.
 
 export type Trigger =
   | { readonly kind: 'cron'; readonly schedule: CronSchedule }
@@ -37,18 +37,35 @@ export function ticksBefore(trigger: Trigger, due: number, latest: number): numb
   return count;
 }
 
-/** When the job is due, given that its timer has run out and the clock is still short of `due`. */
+/** When the schedule is due, given that its timer has run out and the clock is still short of `due`. */
 export function dueAfterSetback(trigger: Trigger, due: number, now: number): number | undefined {
   // The interval has passed in real time. Timers are also early by a millisecond now and then.
   if (trigger.kind !== 'cron') return due - now > SECOND ? now : due;
-  // A small correction repeats no tick. After a large one, waiting would silence the job.
+  // A small correction repeats no tick. After a large one, waiting would silence the schedule.
   const { schedule } = trigger;
-  const patience = schedule.pattern.matchesEveryHour ? MINUTE : DAY;
-  return (schedule.next(now + patience) ?? due) < due ? schedule.next(now) : due;
+  const tolerance = schedule.pattern.matchesEveryHour ? MINUTE : DAY;
+  return (schedule.next(now + tolerance) ?? due) < due ? schedule.next(now) : due;
 }
 
 export function describeTrigger(trigger: Trigger): string {
-  if (trigger.kind === 'once') return `once, after ${trigger.initialDelay} ms`;
-  if (trigger.kind !== 'cron') return `${trigger.kind} ${trigger.period} ms`;
-  return `cron ${trigger.schedule.pattern.expression} (${trigger.schedule.zone.name})`;
+  switch (trigger.kind) {
+    case 'cron':
+      return `cron ${trigger.schedule.pattern.expression} (${trigger.schedule.zone.name})`;
+    case 'fixedRate':
+      return `every ${describeSpan(trigger.period)}`;
+    case 'fixedDelay':
+      return `every ${describeSpan(trigger.period)} after a run ends`;
+    case 'once':
+      return `once, after ${describeSpan(trigger.initialDelay)}`;
+  }
+}
+
+/** Such as `'1 h 30 min'`. */
+function describeSpan(millis: number): string {
+  const parts: string[] = [];
+  for (const [unit, size] of Object.entries({ d: DAY, h: HOUR, min: MINUTE, s: SECOND, ms: 1 })) {
+    if (millis >= size) parts.push(`${Math.floor(millis / size)} ${unit}`);
+    millis %= size;
+  }
+  return parts.join(' ') || '0 s';
 }

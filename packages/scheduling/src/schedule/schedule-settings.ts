@@ -2,14 +2,14 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { readOptions } from 'nestjs-async/internal';
 import { CronSchedule, TimeZone } from 'nestjs-async/internal/cron';
 import { jobOptionParsers, type ModuleSettings } from '../scheduling-options.js';
-import type { Trigger } from './trigger.js';
+import type { Trigger } from '../trigger.js';
 
 type Options = ReturnType<typeof readOptions<typeof jobOptionParsers>>;
 
 /** Options as they were given, and the label that names them in an error. */
 export type OptionSource = readonly [given: unknown, label: string];
 
-export interface JobSettings {
+export interface ScheduleSettings {
   /** What the rest was derived from. */
   readonly options: Options;
   readonly trigger: Trigger;
@@ -21,14 +21,14 @@ const TRIGGERS = ['cron', 'fixedDelay', 'fixedRate'] as const;
 /**
  * Later sources win over earlier ones.
  *
- * @param owner names the job in an error
+ * @param owner names the schedule in an error
  */
-export function readJobSettings(
+export function readScheduleSettings(
   owner: string,
   sources: readonly OptionSource[],
   module: ModuleSettings,
   base: Options = {},
-): JobSettings {
+): ScheduleSettings {
   const refuse = (problem: string): never => {
     throw new AsyncConfigurationError(`${owner} ${problem}.`);
   };
@@ -38,7 +38,7 @@ export function readJobSettings(
 
   const chosen = TRIGGERS.filter((name) => options[name] !== undefined);
   if (chosen.length > 1) refuse(`has ${chosen.join(' and ')}. Keep one`);
-  // An unset variable beside initialDelay must not turn a repeating job into a single run.
+  // An unset variable beside initialDelay must not turn a repeating schedule into a single run.
   const unset = TRIGGERS.find((name) => sources.some(([given]) => name in (given as object)));
   if (chosen.length === 0 && unset) refuse(`has no schedule, because its ${unset} is undefined`);
 
@@ -77,7 +77,7 @@ function triggerOf(
   if (cron) {
     if (initialDelay !== undefined) refuse('has cron and initialDelay. Remove initialDelay');
     const schedule = new CronSchedule(cron, zone ?? module.zone ?? new TimeZone());
-    if (!cron.isDisabled && schedule.next(Date.now()) === undefined) {
+    if (!cron.isDisabled && !cron.hasMatches) {
       refuse(`has the cron '${cron.expression}', whose date never comes. For no runs, write '-'`);
     }
     return { kind: 'cron', schedule };
