@@ -1,23 +1,36 @@
-import type { Duration } from 'nestjs-async';
-import { functionOf, invalidOption, parseDuration, readOptions } from 'nestjs-async/internal';
-import { parseDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
+import { AsyncConfigurationError, type Duration } from 'nestjs-async';
+import { functionOf, invalidOption, parseDuration, parseFlag } from 'nestjs-async/internal';
+import { parsePositiveDuration, readOptions } from 'nestjs-async/internal';
+import { parseDatabase, parseSchemaName, type DatabaseSource } from 'nestjs-async/internal/sql';
 
 export type BeginTransaction = (run: (tx: unknown) => Promise<unknown>) => PromiseLike<unknown>;
 
 export interface BatchModuleOptions {
   /** Holds the job repository: a `postgres://` URL, a `pg` Pool or a PGlite instance. */
   database: DatabaseSource;
+  /** Default `'nestjs_async'`. Two applications on one database each need their own. */
+  schema?: string;
   /**
    * Opens each chunk's transaction with your ORM, on the same database, so that writers get its
    * handle: `(run) => dataSource.transaction(run)`.
    */
   transaction?: BeginTransaction;
+  /**
+   * With `false` this process runs no batch: its launches wait for another process. An explicit
+   * `true` also keeps a process alive that has no server. Default: it runs them.
+   */
+  workers?: boolean | string;
   /** How long after its process was last heard of an execution counts as crashed. Default 20 s. */
   lease?: Duration;
+  /** How often to look for executions that are interrupted or waiting. Default 5 s. */
+  pollInterval?: Duration;
 }
 
 export interface BatchSettings extends BatchModuleOptions {
+  schema: string;
+  workers: boolean | undefined;
   lease: number;
+  pollInterval: number;
 }
 
 function parseLease(value: unknown, label: string): number {
@@ -26,15 +39,29 @@ function parseLease(value: unknown, label: string): number {
   throw invalidOption(label, "a duration from '100ms' to '1d'", value);
 }
 
+const parsers = {
+  database: parseDatabase,
+  schema: parseSchemaName,
+  transaction: functionOf<BeginTransaction>(),
+  workers: parseFlag,
+  lease: parseLease,
+  pollInterval: parsePositiveDuration,
+};
+
 export function parseBatchOptions(given: BatchModuleOptions): BatchSettings {
-  const { database, transaction, lease } = readOptions(
-    given,
-    { database: parseDatabase, transaction: functionOf<BeginTransaction>(), lease: parseLease },
-    'BatchModule',
-  );
+  if (Object.keys(given).length === 0) {
+    throw new AsyncConfigurationError(
+      'BatchModule is imported without options. It is global: import it once, as ' +
+        'BatchModule.forRoot({ database }) or with forRootAsync.',
+    );
+  }
+  const options = readOptions(given, parsers, 'BatchModule');
   return {
-    database: parseDatabase(database, 'BatchModule.database'),
-    transaction,
-    lease: lease ?? 20_000,
+    database: parseDatabase(options.database, 'BatchModule.database'),
+    schema: parseSchemaName(options.schema, 'BatchModule.schema'),
+    transaction: options.transaction,
+    workers: options.workers,
+    lease: options.lease ?? 20_000,
+    pollInterval: options.pollInterval ?? 5_000,
   };
 }

@@ -1,11 +1,13 @@
-import { messageOf } from 'nestjs-async/internal';
+import { ConflictException } from '@nestjs/common';
+import { messageOf } from 'nestjs-async/internal/codec';
 
 /** No job has that name, or no execution has that id. */
 export class JobNotFoundError extends Error {
   override readonly name = 'JobNotFoundError';
 }
 
-export class JobAlreadyCompletedError extends Error {
+/** If this reaches a controller, the answer is 409. */
+export class JobAlreadyCompletedError extends ConflictException {
   override readonly name = 'JobAlreadyCompletedError';
 
   constructor(
@@ -19,7 +21,8 @@ export class JobAlreadyCompletedError extends Error {
   }
 }
 
-export class JobAlreadyRunningError extends Error {
+/** If this reaches a controller, the answer is 409. */
+export class JobAlreadyRunningError extends ConflictException {
   override readonly name = 'JobAlreadyRunningError';
 
   constructor(
@@ -30,20 +33,36 @@ export class JobAlreadyRunningError extends Error {
   ) {
     super(
       `The job '${job}' is already running with these parameters, in execution ${executionId}. ` +
-        `If that process has died, launch it again in ${Math.ceil(leaseMillisLeft / 1000)} s to resume.`,
+        'If its process has died, it will resume by itself.',
     );
   }
 }
 
-/** This execution may commit nothing more. */
-export class JobOwnershipLostError extends Error {
-  override readonly name = 'JobOwnershipLostError';
+/** An execution is not resumed again, because it seems to be what ends its process. */
+export class JobCrashedError extends Error {
+  override readonly name = 'JobCrashedError';
 
-  constructor(readonly executionId: string) {
+  constructor(
+    readonly job: string,
+    readonly crashes: number,
+  ) {
     super(
-      `Execution ${executionId} no longer owns its job: another launch has taken over, its ` +
-        'checkpoint has moved, or BatchModule.transaction is on another database than BatchModule.database.',
+      `The job '${job}' lost its process ${crashes} times in a row without a commit, so it will ` +
+        'not resume by itself again. Look for an item that uses up the memory, exits the process ' +
+        'or blocks the event loop, then launch the job again.',
     );
+  }
+}
+
+/** A row that `csvReader` cannot split into the header's columns. List it in `skip.for`. */
+export class CsvRowError extends Error {
+  override readonly name = 'CsvRowError';
+
+  constructor(
+    readonly row: number,
+    problem: string,
+  ) {
+    super(`Row ${row} ${problem}`);
   }
 }
 

@@ -1,11 +1,17 @@
+export { LeaseLostError } from 'nestjs-async/internal';
+export type { ErrorDescription } from 'nestjs-async/internal/codec';
 export type { Page, Queryable } from 'nestjs-async/internal/sql';
 export type { BatchModuleOptions } from './batch-options.js';
 export { BatchModule } from './batch.module.js';
+export type { CsvSource } from './csv/csv-bytes.js';
+export { csvReader, type CsvReaderOptions } from './csv/csv-reader.js';
+export type { CsvRow } from './csv/csv-rows.js';
 export {
+  CsvRowError,
   JobAlreadyCompletedError,
   JobAlreadyRunningError,
+  JobCrashedError,
   JobNotFoundError,
-  JobOwnershipLostError,
   SkipLimitExceededError,
 } from './errors.js';
 export { BatchJob, type JobDefinition } from './job/batch-job.decorator.js';
@@ -15,10 +21,12 @@ export type {
   JobExecution,
   JobResult,
   PageQuery,
+  PruneOptions,
   SkippedItem,
   StartedJob,
   StepCounts,
   StepExecution,
+  StoppedBy,
 } from './job/job-execution.js';
 export { JobLauncher } from './job/job-launcher.js';
 export { bulkWriter, type BulkWriterOptions } from './postgres/bulk-writer.js';

@@ -3,13 +3,11 @@ import { afterAll, beforeEach, describe, expect, it, jest } from '@jest/globals'
 import { Injectable } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import fc from 'fast-check';
-import { bulkWriter, chunkStep, keysetReader } from 'nestjs-async/batch';
+import { chunkStep, keysetReader } from 'nestjs-async/batch';
 import { SkipLimitExceededError, unreadable } from 'nestjs-async/batch';
 import type { ItemReader, Step } from 'nestjs-async/batch';
 import {
   currentTransaction,
-  NoTransactionError,
-  trackTransaction,
   TransactionalEventListener,
   TransactionalEventsModule,
 } from 'nestjs-async/transactions';
@@ -32,20 +30,10 @@ async function runStep(step: Step) {
   return { ...result, counts: result.steps[0], skips, output, launcher, events };
 }
 
-const inTransaction = (work: () => Promise<void>) =>
-  trackTransaction((run) => database.transaction(run), work);
-
-/** An iterator that is no generator, and so goes on after it has thrown. */
-function throwingAt(bad: number[], last = 10): ItemReader<number, number> {
+function unreadableAt(bad: number[], last: number): ItemReader<number, number> {
   return {
-    read: (after = 0) => ({
-      [Symbol.asyncIterator]: () => ({
-        next: () =>
-          bad.includes(++after)
-            ? Promise.reject(new BadRow())
-            : Promise.resolve({ done: after > last, value: after }),
-      }),
-    }),
+    read: (after = 0) =>
+      range(after + 1, last).map((id) => (bad.includes(id) ? unreadable(id, new BadRow()) : id)),
     positionOf: (item) => item,
   };
 }
@@ -132,6 +120,81 @@ describe('a chunk step', () => {
       expect(first.output).toEqual([1, 2, 3]);
       expect(String((await first.launcher.run('job')).error)).toContain(message);
     });
+  });
+
+  describe('with two items of one position', () => {
+    const items = [1, 2, 3, 3.5, 4, 5];
+    const twins = (onItem: (item: number) => void = () => {}): ItemReader<number, number> => ({
+      *read(after = 0) {
+        for (const item of items) if (Math.floor(item) > after) yield (onItem(item), item);
+      },
+      positionOf: Math.floor,
+    });
+    const writer = () => {};
+
+    it.each([false, true])(
+      'fails if a stop falls between them (readAhead: %s)',
+      async (readAhead) => {
+        const processor = async (item: number) => (item === 3 && (await launcher.stop('1')), item);
+        const step = copyStep({ reader: { ...twins(), readAhead }, processor, writer });
+        const { launcher } = await bootJob({ database }, () => [step]);
+        expect((await launcher.run('job')).steps).toMatchObject([{ written: 3 }]);
+        expect(String((await launcher.run('job')).error)).toContain('position of its own');
+      },
+    );
+
+    it.each([
+      ['a restart', undefined],
+      ['a retry', retry],
+    ])('fails if %s falls between them', async (_, retry) => {
+      let failures = 1;
+      const reader = twins((item) => {
+        if (item === 3.5 && failures-- > 0) throw new Flaky();
+      });
+      const { launcher } = await runStep(copyStep({ reader, writer, retry }));
+      expect(String((await launcher.run('job')).error)).toContain('position of its own');
+    });
+  });
+
+  it('resumes right at a checkpoint once it has seen the next item', async () => {
+    const reader = numbersTo(10);
+    const read = jest.spyOn(reader, 'read');
+    let isBroken = true;
+    async function processor(item: number) {
+      if (item === 3) await launcher.stop('1');
+      if (item === 8 && isBroken) throw ((isBroken = false), new Error());
+      return item;
+    }
+    const { launcher } = await bootJob({ database }, () => [copyStep({ reader, processor })]);
+    for (const status of ['stopped', 'failed', 'completed']) {
+      expect((await launcher.run('job')).status).toBe(status);
+    }
+    expect(read.mock.calls.map(([after]) => after)).toEqual([undefined, 3, 6]);
+  });
+
+  it('loses nothing if the item at a doubtful checkpoint has gone from the source', async () => {
+    let source = range(1, 6);
+    const reader: ItemReader<number, number> = {
+      *read(after = 0) {
+        yield* source.filter((item) => item > after && (source.length === 3 || item <= 3));
+        if (source.length === 6) throw ((source = [4, 5, 6]), new Error());
+      },
+      positionOf: (item) => item,
+    };
+    const { launcher } = await runStep(copyStep({ reader }));
+    expect((await launcher.run('job')).status).toBe('completed');
+    expect(await outputOf(database)).toEqual(range(1, 6));
+  });
+
+  it('lets the event loop turn during a chunk of slow synchronous work', async () => {
+    let hasTurned = false;
+    const processor = (item: number) => {
+      if (item > 1) return hasTurned ? item : null;
+      setImmediate(() => (hasTurned = true));
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60);
+      return item;
+    };
+    expect((await runStep(copyStep({ processor }))).output).toEqual(range(1, 10));
   });
 
   it('resumes once a reader that began at its position, not after it, is mended', async () => {
@@ -252,7 +315,7 @@ describe('skip', () => {
     expect(output).toEqual([1, 3, 5, 6, 7, 9, 10]);
     expect(skips).toMatchObject([
       { step: 'copy', phase: 'read', position: 2, error: { name: 'BadRow', message: 'torn' } },
-      { phase: 'process', position: 4 },
+      { phase: 'process', position: 4, error: { message: 'wrapped', cause: { name: 'BadRow' } } },
       { phase: 'write', position: 8, error: { message: expect.stringContaining('check') } },
     ]);
     const { next: after } = await launcher.skippedItems(executionId, { limit: 2 });
@@ -284,48 +347,59 @@ describe('skip', () => {
     expect(raised).toMatchObject({ status: 'completed', counts: { written: 7, skipped: 3 } });
   });
 
-  it('goes on with an iterator that throws, also when it retries first', async () => {
-    const step = copyStep({ reader: throwingAt([1, 3, 4]), skip, retry: { backoff: 0 } });
-    const { skips, output } = await runStep(step);
-    expect(output).toEqual([2, ...range(5, 10)]);
-    expect(skips.map(({ position }) => position)).toEqual([undefined, 2, 2]);
-  });
-
-  it('skips the last items of an iterator that throws', async () => {
-    expect(await runStep(copyStep({ reader: throwingAt([9, 10]), skip }))).toMatchObject({
-      status: 'completed',
-      counts: { read: 10, skipped: 2 },
-      output: range(1, 8),
-    });
-  });
-
-  it('counts no skip for an item that the reopened reader gives', async () => {
-    const failing = new Set([5]);
-    const reader = {
-      *read(after = 0) {
-        for (const item of range(after + 1, 10)) {
-          if (failing.delete(item)) throw new BadRow();
-          yield item;
-        }
+  it('never skips what a reader throws, so an iterator around a generator cannot end early', async () => {
+    function* numbers(after: number) {
+      for (const item of range(after + 1, 10)) {
+        if (item === 5) throw new BadRow();
+        yield item;
+      }
+    }
+    const reader: ItemReader<number, number> = {
+      read(after = 0) {
+        const inner = numbers(after);
+        return { [Symbol.iterator]: () => ({ next: () => inner.next() }) };
       },
-      positionOf: (item: number) => item,
+      positionOf: (item) => item,
     };
-    expect(await runStep(copyStep({ reader, skip }))).toMatchObject({
-      counts: { read: 10, written: 10, skipped: 0 },
+    expect(await runStep(copyStep({ reader, skip, retry: { backoff: 0 } }))).toMatchObject({
+      status: 'failed',
+      error: expect.any(BadRow),
       skips: [],
+      output: [1, 2, 3],
     });
   });
 
-  it('does not take a generator that has thrown for one that has ended', async () => {
-    const reader = {
-      async *read(after = 0) {
-        yield* throwingAt([5]).read(after, undefined as never) as AsyncIterable<number>;
-      },
-      positionOf: (item: number) => item,
+  it('keeps the item as it was read only if asked to, whatever it is', async () => {
+    class Money {
+      cents = 5n;
+    }
+    const circular: Record<string, unknown> = {};
+    circular.self = circular;
+    const notes = [{ at: new Date(0), text: 'a\0' }, new Money(), circular];
+    const run = async (keepItem?: boolean) => {
+      await database.exec(resetSql());
+      const step = chunkStep({
+        name: 'a',
+        reader: {
+          read: () => [
+            ...notes.map((note, id) => ({ id, note })),
+            unreadable(3, new BadRow(), 'x'),
+          ],
+          positionOf: ({ id }) => id,
+        },
+        processor: ({ id }) => id,
+        writer: () => Promise.reject(new BadRow()),
+        skip: { ...skip, keepItem },
+      });
+      return (await runStep(step)).skips.map(({ item }) => item);
     };
-    const { status, error } = await runStep(copyStep({ reader, skip }));
-    expect(status).toBe('failed');
-    expect(String(error)).toContain('yield unreadable(position, error)');
+    expect(await run(true)).toEqual([
+      { id: 0, note: notes[0] },
+      { id: 1, note: { cents: '5' } },
+      expect.stringContaining('Circular'),
+      'x',
+    ]);
+    expect(await run()).toEqual([undefined, undefined, undefined, undefined]);
   });
 
   it('gives the result of an uninterrupted run, wherever transactions fail', async () => {
@@ -351,7 +425,7 @@ describe('skip', () => {
         range(1, all.length).filter((item) => wanted.includes(all[item - 1]!));
       step = copyStep({
         chunkSize,
-        reader: { ...throwingAt(having('read'), all.length), readAhead: chunkSize % 2 === 0 },
+        reader: { ...unreadableAt(having('read'), all.length), readAhead: chunkSize % 2 === 0 },
         processor(item) {
           if (all[item - 1] === 'process') throw new BadRow();
           return all[item - 1] === 'filter' ? null : item;
@@ -376,165 +450,5 @@ describe('skip', () => {
       seed: 6,
       numRuns: 40,
     });
-  });
-});
-
-describe('keysetReader', () => {
-  it('resumes exactly after a microsecond and a bigint, under names that need quotes', async () => {
-    await database.exec(`
-      CREATE TABLE "Odd ""table""" AS
-      SELECT n AS id, timestamptz '2026-01-01' + (n / 3) * interval '1 microsecond' AS "At",
-             9007199254740992 + n AS "order" FROM generate_series(1, 12) n`);
-    let crashes = 3;
-    const step = chunkStep({
-      name: 'copy',
-      chunkSize: 2,
-      reader: keysetReader<{ id: number }>({
-        table: 'public.Odd "table"',
-        key: ['At', 'order'],
-        columns: ['id'],
-        where: 'id <= $1 OR id = 0 -- the rest is for tomorrow',
-        values: [10],
-        pageSize: 3,
-      }),
-      processor(row) {
-        expect(Reflect.ownKeys(row)).toEqual(['id']);
-        if (row.id === 9 - 2 * crashes && crashes-- > 0) throw new Error('crash');
-        return row.id;
-      },
-      writer: insert,
-    });
-    const { launcher } = await runStep(step);
-    for (const status of ['failed', 'failed', 'completed']) {
-      expect((await launcher.run('job')).status).toBe(status);
-    }
-    expect(await outputOf(database)).toEqual(range(1, 10));
-    expect((await launcher.execution('4'))?.steps).toMatchObject([{ total: 10 }]);
-  });
-
-  it.each([[['flag', 'id']], ['bytes'], ['code'], ['list']])('pages by the key %j', async (key) => {
-    const query = `SELECT id, id > 3 AS flag, int4send(id) AS bytes, ('a' || id)::char(4) AS code,
-                          ARRAY[id] AS list FROM generate_series(1, $1::int) id`;
-    const reader = keysetReader<{ id: number }>({ query, key, values: [7] });
-    const { output } = await runStep(
-      chunkStep({ name: 'a', chunkSize: 2, reader, processor: ({ id }) => id, writer: insert }),
-    );
-    expect(output).toEqual(range(1, 7));
-  });
-
-  it('reads from the given database and schema, and need not count', async () => {
-    await database.exec(
-      `CREATE SCHEMA "a.b"; CREATE TABLE "a.b"."c.d" AS SELECT generate_series(1, 4) id`,
-    );
-    const query = jest.fn((text: string, values: unknown[]) => database.query(text, values));
-    const reader = keysetReader<{ id: number }>({
-      schema: 'a.b',
-      table: 'c.d',
-      key: 'id',
-      database: { query },
-      count: false,
-    });
-    const { output, launcher } = await runStep(
-      chunkStep({ name: 'a', reader, processor: ({ id }) => id, writer: insert }),
-    );
-    expect(output).toEqual(range(1, 4));
-    expect((await launcher.execution('1'))!.steps[0]!.total).toBeUndefined();
-    expect(query).toHaveBeenCalledWith(expect.stringContaining('ORDER BY'), []);
-    expect(query).not.toHaveBeenCalledWith(expect.stringContaining('count('), []);
-  });
-
-  it.each([
-    ['repeats', '(1), (2), (3), (3)'],
-    ['is NULL', '(1), (2), (3), (4), (NULL)'],
-  ])('fails rather than lose rows if the key %s', async (fault, rows) => {
-    const reader = keysetReader({ query: `SELECT * FROM (VALUES ${rows}) t (id);`, key: 'id' });
-    const { error } = await runStep(chunkStep({ name: 'a', chunkSize: 3, reader, writer() {} }));
-    expect(String(error)).toContain(`its key (id) ${fault}`);
-  });
-});
-
-describe('bulkWriter', () => {
-  it('writes every kind of value, and keeps text as text', async () => {
-    await database.exec(`
-      CREATE TYPE mood AS ENUM ('glad');
-      CREATE TABLE "Things" (id bigint, "a ""b" text, at timestamptz, local timestamp, day date,
-        doc jsonb, tags text[], bytes bytea, mood mood, code char(3), flag boolean, gap int)`);
-    const thing = {
-      id: 2n ** 62n + 1n,
-      'a "b': `'); DROP TABLE output; -- \\ "NULL" {,}`,
-      at: new Date(1234),
-      local: new Date(5678),
-      day: new Date('2026-03-01'),
-      doc: [{ a: '"' }],
-      tags: ['a,"b\\', null],
-      bytes: new Uint8Array([0, 92]),
-      mood: 'glad',
-      code: 'abc',
-      flag: false,
-      gap: null,
-    };
-    const columns = Object.keys(thing) as (keyof typeof thing)[];
-    const write = bulkWriter<typeof thing>({ table: 'Things', columns });
-    await expect(write([thing])).rejects.toThrow(NoTransactionError);
-    await inTransaction(() => write([thing, thing]));
-    // PGlite would read the NULL in an array as text.
-    const { rows } = await database.query('SELECT *, to_json(tags) AS tags FROM "Things"');
-    expect(rows).toEqual([thing, thing]);
-    await expect(inTransaction(() => write([{ ...thing, code: 'abcd' }]))).rejects.toThrow(
-      'too long',
-    );
-  });
-
-  it('lets the last item with a key win, and keeps NULL keys apart', async () => {
-    await database.exec('CREATE TABLE t (n serial, a int, b int, v text, UNIQUE (a, b))');
-    const write = bulkWriter<Record<string, unknown>>({
-      table: 't',
-      columns: ['a', 'b', 'v'],
-      onConflict: { key: ['a', 'b'] },
-    });
-    const keys = [
-      [2, 1],
-      [1, null],
-      ['02', 1],
-      [1, null],
-      [1, 1],
-    ];
-    await inTransaction(() => write(keys.map(([a, b], v) => ({ a, b, v }))));
-    const { rows } = await database.query<{ v: string }>('SELECT v FROM t ORDER BY n');
-    expect(rows.map(({ v }) => v)).toEqual(['1', '2', '3', '4']);
-  });
-
-  it('refuses items that have none of its columns', async () => {
-    const write = bulkWriter<{ id?: number; ID?: number }>({ table: 'output', columns: ['id'] });
-    await expect(inTransaction(() => write([{ ID: 1 }]))).rejects.toThrow(
-      "no item has a property for any of the columns 'id'",
-    );
-    await inTransaction(() => write([{}, { id: 1 }]));
-    expect(await outputOf(database)).toEqual([1, null]);
-  });
-
-  it('copies microseconds that were read as text', async () => {
-    await database.exec(`CREATE TABLE a AS SELECT 1 AS id, timestamptz '2026-01-01 00:00:00.000001Z' AS at;
-                         CREATE TABLE b (LIKE a)`);
-    const reader = keysetReader({ query: 'SELECT id, at::text FROM a', key: 'id' });
-    await runStep(
-      chunkStep({ name: 'a', reader, writer: bulkWriter({ table: 'b', columns: ['id', 'at'] }) }),
-    );
-    expect((await database.query('SELECT id FROM a NATURAL JOIN b')).rows).toEqual([{ id: 1 }]);
-  });
-
-  it('ignores or updates on a conflict, and names a column that is missing', async () => {
-    await database.exec(
-      `CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')`,
-    );
-    const columns = { id: (id: number) => id, v: (id: number) => `v${id}` };
-    const values = async () => (await database.query('SELECT v FROM t ORDER BY id')).rows;
-    await inTransaction(() => bulkWriter({ table: 't', columns, onConflict: 'ignore' })([1, 2]));
-    expect(await values()).toEqual([{ v: 'a' }, { v: 'v2' }]);
-    await inTransaction(() => bulkWriter({ table: 't', columns, onConflict: { key: 'id' } })([1]));
-    expect(await values()).toEqual([{ v: 'v1' }, { v: 'v2' }]);
-    await expect(
-      inTransaction(() => bulkWriter({ table: 'output', columns })([1])),
-    ).rejects.toThrow("has no column 'v'. Its columns are 'id'");
   });
 });

@@ -62,7 +62,10 @@ it('takes over from a process that froze while it held row locks', async () => {
     child.kill('SIGCONT');
   });
   expect(successor).toEqual(EXPECTED_RESULT);
-  expect(frozen.result).toMatchObject({ status: 'failed', error: expect.stringMatching(/owns/) });
+  expect(frozen.result).toMatchObject({
+    status: 'failed',
+    error: expect.stringMatching(/lost its lease/),
+  });
   expect(await outputOf(pool)).toEqual(EXPECTED_OUTPUT);
 });
 

@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { readFileSync } from 'node:fs';
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
-import { Injectable, Scope } from '@nestjs/common';
+import { Controller, Inject, Injectable, Module, Post, Scope } from '@nestjs/common';
 import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import {
   actionStep,
@@ -14,24 +14,16 @@ import {
   JobNotFoundError,
 } from 'nestjs-async/batch';
 import { ContextPropagationModule } from 'nestjs-async/context';
+import { threadPool } from 'nestjs-async/threads';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
-import { boot, latch, until } from '@nestjs-async/test-support';
-import { bootJob, copyStep, Flaky, insert, numbersTo, outputOf } from './support.js';
+import { boot, closeAfterTest, compile, latch, until } from '@nestjs-async/test-support';
+import { bootJob, copyStep, Flaky, heldStep, insert, numbersTo, outputOf } from './support.js';
 import { range, resetSql } from './support.js';
 import { storedJobSteps } from './stored-job.js';
 
 const database = await PGlite.create();
 beforeEach(() => database.exec(resetSql()));
 afterAll(() => database.close());
-
-/** A step that waits in its processor at item 5, the middle of the second chunk. */
-function heldStep() {
-  const [reached, gate] = [latch(), latch()];
-  const step = copyStep({
-    processor: (item) => (item === 5 ? (reached.open(), gate.opened.then(() => item)) : item),
-  });
-  return { step, reached: reached.opened, release: gate.open };
-}
 
 describe('an instance', () => {
   it('is its name and its parameters in any order, and completes once', async () => {
@@ -57,6 +49,36 @@ describe('an instance', () => {
     await expect(there.launcher.start('job')).rejects.toThrow(JobAlreadyRunningError);
     release();
     expect((await result).status).toBe('completed');
+  });
+
+  it('answers 409 from a controller if it is running or has completed', async () => {
+    @Controller()
+    class Launches {
+      constructor(private readonly launcher: JobLauncher) {}
+
+      @Post()
+      async launch() {
+        return (await this.launcher.start('job')).executionId;
+      }
+    }
+    const { step, release } = heldStep();
+    @BatchJob('job')
+    class Job {
+      steps = () => [step];
+    }
+    const imports = [BatchModule.forRoot({ database })];
+    const { app: module, idle } = await compile({
+      imports,
+      providers: [Job],
+      controllers: [Launches],
+    });
+    const app = closeAfterTest(module.createNestApplication());
+    await app.listen(0, '127.0.0.1');
+    const launch = async () => (await fetch(await app.getUrl(), { method: 'POST' })).status;
+    expect([await launch(), await launch()]).toEqual([201, 409]);
+    release();
+    await idle();
+    expect(await launch()).toBe(409);
   });
 
   it('resumes after a failure, passes over completed steps, and adds up its counters', async () => {
@@ -112,7 +134,11 @@ describe('stopping', () => {
     expect(await stopper.stop(executionId)).toBe(true);
     expect(await launcher.execution(executionId)).toMatchObject({ isStopping: true });
     release();
-    expect(await result).toMatchObject({ status: 'stopped', steps: [{ written: 6 }] });
+    expect(await result).toMatchObject({
+      status: 'stopped',
+      stoppedBy: 'user',
+      steps: [{ written: 6 }],
+    });
     expect(await stopper.stop(executionId)).toBe(false);
 
     expect((await launcher.run('job')).status).toBe('completed');
@@ -131,6 +157,8 @@ describe('stopping', () => {
     await closed;
     expect(await launcher.execution(executionId)).toMatchObject({
       status: 'stopped',
+      stoppedBy: 'shutdown',
+      willResume: true,
       steps: [{ status: 'stopped', written: 6 }],
     });
   });
@@ -331,11 +359,11 @@ describe('wiring', () => {
   it('takes forRootAsync, a second import and a request-scoped job', async () => {
     const imports = [
       BatchModule.forRootAsync({ useFactory: () => ({ database, lease: '20 s' }) }),
-      BatchModule.forRoot({ database }),
+      BatchModule.forRoot({ database, lease: '20 s' }),
     ];
-    const { app } = await boot({ imports, providers: [Scoped] });
+    const { app, runtime } = await boot({ imports, providers: [Scoped] });
     expect(new Set(app.get(JobLauncher, { each: true })).size).toBe(1);
-    const launcher = app.get<JobLauncher>(Symbol.for('nestjs-async:JobLauncher'));
+    const launcher = runtime.offers.find('batch')!;
     expect(launcher.jobs()).toEqual(['twin']);
     expect((await launcher.run('twin')).status).toBe('completed');
   });
@@ -359,6 +387,28 @@ describe('wiring', () => {
     await expect(bootJob({ database, lease: '5s' }, () => [], { imports })).rejects.toThrow(
       "imported twice, with a different 'lease'",
     );
+  });
+
+  it('refuses a job whose module is registered twice with different dependencies', async () => {
+    @BatchJob('charge')
+    class Charge {
+      constructor(@Inject('REGION') readonly region: string) {}
+      steps = () => [];
+    }
+    @Module({})
+    class Billing {}
+    const regions = ['eu', 'us'].map((useValue) => ({
+      module: Billing,
+      providers: [Charge, { provide: 'REGION', useValue }],
+    }));
+    await expect(
+      boot({ imports: [BatchModule.forRoot({ database }), ...regions] }),
+    ).rejects.toThrow('Charge is provided twice');
+  });
+
+  it('refuses a thread pool as its executor', async () => {
+    const executors = { batch: threadPool({ entry: new URL(import.meta.url), threads: 1 }) };
+    await expect(bootJob({ database }, () => [], {}, { executors })).rejects.toThrow(/A batch job/);
   });
 
   it('refuses a launch that cannot work, and records nothing', async () => {

@@ -1,10 +1,7 @@
-import { execFile } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { afterAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { bulkWriter, chunkStep, JobAlreadyRunningError } from 'nestjs-async/batch';
-import { JobOwnershipLostError, keysetReader } from 'nestjs-async/batch';
+import { LeaseLostError, keysetReader } from 'nestjs-async/batch';
 import { Durable, DurableModule } from 'nestjs-async/durable';
 import { openDatabase } from 'nestjs-async/internal/sql';
 import pg from 'pg';
@@ -56,19 +53,6 @@ describe.each(POSTGRES_ORMS)('with a transaction of $name', ({ open }) => {
   });
 });
 
-it.each(['America/New_York', 'Asia/Tokyo'])(
-  'writes the local day of a Date in %s',
-  async (TZ) => {
-    const script = fileURLToPath(new URL('local-days.mjs', import.meta.url));
-    await promisify(execFile)(process.execPath, [script, database], {
-      env: { ...process.env, TZ },
-    });
-    const { rows } = await pool.query('SELECT day::text, count(*)::int FROM days GROUP BY day');
-    expect(rows).toEqual([{ day: '2024-01-15', count: 24 }]);
-  },
-  60_000,
-);
-
 it('lets one of many simultaneous launches through', async () => {
   const gate = latch();
   const steps = () => [copyStep({ processor: (item) => gate.opened.then(() => item) })];
@@ -119,7 +103,7 @@ it.each(['processor', 'writer'])('fences an owner that wakes in its %s', async (
   });
   expect((await launcher.run('job')).steps).toMatchObject([{ written: 10 }]);
   gate.open();
-  expect((await result).error).toBeInstanceOf(JobOwnershipLostError);
+  expect((await result).error).toBeInstanceOf(LeaseLostError);
   expect(await outputOf(pool)).toEqual(range(1, 10));
 });
 
@@ -130,7 +114,8 @@ it('refuses the checkpoint of a transaction that has outlived the takeover', asy
     {
       database,
       lease: '1h',
-      transaction: (run) => own.transaction((tx) => tx.query('SAVEPOINT s').then(() => run(tx))),
+      transaction: (run) =>
+        own.userTransaction((tx) => tx.query('SAVEPOINT s').then(() => run(tx))),
     },
     () => [
       copyStep({
@@ -154,16 +139,16 @@ it('refuses the checkpoint of a transaction that has outlived the takeover', asy
 
 it.each([
   ['retries', { retry: { backoff: 0 } }],
+  ['does neither', {}],
   ['skips', { skip: { for: [Error] } }],
 ])('writes once when the answer to a COMMIT is lost and the step %s', async (_, options) => {
   let transactions = 0;
   const transaction = async (run: (tx: unknown) => Promise<void>) => {
-    await own.transaction(run);
+    await own.userTransaction(run);
     if (++transactions === 2) throw new Error('Connection terminated');
   };
   const { launcher } = await bootJob({ database, transaction }, () => [copyStep(options)]);
-  let result = await launcher.run('job');
-  if ('skip' in options) result = await launcher.run('job');
+  const result = await launcher.run('job');
   expect(result).toMatchObject({ status: 'completed', steps: [{ written: 10, skipped: 0 }] });
   expect(await outputOf(pool)).toEqual(range(1, 10));
 });

@@ -1,4 +1,3 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import type { ModuleMetadata } from '@nestjs/common';
 import { TaskEvents, type AsyncModuleOptions, type TaskEvent } from 'nestjs-async';
 import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
@@ -9,7 +8,7 @@ import type {
   Queryable,
   Step,
 } from 'nestjs-async/batch';
-import { boot } from '@nestjs-async/test-support';
+import { boot, latch } from '@nestjs-async/test-support';
 
 export class BadRow extends Error {}
 export class Flaky extends Error {}
@@ -38,6 +37,15 @@ export function copyStep(options: Partial<ChunkStepOptions<number, number, numbe
     writer: insert,
     ...options,
   });
+}
+
+/** A step that waits in its processor at item 5, the middle of the second chunk. */
+export function heldStep() {
+  const [reached, gate] = [latch(), latch()];
+  const step = copyStep({
+    processor: (item) => (item === 5 ? (reached.open(), gate.opened.then(() => item)) : item),
+  });
+  return { step, reached: reached.opened, release: gate.open };
 }
 
 /** The table has no key, so that a repeat shows as one. */

@@ -1,70 +1,93 @@
-import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import { inCleanContext, invalidOption, logError } from 'nestjs-async/internal';
-import type { AsyncRuntime } from 'nestjs-async/extension';
-import type { PoolExecutor } from 'nestjs-async/internal';
-import { migrate, type Database, type Page } from 'nestjs-async/internal/sql';
+import { setMaxListeners } from 'node:events';
+import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
+import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
+import { FoldedLog, inCleanContext, invalidOption } from 'nestjs-async/internal';
+import { LeaseLostError, logError } from 'nestjs-async/internal';
+import { encodeCanonical } from 'nestjs-async/internal/codec';
+import { migrate, quoteIdentifier, type Database, type Page } from 'nestjs-async/internal/sql';
 import type { BatchSettings } from '../batch-options.js';
-import { JobAlreadyRunningError, JobNotFoundError } from '../errors.js';
-import { claim } from '../repository/claim.js';
+import { JobAlreadyCompletedError, JobAlreadyRunningError, JobNotFoundError } from '../errors.js';
 import { requestStop } from '../repository/execution-store.js';
 import { JobHistory } from '../repository/job-history.js';
+import { LockedInstance } from '../repository/launch.js';
 import { BATCH_SCHEMA } from '../repository/schema.js';
-import { decode, encode } from '../repository/stored-value.js';
-import type {
-  ExecutionQuery,
-  JobExecution,
-  JobResult,
-  PageQuery,
-  SkippedItem,
-  StartedJob,
-} from './job-execution.js';
+import { BatchWorker, EXECUTOR } from './batch-worker.js';
+import type { ExecutionQuery, JobExecution, JobResult, PageQuery } from './job-execution.js';
+import type { PruneOptions, SkippedItem, StartedJob } from './job-execution.js';
 import { JobLauncher } from './job-launcher.js';
 import { JobRegistry } from './job-registry.js';
-import { JobRun } from './job-run.js';
+import type { BatchParts, LocalExecution } from './local-execution.js';
+import { awaitResult } from './remote-result.js';
+import { storeContext } from './stored-context.js';
 
-const EXECUTOR = 'batch';
+/** The longest pause between two looks at an execution that another process runs. */
+const MAX_RESULT_INTERVAL = 1_000;
+
+interface Launched {
+  readonly executionId: string;
+  /** `undefined` if it is waiting for another process. */
+  readonly local: LocalExecution | undefined;
+  readonly context: ContextSnapshot;
+}
 
 export class DatabaseJobLauncher extends JobLauncher {
-  readonly #runtime: AsyncRuntime;
-  readonly #database: Database;
-  readonly #settings: BatchSettings;
-  readonly #executor: PoolExecutor;
+  readonly #parts: BatchParts;
   readonly #registry: JobRegistry;
   readonly #history: JobHistory;
-  readonly #runs = new Set<JobRun>();
+  readonly #worker: BatchWorker;
+  readonly #shutdown = new AbortController();
 
   constructor(runtime: AsyncRuntime, database: Database, settings: BatchSettings) {
     super();
-    this.#runtime = runtime;
-    this.#database = database;
-    this.#settings = settings;
-    // A job uses two connections at most, so four leave room for the leases in a pool of ten.
-    this.#executor = runtime.executors.ensure(EXECUTOR, { concurrency: 4, queueCapacity: 1000 });
+    const repository = { database, schema: quoteIdentifier(settings.schema) };
+    const log = new FoldedLog('BatchModule');
+    this.#parts = { runtime, repository, settings, log };
     this.#registry = new JobRegistry(runtime);
-    this.#history = new JobHistory(database);
+    this.#history = new JobHistory(repository);
+    this.#worker = new BatchWorker(this.#parts, this.#registry);
+    setMaxListeners(0, this.#shutdown.signal);
+
+    // A job uses two connections at most, so four leave room for other work in a pool of ten.
+    runtime.executors.ensure(EXECUTOR, { concurrency: 4, queueCapacity: 1000 });
     runtime.lifecycle.add({
-      init: () => this.#migrate(),
-      stop: () => this.#runs.forEach((run) => run.stop()),
-      close: () => database.close(),
+      init: async () => {
+        runtime.executors.requireEventLoop(EXECUTOR, 'A batch job');
+        await migrate(database, BATCH_SCHEMA, settings.schema);
+      },
+      start: () => {
+        if (settings.workers !== false) this.#worker.startPolling();
+      },
+      stop: () => {
+        this.#shutdown.abort();
+        this.#worker.shutDown();
+      },
+      close: () => {
+        log.flush();
+        return database.close();
+      },
     });
   }
 
   async run(job: string, params: object = {}): Promise<JobResult> {
-    const run = await this.#launch(job, params);
+    // Only a durable job and a batch execution have an id. Both run again after a shutdown.
+    const caller = currentTask();
+    const result =
+      caller?.id === undefined
+        ? await this.#resultOf(await this.#launch(job, params))
+        : await this.#runForStoredWork(job, params, caller.signal);
     // A schedule that only awaits the call would otherwise fail without a trace.
-    return this.#follow(run, this.#submit(run), (error) => logError(`${run.name} failed`, error));
+    if (result.status === 'failed') logError(`${job} failed`, result.error);
+    return result;
   }
 
   async start(job: string, params: object = {}): Promise<StartedJob> {
-    const run = await this.#launch(job, params);
-    const context = this.#runtime.contexts.capture();
-    const info = { name: run.name, executor: EXECUTOR, args: [params], id: run.executionId };
-    const task = this.#submit(run);
-    // Awaited in the caller's context, the task would be lent the caller's worker.
-    const result = inCleanContext(() =>
-      this.#follow(run, task, (error) => this.#runtime.errors.report(error, info, context)),
-    );
-    return { executionId: run.executionId, result };
+    const { executionId, local, context } = await this.#launch(job, params);
+    if (local) return { executionId, result: this.#worker.runInBackground(local, context) };
+    // The database is polled only for a caller who asks for the result.
+    let result: Promise<JobResult> | undefined;
+    const resultOnce = (): Promise<JobResult> =>
+      (result ??= inCleanContext(() => this.#awaitResult(executionId)));
+    return Object.defineProperty({ executionId } as StartedJob, 'result', { get: resultOnce });
   }
 
   async restart(executionId: string): Promise<StartedJob> {
@@ -74,9 +97,9 @@ export class DatabaseJobLauncher extends JobLauncher {
   }
 
   async stop(executionId: string): Promise<boolean> {
-    const local = [...this.#runs].find((run) => run.executionId === executionId);
-    local?.stop();
-    return (await requestStop(this.#database, executionId)) || local !== undefined;
+    const local = this.#worker.find(executionId);
+    local?.stop('user');
+    return (await requestStop(this.#parts.repository, executionId)) || local !== undefined;
   }
 
   jobs(): string[] {
@@ -95,81 +118,75 @@ export class DatabaseJobLauncher extends JobLauncher {
     return this.#history.skippedItems(executionId, query);
   }
 
-  async #migrate(): Promise<void> {
+  prune(options: PruneOptions): Promise<number> {
+    return this.#history.prune(options);
+  }
+
+  /**
+   * The caller must not end before the batch has. When it comes back after a shutdown or a crash,
+   * another process may have resumed the batch or completed it.
+   */
+  async #runForStoredWork(job: string, params: object, signal: AbortSignal): Promise<JobResult> {
+    const interrupted = (hadStarted: boolean): Error =>
+      new TaskAbandonedError(job, hadStarted, 'the application began to shut down');
+    if (this.#parts.runtime.lifecycle.isShuttingDown) throw interrupted(false);
+
+    let result: JobResult;
     try {
-      await migrate(this.#database, BATCH_SCHEMA);
+      result = await this.#resultOf(await this.#launch(job, params), signal);
+      const isTakenOver = result.error instanceof LeaseLostError;
+      if (isTakenOver) result = await this.#awaitResult(result.executionId, signal);
     } catch (error) {
-      // Nest calls no shutdown hook after a boot that failed.
-      await this.#database.close();
-      throw error;
+      const exists =
+        error instanceof JobAlreadyRunningError || error instanceof JobAlreadyCompletedError;
+      if (!exists) throw error;
+      result = await this.#awaitResult(error.executionId, signal);
     }
+    if (result.stoppedBy !== 'shutdown') return result;
+    signal.throwIfAborted();
+    throw interrupted(true);
+  }
+
+  #resultOf({ executionId, local, context }: Launched, signal?: AbortSignal): Promise<JobResult> {
+    return local ? this.#worker.run(local, context) : this.#awaitResult(executionId, signal);
+  }
+
+  #awaitResult(executionId: string, callerSignal?: AbortSignal): Promise<JobResult> {
+    const interval = Math.min(this.#parts.settings.pollInterval, MAX_RESULT_INTERVAL);
+    const { signal } = this.#shutdown;
+    const either = callerSignal ? AbortSignal.any([signal, callerSignal]) : signal;
+    return awaitResult(this.#history, executionId, interval, either);
   }
 
   /** Leaves the caller's transaction behind, as a task does. */
-  #launch(job: string, params: object): Promise<JobRun> {
-    const { contexts, pending, lifecycle } = this.#runtime;
+  #launch(job: string, params: object): Promise<Launched> {
+    const { contexts, pending, lifecycle } = this.#parts.runtime;
     if (lifecycle.isShuttingDown) {
       throw new TaskRejectedError(job, EXECUTOR, 'the application is shutting down');
     }
-    const launch = contexts.run(contexts.capture(), () => this.#claim(job, params));
-    return pending.track(`the launch of ${job}`, launch);
+    const context = contexts.capture();
+    const launched = contexts.run(context, () => this.#record(job, params, context));
+    return pending.track(`the launch of ${job}`, launched);
   }
 
-  async #claim(job: string, given: object): Promise<JobRun> {
+  async #record(job: string, given: object, context: ContextSnapshot): Promise<Launched> {
+    const { runtime, repository, settings } = this.#parts;
     const label = `The parameters of the job '${job}'`;
     if (Object.prototype.toString.call(given) !== '[object Object]') {
       throw invalidOption(label, 'an object', given);
     }
     // A DTO is welcome. Every launch gets the stored form, so a restart sees what the first saw.
-    const params = encode({ ...given }, label);
-    const { lease, transaction } = this.#settings;
+    const params = encodeCanonical({ ...given }, label);
+    const launch = { job, params, context: storeContext(runtime, context) };
 
-    // On PGlite a long chunk keeps even a live owner from renewing its lease.
-    const twin = [...this.#runs].find((run) => run.name === job && run.params === params);
-    if (twin) throw new JobAlreadyRunningError(job, twin.executionId, lease);
-
-    const steps = await this.#registry.stepsOf(job, decode(params) as object);
-    const stepNames = steps.map(({ name }) => name);
-    const claimed = await claim(this.#database, { job, params, stepNames, lease });
-    const run = new JobRun({
-      ...claimed,
-      name: job,
-      params,
-      steps,
-      lease,
-      runtime: this.#runtime,
-      database: this.#database,
-      begin: transaction ?? ((work) => this.#database.transaction(work)),
-    });
-    this.#runs.add(run);
-    if (this.#runtime.lifecycle.isShuttingDown) run.stop();
-    return run;
-  }
-
-  #submit(run: JobRun): Promise<void> {
-    return this.#executor.submit(() => run.runSteps(), {
-      name: run.name,
-      args: [decode(run.params)],
-      details: { id: run.executionId },
-    });
-  }
-
-  /** Records the end also of a task that was rejected, timed out or abandoned. */
-  async #follow(
-    run: JobRun,
-    task: Promise<void>,
-    onFailure: (error: unknown) => void,
-  ): Promise<JobResult> {
-    let failure: { error: unknown } | undefined;
-    try {
-      await task;
-    } catch (error) {
-      failure = { error };
+    if (settings.workers !== false) {
+      const local = await this.#worker.launch(launch);
+      return { executionId: local.id, local, context };
     }
-    const result = await this.#runtime.pending.track(`the end of ${run.name}`, run.end(failure));
-    this.#runs.delete(run);
-    const isReported = result.error instanceof TaskAbandonedError;
-    if (result.status === 'failed' && !isReported) onFailure(result.error);
-    return result;
+    this.#registry.get(job);
+    const executionId = await LockedInstance.use(repository, launch, (instance) =>
+      instance.addExecution(undefined),
+    );
+    return { executionId, local: undefined, context };
   }
 }

@@ -1,4 +1,5 @@
-import type { Numeric } from 'nestjs-async';
+import type { Duration, Numeric } from 'nestjs-async';
+import type { ErrorDescription } from 'nestjs-async/internal/codec';
 
 /** They add up across restarts, and `read` is the sum of the other three. */
 export interface StepCounts {
@@ -8,8 +9,12 @@ export interface StepCounts {
   readonly skipped: number;
 }
 
+/** After a shutdown the job resumes by itself. After a user's stop it does not. */
+export type StoppedBy = 'user' | 'shutdown';
+
 export interface JobResult {
   readonly status: 'completed' | 'failed' | 'stopped';
+  readonly stoppedBy?: StoppedBy;
   /** Every step that this execution or an earlier one has reached. */
   readonly steps: readonly (StepCounts & { readonly name: string })[];
   readonly executionId: string;
@@ -23,12 +28,15 @@ export interface StartedJob {
   readonly result: Promise<JobResult>;
 }
 
-/** An execution whose lease has lapsed is `'failed'`. */
-export type ExecutionStatus = 'running' | JobResult['status'];
+/**
+ * `'waiting'` is a launch by a process with `workers: false` that no worker has taken yet. An
+ * execution whose lease has lapsed is `'failed'`.
+ */
+export type ExecutionStatus = 'waiting' | 'running' | JobResult['status'];
 
 export interface StepExecution extends StepCounts {
   readonly name: string;
-  readonly status: 'pending' | ExecutionStatus;
+  readonly status: 'pending' | 'running' | JobResult['status'];
   /** Known if the reader can count. */
   readonly total?: number;
   readonly itemsPerSecond?: number;
@@ -47,10 +55,17 @@ export interface JobExecution {
   readonly isStopping: boolean;
   /** It failed or stopped, and is the latest launch with its parameters. */
   readonly isRestartable: boolean;
+  readonly stoppedBy?: StoppedBy;
+  /** A shutdown or a crash interrupted it, and a process that has the job will take it up. */
+  readonly willResume: boolean;
+  /** The id of the execution that went on from this one. */
+  readonly resumedBy?: string;
   readonly startedAt: Date;
   readonly endedAt?: Date;
   /** The message of what failed it. */
   readonly error?: string;
+  /** The same error with its class, stack and causes. */
+  readonly errorDetails?: ErrorDescription;
   readonly steps: readonly StepExecution[];
 }
 
@@ -60,9 +75,11 @@ export interface SkippedItem {
   readonly executionId: string;
   readonly step: string;
   readonly phase: SkipPhase;
-  /** For an error that the reader threw, the last position before it, if there is one. */
   readonly position: unknown;
-  readonly error: { readonly name: string; readonly message: string };
+  /** With its class and causes, but no stack. */
+  readonly error: ErrorDescription;
+  /** What the reader gave, if the step has `skip.keepItem`. */
+  readonly item?: unknown;
   readonly skippedAt: Date;
 }
 
@@ -76,4 +93,11 @@ export interface PageQuery {
 export interface ExecutionQuery extends PageQuery {
   job?: string;
   status?: ExecutionStatus;
+}
+
+export interface PruneOptions {
+  /** How long ago an instance's last execution must have ended. */
+  olderThan: Duration;
+  /** Default: every job. */
+  job?: string;
 }

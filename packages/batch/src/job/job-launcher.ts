@@ -4,6 +4,7 @@ import type {
   JobExecution,
   JobResult,
   PageQuery,
+  PruneOptions,
   SkippedItem,
   StartedJob,
 } from './job-execution.js';
@@ -13,6 +14,9 @@ export abstract class JobLauncher {
   /**
    * Runs a job to its end, resuming it if an earlier launch with these parameters did not finish.
    * A failure of the job is a result; only a refused launch rejects.
+   *
+   * In a durable job it waits for the batch on whichever process runs it, and returns the result of
+   * one that has completed already. A shutdown makes it reject, so that the durable job comes back.
    *
    * @throws JobAlreadyCompletedError, JobAlreadyRunningError, JobNotFoundError
    */
@@ -25,9 +29,10 @@ export abstract class JobLauncher {
   abstract restart(executionId: string): Promise<StartedJob>;
 
   /**
-   * Asks an execution on any node to stop after its current chunk, and does not wait for that.
+   * Asks an execution on any node to stop after its current chunk, and does not wait for that. One
+   * that is waiting to start or to resume will not do so.
    *
-   * @returns whether it was running
+   * @returns whether there was anything to stop
    */
   abstract stop(executionId: string): Promise<boolean>;
 
@@ -41,4 +46,18 @@ export abstract class JobLauncher {
 
   /** What this execution and the ones that it resumed have skipped, oldest first. */
   abstract skippedItems(executionId: string, query?: PageQuery): Promise<Page<SkippedItem>>;
+
+  /**
+   * Deletes the instances that ended long ago, with their executions and skipped items. A launch
+   * with the parameters of a deleted instance runs from the start.
+   *
+   * @returns the number of instances that were deleted
+   */
+  abstract prune(options: PruneOptions): Promise<number>;
+}
+
+declare module 'nestjs-async/extension' {
+  interface OfferMap {
+    batch: JobLauncher;
+  }
 }

@@ -1,5 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { invalidOption, quoted } from 'nestjs-async/internal';
+import { HandlerRegistry, invalidOption } from 'nestjs-async/internal';
 import type { AsyncRuntime, DiscoveredProvider } from 'nestjs-async/extension';
 import { JobNotFoundError } from '../errors.js';
 import { isStep, type RunnableStep } from '../step/step.js';
@@ -7,25 +7,31 @@ import { BATCH_JOB, type JobDefinition } from './batch-job.decorator.js';
 
 /** The application's `@BatchJob` providers, by name. */
 export class JobRegistry {
-  readonly #providers = new Map<string, DiscoveredProvider>();
+  readonly #providers = new HandlerRegistry<DiscoveredProvider>(
+    'batch job',
+    'Give each its own name in @BatchJob.',
+  );
 
   constructor(runtime: AsyncRuntime) {
     runtime.discovery.onClass(BATCH_JOB, (name, provider) => this.#add(name, provider));
   }
 
   names(): string[] {
-    return [...this.#providers.keys()];
+    return this.#providers.names();
+  }
+
+  /** @throws JobNotFoundError */
+  get(job: string): DiscoveredProvider {
+    const provider = this.#providers.find(job);
+    if (provider) return provider;
+    throw new JobNotFoundError(
+      `No provider has @BatchJob('${job}'). Known jobs: ${this.#providers.describeNames()}. ` +
+        'A job must be listed in the providers of a module.',
+    );
   }
 
   async stepsOf(job: string, params: object): Promise<RunnableStep[]> {
-    const provider = this.#providers.get(job);
-    if (!provider) {
-      const known = quoted(this.names()) || 'none';
-      throw new JobNotFoundError(
-        `No provider has @BatchJob('${job}'). Known jobs: ${known}. ` +
-          'A job must be listed in the providers of a module.',
-      );
-    }
+    const provider = this.get(job);
     const definition = (await provider.resolve()) as JobDefinition<object>;
     const steps: unknown = await definition.steps(params);
     const label = `${provider.type.name}.steps()`;
@@ -46,18 +52,12 @@ export class JobRegistry {
 
   #add(name: string, provider: DiscoveredProvider): void {
     const { type, singleton } = provider;
-    const rival = this.#providers.get(name);
-    if (rival) {
-      throw new AsyncConfigurationError(
-        `${rival.type.name} and ${type.name} both have @BatchJob('${name}'). Rename one of the jobs.`,
-      );
-    }
     if (singleton && typeof (singleton as Partial<JobDefinition>).steps !== 'function') {
       throw new AsyncConfigurationError(
         `${type.name} has @BatchJob('${name}') but no steps. ` +
           'Add a method steps(params) that returns a list of chunkStep() and actionStep().',
       );
     }
-    this.#providers.set(name, provider);
+    this.#providers.add(name, provider, type.name);
   }
 }

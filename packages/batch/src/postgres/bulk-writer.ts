@@ -11,7 +11,8 @@ import {
 } from 'nestjs-async/internal';
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
-import { columnText, type Column } from './column-text.js';
+import { ColumnEncoder } from './column-encoder.js';
+import { hasInexactSource } from './source-row.js';
 import { quoteTable } from './table-name.js';
 
 export interface BulkWriterOptions<Item> {
@@ -56,10 +57,11 @@ export function bulkWriter<Item>(
   if (!columns?.size) throw invalidOption('bulkWriter.columns', 'one or more columns', columns);
   const names = [...columns.keys()];
   const getters = [...columns.values()];
-  let insert: { text: string; targets: Column[] } | undefined;
+  let insert: { text: string; encoders: ColumnEncoder[] } | undefined;
 
   return async (items) => {
-    const sql = currentTransaction()?.sql;
+    const transaction = currentTransaction();
+    const sql = transaction?.sql;
     if (!sql) {
       throw new NoTransactionError(
         'bulkWriter needs an open PostgreSQL transaction: call it in a step, or in trackTransaction.',
@@ -68,15 +70,16 @@ export function bulkWriter<Item>(
     if (Array.isArray(options.columns)) checkProperties(items, names, table);
     if (!insert) {
       const types = await typesOf(sql, table, names);
-      const hasUtcDates = await readsUtcDates(sql);
-      const targets = types.map((type) => ({ type, hasUtcDates }));
-      insert = { targets, text: insertText(table, names, types, onConflict) };
+      const encoders = names.map((name, index) => new ColumnEncoder(name, types[index]!, names));
+      insert = { encoders, text: insertText(table, names, types, onConflict) };
     }
-    const { text, targets } = insert;
+    const { text, encoders } = insert;
+    const tracedItems = hasInexactSource(items) ? items : undefined;
     const arrays = getters.map((get, index) =>
-      columnText(
+      encoders[index]!.encode(
         items.map((item) => get(item)),
-        targets[index]!,
+        tracedItems,
+        transaction,
       ),
     );
     await sql.query(text, arrays);
@@ -93,13 +96,17 @@ function checkProperties(items: readonly unknown[], names: string[], table: stri
   );
 }
 
-/** Without their lengths: a cast to `varchar(3)` would cut a value that the INSERT should refuse. */
+/** The base types, without lengths: a cast to `varchar(3)` would cut a value that the INSERT should refuse. */
 async function typesOf(sql: Queryable, table: string, names: string[]): Promise<string[]> {
   const { rows } = await sql.query<{ name: string; type: string }>(
-    `SELECT attname::text AS name,
-            format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, -1) AS type
-       FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-      WHERE attrelid = $1::text::regclass AND attnum > 0 ORDER BY attnum`,
+    `WITH RECURSIVE found AS (
+       SELECT attnum, attname, atttypid AS type FROM pg_attribute
+        WHERE attrelid = $1::text::regclass AND attnum > 0
+       UNION ALL
+       SELECT attnum, attname, typbasetype FROM found JOIN pg_type ON oid = type AND typtype = 'd'
+     )
+     SELECT attname::text AS name, format_type(type, -1) AS type
+       FROM found JOIN pg_type ON oid = type AND typtype <> 'd' ORDER BY attnum`,
     [table],
   );
   return names.map((name) => {
@@ -110,11 +117,6 @@ async function typesOf(sql: Queryable, table: string, names: string[]): Promise<
       `bulkWriter: the table ${table} has no column '${name}'. Its columns are ${known}.`,
     );
   });
-}
-
-async function readsUtcDates(sql: Queryable): Promise<boolean> {
-  const { rows } = await sql.query<{ day: Date | string }>(`SELECT date '1970-01-01' AS day`);
-  return rows[0]!.day.valueOf() === 0;
 }
 
 function insertText(

@@ -7,10 +7,11 @@ import {
   parseText,
   readOptions,
 } from 'nestjs-async/internal';
-import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
+import type { Queryable } from 'nestjs-async/internal/sql';
 import type { ItemReader, ReadContext } from '../step/item-reader.js';
 import { pagedItems } from '../step/paged-items.js';
-import { hidePositions, POSITION_COLUMN, positionOf, type StoredRow } from './row-position.js';
+import { hasRepeatedKey, KeysetQuery } from './keyset-query.js';
+import { POSITION_COLUMN, positionOf, userRowOf } from './source-row.js';
 import { quoteTable } from './table-name.js';
 
 export interface KeysetReaderOptions {
@@ -69,43 +70,12 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
     throw new AsyncConfigurationError('keysetReader needs either a table or a query.');
   }
 
-  // The line breaks end a comment that the user's SQL may end with.
-  const source = query
+  // The line break ends a comment that the user's SQL may end with.
+  const from = query
     ? `(${query.replace(/;$/, '')}\n) AS source`
     : quoteTable(table, schema, 'keysetReader');
-  const from = `FROM ${source} WHERE (${where}\n)`;
-  const keys = key.map(quoteIdentifier);
-  const texts = keys.map((column) => `${column}::text`).join();
-  const position = keys.length === 1 ? texts : `json_build_array(${texts})::text`;
-  const selection = `${columns?.map(quoteIdentifier).join() ?? '*'}, ${position} AS ${POSITION_COLUMN}`;
-  let isAfter: string | undefined;
-
-  /** The server casts the bounds from text. PGlite would refuse text for a boolean or a bytea. */
-  async function conditionAfter(database: Queryable): Promise<string> {
-    const types = keys.map((key) => `format_type(pg_typeof((SELECT ${key} ${from} LIMIT 0)), -1)`);
-    const { rows } = await database.query<{ types: string }>(
-      `SELECT to_json(ARRAY[${types.join()}])::text AS types`,
-      [...values],
-    );
-    const bounds = (JSON.parse(rows[0]!.types) as string[]).map(
-      (type, index) => `$${values.length + index + 1}::text::${type}`,
-    );
-    return `(${keys.join()}) > (${bounds.join()})`;
-  }
-
-  async function select<Result>(
-    context: ReadContext,
-    what: string,
-    after: string | undefined,
-    tail = '',
-  ): Promise<Result[]> {
-    const database = options.database ?? context.database;
-    if (after !== undefined) isAfter ??= await conditionAfter(database);
-    const bounds =
-      after === undefined ? [] : keys.length === 1 ? [after] : (JSON.parse(after) as string[]);
-    const text = `SELECT ${what} ${from} ${after === undefined ? '' : `AND ${isAfter}`} ${tail}`;
-    return (await database.query<Result>(text, [...values, ...bounds])).rows;
-  }
+  const source = { from, isTable: !query, where, values, key, columns };
+  const databaseOf = (context: ReadContext): Queryable => options.database ?? context.database;
 
   function unfitKey(fault: string): Error {
     return new Error(
@@ -114,33 +84,27 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
     );
   }
 
-  function read(after: string | undefined, context: ReadContext): AsyncIterable<Row> {
+  async function* pages(after: string | undefined, context: ReadContext): AsyncGenerator<Row[]> {
+    const database = databaseOf(context);
     const size = options.pageSize ?? context.chunkSize;
-    // One row more than a page shows whether there is another, and whether it has the same key.
-    const order = `ORDER BY ${keys.join()} LIMIT ${size + 1}`;
-    let hasMore = true;
-    return pagedItems(async () => {
-      if (!hasMore) return undefined;
-      if (after === undefined) {
-        const hasNull = `AND (${keys.map((column) => `${column} IS NULL`).join(' OR ')}) LIMIT 1`;
-        if ((await select(context, '1', undefined, hasNull)).length > 0) throw unfitKey('is NULL');
-      }
-      const stored = await select<StoredRow>(context, selection, after, order);
-      const positions = stored.map((row) => row[POSITION_COLUMN]);
-      if (positions.some((each, index) => each === positions[index + 1])) throw unfitKey('repeats');
-      hasMore = stored.length > size;
-      after = positions[size - 1];
-      return hidePositions(stored.slice(0, size)) as Row[];
-    });
+    const statements = await KeysetQuery.prepare(database, source);
+    if (after === undefined && (await statements.hasNullKey(database))) throw unfitKey('is NULL');
+    do {
+      // One row more than a page shows whether there is another, and whether it has the same key.
+      const page = await statements.page(database, after, size + 1);
+      if (hasRepeatedKey(page)) throw unfitKey('repeats');
+      after = page.length > size ? page[size - 1]![POSITION_COLUMN] : undefined;
+      yield page.slice(0, size).map((row) => userRowOf(row, statements.shape) as Row);
+    } while (after !== undefined);
   }
 
   async function count(after: string | undefined, context: ReadContext): Promise<number> {
-    const [row] = await select<{ count: string }>(context, 'count(*)::text AS count', after);
-    return Number(row!.count);
+    const database = databaseOf(context);
+    return (await KeysetQuery.prepare(database, source)).count(database, after);
   }
 
   return {
-    read,
+    read: (after, context) => pagedItems(pages(after, context)),
     positionOf,
     count: options.count === false ? undefined : count,
     readAhead: options.readAhead ?? true,

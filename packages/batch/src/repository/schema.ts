@@ -1,10 +1,15 @@
-import { migrationSql, type Schema } from 'nestjs-async/internal/sql';
+import { migrationSql, parseSchemaName } from 'nestjs-async/internal/sql';
+import type { Database, Schema } from 'nestjs-async/internal/sql';
 
-export const BATCH_SCHEMA: Schema = {
-  component: 'batch',
-  migrations: [
-    `
-CREATE TABLE nestjs_async.batch_instances (
+/** Where one application keeps its batch tables. */
+export interface Repository {
+  readonly database: Database;
+  /** Quoted. */
+  readonly schema: string;
+}
+
+const version1 = (schema: string): string => `
+CREATE TABLE ${schema}.batch_instances (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   job text NOT NULL,
   params text NOT NULL,
@@ -12,9 +17,9 @@ CREATE TABLE nestjs_async.batch_instances (
   UNIQUE (job, params_hash)
 );
 
-CREATE TABLE nestjs_async.batch_executions (
+CREATE TABLE ${schema}.batch_executions (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-  instance_id bigint NOT NULL REFERENCES nestjs_async.batch_instances ON DELETE CASCADE,
+  instance_id bigint NOT NULL REFERENCES ${schema}.batch_instances ON DELETE CASCADE,
   status text NOT NULL DEFAULT 'running',
   stop_requested boolean NOT NULL DEFAULT false,
   lease_until timestamptz NOT NULL,
@@ -22,11 +27,11 @@ CREATE TABLE nestjs_async.batch_executions (
   ended_at timestamptz,
   error text
 );
-CREATE INDEX ON nestjs_async.batch_executions (instance_id, id);
+CREATE INDEX ON ${schema}.batch_executions (instance_id, id);
 
 -- A chunk locks its row here and no other, so it never holds up the renewal of the lease.
-CREATE TABLE nestjs_async.batch_steps (
-  execution_id bigint NOT NULL REFERENCES nestjs_async.batch_executions ON DELETE CASCADE,
+CREATE TABLE ${schema}.batch_steps (
+  execution_id bigint NOT NULL REFERENCES ${schema}.batch_executions ON DELETE CASCADE,
   name text NOT NULL,
   ordinal integer NOT NULL,
   status text NOT NULL,
@@ -40,7 +45,7 @@ CREATE TABLE nestjs_async.batch_steps (
   PRIMARY KEY (execution_id, name)
 );
 
-CREATE TABLE nestjs_async.batch_skips (
+CREATE TABLE ${schema}.batch_skips (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   execution_id bigint NOT NULL,
   step text NOT NULL,
@@ -49,13 +54,39 @@ CREATE TABLE nestjs_async.batch_skips (
   error_name text NOT NULL,
   error_message text NOT NULL,
   skipped_at timestamptz NOT NULL DEFAULT now(),
-  FOREIGN KEY (execution_id, step) REFERENCES nestjs_async.batch_steps ON DELETE CASCADE
+  FOREIGN KEY (execution_id, step) REFERENCES ${schema}.batch_steps ON DELETE CASCADE
 );
-CREATE INDEX ON nestjs_async.batch_skips (execution_id, id);`,
-  ],
-};
+CREATE INDEX ON ${schema}.batch_skips (execution_id, id);`;
+
+// Version 1 code works on these tables unchanged. batch_steps is not altered, because every open
+// chunk of a process that is still running holds a lock on it.
+const version2 = (schema: string): string => `
+CREATE TABLE ${schema}.batch_previous_positions (
+  instance_id bigint NOT NULL REFERENCES ${schema}.batch_instances ON DELETE CASCADE,
+  step text NOT NULL,
+  commits bigint NOT NULL,
+  position text NOT NULL,
+  PRIMARY KEY (instance_id, step)
+);
+
+ALTER TABLE ${schema}.batch_skips ADD error_details text, ADD item text;
+
+ALTER TABLE ${schema}.batch_executions
+  ADD may_resume boolean NOT NULL DEFAULT true,
+  ADD crashes integer NOT NULL DEFAULT 0,
+  ADD context text,
+  ADD error_details text;
+
+-- Version 1 resumed nothing, so someone may have dealt with an old interruption in another way.
+UPDATE ${schema}.batch_executions SET may_resume = false
+ WHERE status IN ('running', 'stopped') AND coalesce(ended_at, lease_until) < now() - interval '1 day';
+
+CREATE INDEX batch_executions_unfinished ON ${schema}.batch_executions (id)
+ WHERE may_resume AND NOT stop_requested AND status IN ('waiting', 'running', 'stopped');`;
+
+export const BATCH_SCHEMA: Schema = { component: 'batch', migrations: [version1, version2] };
 
 /** What `BatchModule` runs at boot, for a team that applies its migrations itself. */
-export function batchMigrationSql(): string {
-  return migrationSql(BATCH_SCHEMA);
+export function batchMigrationSql({ schema }: { schema?: string } = {}): string {
+  return migrationSql(BATCH_SCHEMA, parseSchemaName(schema, 'batchMigrationSql.schema'));
 }

@@ -1,107 +1,215 @@
-import { storedError, type Queryable } from 'nestjs-async/internal/sql';
+import { createHash } from 'node:crypto';
+import { inspect } from 'node:util';
+import { describeError, encodeCanonical } from 'nestjs-async/internal/codec';
+import { DEFAULT_SCHEMA_NAME, quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
 import type { SkipPhase } from '../job/job-execution.js';
+import type { Repository } from './schema.js';
 
-// These statements also run through an ORM's raw query, so each is a SELECT or returns nothing,
-// and uses only types that all of them pass through alike.
+// A statement that takes `tx` runs in the user's transaction, maybe through an ORM's raw query. So
+// it reads only text columns, and it never scans batch_steps: under SERIALIZABLE that would make
+// the chunks of any two jobs conflict.
 
-/** A step as of one commit. */
+/** A step as of one commit. Positions are in their stored form. */
 export interface StepState {
   readonly isCompleted: boolean;
-  /** In its stored form. */
   readonly position: string | null;
+  /** A list with the position before that one, if any. `null` once the next item has been seen. */
+  readonly previousPosition: string | null;
   readonly commits: number;
   readonly written: number;
   readonly filtered: number;
   readonly skipped: number;
 }
 
-export interface SkipRecord {
+export interface Skip {
   readonly phase: SkipPhase;
-  /** In its stored form. */
-  readonly position: string | null;
+  readonly position: unknown;
   readonly error: unknown;
+  /** `undefined` unless it is to be kept. */
+  readonly item: unknown;
 }
 
-/** The two keys of the advisory lock by which a successor finds an open chunk transaction. */
-export const CHUNK_LOCK_CLASS = 0x62_61_74_63;
-export const chunkLockOf = (executionId: string): string =>
-  `(${executionId}::bigint % 2147483648)::integer`;
+/** An open transaction, as the server knows it. */
+export interface Backend {
+  readonly pid: number;
+  readonly began: string;
+}
 
-const OWNED_STEP = `s.execution_id = $1::bigint AND s.name = $2 AND s.status <> 'failed'
-  AND e.id = s.execution_id AND e.status = 'running'`;
+const MAX_ITEM_TEXT = 10_000;
+
+/**
+ * The two keys of the advisory lock by which a successor finds an open chunk transaction. Each
+ * schema counts its executions from 1, so the first key differs between schemas.
+ */
+export function chunkLockOf(schema: string, executionId: string): [number, number] {
+  const isDefault = schema === quoteIdentifier(DEFAULT_SCHEMA_NAME);
+  const hash = isDefault
+    ? 0x62_61_74_63
+    : createHash('sha256').update(schema).digest().readInt32BE();
+  return [hash & 0x7f_ff_ff_ff, Number(BigInt(executionId) % 2n ** 31n)];
+}
+
+/** A bad item may be odd in any way, and keeping it must not fail the step. */
+function storedItem(item: unknown): string | null {
+  if (item === undefined) return null;
+  const asJson = (): unknown =>
+    JSON.parse(
+      JSON.stringify(item, (_, part: unknown) => (typeof part === 'bigint' ? String(part) : part)),
+    );
+  for (const form of [() => item, asJson]) {
+    try {
+      return encodeCanonical(form(), 'The item');
+    } catch {
+      // The next form keeps less of it.
+    }
+  }
+  return encodeCanonical(inspect(item).slice(0, MAX_ITEM_TEXT), 'The item');
+}
 
 /** One step's row, for the execution that owns it. */
 export class StepStore {
   readonly #key: [executionId: string, step: string];
+  readonly #lock: string;
 
-  constructor(executionId: string, step: string) {
+  constructor(
+    private readonly repository: Repository,
+    executionId: string,
+    step: string,
+  ) {
     this.#key = [executionId, step];
+    this.#lock = chunkLockOf(repository.schema, executionId).join();
   }
 
-  async markRunning(sql: Queryable, total: number | undefined): Promise<void> {
-    await sql.query(
-      `UPDATE nestjs_async.batch_steps s SET status = 'running', total = $3
-         FROM nestjs_async.batch_executions e WHERE ${OWNED_STEP}`,
-      [...this.#key, total ?? null],
+  async markRunning(total: number | undefined): Promise<void> {
+    const { database, schema } = this.repository;
+    await database.query(
+      `UPDATE ${schema}.batch_steps s SET status = 'running', total = $3
+         FROM ${schema}.batch_executions e
+        WHERE s.execution_id = $1 AND s.name = $2 AND s.status <> 'failed'
+          AND e.id = s.execution_id AND e.status = 'running'`,
+      [...this.#key, total],
     );
   }
 
   /**
    * The first statement of a transaction. It spares a former owner the work, but is not the fence.
    *
-   * @returns the number of commits so far, or `undefined` if the step is no longer ours
+   * @returns `undefined` if the execution is no longer ours
    */
-  async enter(tx: Queryable): Promise<number | undefined> {
-    const { rows } = await tx.query<{ commits: string }>(
-      `SELECT s.commits::text,
-              pg_try_advisory_xact_lock_shared(${CHUNK_LOCK_CLASS}, ${chunkLockOf('$1')}) AS locked
-         FROM nestjs_async.batch_steps s
-        WHERE s.execution_id = $1::bigint AND s.name = $2 AND s.status IN ('running', 'completed')`,
-      this.#key,
+  async enter(tx: Queryable): Promise<Backend | undefined> {
+    const { rows } = await tx.query<{ pid: string; began: string }>(
+      `SELECT pg_backend_pid()::text AS pid, extract(epoch FROM now())::numeric::text AS began,
+              pg_try_advisory_xact_lock_shared(${this.#lock})::text AS locked
+         FROM ${this.repository.schema}.batch_executions
+        WHERE id = $1::text::bigint AND status = 'running'`,
+      [this.#key[0]],
     );
-    return rows[0] && Number(rows[0].commits);
+    return rows[0] && { pid: Number(rows[0].pid), began: rows[0].began };
   }
 
   /**
    * The last statement of a transaction, and its fence: the row must be ours, and at the commit
-   * before this one. It stays locked until the commit, so no takeover can come in between.
+   * before this one. It stays locked until the commit, so no takeover can come in between. The row
+   * always exists. ON CONFLICT is the way to find it without a scan.
    *
    * @returns `undefined` if the transaction must not commit
    */
   async checkpoint(
     tx: Queryable,
-    { isCompleted, position, commits, written, filtered, skipped }: StepState,
+    state: StepState,
     itemsPerSecond: number,
   ): Promise<{ isStopRequested: boolean } | undefined> {
-    const status = isCompleted ? 'completed' : 'running';
-    const { rows } = await tx.query<{ isStopRequested: boolean }>(
-      `WITH saved AS (
-         UPDATE nestjs_async.batch_steps s
-            SET status = $3, position = $4, commits = $5::bigint, written = $6::bigint,
-                filtered = $7::bigint, skipped = $8::bigint, items_per_second = $9::float8
-           FROM nestjs_async.batch_executions e
-          WHERE ${OWNED_STEP} AND s.commits = $5::bigint - 1
-         RETURNING e.stop_requested
+    const { schema } = this.repository;
+    const status = state.isCompleted ? 'completed' : 'running';
+    const numbers = [state.commits, state.written, state.filtered, state.skipped, itemsPerSecond];
+    const { rows } = await tx.query<{ stop: string }>(
+      `WITH execution AS (
+         SELECT id, instance_id, stop_requested FROM ${schema}.batch_executions
+          WHERE id = $1::text::bigint AND status = 'running'
+       ), saved AS (
+         INSERT INTO ${schema}.batch_steps AS s (execution_id, name, ordinal, status, position,
+                commits, written, filtered, skipped, items_per_second)
+         SELECT id, $2::text, 0, '${status}', $3::text, ${numbers.join()} FROM execution
+             ON CONFLICT (execution_id, name) DO UPDATE
+            SET status = excluded.status, position = excluded.position, commits = excluded.commits,
+                written = excluded.written, filtered = excluded.filtered,
+                skipped = excluded.skipped, items_per_second = excluded.items_per_second
+          WHERE s.status <> 'failed' AND s.commits = excluded.commits - 1
+         RETURNING name, commits
+       ), previous AS (
+         INSERT INTO ${schema}.batch_previous_positions
+         SELECT instance_id, name, commits, $4::text FROM execution, saved WHERE $4::text IS NOT NULL
+             ON CONFLICT (instance_id, step) DO UPDATE
+            SET commits = excluded.commits, position = excluded.position
        )
-       SELECT stop_requested AS "isStopRequested" FROM saved`,
-      [...this.#key, status, position, commits, written, filtered, skipped, itemsPerSecond],
+       SELECT stop_requested::text AS stop FROM execution, saved`,
+      [...this.#key, state.position, state.previousPosition],
     );
-    return rows[0];
+    return rows[0] && { isStopRequested: rows[0].stop === 'true' };
   }
 
-  async recordSkips(tx: Queryable, skips: readonly SkipRecord[]): Promise<void> {
-    const errors = skips.map(({ error }) => storedError(error));
+  async recordSkips(tx: Queryable, skips: readonly Skip[]): Promise<void> {
+    const withoutStacks = (key: string, part: unknown): unknown =>
+      key === 'stack' ? undefined : part;
+    const records = skips.map(({ phase, position, error, item }) => {
+      const described = describeError(error);
+      const hasMore = described.cause ?? described.errors;
+      return [
+        phase,
+        encodeCanonical(position, `A position of the step '${this.#key[1]}'`),
+        described.name,
+        described.message,
+        hasMore ? JSON.stringify(described, withoutStacks) : null,
+        storedItem(item),
+      ];
+    });
     await tx.query(
-      `INSERT INTO nestjs_async.batch_skips
-              (execution_id, step, phase, position, error_name, error_message)
-       SELECT $1::bigint, $2::text, * FROM unnest($3::text[], $4::text[], $5::text[], $6::text[])`,
-      [
-        ...this.#key,
-        skips.map(({ phase }) => phase),
-        skips.map(({ position }) => position),
-        errors.map(({ name }) => name),
-        errors.map(({ message }) => message),
-      ],
+      `INSERT INTO ${this.repository.schema}.batch_skips
+              (execution_id, step, phase, position, error_name, error_message, error_details, item)
+       SELECT $1::text::bigint, $2::text, r->>0, r->>1, r->>2, r->>3, r->>4, r->>5
+         FROM json_array_elements($3::text::json) AS r`,
+      [...this.#key, JSON.stringify(records)],
+    );
+  }
+
+  /** It waits for a commit that is under way. */
+  async commits(): Promise<number | undefined> {
+    const { database, schema } = this.repository;
+    const { rows } = await database.query<{ commits: number }>(
+      `SELECT commits::float8 FROM ${schema}.batch_steps
+        WHERE execution_id = $1 AND name = $2 FOR SHARE`,
+      this.#key,
+    );
+    return rows[0]?.commits;
+  }
+
+  async isOwnedAt(commits: number): Promise<boolean> {
+    const { database, schema } = this.repository;
+    const { rows } = await database.query(
+      `SELECT FROM ${schema}.batch_steps s JOIN ${schema}.batch_executions e ON e.id = execution_id
+        WHERE e.id = $1 AND e.status = 'running' AND s.name = $2 AND s.commits = $3`,
+      [...this.#key, commits],
+    );
+    return rows.length > 0;
+  }
+
+  /** Forgets the position before that of the given commit. */
+  async confirm(commits: number): Promise<void> {
+    const { database, schema } = this.repository;
+    await database.query(
+      `DELETE FROM ${schema}.batch_previous_positions p USING ${schema}.batch_executions e
+        WHERE e.id = $1 AND e.status = 'running'
+          AND p.instance_id = e.instance_id AND p.step = $2 AND p.commits = $3`,
+      [...this.#key, commits],
+    );
+  }
+
+  async replacePosition(commits: number, position: string): Promise<void> {
+    const { database, schema } = this.repository;
+    await database.query(
+      `UPDATE ${schema}.batch_steps SET position = $4
+        WHERE execution_id = $1 AND name = $2 AND commits = $3 AND status = 'running'`,
+      [...this.#key, commits, position],
     );
   }
 }

@@ -1,9 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
-import { causeChain, logError, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
+import { logError, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
+import { causeChain } from 'nestjs-async/internal/codec';
 import { SkipLimitExceededError } from '../errors.js';
-import { SharedPosition } from '../repository/stored-value.js';
+import { traceOutput } from '../postgres/source-row.js';
+import type { Skip } from '../repository/step-store.js';
 import { ChunkReader, type Chunk, type Entry } from './chunk-reader.js';
-import type { ChunkSettings } from './chunk-step.js';
+import type { ChunkSettings } from './chunk-settings.js';
+import { TimeSlice } from './time-slice.js';
 import type { Commit, StepRun } from './step-run.js';
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
@@ -12,7 +15,7 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 /** Takes a chunk step from its checkpoint to its end. */
 export class ChunkLoop {
-  /** The write is the one long wait of a chunk. A read begun sooner delays the steps before it. */
+  /** Starts the read ahead. It waits for the write, during which the process has time to spare. */
   #onWriting: (() => void) | undefined;
 
   constructor(
@@ -24,12 +27,13 @@ export class ChunkLoop {
     const { settings, run } = this;
     const reader = new ChunkReader(settings, run);
     let ahead: Promise<Chunk> | undefined;
-    // Bound, so that it runs outside of the transaction. That never waits for it either, so one
-    // connection is enough.
+    // Bound, so that the read runs outside of the transaction. The transaction does not wait for
+    // the read, so a database with one connection is enough.
     const readAhead = AsyncResource.bind(() => void (ahead ??= reader.next()).catch(() => {}));
     await run.begin(() => reader.count());
     try {
       while (!run.isCompleted) {
+        if (run.signal.aborted && !run.abandonment.aborted && !ahead) await reader.peek();
         const { entries, isLast } = await (ahead ?? reader.next());
         run.signal.throwIfAborted();
         ahead = undefined;
@@ -40,47 +44,55 @@ export class ChunkLoop {
     } catch (error) {
       // A read that is under way would keep the reader from closing.
       run.halt(error);
-      if (reader.isCheckpointShared) await this.#forbidResuming();
+      await this.#recordWhatFollows(reader);
       throw error;
     } finally {
       await reader.close();
     }
   }
 
-  /** The next launch would not see the repeat, and would complete without the second item. */
-  async #forbidResuming(): Promise<void> {
-    const position = new SharedPosition(this.run.position);
-    const failure = await this.run.commit({ position, isLast: false, retry: undefined });
-    if (failure) logError(`${this.settings.label} failed to mark its checkpoint`, failure.error);
+  /** Tells the next launch whether the item after the checkpoint has a position of its own. */
+  async #recordWhatFollows(reader: ChunkReader): Promise<void> {
+    const { run, settings } = this;
+    try {
+      if (reader.isCheckpointShared) await run.forbidResuming();
+      else if (reader.isPastCheckpoint) await run.confirmCheckpoint();
+    } catch (error) {
+      // The next launch then finds out for itself.
+      logError(`${settings.label} failed to mark its checkpoint`, error);
+    }
   }
 
   async #process(entries: readonly Entry[]): Promise<void> {
     const { processor } = this.settings;
     if (!processor) return;
     const { abandonment } = this.run;
+    const slice = new TimeSlice();
     for (const entry of entries) {
       if (entry.fate) continue;
-      const item = entry.value;
+      if (slice.isUsedUp) await slice.renew(abandonment);
+      const { item } = entry;
       try {
         // To await a plain value would cost more than most processors do.
         const output = processor(item);
         if (isThenable(output)) {
-          entry.value = await output;
+          entry.output = await output;
           abandonment.throwIfAborted();
-        } else entry.value = output;
+        } else entry.output = output;
       } catch (error) {
         abandonment.throwIfAborted();
         await this.#recover(entry, error, () => processor(item));
         abandonment.throwIfAborted();
       }
-      if (entry.value === null || entry.value === undefined) entry.fate ??= 'filtered';
+      if (entry.output === null || entry.output === undefined) entry.fate ??= 'filtered';
+      else traceOutput(item, entry.output);
     }
   }
 
   /** Retries, then skips. */
   async #recover(entry: Entry, firstError: unknown, processAgain: () => unknown): Promise<void> {
     try {
-      entry.value = await this.run.retrying(this.settings.retry, (attempt) => {
+      entry.output = await this.run.retrying(this.settings.retry, (attempt) => {
         if (attempt === 1) throw firstError;
         return processAgain();
       });
@@ -114,7 +126,6 @@ export class ChunkLoop {
       entries[candidates[0]!]!.fate = { phase: 'write', error };
       return this.#write(entries, isLast, retry);
     }
-    // Cutting after an item leaves a skipped read error with the position that follows it.
     const cut = candidates[Math.floor(candidates.length / 2) - 1]! + 1;
     await this.#write(entries.slice(0, cut), false, this.#retryWhileIsolating());
     this.run.signal.throwIfAborted();
@@ -124,10 +135,11 @@ export class ChunkLoop {
   #commitOf(entries: readonly Entry[]): Omit<Commit, 'isLast' | 'retry'> {
     const { writer, skip } = this.settings;
     const items: unknown[] = [];
-    const skips: NonNullable<Commit['skips']>[number][] = [];
-    for (const { position, value, fate } of entries) {
-      if (!fate) items.push(value);
-      else if (fate !== 'filtered') skips.push({ ...fate, position });
+    const skips: Skip[] = [];
+    for (const { position, item, output, fate } of entries) {
+      if (!fate) items.push(output);
+      else if (fate !== 'filtered')
+        skips.push({ ...fate, position, item: skip.keepItem ? item : undefined });
     }
     const oneTooMany = skips[Math.max(skip.limit - this.run.counts.skipped, 0)];
     if (oneTooMany) throw new SkipLimitExceededError(skip.limit, oneTooMany.error);
@@ -140,6 +152,7 @@ export class ChunkLoop {
     return {
       work: items.length > 0 ? work : undefined,
       position: entries.at(-1)?.position,
+      previousPosition: entries.at(-2)?.position,
       written: items.length,
       filtered: entries.length - items.length - skips.length,
       skips,
@@ -157,7 +170,7 @@ export class ChunkLoop {
     };
   }
 
-  /** A halt is never the fault of an item, however wide the policy. */
+  /** A stop is never the fault of an item, even if `skip` covers every error. */
   #isSkippable(error: unknown): boolean {
     const { signal } = this.run;
     const isHalt = signal.aborted && causeChain(error).includes(signal.reason);

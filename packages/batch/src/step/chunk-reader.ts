@@ -1,18 +1,19 @@
 import { inspect } from 'node:util';
-import { integerFrom, logError, messageOf } from 'nestjs-async/internal';
-import { SkipLimitExceededError } from '../errors.js';
+import { endsWithin, integerFrom, logError } from 'nestjs-async/internal';
+import { isSameValue } from 'nestjs-async/internal/codec';
 import type { SkipPhase } from '../job/job-execution.js';
-import { isSameValue } from '../repository/stored-value.js';
-import type { ChunkSettings } from './chunk-step.js';
+import type { ChunkSettings } from './chunk-settings.js';
 import { isUnreadable, type ReadContext } from './item-reader.js';
 import { TAKE_BUFFERED, type BufferingIterator } from './paged-items.js';
 import type { StepRun } from './step-run.js';
+import { TimeSlice } from './time-slice.js';
 
 /** One item on its way through a chunk. */
 export interface Entry {
   readonly position: unknown;
-  /** The item, and later what the processor made of it. */
-  value: unknown;
+  readonly item: unknown;
+  /** What is to be written: the item, or what the processor made of it. */
+  output: unknown;
   /** Why it will not be written. */
   fate: 'filtered' | { readonly phase: SkipPhase; readonly error: unknown } | undefined;
 }
@@ -22,38 +23,36 @@ export interface Chunk {
   readonly isLast: boolean;
 }
 
-type Next = IteratorResult<unknown>;
+/** How long a stop waits for the item after the checkpoint. */
+const PEEK_MILLIS = 1_000;
 
-/** They are all held until an item follows, so even an unlimited step needs a bound. */
-const MAX_THROWN_IN_A_ROW = 10_000;
-
-const BUILT_IN_ITERATORS = [function* () {}, async function* () {}].map(({ prototype }) =>
-  Reflect.getPrototypeOf(Reflect.getPrototypeOf(prototype as object)!)!,
-);
-
-/** Generators, also compiled ones, and the iterators of streams are finished once they throw. */
-function endsOnError(iterator: object): boolean {
-  const inherits = (base: object): boolean => Object.prototype.isPrototypeOf.call(base, iterator);
-  return 'throw' in iterator || BUILT_IN_ITERATORS.some(inherits);
-}
-
-/** Cuts a reader's items into chunks, and gets the reader past its errors. */
+/**
+ * Cuts a reader's items into chunks, and opens the reader again after an error.
+ *
+ * If two items share a position, reading on after the first loses the second. We notice that only
+ * by seeing both. So if we have not seen what follows an item, the reader is opened one item
+ * earlier, and the item that comes again is dropped.
+ */
 export class ChunkReader {
   readonly #context: ReadContext;
   #iterator: BufferingIterator<unknown> | undefined;
+  /** Of the last item, and of the one before it. */
   #position: unknown;
-  /** Errors that the reader has thrown since that position, and that are to be skipped. */
-  #thrown = 0;
-  /** Where the reader was last opened. */
-  #openedAfter: unknown;
+  #previous: unknown;
+  /** Whether the item after `#position` may have that position too. */
+  #isInDoubt: boolean;
   /** What the reader has given to two items in a row. */
   #sharedPosition: unknown;
+  #isStuck = false;
 
   constructor(
     private readonly settings: ChunkSettings,
     private readonly run: StepRun,
   ) {
+    const previous = run.previousPosition;
     this.#position = run.position;
+    this.#previous = previous?.[0];
+    this.#isInDoubt = previous !== undefined;
     this.#context = { database: run.database, signal: run.signal, chunkSize: settings.chunkSize };
   }
 
@@ -62,6 +61,10 @@ export class ChunkReader {
     return (
       this.#sharedPosition !== undefined && isSameValue(this.#sharedPosition, this.run.position)
     );
+  }
+
+  get isPastCheckpoint(): boolean {
+    return !isSameValue(this.#position, this.run.position);
   }
 
   async count(): Promise<number | undefined> {
@@ -74,24 +77,22 @@ export class ChunkReader {
   }
 
   async next(): Promise<Chunk> {
-    const { chunkSize, retry } = this.settings;
+    const { chunkSize } = this.settings;
     const { signal } = this.#context;
+    const slice = new TimeSlice();
     const entries: Entry[] = [];
-    if (!this.#iterator) await this.run.retrying(retry, () => this.#open());
-
-    // A thrown error has no position of its own. A chunk that ended on one would meet it again
-    // after a restart, and count it twice.
-    while (entries.length < chunkSize || this.#thrown > 0) {
+    while (entries.length < chunkSize) {
       signal.throwIfAborted();
-      let next: Next;
+      if (slice.isUsedUp) await slice.renew(signal);
+      const iterator = this.#iterator;
+      let next: IteratorResult<unknown> | undefined;
+      let failure: { error: unknown } | undefined;
       try {
-        next = this.#iterator![TAKE_BUFFERED]?.() ?? (await this.#iterator!.next());
+        if (iterator) next = iterator[TAKE_BUFFERED]?.() ?? (await iterator.next());
       } catch (error) {
-        const recovered = await this.#recover(error, entries);
-        if (!recovered) continue;
-        next = recovered;
+        failure = { error };
       }
-      if (next.done && this.#thrown > 0) next = await this.#confirmEnd(entries);
+      next ??= await this.#openAndTake(failure);
       if (next.done) {
         // A reader may answer the signal by returning, and that is not the end of its items.
         signal.throwIfAborted();
@@ -102,92 +103,86 @@ export class ChunkReader {
     return { entries, isLast: false };
   }
 
+  /** At a stop, looks at the position of one more item. It throws if that one repeats. */
+  async peek(): Promise<void> {
+    if (!this.#iterator) return;
+    // An error of the reader's is for the next launch to meet.
+    const next = (async () => this.#iterator!.next())().catch(() => undefined);
+    this.#isStuck = !(await endsWithin(PEEK_MILLIS, next));
+    const result = this.#isStuck ? undefined : await next;
+    if (result && !result.done) this.#advance(this.#positionOf(result.value));
+  }
+
   /** Lets the reader release its cursor or its file. */
   async close(): Promise<void> {
-    try {
-      await this.#iterator?.return?.();
-    } catch (error) {
-      logError(`${this.settings.label}.reader failed to close`, error);
-    }
+    const iterator = this.#iterator;
+    this.#iterator = undefined;
+    const closed = (async () => iterator?.return?.())().catch((error: unknown) =>
+      logError(`${this.settings.label}.reader failed to close`, error),
+    );
+    // A generator does not return until its current item has come.
+    if (!this.#isStuck) await closed;
+  }
+
+  #positionOf(value: unknown): unknown {
+    return isUnreadable(value) ? value.position : this.settings.reader.positionOf(value);
   }
 
   #entryOf(value: unknown): Entry {
-    const { reader, skip, label } = this.settings;
-    const failure = isUnreadable(value) ? value : undefined;
-    if (failure && !skip.covers(failure.error)) throw failure.error;
+    if (!isUnreadable(value)) {
+      const position = this.#advance(this.settings.reader.positionOf(value));
+      return { position, item: value, output: value, fate: undefined };
+    }
+    const { item, error } = value;
+    if (!this.settings.skip.covers(error)) throw error;
+    const position = this.#advance(value.position);
+    return { position, item, output: undefined, fate: { phase: 'read', error } };
+  }
 
-    const position = failure ? failure.position : reader.positionOf(value);
+  #advance(position: unknown): unknown {
     if (position === undefined || position === null || isSameValue(position, this.#position)) {
-      // Straight after opening, it is the same item again, which a mended `read` leaves out.
-      if (this.#position !== this.#openedAfter) this.#sharedPosition = position;
+      // Otherwise it is the first item after opening: the same item again, from a `read` that
+      // begins at its position and can be mended.
+      if (this.#isInDoubt) this.#sharedPosition = position;
       throw new TypeError(
-        `${label}.reader gave the position ${inspect(position)} after ${inspect(this.#position)}. ` +
-          'Each item needs a position of its own, and read(after) must begin after it.',
+        `${this.settings.label}.reader gave the position ${inspect(position)} after ` +
+          `${inspect(this.#position)}. Each item needs a position of its own, and read(after) ` +
+          'must begin after it.',
       );
     }
-    this.#position = position;
-    this.#thrown = 0;
-    return { position, value, fate: failure && { phase: 'read', error: failure.error } };
+    this.#previous = this.#position;
+    this.#isInDoubt = true;
+    return (this.#position = position);
   }
 
-  /** Retries, then skips. @returns `undefined` if it has skipped */
-  async #recover(firstError: unknown, entries: Entry[]): Promise<Next | undefined> {
-    const { retry, skip } = this.settings;
-    try {
-      return await this.run.retrying(retry, (attempt) => {
-        if (attempt === 1) throw firstError;
-        return this.#reopen(this.#thrown, entries);
-      });
-    } catch (error) {
-      if (!skip.covers(error)) throw error;
-      this.#context.signal.throwIfAborted();
-      const limit = Math.min(skip.limit, MAX_THROWN_IN_A_ROW);
-      if (++this.#thrown > limit) throw new SkipLimitExceededError(limit, error);
-      entries.push({ position: this.#position, value: undefined, fate: { phase: 'read', error } });
-      return undefined;
-    }
-  }
-
-  /** An end straight after an error may be the error's doing. To believe it would drop items. */
-  async #confirmEnd(entries: Entry[]): Promise<Next> {
-    try {
-      return await this.#reopen(endsOnError(this.#iterator!) ? 0 : this.#thrown, entries);
-    } catch (cause) {
-      throw new Error(
-        `${this.settings.label}.reader cannot get past the error after position ` +
-          `${inspect(this.#position)}: ${messageOf(cause)}. ` +
-          'To skip that item, yield unreadable(position, error) instead of throwing.',
-        { cause },
-      );
-    }
-  }
-
-  /** Reads on from the last position, past the errors there that were skipped already. */
-  async #reopen(skippedErrors: number, entries: Entry[]): Promise<Next> {
-    await this.#open();
-    for (let met = 0; ; met++) {
-      try {
-        const next = await this.#iterator!.next();
-        // An error that has not come again has cost no item.
-        entries.length -= this.#thrown - met;
-        this.#thrown = met;
-        return next;
-      } catch (error) {
-        if (met === skippedErrors || !this.settings.skip.covers(error)) throw error;
+  /** @param failure of the reader that was open, which counts as the first attempt */
+  #openAndTake(failure: { error: unknown } | undefined): Promise<IteratorResult<unknown>> {
+    return this.run.retrying(this.settings.retry, async (attempt) => {
+      if (failure && attempt === 1) throw failure.error;
+      if (this.#isInDoubt) {
+        const iterator = await this.#open(this.#previous);
+        const again = await iterator.next();
+        const isSame = !again.done && isSameValue(this.#positionOf(again.value), this.#position);
+        if (isSame) return iterator.next();
+        // The source has changed there, so the item tells us nothing.
+        this.#isInDoubt = false;
       }
-    }
+      return (await this.#open(this.#position)).next();
+    });
   }
 
-  async #open(): Promise<void> {
+  async #open(after: unknown): Promise<AsyncIterator<unknown>> {
     await this.close();
-    this.#openedAfter = this.#position;
-    const items = await this.settings.reader.read(this.#position, this.#context);
+    const items = await this.settings.reader.read(after, this.#context);
     // Every answer is awaited, so a synchronous iterator serves as well.
-    this.#iterator =
+    const iterator =
       Symbol.asyncIterator in items
         ? items[Symbol.asyncIterator]()
         : (items[Symbol.iterator]() as unknown as AsyncIterator<unknown>);
-    // While it was opening, the step may have failed and closed the one before.
+    this.#iterator = iterator;
+    // While it was opening, the step may have ended and closed the one before.
     if (this.#context.signal.aborted) await this.close();
+    this.#context.signal.throwIfAborted();
+    return iterator;
   }
 }

@@ -6,12 +6,12 @@ import {
   parseRetryPolicy,
   parseText,
   readOptions,
-  type RetryPolicy,
 } from 'nestjs-async/internal';
 import type { Queryable } from 'nestjs-async/internal/sql';
 import { ChunkLoop } from './chunk-loop.js';
+import type { ChunkSettings } from './chunk-settings.js';
 import type { ItemReader } from './item-reader.js';
-import { parseSkipPolicy, SKIP_NOTHING, type SkipOptions, type SkipPolicy } from './skip-policy.js';
+import { parseSkipPolicy, SKIP_NOTHING, type SkipOptions } from './skip-policy.js';
 import type { RunnableStep, Step } from './step.js';
 
 type Filtered = null | undefined;
@@ -42,17 +42,6 @@ type ProcessorNeed<Item, Output> = [Item] extends [Output] ? unknown : { process
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- TypeScript types `after` before it has seen `positionOf`
 type UninferredPosition = any;
-
-export interface ChunkSettings {
-  /** Names the step in errors. */
-  readonly label: string;
-  readonly chunkSize: number;
-  readonly reader: ItemReader<unknown>;
-  readonly processor?: ItemProcessor<unknown, unknown>;
-  readonly writer: ItemWriter<unknown, unknown>;
-  readonly retry?: RetryPolicy;
-  readonly skip: SkipPolicy;
-}
 
 function parseReader(value: unknown, label: string): ItemReader<unknown> {
   const reader = value as Partial<ItemReader<unknown>> | null | undefined;

@@ -31,14 +31,17 @@ export interface Unreadable {
   readonly [UNREADABLE]: true;
   readonly position: unknown;
   readonly error: unknown;
+  readonly item: unknown;
 }
 
 /**
  * What a reader yields in place of an item that it cannot make, so that the step can skip it.
- * A generator that throws is finished, and has no way to go on with the next item.
+ * An error that a reader throws is never skipped, because we cannot tell which items it cost.
+ *
+ * @param item what there is of the item, such as its line, for `skip.keepItem`
  */
-export function unreadable(position: unknown, error: unknown): Unreadable {
-  return { [UNREADABLE]: true, position, error };
+export function unreadable(position: unknown, error: unknown, item?: unknown): Unreadable {
+  return { [UNREADABLE]: true, position, error, item };
 }
 
 export function isUnreadable(value: unknown): value is Unreadable {

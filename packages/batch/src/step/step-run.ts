@@ -1,28 +1,29 @@
 import { inspect } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import type { RetryPolicy } from 'nestjs-async/internal';
-import type { Database, Queryable } from 'nestjs-async/internal/sql';
-import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
+import { LeaseLostError, type RetryPolicy } from 'nestjs-async/internal';
+import { decodeCanonical, encodeCanonical, SharedPosition } from 'nestjs-async/internal/codec';
+import type { Queryable } from 'nestjs-async/internal/sql';
 import type { BeginTransaction } from '../batch-options.js';
-import { JobOwnershipLostError } from '../errors.js';
 import type { StepCounts } from '../job/job-execution.js';
-import { StepStore, type SkipRecord, type StepState } from '../repository/step-store.js';
-import { decode, encode, SharedPosition } from '../repository/stored-value.js';
+import { retryOutages } from '../repository/execution-store.js';
+import type { Repository } from '../repository/schema.js';
+import { StepStore, type Skip, type StepState } from '../repository/step-store.js';
 import { countsOf, millisLeftOf } from './progress.js';
+import { StepTransaction } from './step-transaction.js';
 
 /** What a step needs of its execution. */
 export interface StepHost {
   readonly job: string;
   readonly executionId: string;
   readonly runtime: AsyncRuntime;
-  readonly database: Database;
-  readonly begin: BeginTransaction;
+  readonly repository: Repository;
+  readonly begin: BeginTransaction | undefined;
   /** Aborted when the execution is to begin nothing more. */
   readonly halt: AbortController;
   /** Aborted when even the current chunk is not to be finished. */
   readonly abandonment: AbortSignal;
-  stop(): void;
+  onStopRequested(): void;
 }
 
 /** What one transaction does, and how it moves the step on. */
@@ -31,9 +32,11 @@ export interface Commit {
   readonly retry: RetryPolicy | undefined;
   /** `undefined` leaves it where it is. */
   readonly position?: unknown;
+  /** Of the item before the one at `position`. Default: that of the last commit. */
+  readonly previousPosition?: unknown;
   readonly written?: number;
   readonly filtered?: number;
-  readonly skips?: readonly (Omit<SkipRecord, 'position'> & { readonly position: unknown })[];
+  readonly skips?: readonly Skip[];
   readonly isLast: boolean;
 }
 
@@ -56,12 +59,12 @@ export class StepRun {
     state: StepState,
   ) {
     this.#host = host;
-    this.#store = new StepStore(host.executionId, name);
+    this.#store = new StepStore(host.repository, host.executionId, name);
     this.#state = state;
   }
 
   get database(): Queryable {
-    return this.#host.database;
+    return this.#host.repository.database.user;
   }
 
   get signal(): AbortSignal {
@@ -87,7 +90,7 @@ export class StepRun {
   get position(): unknown {
     const { position } = this.#state;
     if (position === null) return undefined;
-    const value = decode(position);
+    const value = decodeCanonical(position);
     if (!(value instanceof SharedPosition)) return value;
     throw new Error(
       `The step '${this.name}' cannot resume without losing items: several share the position ` +
@@ -96,13 +99,22 @@ export class StepRun {
     );
   }
 
+  /** The position before the checkpoint's, in a list, unless the item after it has been seen. */
+  get previousPosition(): [unknown?] | undefined {
+    const { previousPosition } = this.#state;
+    return previousPosition === null
+      ? undefined
+      : (decodeCanonical(previousPosition) as [unknown?]);
+  }
+
   /** @param countRest how many items are still to be read, if that is known */
   async begin(countRest?: () => Promise<number | undefined>): Promise<void> {
     const { read } = this.counts;
     this.#start = { time: performance.now(), read, total: undefined };
     const rest = await countRest?.();
     if (rest !== undefined) this.#start.total = read + rest;
-    await this.#store.markRunning(this.database, this.#start.total);
+    const { total } = this.#start;
+    await retryOutages(() => this.#store.markRunning(total));
   }
 
   /** Aborts `signal`: nothing more is to begin. */
@@ -127,73 +139,71 @@ export class StepRun {
 
   /** Makes each attempt in a transaction of its own. */
   async commit(commit: Commit): Promise<CommitFailure | undefined> {
-    const { work, written = 0, filtered = 0, isLast } = commit;
-    const skips = (commit.skips ?? []).map((skip) => ({
-      ...skip,
-      position: this.#encode(skip.position),
-    }));
-    const last = this.#state;
-    const next: StepState = {
-      isCompleted: isLast,
-      position: this.#encode(commit.position) ?? last.position,
-      commits: last.commits + 1,
-      written: last.written + written,
-      filtered: last.filtered + filtered,
-      skipped: last.skipped + skips.length,
+    const { work, written = 0, filtered = 0, skips = [] } = commit;
+    const next = this.#stateAfter(commit);
+    const { repository, begin } = this.#host;
+    const store = this.#store;
+    const save = async (sql: Queryable): Promise<boolean> => {
+      if (skips.length > 0) await store.recordSkips(sql, skips);
+      const saved = await store.checkpoint(sql, next, this.#rateAt(next));
+      if (saved?.isStopRequested) this.#host.onStopRequested();
+      return saved !== undefined;
     };
+    const { database } = repository;
+    const signal = this.abandonment;
+    const parts = { database, begin, store, signal, commits: next.commits, work, save };
+    const transaction = new StepTransaction(parts);
 
-    let isFromWork = false;
-    let mayHaveCommitted = false;
-    const inTransaction = async (tx: unknown): Promise<void> => {
-      const sql = this.#sqlOfTransaction();
-      const commits = await this.#store.enter(sql);
-      // The last attempt did commit; only the answer was lost.
-      if (mayHaveCommitted && commits === next.commits) return;
-      if (commits !== last.commits) throw this.#loseOwnership();
-
-      isFromWork = true;
-      await work?.(tx);
-      isFromWork = false;
-
-      if (skips.length > 0) await this.#store.recordSkips(sql, skips);
-      const saved = await this.#store.checkpoint(sql, next, this.#rateAt(next));
-      if (!saved) throw this.#loseOwnership();
-      if (saved.isStopRequested) this.#host.stop();
-      // What can still fail is a deferred constraint or a before-commit listener.
-      isFromWork = mayHaveCommitted = true;
-    };
-
+    let isOwner: boolean;
     try {
-      await this.retrying(commit.retry, () => {
-        isFromWork = false;
-        return trackTransaction(this.#host.begin, inTransaction);
-      });
+      isOwner = await this.retrying(commit.retry, () => transaction.attempt());
     } catch (error) {
-      return { error, isFromWork: isFromWork && work !== undefined };
+      return { error, isFromWork: transaction.isWorkToBlame };
     }
+    if (!isOwner) return { error: await this.#whyNotOwner(), isFromWork: false };
     this.#state = next;
     this.#publish(countsOf({ written, filtered, skipped: skips.length }));
     return undefined;
   }
 
-  #sqlOfTransaction(): Queryable {
-    const sql = currentTransaction()?.sql;
-    if (sql) return sql;
-    throw new AsyncConfigurationError(
-      'BatchModule.transaction must hand its callback a PostgreSQL transaction of pg, PGlite, ' +
-        'TypeORM, Prisma or Drizzle, as in (run) => dataSource.transaction(run).',
+  /** The item after the checkpoint has another position, so a restart can begin right there. */
+  async confirmCheckpoint(): Promise<void> {
+    if (this.#state.previousPosition !== null) await this.#store.confirm(this.#state.commits);
+  }
+
+  /** The item after the checkpoint has the same position, so a restart would pass over it. */
+  forbidResuming(): Promise<void> {
+    const position = this.#encode(new SharedPosition(this.position));
+    return this.#store.replacePosition(this.#state.commits, position);
+  }
+
+  #stateAfter(commit: Commit): StepState {
+    const { position, written = 0, filtered = 0, skips = [] } = commit;
+    const last = this.#state;
+    const hasMoved = position !== undefined;
+    const previous = commit.previousPosition ?? this.position;
+    return {
+      isCompleted: commit.isLast,
+      position: hasMoved ? this.#encode(position) : last.position,
+      previousPosition: hasMoved ? this.#encode(previous === undefined ? [] : [previous]) : null,
+      commits: last.commits + 1,
+      written: last.written + written,
+      filtered: last.filtered + filtered,
+      skipped: last.skipped + skips.length,
+    };
+  }
+
+  async #whyNotOwner(): Promise<Error> {
+    const { job, begin } = this.#host;
+    if (!begin || !(await this.#store.isOwnedAt(this.#state.commits)))
+      return new LeaseLostError(job);
+    return new AsyncConfigurationError(
+      'BatchModule.transaction must be on the same database as BatchModule.database.',
     );
   }
 
-  #loseOwnership(): Error {
-    const error = new JobOwnershipLostError(this.#host.executionId);
-    this.halt(error);
-    return error;
-  }
-
-  #encode(position: unknown): string | null {
-    if (position === undefined) return null;
-    return encode(position, `A position of the step '${this.name}'`);
+  #encode(position: unknown): string {
+    return encodeCanonical(position, `A position of the step '${this.name}'`);
   }
 
   #rateAt(state: StepState): number {

@@ -1,0 +1,153 @@
+import type { ContextSnapshot } from 'nestjs-async/extension';
+import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
+import { decodeCanonical, messageOf } from 'nestjs-async/internal/codec';
+import { JobAlreadyRunningError, JobCrashedError } from '../errors.js';
+import { findUnattended, type Unattended } from '../repository/execution-store.js';
+import { addSteps, LockedInstance, type Launch } from '../repository/launch.js';
+import type { JobResult } from './job-execution.js';
+import type { JobRegistry } from './job-registry.js';
+import { LocalExecution, type BatchParts } from './local-execution.js';
+import { restoreContext } from './stored-context.js';
+
+export const EXECUTOR = 'batch';
+
+// A crash is counted against every execution that was running. After two crashes with no commit, an
+// execution runs apart from other crashed ones, so that the third tells which of them is the cause.
+const CRASHES_TO_RUN_ALONE = 2;
+const CRASHES_TO_GIVE_UP = 3;
+
+/** Runs executions in this process: those launched here, and those that no process attends to. */
+export class BatchWorker {
+  /** Each with the number of crashes that it was resumed after. */
+  readonly #executions = new Map<LocalExecution, number>();
+  #timer: Timer | undefined;
+
+  constructor(
+    private readonly parts: BatchParts,
+    private readonly registry: JobRegistry,
+  ) {}
+
+  /** The first look comes after one interval, so that a launch at boot comes first. */
+  startPolling(): void {
+    const { settings, runtime, log } = this.parts;
+    if (runtime.lifecycle.isShuttingDown) return;
+    const poll = (): void =>
+      void this.#takeUnattended()
+        .catch((error) => log.warn('poll', `Could not resume batch jobs: ${messageOf(error)}`))
+        .then(() => this.startPolling());
+    this.#timer = startTimer(settings.pollInterval, poll, { background: !settings.workers });
+  }
+
+  shutDown(): void {
+    this.#timer?.cancel();
+    for (const execution of this.#executions.keys()) execution.stop('shutdown');
+  }
+
+  find(executionId: string): LocalExecution | undefined {
+    return [...this.#executions.keys()].find(({ id }) => id === executionId);
+  }
+
+  /** Makes the steps first, so that a launch that cannot work is refused and records nothing. */
+  async launch(launch: Launch): Promise<LocalExecution> {
+    const { repository, settings } = this.parts;
+    const { job, params } = launch;
+    // On PGlite a long chunk keeps even a live owner from renewing its lease.
+    for (const { id, launch: running } of this.#executions.keys()) {
+      if (running.job !== job || running.params !== params) continue;
+      throw new JobAlreadyRunningError(job, id, settings.lease);
+    }
+
+    const steps = await this.registry.stepsOf(job, decodeCanonical(params) as object);
+    const names = steps.map(({ name }) => name);
+    const { id, states } = await LockedInstance.use(repository, launch, async (instance, tx) => {
+      const id = await instance.addExecution(settings.lease);
+      return { id, states: await addSteps(tx, repository.schema, id, names) };
+    });
+    const execution = this.#add(launch, id, 0);
+    execution.setSteps(steps, states);
+    return execution;
+  }
+
+  /** Runs it to its end, and never rejects. The caller's task lends its worker meanwhile. */
+  async run(execution: LocalExecution, context: ContextSnapshot): Promise<JobResult> {
+    const { tasks, pending } = this.parts.runtime;
+    const { id, launch, lease } = execution;
+    const params = decodeCanonical(launch.params) as object;
+    const work = (): Promise<void> =>
+      execution.run(() => this.registry.stepsOf(launch.job, params));
+    const options = { name: launch.job, args: [params], details: { id }, context, lease };
+
+    let failure: { error: unknown } | undefined;
+    try {
+      await tasks.start(work, { executor: EXECUTOR, ...options }).result;
+    } catch (error) {
+      failure = { error };
+    }
+    const result = await pending.track(`the end of ${launch.job}`, execution.end(failure));
+    this.#executions.delete(execution);
+    return result;
+  }
+
+  /** For an execution that nobody awaits. A failure goes to `onUncaughtError`. */
+  runInBackground(execution: LocalExecution, context: ContextSnapshot): Promise<JobResult> {
+    return inCleanContext(async () => {
+      const result = await this.run(execution, context);
+      if (result.status === 'failed') {
+        this.#report(result.error, execution.launch, execution.id, context);
+      }
+      return result;
+    });
+  }
+
+  #add(launch: Launch, id: string, crashes: number): LocalExecution {
+    const execution = new LocalExecution(this.parts, launch, id);
+    this.#executions.set(execution, crashes);
+    if (this.parts.runtime.lifecycle.isShuttingDown) execution.stop('shutdown');
+    return execution;
+  }
+
+  async #takeUnattended(): Promise<void> {
+    const { runtime, repository, settings, log } = this.parts;
+    const jobs = this.registry.names();
+    if (jobs.length === 0) return;
+    for (const found of await findUnattended(repository, jobs, settings.pollInterval)) {
+      if (runtime.lifecycle.isShuttingDown) return;
+      if (this.find(found.id) || !this.#hasRoomFor(found)) continue;
+      await runtime.pending
+        .track(`resuming ${found.job}`, this.#take(found))
+        .catch((error) => log.error('resume', `Could not resume the job '${found.job}'`, error));
+    }
+  }
+
+  /** What this process cannot start at once is left to another. */
+  #hasRoomFor({ crashes }: Unattended): boolean {
+    if (crashes >= CRASHES_TO_GIVE_UP) return true;
+    const { corePoolSize } = this.parts.runtime.executors.get(EXECUTOR, 'BatchModule').limits;
+    const crashed = [crashes, ...this.#executions.values()].filter((count) => count > 0);
+    const mustWait =
+      crashes > 0 && crashed.length > 1 && Math.max(...crashed) >= CRASHES_TO_RUN_ALONE;
+    return this.#executions.size < Math.max(corePoolSize, 1) && !mustWait;
+  }
+
+  /** The execution is recorded before any of the user's code runs, so that a crash in it counts. */
+  async #take(found: Unattended): Promise<void> {
+    const { runtime, repository, settings } = this.parts;
+    const { job, crashes } = found;
+    const context = restoreContext(runtime, found.context);
+    const error = crashes >= CRASHES_TO_GIVE_UP ? new JobCrashedError(job, crashes) : undefined;
+    const id = await LockedInstance.use(repository, found, async (instance) => {
+      if (!instance.isUnattended(found.id)) return undefined;
+      if (!error) return instance.addExecution(settings.lease);
+      await instance.giveUp(error);
+      return found.id;
+    });
+    if (id === undefined) return;
+    if (error) this.#report(error, found, id, context);
+    else void this.runInBackground(this.#add(found, id, crashes), context);
+  }
+
+  #report(error: unknown, { job, params }: Launch, id: string, context: ContextSnapshot): void {
+    const task = { name: job, executor: EXECUTOR, args: [decodeCanonical(params)], id };
+    this.parts.runtime.errors.report(error, task, context);
+  }
+}

@@ -1,0 +1,154 @@
+import { Logger } from '@nestjs/common';
+import { currentTask, TaskAbandonedError } from 'nestjs-async';
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { Lease, LeaseLostError, type FoldedLog, type Renewal } from 'nestjs-async/internal';
+import { causeChain, describeError, messageOf } from 'nestjs-async/internal/codec';
+import type { BatchSettings } from '../batch-options.js';
+import { endExecution, renewLease, retryOutages } from '../repository/execution-store.js';
+import { addSteps, type Launch } from '../repository/launch.js';
+import type { Repository } from '../repository/schema.js';
+import type { StepState } from '../repository/step-store.js';
+import { StepRun, type StepHost } from '../step/step-run.js';
+import type { RunnableStep } from '../step/step.js';
+import type { JobResult, StoppedBy } from './job-execution.js';
+
+/** What all the executions of one application share. */
+export interface BatchParts {
+  readonly runtime: AsyncRuntime;
+  readonly repository: Repository;
+  readonly settings: BatchSettings;
+  readonly log: FoldedLog;
+}
+
+const logger = new Logger('BatchModule');
+
+/** An execution in the process that owns it. It holds the lease from its launch to its end. */
+export class LocalExecution {
+  readonly lease: Lease;
+  readonly #halt = new AbortController();
+  readonly #abandonment = new AbortController();
+  readonly #stopRequest = new DOMException('The job was asked to stop.', 'AbortError');
+  #steps: { step: RunnableStep; run: StepRun }[] | undefined;
+  #stoppedBy: StoppedBy | undefined;
+
+  constructor(
+    private readonly parts: BatchParts,
+    readonly launch: Launch,
+    readonly id: string,
+  ) {
+    this.lease = new Lease({
+      name: launch.job,
+      duration: parts.settings.lease,
+      renew: () => this.#renew(),
+      // Every commit checks the ownership for itself.
+      onSilence: 'keep',
+    });
+  }
+
+  /** A user's stop outweighs a shutdown's. */
+  stop(by: StoppedBy): void {
+    if (this.#stoppedBy !== 'user') this.#stoppedBy = by;
+    this.#halt.abort(this.#stopRequest);
+  }
+
+  setSteps(steps: readonly RunnableStep[], states: ReadonlyMap<string, StepState>): void {
+    const { runtime, repository, settings } = this.parts;
+    const { job } = this.launch;
+    if (states.size < steps.length) throw new LeaseLostError(job);
+    const host: StepHost = {
+      job,
+      executionId: this.id,
+      runtime,
+      repository,
+      begin: settings.transaction,
+      halt: this.#halt,
+      abandonment: this.#abandonment.signal,
+      onStopRequested: () => this.stop('user'),
+    };
+    this.#steps = steps.map((step) => ({
+      step,
+      run: new StepRun(host, step.name, states.get(step.name)!),
+    }));
+  }
+
+  /**
+   * The body of the task. It returns if the job completes or stops, and throws if it fails.
+   *
+   * @param makeSteps is called unless the steps have been set
+   */
+  async run(makeSteps: () => Promise<RunnableStep[]>): Promise<void> {
+    const { signal } = currentTask()!;
+    signal.addEventListener('abort', () => {
+      this.#abandonment.abort(signal.reason);
+      this.#halt.abort(signal.reason);
+    });
+    try {
+      if (!this.#steps) {
+        const { database, schema } = this.parts.repository;
+        const steps = await makeSteps();
+        const names = steps.map(({ name }) => name);
+        this.setSteps(steps, await retryOutages(() => addSteps(database, schema, this.id, names)));
+      }
+      for (const { step, run } of this.#steps!) {
+        if (run.isCompleted) continue;
+        this.#halt.signal.throwIfAborted();
+        await step.execute(run);
+      }
+    } catch (error) {
+      if (!causeChain(error).includes(this.#stopRequest)) throw error;
+    }
+  }
+
+  /** @param failure of the task, which may also have been rejected, timed out or abandoned */
+  async end(failure: { error: unknown } | undefined): Promise<JobResult> {
+    const { job } = this.launch;
+    if (failure && this.#isInterruption(failure.error)) failure = undefined;
+    const isComplete = this.#steps?.every(({ run }) => run.isCompleted);
+    const status = failure ? 'failed' : isComplete ? 'completed' : 'stopped';
+    const error = failure && describeError(failure.error);
+    let isStopRequested = this.#stoppedBy === 'user';
+    try {
+      const { database, schema } = this.parts.repository;
+      const ending = { status, isStopRequested, error } as const;
+      const ended = await retryOutages(() => endExecution(database, schema, this.id, ending));
+      if (ended) ({ isStopRequested } = ended);
+      else failure = { error: new LeaseLostError(job) };
+    } catch (cause) {
+      // The lease will lapse, and the execution is then resumed as if it had crashed.
+      logger.warn(`Could not record the end of the job '${job}': ${messageOf(cause)}`);
+    }
+    this.lease.release();
+
+    const steps = (this.#steps ?? [])
+      .filter(({ run }) => run.isReached)
+      .map(({ run }) => ({ name: run.name, ...run.counts }));
+    const result = { status, steps, executionId: this.id } as const;
+    if (failure) return { ...result, status: 'failed', ...failure };
+    if (status !== 'stopped') return result;
+    return { ...result, stoppedBy: isStopRequested ? 'user' : 'shutdown' };
+  }
+
+  /**
+   * Code that is cut short by a shutdown throws whatever it likes. If the error was the job's own,
+   * it comes again when the job resumes.
+   */
+  #isInterruption(error: unknown): boolean {
+    if (error instanceof TaskAbandonedError) return true;
+    if (this.#stoppedBy !== 'shutdown') return false;
+    logger.warn(`The job '${this.launch.job}' ended at shutdown with: ${messageOf(error)}`);
+    return true;
+  }
+
+  async #renew(): Promise<Renewal> {
+    const { repository, settings, log } = this.parts;
+    try {
+      const renewed = await renewLease(repository, this.id, settings.lease);
+      if (renewed?.isStopRequested) this.stop('user');
+      return renewed ? 'held' : 'lost';
+    } catch (error) {
+      const { job } = this.launch;
+      log.warn('renew', `Could not renew the lease of the job '${job}': ${messageOf(error)}`);
+      return 'unknown';
+    }
+  }
+}

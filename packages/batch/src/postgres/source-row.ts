@@ -1,0 +1,156 @@
+import { types } from 'node:util';
+
+// A driver's values are not always what the table holds: a Date has no microseconds, a JSON number
+// may be rounded, and JSON null looks like NULL. So keysetReader also fetches such columns as text
+// and remembers it here, out of the user's sight. bulkWriter sends that text for a value that is
+// still what was read.
+
+/** The column in which a query returns each row's position. */
+export const POSITION_COLUMN = 'nestjs_async_position';
+
+/** A row as the driver gave it, with our extra columns. The user gets a copy. */
+export type FetchedRow = Record<string, unknown> & { [POSITION_COLUMN]: string };
+
+export interface InexactColumn {
+  readonly name: string;
+  readonly type: string;
+  /** The extra column that holds its text. */
+  readonly textName: string;
+}
+
+export interface RowShape {
+  readonly names: readonly string[];
+  readonly inexact: readonly InexactColumn[];
+}
+
+/** A value as PostgreSQL printed it. */
+export interface Original {
+  readonly text: string;
+  readonly type: string;
+}
+
+interface Source {
+  readonly fetched: FetchedRow;
+  readonly shape: RowShape;
+}
+
+/** For the Dates, arrays and objects in rows. They are found under any name and in any item. */
+const originals = new WeakMap<object, Original & { readonly fingerprint: unknown }>();
+/** For what a processor made of a row. A number or `null` can only be traced through its item. */
+const processed = new WeakMap<object, Source>();
+
+// A constructor that returns its argument makes a subclass put its private field on that object.
+// The row stays a plain object to its user, at a fraction of the cost of an entry in a WeakMap.
+class Existing {
+  constructor(target: object) {
+    return target;
+  }
+}
+
+class UserRow extends Existing {
+  readonly #source: Source;
+
+  constructor(row: object, source: Source) {
+    super(row);
+    this.#source = source;
+  }
+
+  static sourceOf(row: object): Source | undefined {
+    return #source in row ? row.#source : undefined;
+  }
+}
+
+const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
+
+/** Changes if the value is changed in place. */
+function fingerprintOf(value: object): unknown {
+  if (types.isDate(value)) return value.getTime();
+  return JSON.stringify(value, (_, part: unknown) =>
+    typeof part === 'bigint' || (typeof part === 'number' && !Number.isFinite(part))
+      ? [String(part)]
+      : part,
+  );
+}
+
+/** The row that the user sees. */
+export function userRowOf(fetched: FetchedRow, shape: RowShape): object {
+  const row: Record<string, unknown> = {};
+  for (const name of shape.names) row[name] = fetched[name];
+  for (const { name, type, textName } of shape.inexact) {
+    const value = fetched[name];
+    if (!isObject(value)) continue;
+    const text = fetched[textName] as string;
+    originals.set(value, { text, type, fingerprint: fingerprintOf(value) });
+  }
+  return new UserRow(row, { fetched, shape });
+}
+
+export function positionOf(row: object): string {
+  const source = UserRow.sourceOf(row);
+  if (source) return source.fetched[POSITION_COLUMN];
+  throw new TypeError(
+    'keysetReader knows the positions of its own rows only. Transform them in the processor.',
+  );
+}
+
+/** Notes that a processor made `output` of `item`. */
+export function traceOutput(item: unknown, output: unknown): void {
+  const source = isObject(item) ? UserRow.sourceOf(item) : undefined;
+  if (source?.shape.inexact.length && isObject(output)) processed.set(output, source);
+}
+
+function sourceOf(item: unknown): Source | undefined {
+  return isObject(item) ? (UserRow.sourceOf(item) ?? processed.get(item)) : undefined;
+}
+
+/** Whether any item came from a row whose values may have originals. */
+export function hasInexactSource(items: readonly unknown[]): boolean {
+  return items.some((item) => sourceOf(item)?.shape.inexact.length);
+}
+
+/** The original of a Date, an array or an object, unless it was changed since. */
+export function originalOfObject(value: unknown): Original | undefined {
+  const original = isObject(value) ? originals.get(value) : undefined;
+  if (!original) return undefined;
+  return Object.is(original.fingerprint, fingerprintOf(value as object)) ? original : undefined;
+}
+
+export interface Target {
+  readonly name: string;
+  /** All the columns that are written. */
+  readonly siblings: readonly string[];
+  /** Whether the column takes the text of a value of that type. */
+  accepts(type: string): boolean;
+}
+
+/**
+ * Gives the original of the number, text or `null` at an index. Such a value counts as unchanged if
+ * it equals the one that its row had in the column of the same name or, failing that, in another.
+ */
+export function primitiveOriginals(
+  items: readonly unknown[],
+  values: readonly unknown[],
+  target: Target,
+): (index: number) => Original | undefined {
+  const sources = items.map(sourceOf);
+  const isEqualAt = (index: number, { name }: InexactColumn): boolean =>
+    Object.is(sources[index]?.fetched[name], values[index]);
+
+  const columns = (sources.find(Boolean)?.shape.inexact ?? []).filter(({ type }) =>
+    target.accepts(type),
+  );
+  const namesake = columns.filter(({ name }) => name === target.name);
+  // A column that is equal in every item is being copied under another name.
+  const renamed = columns.filter((column) => items.every((_, index) => isEqualAt(index, column)));
+  // Any `null` equals any other, so it needs more evidence than a number does.
+  const forNull =
+    namesake.length > 0 ? namesake : renamed.filter(({ name }) => !target.siblings.includes(name));
+  const forOthers = [...namesake, ...renamed, ...columns];
+
+  return (index) => {
+    const candidates = values[index] === null ? forNull : forOthers;
+    const column = candidates.find((each) => isEqualAt(index, each));
+    const text = column && sources[index]!.fetched[column.textName];
+    return typeof text === 'string' ? { text, type: column!.type } : undefined;
+  };
+}
