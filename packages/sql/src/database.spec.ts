@@ -1,9 +1,14 @@
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, describe, expect, it } from '@jest/globals';
 import pg from 'pg';
-import { migrate, migrationSql, openDatabase, parseDatabase, quoteIdentifier } from './index.js';
+import { latch, until } from '@nestjs-async/test-support';
+import { isOutage, migrate, migrationSql, openDatabase, parseDatabase } from './index.js';
+import { parseSchemaName, quoteIdentifier } from './index.js';
 
-const pglite = await PGlite.create();
+const pglite = await PGlite.create({
+  parsers: { 3802: () => 'changed' },
+  serializers: { 25: () => 'changed' },
+});
 const database = await openDatabase(pglite, 'Test');
 afterAll(() => pglite.close());
 
@@ -30,7 +35,89 @@ describe('parseDatabase', () => {
   });
 });
 
+describe('parseSchemaName', () => {
+  it('takes a name as people type it', () => {
+    expect(parseSchemaName(' Billing_2 ', 'schema')).toBe('billing_2');
+    expect(parseSchemaName(undefined, 'schema')).toBe('nestjs_async');
+  });
+
+  it.each(['', 'my-app', '2nd', `a'b`, 'a'.repeat(51), 'public', 'pg_jobs'])('refuses %p', (name) => {
+    expect(() => parseSchemaName(name, 'X.schema')).toThrow('X.schema must be');
+  });
+});
+
 describe('on PGlite', () => {
+  it.each([
+    ['text', 'é😀 \\ "\''],
+    ['text', null],
+    ['bool', false],
+    ['int4', -7],
+    ['int8', '9007199254740993'],
+    ['numeric', '1.50'],
+    ['float8', 0.1 + 0.2],
+    ['jsonb', { a: [1, null] }],
+    ['timestamptz', new Date('2026-03-08T02:30:00.120Z')],
+    ['timestamptz', new Date('+012026-03-08T02:30:00Z')],
+    ['text[]', ['', 'NULL', null, 'a,b', '{"\\}', ' x\n']],
+    ['int4[]', []],
+    ['jsonb[]', [{ a: '"' }, { b: 2 }]],
+  ])('gives back a %s: %j', async (type, value) => {
+    const { rows } = await database.query(`SELECT $1::${type} AS value`, [value]);
+    expect(rows).toEqual([{ value }]);
+  });
+
+  it('runs a script as a whole or not at all, and gives all its rows', async () => {
+    const { rows } = await database.query('BEGIN; SELECT 1 AS a; SELECT 2 AS b; COMMIT;');
+    expect(rows).toEqual([{ a: 1 }, { b: 2 }]);
+    await expect(database.query('CREATE TABLE half (); SELECT 1/0')).rejects.toThrow('by zero');
+    await expect(database.query('SELECT FROM half')).rejects.toThrow('does not exist');
+  });
+
+  it('runs what PostgreSQL refuses in a transaction', async () => {
+    await database.query('CREATE TABLE indexed (a int)');
+    await database.query('CREATE INDEX CONCURRENTLY by_a ON indexed (a)');
+    expect((await pglite.query(`SELECT FROM pg_class WHERE relname = 'by_a'`)).rows).toHaveLength(1);
+  });
+
+  it('names the cause, and runs nothing, if a transaction waits for our statement', async () => {
+    const errors = await pglite.transaction(() =>
+      Promise.all([1, 2, 3].map(() => database.query('CREATE TABLE late ()').catch((error) => error))),
+    );
+    for (const error of errors) {
+      expect(error.message).toContain('an open transaction is holding it');
+      expect(isOutage(error)).toBe(true);
+    }
+    await expect(database.query('SELECT FROM late')).rejects.toThrow('does not exist');
+  });
+
+  it.each(['BEGIN', 'START TRANSACTION'])('does not commit what %s has opened', async (begin) => {
+    await pglite.exec(`${begin}; CREATE TABLE theirs ()`);
+    const ours = database.query(`SELECT FROM pg_tables WHERE tablename = 'theirs'`);
+    await new Promise((resolve) => setImmediate(resolve));
+    await pglite.exec('ROLLBACK');
+    expect((await ours).rows).toEqual([]);
+  });
+
+  it('outlives a transaction that is idle past its timeout', async () => {
+    const later = latch();
+    setTimeout(later.open, 100);
+    const idle = database.transaction(
+      (tx) => tx.query('SELECT').then(() => later.opened.then(() => tx.query('SELECT 1 AS a'))),
+      { timeout: 10 },
+    );
+    expect((await idle).rows).toEqual([{ a: 1 }]);
+  });
+
+  it('delivers messages until it is told to stop', async () => {
+    const heard: string[] = [];
+    const unlisten = await database.listen('News', (text) => heard.push(text));
+    await database.query(`NOTIFY "News", 'first'; NOTIFY other, 'other'`);
+    await until(() => heard.length > 0);
+    await unlisten();
+    await database.query(`NOTIFY "News", 'second'`);
+    expect(heard).toEqual(['first']);
+  });
+
   it('fails a transaction whose work swallowed an SQL error', async () => {
     const swallowing = database.transaction((tx) => tx.query('SELECT 1/0').catch(() => {}));
     await expect(swallowing).rejects.toThrow('PostgreSQL rolled the transaction back');
@@ -50,43 +137,36 @@ describe('on PGlite', () => {
 });
 
 describe('migrate', () => {
-  const versions = (component: string) => {
-    const table = `nestjs_async.${component}`;
-    const migrations = [
-      `CREATE TABLE ${table} (a int); INSERT INTO ${table} VALUES (1);`,
-      `ALTER TABLE ${table} ADD b text DEFAULT 'it''s'`,
-    ];
-    return {
-      first: { component, migrations: migrations.slice(0, 1) },
-      second: { component, migrations },
-      rows: async () => (await database.query(`SELECT * FROM ${table}`)).rows,
-    };
-  };
+  const create = (schema: string) =>
+    `CREATE TABLE ${schema}.things (a int); INSERT INTO ${schema}.things VALUES (1);`;
+  const alter = (schema: string) => `ALTER TABLE ${schema}.things ADD b text DEFAULT 'it''s'`;
+  const first = { component: 'test', migrations: [create] };
+  const second = { component: 'test', migrations: [create, alter] };
+  const rows = async (name: string) => (await database.query(`SELECT * FROM "${name}".things`)).rows;
 
-  it('applies each version once, by itself or as printed', async () => {
-    const { first, second, rows } = versions('once');
-    await migrate(database, first);
-    await pglite.exec(migrationSql(second));
-    await pglite.exec(migrationSql(second));
-    await migrate(database, second);
-    expect(await rows()).toEqual([{ a: 1, b: "it's" }]);
+  it('applies each version once, by itself or as printed, in each schema', async () => {
+    await migrate(database, first, 'user');
+    await migrate(database, first, 'other');
+    await pglite.exec(migrationSql(second, 'user'));
+    await pglite.exec(migrationSql(second, 'user'));
+    await migrate(database, second, 'user');
+    expect(await rows('user')).toEqual([{ a: 1, b: "it's" }]);
+    expect(await rows('other')).toEqual([{ a: 1 }]);
   });
 
   it('applies nothing if one version fails', async () => {
-    const { first, rows } = versions('broken');
-    const broken = { ...first, migrations: [...first.migrations, 'SELECT 1/0'] };
-    await expect(migrate(database, broken)).rejects.toThrow('division by zero');
-    await expect(rows()).rejects.toThrow('does not exist');
+    const broken = { ...first, migrations: [create, () => 'SELECT 1/0'] };
+    await expect(migrate(database, broken, 'broken')).rejects.toThrow('division by zero');
+    await expect(rows('broken')).rejects.toThrow('does not exist');
   });
 
   it('accepts the tables of a later release, unless they are marked as incompatible', async () => {
-    const { first, second } = versions('later');
-    await migrate(database, second);
-    await migrate(database, first);
+    await migrate(database, second, 'later');
+    await migrate(database, first, 'later');
 
-    await database.query(
-      `UPDATE nestjs_async.migrations SET compatible_from = 2 WHERE component = 'later'`,
-    );
-    await expect(migrate(database, first)).rejects.toThrow(/to version 2.*Upgrade nestjs-async/);
+    const breaking = { sql: () => 'SELECT', compatibleFrom: 2 };
+    await migrate(database, { ...first, migrations: [create, alter, breaking] }, 'later');
+    await migrate(database, second, 'later');
+    await expect(migrate(database, first, 'later')).rejects.toThrow(/version 3.*Upgrade nestjs-async/);
   });
 });

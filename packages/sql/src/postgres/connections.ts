@@ -44,14 +44,15 @@ export class Connections {
     const { pool } = this;
     const isFull = isUsedUp(pool);
     // A socket keeps the context in which it was opened, and must not keep a request's.
-    const { client, opening } = inCleanContext(() => requestClient(pool));
+    const { taken, opening } = inCleanContext(() =>
+ requestClient(pool, (client) => new Connection(client, this.#onSilence)));
     // An application that allows more time to connect knows its server, which may have to wake up.
     const allowed = Math.min(pool.options.connectionTimeoutMillis ?? 0, LONGEST_CONNECT);
     const connectTimeout = Math.max(DEFAULT_TIMEOUT, allowed);
 
-    const taken = await withDeadline(isFull ? patience : connectTimeout, client, () => {
+    const connection = await withDeadline(isFull ? patience : connectTimeout, taken, () => {
       this.#overdueRequests++;
-      void client
+      void taken
         .then((late) => late.release())
         .catch(() => {})
         .finally(() => this.#overdueRequests--);
@@ -64,7 +65,6 @@ export class Connections {
       this.warn(error.message);
       return error;
     });
-    const connection = new Connection(taken, this.#onSilence);
     this.#inUse.add(connection);
     return connection;
   }

@@ -50,11 +50,19 @@ export function isUsedUp(pool: Pool): boolean {
   return pool.totalCount >= pool.options.max && pool.idleCount <= pool.waitingCount;
 }
 
-/** `opening` is the client that the pool began to connect for this request, if it did. */
-export function requestClient(pool: Pool): { client: Promise<PoolClient>; opening?: Client } {
+/**
+ * `accept` gets the client at once, since an error can follow in the same packet and must be heard.
+ * `opening` is the client that the pool began to connect for this request, if it did.
+ */
+export function requestClient<Taken>(
+  pool: Pool,
+  accept: (client: PoolClient) => Taken,
+): { taken: Promise<Taken>; opening?: Client } {
   const before = pool.totalCount;
-  const client = pool.connect();
+  const taken = new Promise<Taken>((resolve, reject) =>
+    pool.connect((error, client) => (error ? reject(error) : resolve(accept(client!)))),
+  );
   // A pool has no public way to give up a connection attempt, which would keep its place for ever.
   const { _clients: clients } = pool as Pool & { _clients?: Client[] };
-  return { client, opening: pool.totalCount > before ? clients?.at(-1) : undefined };
+  return { taken, opening: pool.totalCount > before ? clients?.at(-1) : undefined };
 }

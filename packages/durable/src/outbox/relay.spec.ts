@@ -1,0 +1,123 @@
+import { randomUUID } from 'node:crypto';
+import { PGlite } from '@electric-sql/pglite';
+import { afterAll, afterEach, expect, it } from '@jest/globals';
+import { latch, until } from '@nestjs-async/test-support';
+import { trackTransaction, currentTransaction } from 'nestjs-async/transactions';
+import type { NewJob } from '../engine/job.js';
+import { postgresOutbox } from './postgres-outbox.js';
+import { Relay } from './relay.js';
+
+const pglite = await PGlite.create();
+const table = await postgresOutbox(pglite).open('nestjs_async');
+const relays: Relay<unknown>[] = [];
+
+afterEach(async () => {
+  for (const relay of relays.splice(0)) await relay.stop();
+  await table.clear();
+});
+afterAll(() => table.close().then(() => pglite.close()));
+
+const OUTAGE = new Error('The engine is down.');
+
+const commit = (...names: string[]) =>
+  trackTransaction(
+    (run) => pglite.transaction(run),
+    () =>
+      table.write(
+        currentTransaction()!,
+        names.map((name) => ({ id: randomUUID(), queue: 'mail', name, call: {} }) as NewJob),
+      ),
+  );
+
+function relayTo(accept: (names: string[]) => unknown = () => {}) {
+  const seen = { delivered: [] as string[], stuck: [] as string[], trouble: [] as unknown[] };
+  const relay = new Relay(table, {
+    async deliver(jobs) {
+      const names = jobs.map(({ name }) => name);
+      await accept(names);
+      seen.delivered.push(...names);
+    },
+    isOutage: (error) => error === OUTAGE,
+    onStuckJob: (job, error) => seen.stuck.push(`${job.name}: ${(error as Error).message}`),
+    onTrouble: (error) => seen.trouble.push(error),
+  });
+  relays.push(relay);
+  return { relay, ...seen };
+}
+
+it('sets a refused row aside, reports it once, and delivers it when it can', async () => {
+  const names = Array.from({ length: 100 }, (_, index) => `job ${index}`);
+  await commit(...names);
+  let refusals = 0;
+  const { relay, delivered, stuck } = relayTo((batch) => {
+    if (!batch.includes('job 37') || refusals === 2) return;
+    if (batch.length === 1) refusals++;
+    throw new Error('refused');
+  });
+
+  await relay.flush();
+  expect(delivered).toEqual(names.filter((name) => name !== 'job 37'));
+  expect(await table.backlog()).toBe(1);
+
+  relay.startPolling();
+  await until(() => delivered.includes('job 37'));
+  expect(stuck).toEqual(['job 37: refused']);
+});
+
+it('reports a row that holds no job, and goes on', async () => {
+  await pglite.exec(`INSERT INTO nestjs_async.outbox (job) VALUES ('{'), ('null')`);
+  await commit('good');
+  const { relay, delivered, stuck } = relayTo();
+  await relay.flush();
+  expect(delivered).toEqual(['good']);
+  expect(stuck).toEqual(Array(2).fill('unknown: The row does not hold a job.'));
+});
+
+it('keeps rows through an outage, which costs one try however many commit', async () => {
+  let isDown = true;
+  const { relay, delivered, stuck, trouble } = relayTo(() => isDown && Promise.reject(OUTAGE));
+  await commit('a', 'b', 'c');
+  await expect(relay.flush()).rejects.toBe(OUTAGE);
+  await new Promise((resolve) => setImmediate(resolve));
+  relay.wake();
+  await new Promise((resolve) => setImmediate(resolve));
+  expect(trouble).toEqual([]);
+
+  isDown = false;
+  await until(() => delivered.length === 3);
+  expect({ delivered, stuck }).toEqual({ delivered: ['a', 'b', 'c'], stuck: [] });
+});
+
+it('ends a flush though the table is never empty', async () => {
+  await commit('first');
+  const { relay, delivered } = relayTo(async () => {
+    await new Promise((resolve) => setTimeout(resolve, 5));
+    await commit('another');
+  });
+  await relay.flush();
+  expect(delivered[0]).toBe('first');
+});
+
+it('gives a flush during a pass the rows that were committed meanwhile', async () => {
+  const [isDelivering, mayEnd] = [latch(), latch()];
+  const { relay, delivered } = relayTo(() => (isDelivering.open(), mayEnd.opened));
+  await commit('early');
+  relay.wake();
+  await isDelivering.opened;
+  await commit('late');
+  const flushed = relay.flush();
+  mayEnd.open();
+  await flushed;
+  expect(delivered).toEqual(['early', 'late']);
+});
+
+it('tells its PGlite from another, without harm to the transaction', async () => {
+  const other = await PGlite.create();
+  const joinsOn = (database: PGlite) =>
+    trackTransaction(
+      (run) => database.transaction(run),
+      () => table.joins(currentTransaction()!),
+    );
+  expect([await joinsOn(pglite), await joinsOn(other)]).toEqual([true, false]);
+  await other.close();
+});
