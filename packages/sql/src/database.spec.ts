@@ -41,9 +41,12 @@ describe('parseSchemaName', () => {
     expect(parseSchemaName(undefined, 'schema')).toBe('nestjs_async');
   });
 
-  it.each(['', 'my-app', '2nd', `a'b`, 'a'.repeat(51), 'public', 'pg_jobs'])('refuses %p', (name) => {
-    expect(() => parseSchemaName(name, 'X.schema')).toThrow('X.schema must be');
-  });
+  it.each(['', 'my-app', '2nd', `a'b`, 'a'.repeat(51), 'public', 'pg_jobs'])(
+    'refuses %p',
+    (name) => {
+      expect(() => parseSchemaName(name, 'X.schema')).toThrow('X.schema must be');
+    },
+  );
 });
 
 describe('on PGlite', () => {
@@ -76,12 +79,16 @@ describe('on PGlite', () => {
   it('runs what PostgreSQL refuses in a transaction', async () => {
     await database.query('CREATE TABLE indexed (a int)');
     await database.query('CREATE INDEX CONCURRENTLY by_a ON indexed (a)');
-    expect((await pglite.query(`SELECT FROM pg_class WHERE relname = 'by_a'`)).rows).toHaveLength(1);
+    expect((await pglite.query(`SELECT FROM pg_class WHERE relname = 'by_a'`)).rows).toHaveLength(
+      1,
+    );
   });
 
   it('names the cause, and runs nothing, if a transaction waits for our statement', async () => {
     const errors = await pglite.transaction(() =>
-      Promise.all([1, 2, 3].map(() => database.query('CREATE TABLE late ()').catch((error) => error))),
+      Promise.all(
+        [1, 2, 3].map(() => database.query('CREATE TABLE late ()').catch((error) => error)),
+      ),
     );
     for (const error of errors) {
       expect(error.message).toContain('an open transaction is holding it');
@@ -142,7 +149,8 @@ describe('migrate', () => {
   const alter = (schema: string) => `ALTER TABLE ${schema}.things ADD b text DEFAULT 'it''s'`;
   const first = { component: 'test', migrations: [create] };
   const second = { component: 'test', migrations: [create, alter] };
-  const rows = async (name: string) => (await database.query(`SELECT * FROM "${name}".things`)).rows;
+  const rows = async (name: string) =>
+    (await database.query(`SELECT * FROM "${name}".things`)).rows;
 
   it('applies each version once, by itself or as printed, in each schema', async () => {
     await migrate(database, first, 'user');
@@ -167,6 +175,8 @@ describe('migrate', () => {
     const breaking = { sql: () => 'SELECT', compatibleFrom: 2 };
     await migrate(database, { ...first, migrations: [create, alter, breaking] }, 'later');
     await migrate(database, second, 'later');
-    await expect(migrate(database, first, 'later')).rejects.toThrow(/version 3.*Upgrade nestjs-async/);
+    await expect(migrate(database, first, 'later')).rejects.toThrow(
+      /version 3.*Upgrade nestjs-async/,
+    );
   });
 });

@@ -142,8 +142,9 @@ export class MysqlOutboxTable implements OutboxTable {
 
   /** A named lock, since a locking read would wait for the application's uncommitted rows. */
   async #inTurn<Result>(session: MysqlSession, work: () => Promise<Result>): Promise<Result> {
-    const [idleSeconds] = (await session.query('SELECT @@session.wait_timeout'))[0]!;
-    await session.query(`SET SESSION wait_timeout = ${IDLE_SECONDS}`);
+    const [before] = await session.query('SELECT @@wait_timeout, @@sql_safe_updates + 0');
+    const [idleSeconds, safeUpdates] = before!;
+    await session.query(`SET SESSION wait_timeout = ${IDLE_SECONDS}, sql_safe_updates = 0`);
     try {
       const lock = `SELECT GET_LOCK('${this.#lockName}', ${TURN_WAIT_SECONDS})`;
       const [isGranted] = (await session.query(lock))[0]!;
@@ -153,7 +154,9 @@ export class MysqlOutboxTable implements OutboxTable {
       return await work();
     } finally {
       await session.cleanUp(`DO RELEASE_LOCK('${this.#lockName}')`);
-      await session.cleanUp(`SET SESSION wait_timeout = ${idleSeconds}`);
+      await session.cleanUp(
+        `SET SESSION wait_timeout = ${idleSeconds}, sql_safe_updates = ${safeUpdates}`,
+      );
     }
   }
 }

@@ -45,7 +45,13 @@ const postgres = usePostgres();
 const mariaDb = useMariaDb();
 
 describe.each([
-  { kind: 'PostgreSQL', url: postgres, outboxOn: postgresOutbox, orms: POSTGRES_ORMS, openOrm: openPg },
+  {
+    kind: 'PostgreSQL',
+    url: postgres,
+    outboxOn: postgresOutbox,
+    orms: POSTGRES_ORMS,
+    openOrm: openPg,
+  },
   {
     kind: 'MariaDB',
     url: mariaDb,
@@ -62,27 +68,30 @@ describe.each([
   const commit = (table: OutboxTable, ...jobs: NewJob[]) =>
     trackTransaction(orm.begin, () => write(table, ...jobs));
 
-  it.each(orms)('keeps what $name commits, exactly and in order, and nothing else', async (each) => {
-    const table = await open(outboxOn(url()));
-    const own = await each.open(url());
-    cleanUps.push(() => own.close());
-    const odd = job(`é😀\ud800 \0 \n \\ ' " ? $1`);
+  it.each(orms)(
+    'keeps what $name commits, exactly and in order, and nothing else',
+    async (each) => {
+      const table = await open(outboxOn(url()));
+      const own = await each.open(url());
+      cleanUps.push(() => own.close());
+      const odd = job(`é😀\ud800 \0 \n \\ ' " ? $1`);
 
-    const rolledBack = trackTransaction(own.begin, async () => {
-      await write(table, job('rolled back'));
-      throw new Error('no');
-    });
-    await expect(rolledBack).rejects.toThrow('no');
-    const last = job('last');
-    await trackTransaction(own.begin, async () => {
-      expect(await table.joins(currentTransaction()!)).toBe(true);
-      await write(table, odd, last);
-    });
+      const rolledBack = trackTransaction(own.begin, async () => {
+        await write(table, job('rolled back'));
+        throw new Error('no');
+      });
+      await expect(rolledBack).rejects.toThrow('no');
+      const last = job('last');
+      await trackTransaction(own.begin, async () => {
+        expect(await table.joins(currentTransaction()!)).toBe(true);
+        await write(table, odd, last);
+      });
 
-    expect(await table.backlog()).toBe(2);
-    expect(await takeAll(table)).toEqual([odd, last]);
-    expect(await table.backlog()).toBe(0);
-  });
+      expect(await table.backlog()).toBe(2);
+      expect(await takeAll(table)).toEqual([odd, last]);
+      expect(await table.backlog()).toBe(0);
+    },
+  );
 
   it('drops the rows of a savepoint that is rolled back', async () => {
     const table = await open(outboxOn(url()));
@@ -102,7 +111,9 @@ describe.each([
     const table = await open(outboxOn(url()));
     const other = await openTypeOrm(url === postgres ? mariaDb() : postgres());
     cleanUps.push(() => other.close());
-    expect(await trackTransaction(other.begin, () => table.joins(currentTransaction()!))).toBe(false);
+    expect(await trackTransaction(other.begin, () => table.joins(currentTransaction()!))).toBe(
+      false,
+    );
   });
 
   it('waits for no open transaction, and finds its row when it commits late', async () => {
@@ -165,7 +176,9 @@ describe.each([
     const table = await open(outboxOn(url()));
     await commit(table, job('postponed', { delay: 60_000 }), job('next'));
     let first!: NewJob;
-    await table.take(1, (jobs) => Promise.reject(new Error((first = jobs[0]!).name))).catch(() => {});
+    await table
+      .take(1, (jobs) => Promise.reject(new Error((first = jobs[0]!).name)))
+      .catch(() => {});
     await table.postpone(first, 60_000);
     expect(await takeNames(table)).toEqual(['next']);
 
@@ -184,18 +197,21 @@ describe.each([
     expect([await takeNames(usual), await takeNames(billing)]).toEqual([[], ['invoice']]);
   });
 
-  it.each(['cut', 'silence'] as const)('hands over the turn of a relay after a %s', async (fault) => {
-    const proxy = await proxyTo(url());
-    const [unlucky, other] = [await open(outboxOn(proxy.url)), await open(outboxOn(url()))];
-    cleanUps.push(() => proxy.close());
-    await commit(other, job('order'));
-    const error = await unlucky.take(10, () => Promise.resolve(proxy[fault]())).catch((e) => e);
-    expect(unlucky.isOutage(error)).toBe(true);
+  it.each(['cut', 'silence'] as const)(
+    'hands over the turn of a relay after a %s',
+    async (fault) => {
+      const proxy = await proxyTo(url());
+      const [unlucky, other] = [await open(outboxOn(proxy.url)), await open(outboxOn(url()))];
+      cleanUps.push(() => proxy.close());
+      await commit(other, job('order'));
+      const error = await unlucky.take(10, () => Promise.resolve(proxy[fault]())).catch((e) => e);
+      expect(unlucky.isOutage(error)).toBe(true);
 
-    await until(async () => (await takeNames(other).catch(() => [])).includes('order'), 15_000);
-    proxy.mend();
-    expect(await unlucky.backlog()).toBe(0);
-  });
+      await until(async () => (await takeNames(other).catch(() => [])).includes('order'), 15_000);
+      proxy.mend();
+      expect(await unlucky.backlog()).toBe(0);
+    },
+  );
 });
 
 describe('postgresOutbox', () => {
@@ -246,7 +262,9 @@ describe('mysqlOutbox', () => {
     const accounts = `${url.username}@'%', ${url.username}@localhost`;
     await root.query(`CREATE USER ${accounts.replace(/,|$/g, ` IDENTIFIED BY 'secret'$&`)}`);
     cleanUps.push(() => root.query(`DROP USER ${accounts}`));
-    await root.query(`GRANT SELECT, INSERT, UPDATE, DELETE ON ${url.pathname.slice(1)}.* TO ${accounts}`);
+    await root.query(
+      `GRANT SELECT, INSERT, UPDATE, DELETE ON ${url.pathname.slice(1)}.* TO ${accounts}`,
+    );
 
     const outbox = mysqlOutbox(mysqlPool(url.href));
     await expect(outbox.open('limited')).rejects.toThrow('migrationSql()');

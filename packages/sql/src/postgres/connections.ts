@@ -45,7 +45,8 @@ export class Connections {
     const isFull = isUsedUp(pool);
     // A socket keeps the context in which it was opened, and must not keep a request's.
     const { taken, opening } = inCleanContext(() =>
- requestClient(pool, (client) => new Connection(client, this.#onSilence)));
+      requestClient(pool, (client) => new Connection(client, this.#onSilence)),
+    );
     // An application that allows more time to connect knows its server, which may have to wake up.
     const allowed = Math.min(pool.options.connectionTimeoutMillis ?? 0, LONGEST_CONNECT);
     const connectTimeout = Math.max(DEFAULT_TIMEOUT, allowed);

@@ -288,7 +288,10 @@ describe('waits', () => {
   });
 
   it.concurrent("for the application's slow statement are not cut short", async () => {
-    const pool = createPool().on('connect', (client) => void client.query('SET ROLE pg_signal_backend'));
+    const pool = createPool().on(
+      'connect',
+      (client) => void client.query('SET ROLE pg_signal_backend'),
+    );
     expect(await valueOf((await open(pool)).user, '(SELECT 1 FROM pg_sleep(8))')).toBe(1);
   });
 
