@@ -20,6 +20,7 @@ export type { ErrorClass } from './retry/error-classes.js';
 export type { RetryOptions } from './retry/retry-policy.js';
 export { accepted } from './task/accepted.js';
 export { currentTask } from './task/current-task.js';
-export { TaskAbandonedError, TaskRejectedError, TaskTimeoutError } from './task/task-errors.js';
+export { TaskAbandonedError, TaskDeadlockError } from './task/task-errors.js';
+export { TaskRejectedError, TaskTimeoutError } from './task/task-errors.js';
 export type { TaskDetails, TaskInfo, TaskView } from './task/task-info.js';
 export type { UncaughtErrorHandler } from './task/uncaught-errors.js';

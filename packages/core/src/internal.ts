@@ -40,5 +40,6 @@ export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
 export { receiptOf } from './task/receipts.js';
 export { awaitedByCaller, runAsTask } from './task/current-task.js';
 export { causeChain, messageOf } from 'nestjs-async/internal/codec';
-export type { Runtime } from './runtime.js';
+export { countNames, describeTasks } from './executor/describe-tasks.js';
+export { runtimeObservers, type Runtime } from './runtime.js';
 export { endsWithin, nextTurn, sleep, startTimer, type Timer } from './time/timers.js';

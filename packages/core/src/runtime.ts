@@ -15,8 +15,17 @@ import { MethodDispatcher } from './method/method-dispatcher.js';
 import { ProxyFactory } from './method/method-proxy.js';
 import { ProviderScanner } from './method/provider-scanner.js';
 import { readOptions } from './options/read-options.js';
+import { processWide } from './process-wide.js';
 import { Retrier } from './retry/retrier.js';
+import { abandonedError } from './task/task-errors.js';
 import { UncaughtErrors } from './task/uncaught-errors.js';
+import { nextTurn } from './time/timers.js';
+
+/** Each is told of every new application, before its first task, so that it misses no event. */
+export const runtimeObservers = processWide(
+  'runtime-observers',
+  () => new Set<(runtime: Runtime) => void>(),
+);
 
 /** Builds the parts that one application's tasks share, and gives each part what it needs. */
 export class Runtime implements AsyncRuntime {
@@ -48,11 +57,12 @@ export class Runtime implements AsyncRuntime {
     this.executors = executors;
     this.dispatcher = dispatcher;
     this.discovery = new ProviderScanner(container, executors, { checksWiring: !isPassive });
-    this.tasks = new TaskStarter(executors, dispatcher, errors);
+    this.tasks = new TaskStarter(executors, dispatcher);
     this.lifecycle.add({ close: () => log.flush() });
 
     const proxies = new ProxyFactory((method) => dispatcher.handlerFor(method));
     container.installProxies((value) => proxies.wrap(value));
+    runtimeObservers.forEach((observe) => observe(this));
   }
 
   get isIdle(): boolean {
@@ -68,15 +78,14 @@ export class Runtime implements AsyncRuntime {
   }
 
   /** Aborts and reports every unfinished task. */
-  abandon(reason: string): Promise<void> {
-    this.abandonNow(reason);
-    return Promise.resolve();
+  async abandon(reason: string): Promise<void> {
+    // In batches, so that the reports of a long backlog are not all in memory at once.
+    const steps = this.#abandonEach(reason);
+    for (let count = 1; !steps.next().done; count++) if (count % 1_000 === 0) await nextTurn();
   }
 
   abandonNow(reason: string): void {
-    for (const executor of this.executors.all()) executor.abandon(reason);
-    this.retrier.abandon(reason);
-    this.log.flush();
+    Array.from(this.#abandonEach(reason));
   }
 
   shared<Value>(name: string, create: () => Value): Value {
@@ -86,7 +95,7 @@ export class Runtime implements AsyncRuntime {
 
   /** Every provider has been built. */
   wire(): void {
-    this.#container.watchEventEmitters();
+    this.#container.detachNestCallers();
     this.discovery.scan();
     this.dispatcher.onWired();
   }
@@ -108,5 +117,12 @@ export class Runtime implements AsyncRuntime {
     }
     this.dispatcher.onConfigured();
     return this;
+  }
+
+  *#abandonEach(reason: string): Generator<void> {
+    for (const executor of this.executors.all()) yield* executor.abandon(reason);
+    // These calls wait to retry outside of any task, where no signal can reach them.
+    for (const wait of this.retrier.waits) wait.end(abandonedError(wait.name, true, reason));
+    this.log.flush();
   }
 }

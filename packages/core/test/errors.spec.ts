@@ -1,6 +1,6 @@
 import { afterEach, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
-import { Async, Retryable } from 'nestjs-async';
+import { Async, Retryable, TaskExecutor } from 'nestjs-async';
 import { boot } from '@nestjs-async/test-support';
 
 const failure = new Error('gateway down', { cause: new Error('connection refused') });
@@ -82,6 +82,43 @@ it('logs the name, the stack and the cause by default, and not the arguments', a
   ]);
   expect(String(log.mock.calls)).toContain('connection refused');
   expect(String(log.mock.calls)).not.toContain('hunter2');
+});
+
+it('logs the class and the inner errors of an AggregateError', async () => {
+  class Refused extends Error {}
+  const log = jest.spyOn(Logger.prototype, 'error');
+  const { app, idle } = await bootMailer({ onUncaughtError: undefined });
+  void app.get(TaskExecutor).submit(() => Promise.any([Promise.reject(new Refused('no route'))]));
+  await idle();
+
+  expect(String(log.mock.calls)).toContain('Inner error: Refused: no route');
+});
+
+it('folds repeats in the log and counts them, but logs a failure of another kind', async () => {
+  const log = jest.spyOn(Logger.prototype, 'error');
+  const { app, idle } = await bootMailer({ onUncaughtError: undefined });
+  const fail = (message: string) =>
+    void app.get(TaskExecutor).submit(() => Promise.reject(new Error(message)), { name: 'send' });
+  jest.useFakeTimers({ doNotFake: ['setImmediate', 'nextTick', 'performance'] });
+  for (let order = 0; order < 2_000; order++) fail(`order ${order} failed`);
+  fail('something else');
+  await idle();
+  jest.advanceTimersByTime(5_000);
+  fail('order 2000 failed');
+  await idle();
+  jest.advanceTimersByTime(120_000);
+  jest.useRealTimers();
+  for (let again = 0; again < 4; again++) fail('order 1 failed');
+  await app.close();
+
+  expect(log.mock.calls.map(([message]) => message)).toEqual([
+    ...[0, 1, 2].map((order) => `send failed: order ${order} failed`),
+    'send failed: something else',
+    '1997 more like this: send failed: order 1999 failed',
+    '1 more like this: send failed: order 2000 failed',
+    ...Array(3).fill('send failed: order 1 failed'),
+    '1 more like this: send failed: order 1 failed',
+  ]);
 });
 
 it.each([

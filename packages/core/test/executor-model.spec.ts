@@ -123,11 +123,11 @@ it('settles every task once, within every limit, under any order of events', asy
         const { poolSize, active, queued } = executor.stats();
         expect([poolSize, active, queued]).toEqual([
           model.workers,
-          model.pooled.length,
-          model.queue.length,
+          model.running.length,
+          model.queue.length + model.waiting.length,
         ]);
         expect(poolSize).toBeLessThanOrEqual(settings.maxPoolSize);
-        expect(queued).toBeLessThanOrEqual(settings.queueCapacity);
+        expect(queued - model.waiting.length).toBeLessThanOrEqual(settings.queueCapacity);
       };
 
       jest.useFakeTimers({ doNotFake: ['setImmediate', 'nextTick'] });

@@ -316,78 +316,50 @@ describe('the start of a task', () => {
   });
 });
 
-describe('a task that waits for a child on its own full executor', () => {
+describe('stats', () => {
   it.each([
-    ['await', async (child) => await child()],
-    ['return', (child) => child()],
-    ['return from an async function', async (child) => child()],
-    ['a chain', async (child) => await child().then(String).catch(String)],
-    ['Promise.all', async (child) => (await Promise.all([child(), child(), child()]))[2]],
-  ])('completes through %s', async (_, parent) => {
-    const { executor } = await bootPool({ concurrency: 2 });
-    const child = () => executor.submit(() => executor.submit(() => 'grandchild'));
-    const parents = [1, 2, 3].map(() => executor.submit(() => parent(child)));
-
-    expect(await Promise.all(parents)).toEqual(['grandchild', 'grandchild', 'grandchild']);
-    expect(executor.stats()).toMatchObject({ poolSize: 2, active: 0 });
-  });
-
-  it('completes through another executor', async () => {
-    const { executor, app } = await bootPool({ concurrency: 1 });
-    const detour = () => app.get(TaskExecutor).submit(() => executor.submit(() => 'done'));
-
-    expect(await executor.submit(detour)).toBe('done');
-  });
-
-  it('completes when it begins to wait only after the other executor has', async () => {
-    const { executor, app, quiet } = await bootPool({ concurrency: 1 });
-    const parent = executor.submit(async () => {
-      const detour = app.get(TaskExecutor).submit(() => executor.submit(() => 'done'));
-      await quiet();
-      return await detour;
-    });
-
-    expect(await parent).toBe('done');
-  });
-
-  it("completes when it waits for admission under 'wait'", async () => {
-    const { executor } = await bootPool({ ...SINGLE, rejectionPolicy: 'wait' });
-    await executor.submit(async () => {
-      for (let child = 0; child < 5; child++) await accepted(executor.submit(() => {}));
-    });
-    await executor.idle();
-
-    expect(executor.stats().completed).toBe(6);
-  });
-
-  it('gets an error from idle()', async () => {
-    const { executor } = await bootPool({});
-
-    await expect(executor.submit(() => executor.idle())).rejects.toThrow('would wait for itself');
-  });
-
-  it('gets a rejection when there is no queue', async () => {
-    const { executor } = await bootPool({ concurrency: 1, queueCapacity: 0 });
-
-    await expect(executor.submit(() => executor.submit(() => 1))).rejects.toThrow('it is full');
-  });
-
-  it('lends its worker to one child at a time, and not for a mere catch', async () => {
-    const pool = await bootPool({ concurrency: 1 });
+    ['wait', { active: 2, queued: 998 }],
+    ['caller-runs', { active: 990, queued: 10 }],
+  ])("count every running and waiting task under '%s'", async (rejectionPolicy, expected) => {
+    const { executor } = await bootPool({ concurrency: 2, queueCapacity: 10, rejectionPolicy });
     const proceed = latch();
-    void pool.executor.submit(async () => {
-      pool.submit(1).catch(() => {});
-      await proceed.opened;
-      await Promise.all([pool.submit(2), pool.submit(3)]);
-    });
-    await pool.quiet();
-    expect(pool.started).toEqual([]);
+    for (let call = 0; call < 1_000; call++) void executor.submit(() => proceed.opened);
 
+    expect(executor.stats()).toMatchObject(expected);
     proceed.open();
+    await executor.idle();
+  });
+});
+
+describe("a companion's executor", () => {
+  it('grows at once, and shrinks as its tasks end', async () => {
+    const pool = await bootPool({ concurrency: 1 });
+    pool.submitMany(6);
+    pool.runtime.executors.resize('pool', 3);
     await pool.quiet();
-    expect(pool.started).toEqual([2]);
+    expect(pool.started).toEqual([1, 2, 3]);
+
+    pool.runtime.executors.resize('pool', 2);
+    await pool.finish(1);
+    expect(pool.started).toEqual([1, 2, 3]);
+    await pool.finish(2);
+    expect(pool.started).toEqual([1, 2, 3, 4]);
     await pool.finishAll();
-    expect(pool.started).toEqual([2, 3, 1]);
+    pool.runtime.executors.resize('pool', 1);
+    expect([pool.executor.stats().poolSize, pool.executor.limits.maxPoolSize]).toEqual([1, 1]);
+  });
+
+  it('rejects work that it cannot run, and never throws', async () => {
+    const backend = () => ({ invoke: async () => {} });
+    const { runtime } = await boot({}, { executors: { threads: { backend } } });
+    const [unknown, unfit] = ['absent', 'threads'].map((executor) =>
+      runtime.tasks.start(() => {}, { executor, name: 'work' }),
+    );
+
+    await expect(unknown.result).rejects.toThrow("'absent', which does not exist");
+    await expect(unfit.result).rejects.toThrow('a function cannot be sent');
+    await Promise.all([unknown.ended, unfit.ended]);
+    expect(() => runtime.executors.requireEventLoop('threads', 'Job.run')).toThrow('threadPool()');
   });
 });
 

@@ -3,11 +3,9 @@ import { Controller, Injectable, Scope } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { MessagePattern, Server } from '@nestjs/microservices';
 import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
-import { Async, TaskExecutor } from 'nestjs-async';
+import { Async, Retryable, TaskExecutor } from 'nestjs-async';
 import { nextTurn } from 'nestjs-async/internal';
 import { boot, compile, latch } from '@nestjs-async/test-support';
-
-const SINGLE = { executors: { default: { concurrency: 1 } } };
 
 it.each([
   [Scope.DEFAULT, true],
@@ -49,28 +47,80 @@ it('reports a @Cron method, but gives a direct caller its error', async () => {
 });
 
 it.each([
-  ['emit', ['start 1', 'end 1', 'start 2', 'end 2']],
-  ['emitAsync', ['start 1', 'start 2', 'end 2', 'end 1']],
-])('lends a worker to a listener only if the task waits: %s', async (emit, order) => {
-  const log: string[] = [];
-  @Injectable()
-  class Steps {
-    constructor(private readonly events: EventEmitter2) {}
-    @Async()
-    @OnEvent('step')
-    async run(step: number) {
-      log.push(`start ${step}`);
-      if (step === 1) await this.events[emit]('step', 2);
-      for (let turn = 0; turn < 5; turn++) await nextTurn();
-      log.push(`end ${step}`);
+  [Scope.DEFAULT, {}],
+  [Scope.DEFAULT, { promisify: true }],
+  [Scope.REQUEST, {}],
+  [Scope.REQUEST, { async: true }],
+])('rejects emitAsync for a listener in scope %s with %j', async (scope, options) => {
+  @Injectable({ scope })
+  class Listener {
+    @Retryable({ backoff: 0 })
+    @OnEvent('ping', { suppressErrors: false, ...options })
+    async hear() {
+      throw new Error('deaf');
     }
   }
   const imports = [EventEmitterModule.forRoot()];
-  const { app, idle } = await boot({ imports, providers: [Steps] }, SINGLE);
+  const { app, uncaught, idle } = await boot({ imports, providers: [Listener] });
+
+  await expect(app.get(EventEmitter2).emitAsync('ping', {})).rejects.toThrow('deaf');
+  await idle();
+  expect(uncaught).toEqual([]);
+});
+
+it('gives the error of a listener to whoever awaits it, and reports it otherwise', async () => {
+  @Injectable()
+  class Listener {
+    constructor(private readonly events: EventEmitter2) {}
+    @OnEvent('relay') relay() {
+      this.events.emit('ping');
+    }
+    @Async()
+    @OnEvent('ping')
+    @OnEvent('later', { async: true })
+    async hear() {
+      throw new Error('deaf');
+    }
+  }
+  const imports = [EventEmitterModule.forRoot()];
+  const { app, uncaught, idle } = await boot({ imports, providers: [Listener] });
+  const listener = app.get(Listener);
+
+  await expect(listener.hear.call(listener)).rejects.toThrow('deaf');
+  await app.get(EventEmitter2).emitAsync('relay');
+  await app.get(EventEmitter2).emitAsync('later');
+  await nextTurn();
+  await idle();
+  expect(uncaught).toHaveLength(2);
+});
+
+it.each([
+  ['emit', 2],
+  ['emitAsync', 4],
+])('lends a worker to a listener only if the task waits: %s', async (emit, mostAtOnce) => {
+  const counts: number[] = [];
+  @Injectable()
+  class Steps {
+    constructor(
+      private readonly events: EventEmitter2,
+      private readonly executor: TaskExecutor,
+    ) {}
+    @Async()
+    @OnEvent('step')
+    async run(step: number) {
+      if (step === 1) await this.events[emit]('step', 2);
+      for (let turn = 0; turn < 5; turn++) await nextTurn();
+      counts.push(this.executor.stats().active);
+    }
+  }
+  const imports = [EventEmitterModule.forRoot()];
+  const executors = { default: { concurrency: 2 } };
+  const { app, idle } = await boot({ imports, providers: [Steps] }, { executors });
+  app.get(EventEmitter2).emit('step', 1);
   app.get(EventEmitter2).emit('step', 1);
   await idle();
 
-  expect(log).toEqual(order);
+  expect(Math.max(...counts)).toBe(mostAtOnce);
 });
 
 it('waits at shutdown for a handler of a connected microservice', async () => {

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import type { Duration } from 'nestjs-async';
-import { messageOf, parsePositiveDuration, readOptions } from 'nestjs-async/internal';
+import { messageOf } from 'nestjs-async/internal/codec';
+import { parsePositiveDuration, readOptions } from 'nestjs-async/internal';
 import type { Runtime } from 'nestjs-async/internal';
+import { takeFailures, type Failure } from './failures.js';
 import { realDeadline } from './real-time.js';
 import { durableJobsOf, missingModule, runtimeOf } from './test-application.js';
 import type { TestApplication } from './test-application.js';
@@ -11,8 +13,6 @@ export interface SettledOptions {
   /** In real time, also under fake timers. Default 4 s. */
   timeout?: Duration;
 }
-
-type Failures = ReturnType<Runtime['errors']['takeRecent']>;
 
 /** Under the 5 s that Jest and Vitest give a test, so that our message is the one that is shown. */
 const DEFAULT_TIMEOUT = 4_000;
@@ -58,19 +58,19 @@ async function settle(
   };
   await Promise.race([drain(), once(signal, 'abort')]).finally(() => deadline.cancel());
 
-  const failures = runtime.errors.takeRecent();
+  const failures = takeFailures(runtime);
   if (signal.aborted)
     throw timeoutError(`${helper}() timed out after ${timeout} ms`, runtime, failures);
   if (failures.length > 0) throw errorOf(failures);
 }
 
-function errorOf(failures: Failures): unknown {
+function errorOf(failures: Failure[]): unknown {
   const errors = failures.map(({ error }) => error);
   if (errors.length === 1) return errors[0];
   return new AggregateError(errors, list('Several tasks failed:', failures.map(describeFailure)));
 }
 
-function timeoutError(heading: string, runtime: Runtime, failures: Failures): Error {
+function timeoutError(heading: string, runtime: Runtime, failures: Failure[]): Error {
   const unfinished = describeUnfinishedWork(runtime);
   const parts = [
     unfinished.length > 0
@@ -83,7 +83,7 @@ function timeoutError(heading: string, runtime: Runtime, failures: Failures): Er
   return new Error(parts.join('\n'), { cause: errorOf(failures) });
 }
 
-function describeFailure({ task, error }: Failures[number]): string {
+function describeFailure({ task, error }: Failure): string {
   return `${task}: ${messageOf(error)}`;
 }
 

@@ -1,6 +1,22 @@
 import { runtimeOf, type TestApplication } from './test-application.js';
 
+const SKIPPING = 'testing:skip-backoff';
+
 /** From now on this application retries at once. Waits that are under way end too. */
 export function skipBackoff(app: TestApplication): void {
-  runtimeOf(app, 'skipBackoff').retrier.skipWaits();
+  const runtime = runtimeOf(app, 'skipBackoff');
+  const state = runtime.shared(SKIPPING, () => ({ isOn: false }));
+  if (state.isOn) return;
+  state.isOn = true;
+
+  const { retrier } = runtime;
+  const decide = retrier.delayAfter.bind(retrier);
+  retrier.delayAfter = (failed) => (decide(failed) === undefined ? undefined : 0);
+  // A microtask later, in case this is called from the 'retrying' event of a wait about to begin.
+  void Promise.resolve().then(() => retrier.waits.forEach((wait) => wait.end()));
+}
+
+/** Whether `skipBackoff` was called for this application. */
+export function skipsBackoff(app: TestApplication): boolean {
+  return runtimeOf(app, 'skipBackoff').shared(SKIPPING, () => ({ isOn: false })).isOn;
 }

@@ -1,45 +1,78 @@
-import { processWide } from '../process-wide.js';
+import { methodBehind } from '../method/proxy-registry.js';
 import { CallPromise } from '../task/call-promise.js';
+import { taskScopes } from '../task/current-task.js';
 
 // @nestjs/event-emitter and @nestjs/schedule await each method that they call, only to log its
 // error. Taken at its word, that would hide the failure from onUncaughtError, and would make a task
-// that merely emits an event lend its worker to the listener.
+// that merely emits an event seem to wait for the listener. So we hand them a promise that does not
+// count as a look at the call. Neither package exports the class that we change for it.
 
-const CALLED_BY_NEST = ['EVENT_LISTENER_METADATA', 'SCHEDULER_TYPE'];
+type Method = (...args: unknown[]) => unknown;
 
-const emitting = processWide('emitting', () => ({ isAwaited: false }));
-
-type Emit = (...args: unknown[]) => unknown;
-
-export interface Emitter {
-  emit: Emit;
-  emitAsync: Emit;
+export interface ScheduleExplorer {
+  wrapFunctionInTryCatchBlocks?(method: Method, instance: object): unknown;
 }
 
-/** Both packages invoke a method through its `call`, which tells them from the application. */
-export function detachNestCallers(wrapper: (...args: unknown[]) => unknown): void {
-  if (!CALLED_BY_NEST.some((key) => Reflect.hasMetadata(key, wrapper))) return;
-  Object.defineProperty(wrapper, 'call', {
-    value(self: unknown, ...args: unknown[]): unknown {
-      const { isAwaited } = emitting;
-      const call = wrapper.apply(self, args);
-      return isAwaited ? call : CallPromise.unattended(call);
-    },
-  });
+interface ListenerOptions {
+  readonly async?: boolean;
+  readonly nextTick?: boolean;
+  readonly promisify?: boolean;
 }
 
-/** Behind `emitAsync` there is a real caller, who does wait. */
-export function noteAwaitedEmits(emitter: Emitter): void {
-  for (const method of ['emit', 'emitAsync'] as const) {
-    const emit = emitter[method];
-    emitter[method] = (...args) => {
-      const { isAwaited } = emitting;
-      emitting.isAwaited = method === 'emitAsync';
-      try {
-        return emit.apply(emitter, args);
-      } finally {
-        emitting.isAwaited = isAwaited;
-      }
-    };
-  }
+export interface EventSubscribersLoader {
+  readonly eventEmitter: Record<'emit' | 'emitAsync', Method>;
+  wrapFunctionInTryCatchBlocks?(
+    instance: Record<string, Method>,
+    key: string,
+    args: unknown[],
+    options?: ListenerOptions,
+  ): unknown;
+}
+
+export function isEventListener(method: object): boolean {
+  return Reflect.hasMetadata('EVENT_LISTENER_METADATA', method);
+}
+
+function unattended(method: Method, instance: object): Method {
+  return (...args) => CallPromise.unattended(method.apply(instance, args));
+}
+
+export function detachSchedules(explorer: ScheduleExplorer): void {
+  // Other libraries have a class of this name too.
+  if (!explorer.wrapFunctionInTryCatchBlocks) return;
+  const wrap = explorer.wrapFunctionInTryCatchBlocks.bind(explorer);
+  explorer.wrapFunctionInTryCatchBlocks = (method, instance) =>
+    wrap(methodBehind(method) ? unattended(method, instance) : method, instance);
+}
+
+/** Behind `emitAsync` there is a real caller, who does wait, so those calls are left as they are. */
+export function detachListeners(loader: EventSubscribersLoader, singletons: Set<unknown>): void {
+  if (!loader.wrapFunctionInTryCatchBlocks) return;
+  const wrap = loader.wrapFunctionInTryCatchBlocks.bind(loader);
+  loader.wrapFunctionInTryCatchBlocks = (instance, key, args, options = {}) => {
+    const method = instance[key]!;
+    // eventemitter2 drops the result of a deferred listener, unless Nest has made that one async.
+    const { promisify = !singletons.has(instance) } = options;
+    const isDropped = (options.async || options.nextTick) && !promisify;
+    const isAwaited = taskScopes.getStore()?.awaitsListeners && !isDropped;
+    if (isAwaited || !methodBehind(method)) return wrap(instance, key, args, options);
+    return wrap({ [key]: unattended(method, instance) }, key, args, options);
+  };
+  noteEmits(loader.eventEmitter, 'emit');
+  noteEmits(loader.eventEmitter, 'emitAsync');
+}
+
+/** In the async context, because a request-scoped listener is called only after it has been built. */
+function noteEmits(
+  emitter: EventSubscribersLoader['eventEmitter'],
+  name: 'emit' | 'emitAsync',
+): void {
+  const emit = emitter[name].bind(emitter);
+  const awaitsListeners = name === 'emitAsync';
+  emitter[name] = (...args) => {
+    const outer = taskScopes.getStore();
+    if (awaitsListeners === !!outer?.awaitsListeners) return emit(...args);
+    const scope = { view: outer?.view, blocks: outer?.blocks, awaitsListeners };
+    return taskScopes.run(scope, emit, ...args);
+  };
 }

@@ -5,7 +5,8 @@ import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { processWide } from '../process-wide.js';
 import type { DiscoveredProvider } from '../seams/methods.js';
 import { areInterchangeable } from './dependencies.js';
-import { noteAwaitedEmits, type Emitter } from './nest-callers.js';
+import { detachListeners, detachSchedules, isEventListener } from './nest-callers.js';
+import type { EventSubscribersLoader, ScheduleExplorer } from './nest-callers.js';
 import { classOf, collectionsOf, requiredTokensOf } from './nest-internals.js';
 import type { InstanceWrapper, NestModule } from './nest-internals.js';
 import { installProxies } from './proxy-installer.js';
@@ -63,11 +64,18 @@ export class NestContainer {
     this.#host.exports.add(token);
   }
 
-  watchEventEmitters(): void {
+  detachNestCallers(): void {
+    const decorated = [...this.decoratedProviders()];
+    const singletons = new Set(decorated.map(({ singleton }) => singleton));
+    const hasListeners = decorated.some(({ layout: { prototype, intercepted } }) =>
+      [...intercepted].some((key) => isEventListener(Reflect.get(prototype, key) as object)),
+    );
+    // By name, because these packages may not be installed.
     for (const { name, instance } of this.#wrappers()) {
-      // By name, because @nestjs/event-emitter may not be installed.
-      const emitter = /^EventEmitter2?$/.test(String(name)) ? (instance as Emitter) : undefined;
-      if (emitter?.emitAsync) noteAwaitedEmits(emitter);
+      if (name === 'ScheduleExplorer') detachSchedules(instance as ScheduleExplorer);
+      if (name === 'EventSubscribersLoader' && hasListeners) {
+        detachListeners(instance as EventSubscribersLoader, singletons);
+      }
     }
   }
 

@@ -14,9 +14,9 @@ export type RejectionHandler = (task: TaskInfo, stats: ExecutorStats) => Rejecti
 export interface ExecutorOptions {
   /** How many tasks run at once: sets `corePoolSize` and `maxPoolSize` both. Default 32. */
   concurrency?: Numeric;
-  /** Workers that are hired before any task is queued. */
+  /** Workers that are created before any task is queued. */
   corePoolSize?: Numeric;
-  /** Workers beyond the core are hired only while the queue is full. */
+  /** Workers beyond the core are created only while the queue is full. */
   maxPoolSize?: Numeric;
   /** Default 100,000. `0` queues nothing, and `Infinity` has no bound. */
   queueCapacity?: Numeric;
@@ -42,7 +42,7 @@ export interface ExecutorSettings extends ExecutorLimits {
 
 const DEFAULT_CONCURRENCY = 32;
 
-export const parsePolicyName = oneOf<RejectionPolicyName>([
+const parsePolicyName = oneOf<RejectionPolicyName>([
   'abort',
   'caller-runs',
   'wait',
@@ -83,7 +83,7 @@ export const parseExecutorOptions: OptionParser<ExecutorSettings> = (given, labe
     allowCoreTimeout: false,
     rejectionPolicy: 'abort',
     ...options,
-    // An endless core would hire a new worker for every task. This reuses and retires them.
+    // An endless core would create a new worker for every task. This reuses and retires them.
     ...(core === Infinity && { corePoolSize: 0, queueCapacity: 0 }),
   };
 
@@ -102,3 +102,15 @@ export const parseExecutorOptions: OptionParser<ExecutorSettings> = (given, labe
   }
   return settings;
 };
+
+/** The policy for a task that finds the executor full. It throws what the user's function throws. */
+export function choosePolicy(
+  { rejectionPolicy, backend }: ExecutorSettings,
+  task: TaskInfo,
+  stats: ExecutorStats,
+): RejectionPolicyName {
+  if (typeof rejectionPolicy === 'string') return rejectionPolicy;
+  const label = `The answer of the rejectionPolicy of '${task.executor}'`;
+  const policy = parsePolicyName(rejectionPolicy(task, stats) ?? 'abort', label);
+  return policy === 'caller-runs' && backend ? 'abort' : policy;
+}

@@ -1,17 +1,22 @@
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { integerFrom, quoted } from '../options/parsers.js';
 import type { ExecutorBackend, Executors } from '../seams/executors.js';
+import type { Task, TaskDefinition } from '../task/task.js';
+import { DeadlockResolver } from './deadlock-resolver.js';
 import { parseExecutorOptions } from './executor-options.js';
 import type { ExecutorOptions, ExecutorSettings } from './executor-options.js';
 import { PoolExecutor, type ExecutorServices } from './pool-executor.js';
 
 export class ExecutorRegistry implements Executors {
   readonly #executors = new Map<string, PoolExecutor>();
+  readonly #services: ExecutorServices;
 
   constructor(
-    private readonly services: ExecutorServices,
+    services: Omit<ExecutorServices, 'waits'>,
     private readonly createBackend: (name: string, option: unknown) => ExecutorBackend | undefined,
-  ) {}
+  ) {
+    this.#services = { ...services, waits: new DeadlockResolver(this.#executors) };
+  }
 
   all(): PoolExecutor[] {
     return [...this.#executors.values()];
@@ -49,9 +54,28 @@ export class ExecutorRegistry implements Executors {
     );
   }
 
+  define(work: Omit<TaskDefinition, 'errors' | 'waits'>): TaskDefinition {
+    const { name, executor, timeout, run } = work;
+    const { errors, waits } = this.#services;
+    return { name, timeout, errors, waits, executor, run };
+  }
+
+  /** Hands a task to its executor. If that is missing or cannot run it, the task fails. */
+  execute(task: Task): void {
+    let executor: PoolExecutor;
+    try {
+      executor = this.get(task.executor, task.name);
+      if (!task.target) executor.checkTakesFunctions();
+    } catch (error) {
+      task.fail(error);
+      return task.end();
+    }
+    executor.execute(task);
+  }
+
   add(name: string, settings: ExecutorSettings): PoolExecutor {
     const backend = settings.backend && this.createBackend(name, settings.backend);
-    const executor = new PoolExecutor(name, settings, backend, this.services);
+    const executor = new PoolExecutor(name, settings, backend, this.#services);
     this.#executors.set(name, executor);
     return executor;
   }

@@ -1,36 +1,35 @@
-import { Logger } from '@nestjs/common';
-import type { ContextCarrier } from '../context/context-carrier.js';
 import type { TaskEvents } from '../events/task-events.js';
-import type { FoldedLog } from '../log/folded-log.js';
-import type { UncaughtErrors } from '../task/uncaught-errors.js';
 import { Tally } from '../lifecycle/pending-work.js';
+import type { FoldedLog } from '../log/folded-log.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { parsePositiveDuration } from '../options/parsers.js';
+import type { Contexts } from '../seams/contexts.js';
 import type { Executor, ExecutorBackend } from '../seams/executors.js';
 import { taskScopes } from '../task/current-task.js';
-import { TaskAbandonedError, TaskRejectedError } from '../task/task-errors.js';
+import { abandonedError, TaskRejectedError } from '../task/task-errors.js';
 import type { TaskView } from '../task/task-info.js';
-import { Task, type TaskExtras, type TaskHost } from '../task/task.js';
+import { CALLER, Task, type TaskExtras, type Worker } from '../task/task.js';
+import type { UncaughtErrors } from '../task/uncaught-errors.js';
 import { AbortWatch } from './abort-watch.js';
-import { parsePolicyName } from './executor-options.js';
-import type { ExecutorSettings, RejectionPolicyName } from './executor-options.js';
+import { Backlog } from './backlog.js';
+import type { DeadlockResolver, Pool } from './deadlock-resolver.js';
+import { choosePolicy, type ExecutorSettings } from './executor-options.js';
+import { StallWatch } from './stall-watch.js';
 import { TaskExecutor } from './task-executor.js';
 import type { ExecutorLimits, ExecutorStats, SubmitOptions } from './task-executor.js';
-import { TaskList } from './task-list.js';
 import { TaskRunner } from './task-runner.js';
 import { TurnGate } from './turn-gate.js';
-import { WorkerLoans } from './worker-loans.js';
-import { WorkerPool, type Worker } from './worker-pool.js';
+import { WorkerPool, type PoolWorker } from './worker-pool.js';
 
 export interface ExecutorServices {
-  contexts: ContextCarrier;
-  events: TaskEvents;
-  errors: UncaughtErrors;
-  log: FoldedLog;
+  readonly contexts: Contexts;
+  readonly events: TaskEvents;
+  readonly errors: UncaughtErrors;
+  readonly waits: DeadlockResolver;
+  readonly log: FoldedLog;
 }
 
 export interface TaskOptions extends SubmitOptions, TaskExtras {
-  /** Shown to `onUncaughtError` and to observers. */
   readonly args?: readonly unknown[];
 }
 
@@ -38,45 +37,32 @@ export interface OldExecutor extends Executor {
   submit<Result>(work: () => Result | PromiseLike<Result>, options?: TaskOptions): Promise<Result>;
 }
 
-/** Stands in for a worker under `'caller-runs'`. It has no load, so it is never lent or rested. */
-const CALLER: Worker = Object.freeze({ name: 'caller', load: 0 });
-
-const logger = new Logger('TaskExecutor');
-
 /** Admits tasks as the JDK's ThreadPoolExecutor does: core, then queue, then max, then reject. */
-export class PoolExecutor extends TaskExecutor implements TaskHost {
-  readonly #runtime: ExecutorServices;
-  #settings: ExecutorSettings;
+export class PoolExecutor extends TaskExecutor implements Executor, Pool {
+  readonly #services: ExecutorServices;
   readonly #workers: WorkerPool;
   readonly #runner: TaskRunner;
-  readonly #queue = new TaskList();
-  /** Tasks that wait for room under the `'wait'` policy. */
-  readonly #overflow = new TaskList();
+  readonly #backlog: Backlog;
+  readonly #stalls: StallWatch;
   readonly #unfinished = new Tally();
   readonly #aborts = new AbortWatch((task, reason) => this.cancel(task, reason));
   readonly #gate = new TurnGate((task) => this.#runner.start(task));
-  readonly #loans = new WorkerLoans(
-    (task) => this.#isInLine(task),
-    (task, worker) => {
-      this.#leaveList(task);
-      this.#assign(task, worker);
-    },
-  );
+  #settings: ExecutorSettings;
 
   constructor(
     readonly name: string,
     settings: ExecutorSettings,
     readonly backend: ExecutorBackend | undefined,
-    runtime: ExecutorServices,
+    services: ExecutorServices,
   ) {
     super();
-    const { timeout } = settings;
-    this.#runtime = runtime;
+    const { contexts, events, waits, log } = services;
+    this.#services = services;
     this.#settings = settings;
     this.#workers = new WorkerPool(name, settings);
-    this.#runner = new TaskRunner(runtime.contexts, runtime.events, timeout, (task) =>
-      this.#end(task),
-    );
+    this.#runner = new TaskRunner(contexts, events, settings.timeout, (task) => this.#end(task));
+    this.#backlog = new Backlog(settings.queueCapacity);
+    this.#stalls = new StallWatch(this, log, () => waits.lendForCallbacks(this));
   }
 
   get limits(): ExecutorLimits {
@@ -88,8 +74,16 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     return this.#unfinished.count === 0;
   }
 
+  get isExclusive(): boolean {
+    return this.#settings.maxPoolSize === 1;
+  }
+
   get hasBackend(): boolean {
     return this.#settings.backend !== undefined;
+  }
+
+  get nextInLine(): Task | undefined {
+    return this.#backlog.first;
   }
 
   submit<Result>(
@@ -102,9 +96,9 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
       options.timeout === undefined
         ? undefined
         : parsePositiveDuration(options.timeout, `${name}: timeout`);
-    const { errors } = this.#runtime;
-    const job = { name, timeout, errors, executor: this.name, run: () => work() };
-    const task = new Task(job, undefined, options.args ?? [], options);
+    const { errors, waits } = this.#services;
+    const definition = { name, timeout, errors, waits, executor: this.name, run: () => work() };
+    const task = new Task(definition, undefined, options.args ?? [], options);
     this.execute(task);
     return task.promise as Promise<Result>;
   }
@@ -117,126 +111,130 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     );
   }
 
-  resize(concurrency: number): void {
-    this.#settings = { ...this.#settings, corePoolSize: concurrency, maxPoolSize: concurrency };
-    this.#workers.resize(this.#settings);
-    while (this.#queue.size + this.#overflow.size > 0) {
-      const worker = this.#workers.hireWithin(concurrency);
-      if (!worker) return;
-      this.#serveNext(worker);
-    }
-  }
-
   execute(task: Task): void {
-    const { contexts, events } = this.#runtime;
-    task.host = this;
+    const { contexts, events } = this.#services;
+    const { extras } = task;
     this.#unfinished.add();
-    this.#gate.noteSubmission(task);
     if (events.isObserved) events.publish({ type: 'submitted', task: task.view });
     try {
-      task.context = task.extras?.context ?? contexts.capture();
-      if (task.extras?.signal) this.#aborts.add(task, task.extras.signal);
+      task.submit(extras?.context ?? contexts.capture(), this.#gate.noteSubmission());
+      if (extras?.signal) this.#aborts.add(task, extras.signal);
     } catch (error) {
       return this.cancel(task, error);
     }
-    if (!this.#place(task)) this.#applyPolicy(task);
+
+    const { corePoolSize, maxPoolSize } = this.#settings;
+    const { hasRoom } = this.#backlog;
+    // A pool with no core still needs one worker to serve its queue.
+    const worker =
+      this.#workers.create(corePoolSize) ??
+      this.#workers.takeIdle() ??
+      this.#workers.create(hasRoom ? 1 : maxPoolSize);
+    if (worker) this.#assign(task, worker);
+    else if (hasRoom) this.#addToBacklog(task);
+    else this.#applyPolicy(task);
   }
 
-  unblock(task: Task, waiter: Task): void {
-    this.#loans.noteWait(task, waiter);
+  cancel(task: Task, reason: unknown): void {
+    if (task.isSettled) return;
+    const { state } = task;
+    if (task.needsWorker) this.#removeFromBacklog(task);
+    if (state === 'assigned') this.#gate.held.remove(task);
+    this.#runner.abort(task, reason);
+    if (state !== 'running') this.#end(task);
+  }
+
+  /** Aborts and reports each unfinished task, awaited or not. It pauses after each. */
+  *abandon(reason: string): Generator<void> {
+    const tasks = [...this.#backlog.tasks(), ...this.#gate.held, ...this.#runner.running].reverse();
+    // Taken out one by one, so that their memory is freed as the reports go.
+    for (let task = tasks.pop(); task; task = tasks.pop()) {
+      if (task.isSettled) continue;
+      const error = abandonedError(task.name, task.state === 'running', reason);
+      task.promise.markHandled();
+      this.cancel(task, error);
+      yield task.report(error);
+    }
+  }
+
+  /** Gives a task of the backlog a worker: one that has come free, or a busy one that is lent. */
+  dispatch(task: Task, worker: Worker): void {
+    this.#stalls.onProgress();
+    this.#removeFromBacklog(task);
+    this.#assign(task, worker as PoolWorker);
+  }
+
+  resize(concurrency: number): void {
+    this.#settings = { ...this.#settings, corePoolSize: concurrency, maxPoolSize: concurrency };
+    this.#workers.resize(this.#settings);
+    while (this.nextInLine && this.#workers.size < concurrency) {
+      this.dispatch(this.nextInLine, this.#workers.create(concurrency)!);
+    }
+    this.#services.waits.checkSoon();
   }
 
   idle(): Promise<void> {
     const caller = taskScopes.getStore()?.blocks;
-    if (!(caller instanceof Task) || caller.host !== this) return this.#unfinished.zero();
-    const problem = `${caller.job.name} runs on '${this.name}', so it would wait for itself in idle()`;
-    return Promise.reject(new Error(`${problem}. Await the calls that it has made instead.`));
+    if (![...this.#runner.running].some((task) => task === caller)) return this.#unfinished.zero();
+    const problem = `${(caller as Task).name} runs on '${this.name}', so it would wait for itself`;
+    return Promise.reject(new Error(`${problem} in idle(). Await the calls that it has made.`));
   }
 
   stats(): ExecutorStats {
-    const { completed, failed, rejected } = this.#runner;
-    const { size: poolSize, busy: active } = this.#workers;
-    return { poolSize, active, queued: this.#queue.size, completed, failed, rejected };
+    const { running, completed, failed, rejected } = this.#runner;
+    const [active, queued] = [running.size + this.#gate.held.size, this.#backlog.size];
+    return { poolSize: this.#workers.size, active, queued, completed, failed, rejected };
   }
 
-  /** The tasks that have a worker. */
   activeTasks(): TaskView[] {
-    return this.#tasksIn(this.#runner.running, this.#gate.held).map((task) => task.view);
+    return [...this.#runner.running, ...this.#gate.held].map((task) => task.view);
   }
 
-  /** Aborts every unfinished task, and reports each whether or not its call is awaited. */
-  abandon(occasion: string): void {
-    const lists = [this.#overflow, this.#queue, this.#gate.held, this.#runner.running];
-    for (const task of this.#tasksIn(...lists)) {
-      if (task.isSettled) continue;
-      const error = new TaskAbandonedError(task.job.name, task.hasStarted, occasion);
-      this.cancel(task, error);
-      task.report(error);
-    }
+  holders(): Task[] {
+    return [...this.#runner.running, ...this.#gate.held].filter(({ worker }) => worker !== CALLER);
   }
 
-  #place(task: Task): boolean {
-    const { corePoolSize, maxPoolSize, queueCapacity } = this.#settings;
-    const hasRoom = this.#queue.size < queueCapacity;
-    // A pool with no core still needs one worker to serve its queue.
-    const worker =
-      this.#workers.hireWithin(corePoolSize) ??
-      this.#workers.takeIdle() ??
-      this.#workers.hireWithin(hasRoom ? 1 : maxPoolSize);
-    if (worker) this.#assign(task, worker);
-    else if (hasRoom) this.#enqueue(task);
-    return worker !== undefined || hasRoom;
+  #addToBacklog(task: Task): void {
+    this.#backlog.add(task);
+    this.#stalls.onBacklog();
   }
 
-  #enqueue(task: Task): void {
-    task.admit();
-    this.#queue.push(task);
+  #removeFromBacklog(task: Task): void {
+    this.#backlog.remove(task);
+    if (this.#backlog.size === 0) this.#stalls.onEmpty();
   }
 
-  #assign(task: Task, worker: Worker): void {
-    task.admit();
-    task.worker = worker;
+  #assign(task: Task, worker: PoolWorker): void {
     worker.load++;
+    task.assign(worker);
     this.#gate.pass(task);
   }
 
   #applyPolicy(task: Task): void {
-    let policy: RejectionPolicyName;
+    let policy;
     try {
-      policy = this.#choosePolicy(task);
+      policy = choosePolicy(this.#settings, task.info, this.stats());
     } catch (error) {
       return this.#reject(task, error);
     }
     if (policy === 'abort') {
-      const { poolSize, queued } = this.stats();
-      const reason = `it is full, with ${poolSize} running and ${queued} queued`;
-      this.#reject(task, new TaskRejectedError(task.job.name, this.name, reason));
+      const { active, queued } = this.stats();
+      const reason = `it is full, with ${active} running and ${queued} queued`;
+      this.#reject(task, new TaskRejectedError(task.name, this.name, reason));
     } else if (policy === 'wait') {
-      this.#overflow.push(task);
+      this.#addToBacklog(task);
     } else if (policy === 'caller-runs') {
-      task.worker = CALLER;
+      task.assign(CALLER);
       this.#runner.start(task);
     } else {
-      const oldest = policy === 'discard-oldest' ? this.#queue.shift() : undefined;
-      if (oldest) this.#enqueue(task);
-      this.#discard(oldest ?? task, policy);
+      // A discarded task counts as admitted, so `accepted()` resolves for it.
+      task.enqueue();
+      const dropped = policy === 'discard' ? task : this.#backlog.replaceOldest(task);
+      const reason = `it is full, and its policy is '${policy}'`;
+      const error = new TaskRejectedError(dropped.name, this.name, reason);
+      this.#services.log.warn(`discarded by ${this.name}`, error.message);
+      this.#reject(dropped, error);
     }
-  }
-
-  #choosePolicy(task: Task): RejectionPolicyName {
-    const { rejectionPolicy } = this.#settings;
-    if (typeof rejectionPolicy === 'string') return rejectionPolicy;
-    const answer = rejectionPolicy(task.info, this.stats()) ?? 'abort';
-    const policy = parsePolicyName(answer, `The answer of the rejectionPolicy of '${this.name}'`);
-    return policy === 'caller-runs' && this.hasBackend ? 'abort' : policy;
-  }
-
-  #discard(task: Task, policy: RejectionPolicyName): void {
-    const reason = `it is full, and its policy is '${policy}'`;
-    const error = new TaskRejectedError(task.job.name, this.name, reason);
-    logger.warn(error.message);
-    task.admit();
-    this.#reject(task, error);
   }
 
   #reject(task: Task, error: unknown): void {
@@ -244,46 +242,20 @@ export class PoolExecutor extends TaskExecutor implements TaskHost {
     this.#end(task);
   }
 
-  cancel(task: Task, reason: unknown): void {
-    if (task.isSettled) return;
-    const isRunning = task.list === this.#runner.running;
-    if (!isRunning) this.#leaveList(task);
-    this.#runner.abort(task, reason);
-    if (!isRunning) this.#end(task);
-  }
-
   #end(task: Task): void {
     const { worker, extras } = task;
-    task.list?.remove(task);
-    task.host = task.waiter = undefined;
-    if (worker === CALLER) task.admit();
     if (extras?.signal) this.#aborts.remove(task, extras.signal);
-    extras?.onEnd?.();
-    this.#loans.onEnd(task);
-    if (worker && worker !== CALLER && --worker.load === 0) this.#serveNext(worker);
+    task.end();
+    this.#services.waits.onEnd(task);
+    if (worker && worker !== CALLER) this.#vacate(worker as PoolWorker);
     this.#unfinished.remove();
   }
 
-  #serveNext(worker: Worker): void {
-    if (this.#workers.size > this.#settings.maxPoolSize) return void this.#workers.size--;
-    const next = this.#queue.first ?? this.#overflow.first;
-    if (!next) return this.#workers.rest(worker);
-    this.#leaveList(next);
-    this.#assign(next, worker);
-  }
-
-  /** The room that a task leaves in the queue goes to the one that has waited longest for it. */
-  #leaveList(task: Task): void {
-    const { list } = task;
-    list?.remove(task);
-    if (list === this.#queue && this.#overflow.size > 0) this.#enqueue(this.#overflow.shift()!);
-  }
-
-  #isInLine(task: Task): boolean {
-    return task.list === this.#queue || task.list === this.#overflow;
-  }
-
-  #tasksIn(...lists: TaskList[]): Task[] {
-    return lists.flatMap((list) => list.toArray());
+  #vacate(worker: PoolWorker): void {
+    const next = this.#backlog.first;
+    const isFree = --worker.load === 0;
+    if (next && isFree && !this.#workers.isOverLimit) return this.dispatch(next, worker);
+    if (isFree) this.#workers.release(worker);
+    if (next) this.#services.waits.checkSoon();
   }
 }

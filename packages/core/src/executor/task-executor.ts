@@ -3,8 +3,9 @@ import type { Duration } from '../options/parsers.js';
 export interface ExecutorStats {
   /** Workers, busy or idle. */
   readonly poolSize: number;
-  /** Busy workers. */
+  /** Tasks that have left the queue and have not ended. */
   readonly active: number;
+  /** Tasks that need a worker, also those that wait for room under the `'wait'` policy. */
   readonly queued: number;
   readonly completed: number;
   readonly failed: number;

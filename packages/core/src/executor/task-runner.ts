@@ -1,20 +1,20 @@
-import type { ContextCarrier } from '../context/context-carrier.js';
 import type { TaskEvents } from '../events/task-events.js';
+import type { Contexts } from '../seams/contexts.js';
 import { taskScopes } from '../task/current-task.js';
 import { TaskTimeoutError } from '../task/task-errors.js';
 import type { Task } from '../task/task.js';
 import { startTimer } from '../time/timers.js';
-import { TaskList } from './task-list.js';
+import { LinkedList } from './linked-list.js';
 
 /** Runs the bodies of one executor's tasks, and settles each call exactly once. */
 export class TaskRunner {
-  readonly running = new TaskList();
+  readonly running = new LinkedList<Task>();
   completed = 0;
   failed = 0;
   rejected = 0;
 
   constructor(
-    private readonly contexts: ContextCarrier,
+    private readonly contexts: Contexts,
     private readonly events: TaskEvents,
     private readonly defaultTimeout: number | undefined,
     /** The body has ended, which may be long after a timeout has settled the call. */
@@ -22,6 +22,7 @@ export class TaskRunner {
   ) {}
 
   start(task: Task): void {
+    task.start();
     this.running.push(task);
     try {
       this.contexts.run(task.context, () => this.#runInContext(task));
@@ -33,10 +34,8 @@ export class TaskRunner {
 
   /** Rejects the call now and tells the body to stop. Its worker stays busy until it does. */
   abort(task: Task, reason: unknown): void {
-    if (task.isSettled) return;
     this.#fail(task, reason, 'failed');
-    task.controller.abort(reason);
-    task.onAbort?.(reason);
+    task.abort(reason);
   }
 
   reject(task: Task, error: unknown): void {
@@ -45,48 +44,47 @@ export class TaskRunner {
 
   #runInContext(task: Task): void {
     taskScopes.enterWith(task);
-    task.hasStarted = true;
-    const timeout = task.job.timeout ?? this.defaultTimeout;
-    if (timeout !== undefined && timeout !== Infinity) {
-      const expire = (): void => this.abort(task, new TaskTimeoutError(task.job.name, timeout));
-      task.timer = startTimer(timeout, expire);
-    }
-    const outcome = this.events.isObserved ? this.#runObserved(task) : task.job.run(task);
+    const { definition } = task;
+    const timeout = definition.timeout ?? this.defaultTimeout;
+    if (timeout !== undefined && timeout !== Infinity) this.#limit(task, timeout);
+    const outcome = this.events.isObserved ? this.#runObserved(task) : definition.run(task);
     Promise.resolve(outcome).then(
       (result) => this.#endWithResult(task, result),
       (error) => this.#endWithError(task, error),
     );
   }
 
+  #limit(task: Task, timeout: number): void {
+    const expire = (): void => this.abort(task, new TaskTimeoutError(task.name, timeout));
+    task.limitBy(startTimer(timeout, expire));
+  }
+
   #runObserved(task: Task): unknown {
     return this.events.surround(task.view, () => {
       this.events.publish({ type: 'started', task: task.view });
-      return task.job.run(task);
+      return task.definition.run(task);
     });
   }
 
   #endWithResult(task: Task, result: unknown): void {
     if (!task.isSettled) {
-      task.isSettled = true;
-      task.timer?.cancel();
       this.completed++;
-      task.promise.succeed(result);
+      task.succeed(result);
       if (this.events.isObserved) this.events.publish({ type: 'completed', task: task.view });
     }
+    this.running.remove(task);
     this.onEnd(task);
   }
 
   #endWithError(task: Task, error: unknown): void {
     if (!task.isSettled) this.#fail(task, error, 'failed');
+    this.running.remove(task);
     this.onEnd(task);
   }
 
   #fail(task: Task, error: unknown, type: 'failed' | 'rejected'): void {
-    task.isSettled = true;
-    task.timer?.cancel();
     this[type]++;
-    if (!task.hasStarted) task.refuse(error);
-    task.promise.fail(error);
+    task.fail(error);
     if (this.events.isObserved) this.events.publish({ type, task: task.view, error });
   }
 }

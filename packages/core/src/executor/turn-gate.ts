@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Task } from '../task/task.js';
 import { onNextTurn } from '../time/timers.js';
-import { TaskList } from './task-list.js';
+import { LinkedList } from './linked-list.js';
 
 /** How long tasks may start one after another before I/O gets a turn. */
 const SLICE_MILLIS = 4;
@@ -11,16 +11,17 @@ const SLICE_MILLIS = 4;
  * response is written first, and never once a backlog has had its slice of the event loop.
  */
 export class TurnGate {
-  readonly held = new TaskList();
+  readonly held = new LinkedList<Task>();
   #turn = 0;
   #sliceEnd = 0;
   #isArmed = false;
 
   constructor(private readonly start: (task: Task) => void) {}
 
-  noteSubmission(task: Task): void {
-    task.turn = this.#turn;
+  /** @returns the number of the current turn */
+  noteSubmission(): number {
     this.#arm();
+    return this.#turn;
   }
 
   pass(task: Task): void {

@@ -1,53 +1,51 @@
 import { inCleanContext } from '../context/clean-context.js';
+import type { Worker } from '../task/task.js';
 import { startTimer, type Timer } from '../time/timers.js';
 import type { ExecutorSettings } from './executor-options.js';
+import { LinkedList } from './linked-list.js';
 
-/** A slot on the event loop, not a thread. */
-export interface Worker {
-  readonly name: string;
-  /** Its tasks. More than one only while a task lends the worker to a child that it waits for. */
+export interface PoolWorker extends Worker {
+  /** How many tasks it has. That is more than one only while it is lent. */
   load: number;
-  retirement?: Timer | 'retired';
+  retirement: Timer | undefined;
+  previous: PoolWorker | undefined;
+  next: PoolWorker | undefined;
 }
 
-/** Hires workers, and retires those that have idled for `keepAlive`. */
+/** Creates workers, and retires those that have idled for `keepAlive`. */
 export class WorkerPool {
   size = 0;
-  // The latest to idle is the first to be used, which lets a surplus reach its keepAlive.
-  #idle: Worker[] = [];
-  /** Retired workers that are still in the list. Taking out each at once would be quadratic. */
-  #retired = 0;
-  #hired = 0;
+  readonly #idle = new LinkedList<PoolWorker>();
+  #created = 0;
 
   constructor(
     private readonly executor: string,
     private settings: ExecutorSettings,
   ) {}
 
-  get busy(): number {
-    return this.size - (this.#idle.length - this.#retired);
+  /** After `resize`, until enough workers have finished their tasks. */
+  get isOverLimit(): boolean {
+    return this.size > this.settings.maxPoolSize;
   }
 
   /** A new worker, if that keeps the pool within `limit`. */
-  hireWithin(limit: number): Worker | undefined {
+  create(limit: number): PoolWorker | undefined {
     if (this.size >= limit) return undefined;
     this.size++;
-    return { name: `${this.executor}-${++this.#hired}`, load: 0, retirement: undefined };
+    const name = `${this.executor}-${++this.#created}`;
+    return { name, load: 0, retirement: undefined, previous: undefined, next: undefined };
   }
 
-  takeIdle(): Worker | undefined {
-    let worker = this.#idle.pop();
-    for (; worker?.retirement === 'retired'; worker = this.#idle.pop()) this.#retired--;
+  /** The latest to idle is the first to be used, which lets a surplus reach its keepAlive. */
+  takeIdle(): PoolWorker | undefined {
+    const worker = this.#idle.last;
+    if (worker) this.#idle.remove(worker);
     worker?.retirement?.cancel();
     return worker;
   }
 
-  resize(settings: ExecutorSettings): void {
-    this.settings = settings;
-    while (this.size > settings.maxPoolSize && this.takeIdle()) this.size--;
-  }
-
-  rest(worker: Worker): void {
+  release(worker: PoolWorker): void {
+    if (this.isOverLimit) return void this.size--;
     this.#idle.push(worker);
     if (!this.#mayShrink) return;
     worker.retirement = inCleanContext(() =>
@@ -55,16 +53,18 @@ export class WorkerPool {
     );
   }
 
+  resize(settings: ExecutorSettings): void {
+    this.settings = settings;
+    while (this.isOverLimit && this.takeIdle()) this.size--;
+  }
+
   get #mayShrink(): boolean {
     return this.settings.allowCoreTimeout || this.size > this.settings.corePoolSize;
   }
 
-  #retire(worker: Worker): void {
+  #retire(worker: PoolWorker): void {
     if (!this.#mayShrink) return;
-    worker.retirement = 'retired';
+    this.#idle.remove(worker);
     this.size--;
-    if (++this.#retired * 2 < this.#idle.length) return;
-    this.#idle = this.#idle.filter(({ retirement }) => retirement !== 'retired');
-    this.#retired = 0;
   }
 }

@@ -1,11 +1,10 @@
 import type { ExecutorRegistry } from '../executor/executor-registry.js';
-import { DEFAULT_EXECUTOR } from '../executor/executor-token.js';
 import type { PoolExecutor } from '../executor/pool-executor.js';
 import type { PendingWorkList } from '../seams/lifecycle.js';
 import type { Dispatcher, MethodInterceptor, TaskMethod } from '../seams/methods.js';
 import type { Retries } from '../seams/outcomes.js';
 import { keepReceipt } from '../task/receipts.js';
-import { Task, type Job, type TaskExtras } from '../task/task.js';
+import { Task, type TaskDefinition, type TaskExtras } from '../task/task.js';
 import type { UncaughtErrors } from '../task/uncaught-errors.js';
 import { missingModule, type Annotation } from './annotation.js';
 import type { DecoratedMethod } from './decorated-method.js';
@@ -34,6 +33,7 @@ export interface MethodTaskOptions extends TaskExtras {
 export class MethodDispatcher implements Dispatcher {
   readonly #interceptors = new Map<string, MethodInterceptor>();
   readonly #earlyCalls = new EarlyCalls();
+  #isConfigured = false;
 
   constructor(private readonly services: DispatcherServices) {}
 
@@ -51,20 +51,20 @@ export class MethodDispatcher implements Dispatcher {
     options: MethodTaskOptions = {},
   ): Promise<unknown> {
     const { name = method.name, timeout = method.timeout } = options;
-    const { errors } = this.services;
-    const job = {
+    const run = this.bodyOf(method, executor.name);
+    const definition = this.services.executors.define({
       name,
       timeout,
-      errors,
       executor: executor.name,
-      run: this.bodyOf(method, executor),
-    };
-    const task = new Task(job, instance, args, options);
+      run,
+    });
+    const task = new Task(definition, instance, args, options);
     executor.execute(task);
     return task.promise;
   }
 
   onConfigured(): void {
+    this.#isConfigured = true;
     this.#earlyCalls.retry();
   }
 
@@ -79,13 +79,17 @@ export class MethodDispatcher implements Dispatcher {
     if (interceptedBy) {
       return this.#watched(method, (target, args) => this.#intercepted(method, target, args));
     }
-    const wouldBounce =
-      this.services.isPassive && this.services.executors.find(executor ?? '')?.hasBackend !== false;
-    if (executor !== undefined && !wouldBounce) return this.#pooled(method, executor);
-    return this.#watched(method, async (target, args) => {
+    const direct = this.#watched(method, async (target, args) => {
       const attempt = (): unknown => method.call(target, args);
       return await this.#withRetry(method, target, args, attempt);
     });
+    if (executor === undefined) return direct;
+    const pooled = this.#pooled(method, executor);
+    const { executors, isPassive } = this.services;
+    if (!isPassive) return pooled;
+    // A passive application has no backends, and may lack executors, so those calls run right here.
+    return (target, args) =>
+      (executors.find(executor)?.hasBackend === false ? pooled : direct)(target, args);
   }
 
   /** For a call that is no task: shutdown waits for it, and an unseen failure is reported. */
@@ -118,43 +122,33 @@ export class MethodDispatcher implements Dispatcher {
     return interceptor(method, target, args);
   }
 
-  #pooled(method: TaskMethod, executorName: string): CallHandler {
-    const { executors, errors } = this.services;
+  #pooled(method: TaskMethod, executor: string): CallHandler {
+    const { executors } = this.services;
     const { name, timeout } = method;
-    let executor: PoolExecutor | undefined;
-    let body: Job['run'];
-    const job: Job = { name, timeout, errors, executor: executorName, run: (task) => body(task) };
-
-    const bindAndExecute = (task: Task): void => {
-      if (!executors.find(DEFAULT_EXECUTOR)) {
-        return this.#earlyCalls.park(name, () => bindAndExecute(task));
-      }
-      try {
-        executor = executors.get(executorName, name);
-      } catch (error) {
-        task.refuse(error);
-        return task.promise.fail(error);
-      }
-      body = this.bodyOf(method, executor);
-      executor.execute(task);
+    const run = this.bodyOf(method, executor);
+    const definition = executors.define({ name, executor, timeout, run });
+    const execute = (task: Task): void => {
+      if (this.#isConfigured) executors.execute(task);
+      else this.#earlyCalls.park(name, () => execute(task));
     };
-
     return (target, args) => {
-      const task = new Task(job, target, args, undefined);
-      if (executor) executor.execute(task);
-      else bindAndExecute(task);
+      const task = new Task(definition, target, args);
+      execute(task);
       return task.promise;
     };
   }
 
-  bodyOf(method: TaskMethod, { backend }: PoolExecutor): Job['run'] {
-    const attemptOnce: Job['run'] = backend
-      ? (task) => backend.invoke(method, task)
-      : (task) => method.call(task.target!, task.args);
+  /** What a task does to run the method, with its `@Retryable` and `@Recover`. */
+  bodyOf(method: TaskMethod, executorName: string): TaskDefinition['run'] {
+    let executor: PoolExecutor | undefined;
+    const attemptOnce = (task: Task): unknown => {
+      const { backend } = (executor ??= this.services.executors.get(executorName, method.name));
+      return backend ? backend.invoke(method, task) : method.call(task.target!, task.args);
+    };
     if (!method.retry) return attemptOnce;
     return (task) =>
       this.#withRetry(method, task.target!, task.args, (attempt) => {
-        task.attempt = attempt;
+        task.beginAttempt(attempt);
         return attemptOnce(task);
       });
   }

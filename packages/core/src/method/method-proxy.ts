@@ -1,4 +1,3 @@
-import { detachNestCallers } from '../container/nest-callers.js';
 import type { MethodKey } from './annotation.js';
 import { layoutOfInstance, type ClassLayout } from './class-layout.js';
 import { methodsOf, type DecoratedMethod } from './decorated-method.js';
@@ -48,7 +47,6 @@ export class ProxyFactory {
         return result === target && this === proxy ? proxy : result;
       });
       if (isIntercepted) registerWrapper(wrapper, findMethod);
-      if (isIntercepted) detachNestCallers(wrapper);
       return wrapper;
     };
 

@@ -3,14 +3,19 @@ import type { TaskEvents } from '../events/task-events.js';
 import type { TaskMethod } from '../seams/methods.js';
 import type { FailedAttempt, Retries } from '../seams/outcomes.js';
 import { currentTask } from '../task/current-task.js';
-import { TaskAbandonedError } from '../task/task-errors.js';
-import { nextTurn, sleep } from '../time/timers.js';
+import { nextTurn, startTimer } from '../time/timers.js';
 import type { RetryPolicy } from './retry-policy.js';
+
+/** A call that waits for its next attempt. */
+interface BackoffWait {
+  readonly name: string;
+  /** The call fails with `error`, or goes on without one. */
+  end(error?: Error): void;
+}
 
 /** Makes attempts in memory. It stops as soon as the task that it runs in is aborted. */
 export class Retrier implements Retries {
-  readonly #waits = new Map<AbortController, string>();
-  #skipsWaits = false;
+  readonly waits = new Set<BackoffWait>();
 
   constructor(private readonly events: TaskEvents) {}
 
@@ -57,33 +62,25 @@ export class Retrier implements Retries {
     return await recovery.call(instance, [error, ...args]);
   }
 
-  /** For tests: ends the waits that are under way, and makes later ones instant. */
-  skipWaits(): void {
-    this.#skipsWaits = true;
-    for (const wait of this.#waits.keys()) wait.abort();
-  }
-
-  /** Fails the calls that wait outside of any task, where no signal can reach them. */
-  abandon(occasion: string): void {
-    for (const [wait, name] of this.#waits)
-      wait.abort(new TaskAbandonedError(name, true, occasion));
-  }
-
-  get skipsWaits(): boolean {
-    return this.#skipsWaits;
-  }
-
-  async #wait(name: string, delay: number, signals: readonly AbortSignal[]): Promise<void> {
-    if (delay === 0 || this.#skipsWaits) return nextTurn();
-    const wait = new AbortController();
-    const end = (): void => wait.abort();
-    this.#waits.set(wait, name);
-    // A task may make any number of calls that wait side by side.
-    if (signals.length > 0) setMaxListeners(0, ...signals);
-    signals.forEach((signal) => signal.addEventListener('abort', end));
-    await sleep(delay, wait.signal).catch(() => {});
-    signals.forEach((signal) => signal.removeEventListener('abort', end));
-    this.#waits.delete(wait);
-    if (wait.signal.reason instanceof TaskAbandonedError) throw wait.signal.reason;
+  #wait(name: string, delay: number, signals: readonly AbortSignal[]): Promise<void> {
+    if (delay === 0 || signals.some((signal) => signal.aborted)) return nextTurn();
+    return new Promise((resolve, reject) => {
+      const wake = (): void => wait.end();
+      const timer = startTimer(delay, wake);
+      const wait: BackoffWait = {
+        name,
+        end: (error) => {
+          timer.cancel();
+          this.waits.delete(wait);
+          signals.forEach((signal) => signal.removeEventListener('abort', wake));
+          if (error) reject(error);
+          else resolve();
+        },
+      };
+      this.waits.add(wait);
+      // A task may make any number of calls that wait side by side.
+      if (signals.length > 0) setMaxListeners(0, ...signals);
+      signals.forEach((signal) => signal.addEventListener('abort', wake));
+    });
   }
 }

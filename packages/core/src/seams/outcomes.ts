@@ -14,8 +14,6 @@ export interface FailedAttempt {
 
 /** The one decision between another attempt, `@Recover` and failure. */
 export interface Retries {
-  /** @deprecated */
-  readonly skipsWaits: boolean;
   /** Makes attempts in memory, until `signal` or that of the current task aborts. */
   run<Result>(
     name: string,

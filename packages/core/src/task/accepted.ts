@@ -7,6 +7,6 @@ import { ADMISSION } from './call-promise.js';
  * A promise that no executor is behind, such as a mock's, is simply awaited.
  */
 export function accepted(call: PromiseLike<unknown> | void): Promise<void> {
-  const admitted = (call as { [ADMISSION]?: () => Promise<unknown> } | undefined)?.[ADMISSION]?.();
-  return (admitted ?? Promise.resolve(call)).then(() => undefined);
+  const admitted = (call as { [ADMISSION]?: () => Promise<void> } | undefined)?.[ADMISSION]?.();
+  return admitted ?? Promise.resolve(call).then(() => undefined);
 }

@@ -1,9 +1,16 @@
+/**
+ * What somebody waits for. `'callback'` is a handler on a chain that nobody awaits: the code that
+ * attached it may be waiting for it, or may have gone on.
+ */
+export type WaitKind = 'result' | 'admission' | 'callback';
+
 /** The call behind a promise and behind every promise that is chained to it. */
 export interface Call {
-  /** Somebody has begun to wait for the outcome. */
-  onAwait(): void;
-  /** A promise was rejected. The call reports the error unless `isSeen` turns true in time. */
-  onRejection(error: unknown, isSeen: () => boolean): void;
+  onWait(kind: WaitKind): void;
+  /** Runs `check` on the next turn of the event loop. Shutdown waits for that. */
+  checkLater(check: () => void): void;
+  /** Reports a failure that nobody has seen, once for all the promises of the call. */
+  report(error: unknown): void;
   /** What `accepted()` waits for. `undefined` stands for the outcome itself. */
   admission(): Promise<void> | undefined;
 }
@@ -14,8 +21,8 @@ type Handler<Input, Output> = ((input: Input) => Output | PromiseLike<Output>) |
 
 const ignore = (): void => {};
 
-// A queued task's size decides the cost of garbage collection. So one executor function serves every
-// promise, and only `resolve` is kept: resolving with a rejected promise rejects.
+// The size of a queued task decides the cost of garbage collection. So all promises share one
+// executor function, and only `resolve` is kept: resolving with a rejected promise rejects.
 let lastResolve: (value: never) => void = ignore;
 function keepResolve(resolve: typeof lastResolve): void {
   lastResolve = resolve;
@@ -23,24 +30,31 @@ function keepResolve(resolve: typeof lastResolve): void {
 
 let isChaining = false;
 
+/** Whether this is the `resolve` of another promise, as when an async function returns the call. */
+function isResolver(handler: (value: never) => unknown): boolean {
+  return handler.name === '' && String(handler).endsWith('[native code] }');
+}
+
 /**
  * A promise that knows whether anybody has looked at it, so that a rejection which nobody sees is
  * reported and does not end the process.
  *
- * `await` and `then` both read `constructor`. The getter notes the look, and its answer, `Promise`,
- * keeps `await` on V8's fast path.
+ * `await`, `Promise.all` and `Promise.resolve` read `constructor`. The getter notes that, and its
+ * answer, `Promise`, keeps `await` on V8's fast path. `Promise.resolve(call)` attaches no handler,
+ * so a promise that was looked at rejects like any other, and Node tells if that goes unhandled.
  */
 export class CallPromise<Result> extends Promise<Result> {
   readonly #call: Call;
   readonly #resolve = lastResolve as (value: Result | Promise<never>) => void;
-  #isSeen = false;
+  /** An error is held back until somebody looks, or until it is reported. */
+  #state: 'unseen' | 'handled' | 'awaited' | { error: unknown } = 'unseen';
 
   static {
     void Object.defineProperty(this.prototype, 'constructor', {
       get(this: object): PromiseConstructor {
         if (#call in this && !isChaining) {
-          this.#isSeen = true;
-          this.#call.onAwait();
+          this.#see('awaited');
+          this.#call.onWait('result');
         }
         return Promise;
       },
@@ -58,52 +72,74 @@ export class CallPromise<Result> extends Promise<Result> {
     return follower;
   }
 
+  /** Ends when the call does, but is no look at it: it never rejects, and is no wait for the task. */
+  static unattended(call: unknown): unknown {
+    return call instanceof Promise && #call in call ? call.#chain(undefined, ignore) : call;
+  }
+
   succeed(result: Result): void {
     this.#resolve(result);
   }
 
   fail(error: unknown): void {
+    if (this.#state !== 'unseen') return this.#resolve(Promise.reject(error));
+    this.#state = { error };
+    this.#call.checkLater(() => {
+      if (typeof this.#state !== 'object') return;
+      this.markHandled();
+      this.#call.report(error);
+    });
+  }
+
+  /** Its failure gets to somebody in another way. */
+  markHandled(): void {
     void this.#chain(undefined, ignore);
-    this.#resolve(Promise.reject(error));
-    if (!this.#isSeen) this.#call.onRejection(error, () => this.#isSeen);
+    this.#see('handled');
   }
 
   override then<Fulfilled = Result, Rejected = never>(
     onFulfilled?: Handler<Result, Fulfilled>,
     onRejected?: Handler<unknown, Rejected>,
   ): Promise<Fulfilled | Rejected> {
-    // Both handlers are how Promise.all, and an async function that returns this promise, wait.
-    return onFulfilled && onRejected
-      ? super.then(onFulfilled, onRejected)
-      : this.#handOver(this.#chain(onFulfilled, onRejected));
+    if (typeof onFulfilled !== 'function') return this.#handOver(this.#chain(null, onRejected));
+    // These are the language's own calls, from `Promise.all` or from another promise's resolution.
+    if (onRejected && (this.#state === 'awaited' || isResolver(onFulfilled))) {
+      return super.then(onFulfilled, onRejected);
+    }
+    this.#call.onWait(isResolver(onFulfilled) ? 'result' : 'callback');
+    return this.#handOver(this.#chain(onFulfilled, onRejected));
   }
 
   override finally(onFinally?: (() => void) | null): Promise<Result> {
+    this.#call.onWait('callback');
     return this.#handOver(this.#chain<Result, never>().finally(onFinally));
   }
 
-  /** Ends when the call does, but is no look at it: it never rejects, and borrows no worker. */
-  static unattended(call: unknown): unknown {
-    return call instanceof Promise && #call in call ? call.#chain(undefined, ignore) : call;
-  }
-
-  [ADMISSION](): Promise<unknown> {
-    const admission = this.#call.admission();
-    if (!admission) return this;
+  [ADMISSION](): Promise<void> {
+    const call = this.#call;
+    const admission = call.admission();
+    if (!admission) return this.then(ignore);
     // A refusal reaches whoever asked for the admission, so the call need not report it too.
     const answered = admission.catch((refusal: unknown) => {
-      this.#isSeen = true;
+      this.markHandled();
       throw refusal;
     });
     return CallPromise.following(answered, {
-      onAwait: ignore,
-      onRejection: (error, isSeen) => this.#call.onRejection(error, isSeen),
+      onWait: (kind) => call.onWait(kind === 'result' ? 'admission' : kind),
+      checkLater: (check) => call.checkLater(check),
+      report: (error) => call.report(error),
       admission: () => undefined,
     });
   }
 
+  #see(how: 'handled' | 'awaited'): void {
+    const before = this.#state;
+    this.#state = how;
+    if (typeof before === 'object') this.#resolve(Promise.reject(before.error));
+  }
+
   /** Attaches handlers without counting as a look. */
-  #chain<Fulfilled, Rejected>(
+  #chain<Fulfilled = Result, Rejected = never>(
     onFulfilled?: Handler<Result, Fulfilled>,
     onRejected?: Handler<unknown, Rejected>,
   ): Promise<Fulfilled | Rejected> {
@@ -115,7 +151,7 @@ export class CallPromise<Result> extends Promise<Result> {
 
   /** From here on, it is the chained promise whose rejection must not go unseen. */
   #handOver<Next>(chained: Promise<Next>): Promise<Next> {
-    this.#isSeen = true;
+    this.#see('handled');
     return CallPromise.following(chained, this.#call);
   }
 }

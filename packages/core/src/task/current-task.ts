@@ -7,6 +7,8 @@ export interface TaskScope {
   readonly view: TaskView | undefined;
   /** The task that cannot go on while this code waits. */
   readonly blocks?: object;
+  /** Set under `emitAsync`, whose caller waits for the listeners. */
+  readonly awaitsListeners?: boolean;
 }
 
 export const taskScopes = processWide('task-scopes', () => new AsyncLocalStorage<TaskScope>());

@@ -1,5 +1,9 @@
-import type { TaskView } from './task-info.js';
-import type { Task } from './task.js';
+import type { TaskDetails, TaskView } from './task-info.js';
+
+type Source = Omit<TaskView, 'worker'> & {
+  readonly workerName: string | undefined;
+  readonly details: TaskDetails | undefined;
+};
 
 /**
  * Its changing fields are own accessors, so a spread or a log line shows them. All views share the
@@ -11,12 +15,12 @@ export class LiveView implements TaskView {
   declare readonly worker: string | undefined;
   declare readonly attempt: number;
   declare readonly signal: AbortSignal;
-  readonly #task: Task;
+  readonly #task: Source;
 
   static readonly #accessors = Object.entries({
-    worker: (task: Task) => task.worker?.name,
-    attempt: (task: Task) => task.attempt,
-    signal: (task: Task) => task.controller.signal,
+    worker: (task: Source) => task.workerName,
+    attempt: (task: Source) => task.attempt,
+    signal: (task: Source) => task.signal,
   }).map(([key, read]) => ({
     key,
     descriptor: {
@@ -27,14 +31,14 @@ export class LiveView implements TaskView {
     },
   }));
 
-  constructor(task: Task) {
+  constructor(task: Source) {
     this.#task = task;
-    this.name = task.job.name;
-    this.executor = task.job.executor;
+    this.name = task.name;
+    this.executor = task.executor;
     for (const { key, descriptor } of LiveView.#accessors) {
       Object.defineProperty(this, key, descriptor);
     }
-    if (task.extras?.details) Object.assign(this, task.extras.details);
+    if (task.details) Object.assign(this, task.details);
   }
 
   /** On the prototype, where no logger finds it. */

@@ -49,10 +49,37 @@ export class TaskAbandonedError extends Error {
   constructor(
     readonly task: string,
     readonly hadStarted: boolean,
-    occasion: string,
+    reason: string,
   ) {
-    super(`${task} ${hadStarted ? 'was still running' : 'had not started'} when ${occasion}.`);
+    super(`${task} ${hadStarted ? 'was still running' : 'had not started'} when ${reason}.`);
   }
 }
 
-[TaskRejectedError, TaskTimeoutError, TaskAbandonedError].forEach(recogniseAcrossBuilds);
+/** Shutdown may make 100,000 of these, and their stacks would show nothing but our own frames. */
+export function abandonedError(task: string, hadStarted: boolean, reason: string): Error {
+  const { stackTraceLimit } = Error;
+  Reflect.set(Error, 'stackTraceLimit', 0);
+  const error = new TaskAbandonedError(task, hadStarted, reason);
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  return error;
+}
+
+/** The task could not start, because the task that has its executor's only worker waits for it. */
+export class TaskDeadlockError extends Error {
+  override readonly name = 'TaskDeadlockError';
+
+  constructor(
+    readonly task: string,
+    readonly waiter: string,
+    readonly executor: string,
+  ) {
+    super(
+      `${task} cannot start: ${waiter} has the only worker of executor '${executor}', and waits ` +
+        `for it. Do not await that call, or run ${task} on another executor.`,
+    );
+  }
+}
+
+for (const type of [TaskRejectedError, TaskTimeoutError, TaskAbandonedError, TaskDeadlockError]) {
+  recogniseAcrossBuilds(type);
+}

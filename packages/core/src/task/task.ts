@@ -1,24 +1,37 @@
-import type { ContextSnapshot } from '../seams/contexts.js';
 import { EMPTY_CONTEXT } from '../context/context-carrier.js';
-import type { TaskList } from '../executor/task-list.js';
-import type { Worker } from '../executor/worker-pool.js';
+import type { ContextSnapshot } from '../seams/contexts.js';
+import type { BackendTask } from '../seams/executors.js';
 import type { Timer } from '../time/timers.js';
-import { CallPromise, type Call } from './call-promise.js';
+import { CallPromise, type Call, type WaitKind } from './call-promise.js';
 import { taskScopes, type TaskScope } from './current-task.js';
 import { LiveView } from './live-view.js';
 import type { TaskDetails, TaskInfo, TaskView } from './task-info.js';
 import type { UncaughtErrors } from './uncaught-errors.js';
 
-/** What a task does. All calls to one method share one job. */
-export interface Job {
+/**
+ * A task moves through these in order, and may skip any but the last two.
+ *
+ * - `new`: no executor has placed it yet.
+ * - `waiting`: the queue is full, and it waits for room.
+ * - `queued`: it waits for a worker.
+ * - `assigned`: it has a worker, and waits for its turn on the event loop.
+ * - `running`: its body has begun.
+ * - `settled`: the call has its outcome. The body of an aborted task may still be running.
+ * - `ended`: its body has returned or will never run, and its worker is free.
+ */
+export type TaskState = 'new' | 'waiting' | 'queued' | 'assigned' | 'running' | 'settled' | 'ended';
+
+/** What a task does. All calls to one method share one definition. */
+export interface TaskDefinition {
   readonly name: string;
   readonly executor: string;
   readonly timeout: number | undefined;
   readonly errors: UncaughtErrors;
-  run(task: Task): unknown;
+  readonly waits: { add(waiter: Task, awaited: Task, kind: WaitKind): void };
+  readonly run: (task: Task) => unknown;
 }
 
-/** What a companion can add to a task that it starts. */
+/** What `submit` or a companion can add to a task. */
 export interface TaskExtras {
   readonly details?: TaskDetails;
   /** Replaces the context that would be captured at the call. */
@@ -27,120 +40,219 @@ export interface TaskExtras {
   readonly attempt?: number;
   /** Aborts the task and rejects the call with the signal's reason. */
   readonly signal?: AbortSignal;
-  /** Runs when the task has really ended or was dropped. A timeout rejects the call sooner. */
   readonly onEnd?: () => void;
 }
 
-/** The executor that has the task. */
-export interface TaskHost {
-  /** `waiter` cannot go on until `task` has got further. */
-  unblock(task: Task, waiter: Task): void;
+/** A slot on the event loop, not a thread. */
+export interface Worker {
+  readonly name: string;
 }
 
-interface Deferred {
-  readonly promise: Promise<void>;
-  readonly resolve: () => void;
-  readonly reject: (refusal: unknown) => void;
+/** The worker of a task under `'caller-runs'`, which is admitted only when it ends. */
+export const CALLER: Worker = { name: 'caller' };
+
+/** What most tasks never need. It is one field, because a smaller backlog is cheaper to collect. */
+interface Lazy {
+  extras?: TaskExtras;
+  attempt?: number;
+  view?: TaskView;
+  timer?: Timer;
+  controller?: AbortController;
+  onAbort?: (reason: unknown) => void;
+  aborted?: { reason: unknown };
+  refused?: { error: unknown };
+  onAdmission?: (() => void)[];
+  reported?: unknown[];
 }
 
-/** The state of one call. Its executor moves it along. */
-export class Task implements Call, TaskScope {
+/** One call. Only its own methods change it, and only its executor calls those that do. */
+export class Task implements Call, TaskScope, BackendTask {
   readonly promise = new CallPromise<unknown>(this);
-  context: ContextSnapshot = EMPTY_CONTEXT;
-  attempt: number;
-  host: TaskHost | undefined;
-  worker: Worker | undefined;
-  timer: Timer | undefined;
-  onAbort: ((reason: unknown) => void) | undefined;
-  hasStarted = false;
-  isSettled = false;
-  /** The turn of the event loop in which it was submitted. */
-  turn = 0;
-
-  list: TaskList | undefined;
+  /** The links of the `LinkedList` that holds it. */
   previous: Task | undefined;
   next: Task | undefined;
 
-  /** The task that waits for this one, if any does. */
-  waiter: Task | undefined;
-
-  #admission: 'pending' | 'admitted' | Deferred | { refusal: unknown } = 'pending';
-  /** What most tasks never need shares one field: a backlog's size is the cost of collecting it. */
-  #seldom: { controller?: AbortController; view?: TaskView; reported?: Set<unknown> } | undefined;
+  #state: TaskState = 'new';
+  #context = EMPTY_CONTEXT;
+  #turn = 0;
+  #worker: Worker | undefined;
+  #lazy: Lazy | undefined;
 
   constructor(
-    readonly job: Job,
+    readonly definition: TaskDefinition,
     readonly target: object | undefined,
     readonly args: readonly unknown[],
-    readonly extras: TaskExtras | undefined,
+    extras?: TaskExtras,
   ) {
-    this.attempt = extras?.attempt ?? 1;
+    if (extras) this.#lazy = { extras, attempt: extras.attempt };
+  }
+
+  get name(): string {
+    return this.definition.name;
+  }
+
+  get job(): { name: string } {
+    return this.definition;
+  }
+
+  get executor(): string {
+    return this.definition.executor;
+  }
+
+  get state(): TaskState {
+    return this.#state;
+  }
+
+  get needsWorker(): boolean {
+    return this.#state === 'queued' || this.#state === 'waiting';
+  }
+
+  get isSettled(): boolean {
+    return this.#state === 'settled' || this.#state === 'ended';
+  }
+
+  get awaitsAdmission(): boolean {
+    if (this.#worker === CALLER) return this.#state !== 'ended';
+    return this.#state === 'new' || this.#state === 'waiting';
+  }
+
+  get context(): ContextSnapshot {
+    return this.#context;
+  }
+
+  /** The turn of the event loop in which it was submitted. */
+  get turn(): number {
+    return this.#turn;
+  }
+
+  get worker(): Worker | undefined {
+    return this.#worker;
+  }
+
+  get workerName(): string | undefined {
+    return this.#worker?.name;
+  }
+
+  get extras(): TaskExtras | undefined {
+    return this.#lazy?.extras;
+  }
+
+  get details(): TaskDetails | undefined {
+    return this.extras?.details;
+  }
+
+  get attempt(): number {
+    return this.#lazy?.attempt ?? 1;
+  }
+
+  get signal(): AbortSignal {
+    const lazy = (this.#lazy ??= {});
+    lazy.controller ??= new AbortController();
+    if (lazy.aborted) lazy.controller.abort(lazy.aborted.reason);
+    return lazy.controller.signal;
   }
 
   get info(): TaskInfo {
-    const { name, executor } = this.job;
-    return { name, executor, args: this.args, ...this.extras?.details };
+    return { name: this.name, executor: this.executor, args: this.args, ...this.details };
   }
 
   get view(): TaskView {
-    return ((this.#seldom ??= {}).view ??= new LiveView(this));
+    return ((this.#lazy ??= {}).view ??= new LiveView(this));
   }
 
   get blocks(): Task {
     return this;
   }
 
-  get controller(): AbortController {
-    return ((this.#seldom ??= {}).controller ??= new AbortController());
+  set onAbort(listener: ((reason: unknown) => void) | undefined) {
+    (this.#lazy ??= {}).onAbort = listener;
   }
 
-  admit(): void {
-    const admission = this.#admission;
-    this.#admission = 'admitted';
-    if (typeof admission === 'object' && 'resolve' in admission) admission.resolve();
+  submit(context: ContextSnapshot, turn: number): void {
+    this.#context = context;
+    this.#turn = turn;
   }
 
-  /** Has no effect on a task that was admitted. */
-  refuse(refusal: unknown): void {
-    const admission = this.#admission;
-    if (admission === 'admitted') return;
-    this.#admission = { refusal };
-    if (typeof admission === 'object' && 'reject' in admission) admission.reject(refusal);
+  waitForRoom(): void {
+    this.#moveTo('waiting');
   }
 
-  admission(): Promise<void> {
-    if (this.#admission === 'admitted') return Promise.resolve();
-    if (this.#admission === 'pending') this.#admission = defer();
-    if ('refusal' in this.#admission) return Promise.reject(this.#admission.refusal);
-    const { promise } = this.#admission;
-    this.onAwait();
-    return promise;
+  enqueue(): void {
+    this.#moveTo('queued');
   }
 
-  onAwait(): void {
-    if (this.isSettled) return;
+  assign(worker: Worker): void {
+    this.#worker = worker;
+    this.#moveTo('assigned');
+  }
+
+  start(): void {
+    this.#state = 'running';
+  }
+
+  /** The timer is cancelled when the task settles. */
+  limitBy(timer: Timer): void {
+    (this.#lazy ??= {}).timer = timer;
+  }
+
+  beginAttempt(attempt: number): void {
+    if (attempt !== this.attempt) (this.#lazy ??= {}).attempt = attempt;
+  }
+
+  succeed(result: unknown): void {
+    this.#state = 'settled';
+    this.#lazy?.timer?.cancel();
+    this.promise.succeed(result);
+  }
+
+  fail(error: unknown): void {
+    if (this.#state === 'new' || this.#state === 'waiting') (this.#lazy ??= {}).refused = { error };
+    this.#moveTo('settled');
+    this.#lazy?.timer?.cancel();
+    this.promise.fail(error);
+  }
+
+  /** Tells the body of a task that has failed to stop. */
+  abort(reason: unknown): void {
+    const lazy = (this.#lazy ??= {});
+    lazy.aborted = { reason };
+    lazy.controller?.abort(reason);
+    lazy.onAbort?.(reason);
+  }
+
+  end(): void {
+    this.#moveTo('ended');
+    this.extras?.onEnd?.();
+  }
+
+  async admission(): Promise<void> {
+    const lazy = (this.#lazy ??= {});
+    if (this.awaitsAdmission) {
+      await new Promise<void>((resolve) => (lazy.onAdmission ??= []).push(resolve));
+    }
+    if (lazy.refused) throw lazy.refused.error;
+  }
+
+  onWait(kind: WaitKind): void {
+    if (this.isSettled || (kind === 'admission' && !this.awaitsAdmission)) return;
     const waiter = taskScopes.getStore()?.blocks;
-    if (waiter instanceof Task) this.host?.unblock(this, waiter);
+    if (waiter instanceof Task) this.definition.waits.add(waiter, this, kind);
   }
 
-  onRejection(error: unknown, isSeen: () => boolean): void {
-    this.job.errors.afterCallerHadTime(this.job.name, () => {
-      if (!isSeen()) this.report(error);
-    });
+  checkLater(check: () => void): void {
+    this.definition.errors.checkLater(this.name, check);
   }
 
-  /** Several promises can be chained to one call; an error is reported once for all of them. */
   report(error: unknown): void {
-    const reported = ((this.#seldom ??= {}).reported ??= new Set());
-    if (reported.has(error)) return;
-    reported.add(error);
-    this.job.errors.report(error, this.info, this.context);
+    const reported = ((this.#lazy ??= {}).reported ??= []);
+    if (reported.includes(error)) return;
+    reported.push(error);
+    this.definition.errors.report(error, this.info, this.#context);
   }
-}
 
-function defer(): Deferred {
-  let resolve!: Deferred['resolve'];
-  let reject!: Deferred['reject'];
-  const promise = new Promise<void>((...resolvers) => ([resolve, reject] = resolvers));
-  return { promise, resolve, reject };
+  #moveTo(state: TaskState): void {
+    this.#state = state;
+    const listeners = this.#lazy?.onAdmission;
+    if (listeners && !this.awaitsAdmission) listeners.splice(0).forEach((listener) => listener());
+  }
 }

@@ -11,17 +11,9 @@ import type { TaskInfo } from './task-info.js';
 
 export type UncaughtErrorHandler = (error: unknown, task: TaskInfo) => unknown;
 
-export interface UncaughtError {
-  readonly task: string;
-  readonly error: unknown;
-}
-
-const RECENT_LIMIT = 20;
-
 /** The one place where the failures go that have no caller to receive them. */
 export class UncaughtErrors implements ErrorReporter {
   handler: UncaughtErrorHandler | undefined;
-  #recent: UncaughtError[] = [];
 
   constructor(
     private readonly contexts: Contexts,
@@ -31,11 +23,10 @@ export class UncaughtErrors implements ErrorReporter {
   ) {}
 
   report(error: unknown, task: TaskInfo, context: ContextSnapshot = EMPTY_CONTEXT): void {
-    if (this.#recent.push({ task: task.name, error }) > RECENT_LIMIT) this.#recent.shift();
     let isDelivered = false;
     const deliver = (): void => {
       isDelivered = true;
-      void this.pending.track(`onUncaughtError for ${task.name}`, this.#deliver(error, task));
+      this.#deliver(error, task);
     };
     try {
       this.contexts.run(context, deliver);
@@ -46,7 +37,7 @@ export class UncaughtErrors implements ErrorReporter {
   }
 
   /** Gives the caller one turn of the event loop to look at a rejection. */
-  afterCallerHadTime(name: string, check: () => void): void {
+  checkLater(name: string, check: () => void): void {
     const end = this.pending.begin(name);
     onNextTurn(() => {
       check();
@@ -56,34 +47,36 @@ export class UncaughtErrors implements ErrorReporter {
 
   watch<Result>(outcome: Promise<Result>, task: TaskInfo): Promise<Result> {
     const context = this.contexts.capture();
-    const reported = new Set<unknown>();
+    const reported: unknown[] = [];
     return CallPromise.following(outcome, {
-      onAwait: () => {},
+      onWait: () => {},
       admission: () => undefined,
-      onRejection: (error, isSeen) =>
-        this.afterCallerHadTime(task.name, () => {
-          if (isSeen() || reported.has(error)) return;
-          reported.add(error);
-          this.report(error, task, context);
-        }),
+      checkLater: (check) => this.checkLater(task.name, check),
+      report: (error) => {
+        if (reported.includes(error)) return;
+        reported.push(error);
+        this.report(error, task, context);
+      },
     });
   }
 
-  /** Returns and forgets the latest errors, so that a test can ask after the fact. */
-  takeRecent(): UncaughtError[] {
-    return this.#recent.splice(0);
-  }
+  #deliver(error: unknown, task: TaskInfo): void {
+    const { name, executor } = task;
+    if (this.events.isObserved) this.events.publish({ type: 'uncaught', name, executor, error });
+    const log = (): void => this.log.error(name, `${name} failed`, error);
+    if (!this.handler) return log();
 
-  async #deliver(error: unknown, task: TaskInfo): Promise<void> {
-    if (this.events.isObserved) {
-      this.events.publish({ type: 'uncaught', name: task.name, executor: task.executor, error });
-    }
+    const logBoth = (handlerError: unknown): void => {
+      log();
+      this.log.error('onUncaughtError', `onUncaughtError failed for ${name}`, handlerError);
+    };
     try {
-      if (this.handler) await this.handler(error, task);
-      else this.log.error(task.name, `${task.name} failed`, error);
+      const handled = this.handler(error, task);
+      if (handled === undefined) return;
+      const end = this.pending.begin(`onUncaughtError for ${name}`);
+      void Promise.resolve(handled).catch(logBoth).then(end);
     } catch (handlerError) {
-      this.log.error(task.name, `${task.name} failed`, error);
-      this.log.error(task.name, `onUncaughtError failed for ${task.name}`, handlerError);
+      logBoth(handlerError);
     }
   }
 }
