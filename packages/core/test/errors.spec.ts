@@ -121,6 +121,18 @@ it('folds repeats in the log and counts them, but logs a failure of another kind
   ]);
 });
 
+it('folds the failures of many tasks with names of their own', async () => {
+  const log = jest.spyOn(Logger.prototype, 'error');
+  const { app } = await bootMailer({ onUncaughtError: undefined });
+  for (let count = 1; count <= 150; count++) {
+    void app.get(TaskExecutor).submit(() => Promise.reject(failure), { name: 'x'.repeat(count) });
+  }
+  await app.close();
+
+  expect(log).toHaveBeenCalledTimes(51);
+  expect(log.mock.lastCall![0]).toMatch(/^100 more like this/);
+});
+
 it.each([
   ['throws', () => JSON.parse('{')],
   ['rejects', async () => JSON.parse('{')],

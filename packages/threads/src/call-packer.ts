@@ -18,19 +18,18 @@ export class CallPacker {
 
   /** @throws ThreadCloneError */
   pack(method: TaskMethod, task: BackendTask): [Call, transfers: ArrayBuffer[] | undefined] {
-    const { job, args, extras } = task;
+    const { name, args, details } = task;
     const check = new CloneCheck();
     args.forEach((arg, index) => check.add(arg, () => `argument ${index + 1} of ${method.name}`));
     const transfers = check.takeTransfers();
 
-    const call: Call = [method.name, task.worker?.name, task.attempt, undefined, ...args];
+    const call: Call = [method.name, task.workerName, task.attempt, undefined, ...args];
     // An observer may have added to the caller's context, as telemetry adds the task's span.
     const { contexts, events } = this.runtime;
     const context = this.#portable(events.isObserved ? contexts.capture() : task.context);
     if (context) check.add(context, () => `the context of ${method.name}`);
-    if (context || extras || check.buffers) {
-      const details = { ...extras?.details, name: job.name };
-      call[3] = { task: details, context: context ?? {}, buffers: check.buffers };
+    if (context || details || name !== method.name || check.buffers) {
+      call[3] = { task: { ...details, name }, context: context ?? {}, buffers: check.buffers };
     }
     // A further attempt, and @Recover, need the arguments again.
     const isOnlyUse = !method.retry && !method.storesCalls;

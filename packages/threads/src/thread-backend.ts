@@ -62,7 +62,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
   invoke(method: TaskMethod, task: BackendTask): Promise<unknown> {
     if (this.#pool.isClosed) {
       const reason = 'its threads have shut down';
-      return Promise.reject(new TaskRejectedError(task.job.name, this.executor, reason));
+      return Promise.reject(new TaskRejectedError(task.name, this.executor, reason));
     }
     let thread: Thread;
     try {
@@ -90,7 +90,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
       void (reason instanceof TaskAbandonedError ? this.#pool.discard(thread) : thread.end());
     const failAndReplace = (cause: unknown): Promise<never> => {
       task.onAbort = undefined;
-      const error = new ThreadCrashError(task.job.name, cause);
+      const error = new ThreadCrashError(task.name, cause);
       // Logged now: if the task times out while the new thread boots, its caller never sees this.
       if (!task.isSettled) logger.warn(error.message);
       // The attempt keeps its worker during that boot. Otherwise the boot would count against

@@ -8,6 +8,9 @@ import { logError } from './log-error.js';
 const PER_KIND = 3;
 const PER_KEY = 20;
 
+/** An outage can fail a thousand schedules, each with a name of its own. Further keys count as one. */
+const KEY_LIMIT = 30;
+
 const FIRST_COUNT_MILLIS = 5_000;
 const COUNT_MILLIS = 60_000;
 
@@ -57,7 +60,8 @@ export class FoldedLog {
 
   /** Whether to log the entry in full. If not, it is counted. */
   #admit(givenKey: string, text: string, latest: Repeats['latest']): boolean {
-    const key = kindOf(givenKey);
+    let key = kindOf(givenKey);
+    if (this.#repeats.size >= KEY_LIMIT && !this.#repeats.has(key)) key = '';
     let repeats = this.#repeats.get(key);
     if (!repeats) {
       repeats = { logged: 0, loggedByKind: new Map(), folded: 0, latest, timer: undefined };

@@ -28,15 +28,12 @@ export interface Executors {
 
 /** A task as a backend sees it. Building a view and a signal would cost as much as a round trip. */
 export interface BackendTask {
-  readonly job: { readonly name: string };
   readonly name: string;
   readonly workerName: string | undefined;
   readonly details: TaskDetails | undefined;
   readonly args: readonly unknown[];
   readonly attempt: number;
-  readonly worker: { readonly name: string } | undefined;
   readonly context: ContextSnapshot;
-  readonly extras: { readonly details?: TaskDetails } | undefined;
   /** During an attempt, this means that the task was aborted. */
   readonly isSettled: boolean;
   /** For the backend to set. */

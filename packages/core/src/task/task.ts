@@ -91,10 +91,6 @@ export class Task implements Call, TaskScope, BackendTask {
     return this.definition.name;
   }
 
-  get job(): { name: string } {
-    return this.definition;
-  }
-
   get executor(): string {
     return this.definition.executor;
   }
