@@ -126,6 +126,21 @@ it.each([
   expect([uncaught, lockOutcomes(), await field()]).toEqual([[], ['acquired'], '']);
 });
 
+it.each([
+  ['ioredis', ioredisOn],
+  ['node-redis', nodeRedisOn],
+])('stays in the database that %s has selected when it reconnects', async (name, connect) => {
+  const client = await connect(new URL('/1', REDIS_URL).href);
+  await client.select(2);
+  const store = await redisLockStore(client, { prefix }).open();
+  closeAfterTest({ close: () => store.close!() });
+  await store.acquire(name, { expectedToken: 0, token: 7, tick: 1, lease: 0 });
+  store.reconnect!();
+  const { token } = await store.read(name);
+  await client.del(`nestjs-async:lock:v1:${prefix}${name}`);
+  expect(token).toBe(7);
+});
+
 describe('on PostgreSQL', () => {
   it('runs 1,000 ticks that are due together once each, on two nodes 60 ms away', async () => {
     let statements = 0;

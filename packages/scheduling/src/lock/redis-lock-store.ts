@@ -82,6 +82,11 @@ export function redisLockStore(
 
 function connectionTo(given: RedisLockClient, keyPrefix: string): LockConnection {
   let own: (RedisLockClient & Duplicate) | undefined;
+  // A duplicate forgets a select(). Each library has its name for the option, and a URL would win.
+  let selected: object | undefined;
+  void databaseOf(given).then((db) => {
+    if (db > 0) selected = { db, database: db, url: undefined };
+  });
   const run = (script: string, job: string, ...args: (number | string)[]): Promise<unknown> => {
     const [client, key, values] = [own ?? given, keyPrefix + job, args.map(String)];
     return 'defineCommand' in client
@@ -105,13 +110,27 @@ function connectionTo(given: RedisLockClient, keyPrefix: string): LockConnection
     // Dropping the application's connection would fail or repeat its own commands, so we leave it.
     reconnect() {
       void drop(own);
-      own = (given as { duplicate?(): typeof own }).duplicate?.();
+      own = (given as { duplicate?(options?: object): typeof own }).duplicate?.(selected);
       // Its failures reach us as requests that fail. ioredis may be connecting already, and says so.
       own?.on('error', () => {});
       own?.connect().catch(() => {});
     },
     close: () => drop(own),
   };
+}
+
+/** @returns 0 if the server does not tell, as before Redis 6.2 */
+async function databaseOf(client: RedisLockClient): Promise<number> {
+  const commands = client as Partial<{
+    client(subcommand: 'INFO'): Promise<string>;
+    clientInfo(): Promise<{ db: number }>;
+  }>;
+  try {
+    if (!('defineCommand' in client)) return (await commands.clientInfo!()).db;
+    return Number(/\bdb=(\d+)/.exec(await commands.client!('INFO'))![1]);
+  } catch {
+    return 0;
+  }
 }
 
 async function drop(client: Duplicate | undefined): Promise<void> {
