@@ -1,0 +1,150 @@
+import { clearTimeout, setTimeout } from 'node:timers';
+import type { QueueControls, Watcher } from 'nestjs-async/internal/engine';
+import { Auditor } from './auditor.js';
+import type { Backlog } from './claims.js';
+import { fromLua, pairsOf, type LuaList } from './lua/scripts.js';
+import { Subscription } from './redis/subscription.js';
+import type { Store } from './store.js';
+
+const POLL_INTERVAL = 500;
+const SHORTEST_PAUSE = 5;
+/** After an outage, live workers get this long to renew their claims before any is freed. */
+const RENEWAL_GRACE = 3000;
+
+const NO_CONTROLS: QueueControls = { isPaused: false, concurrency: null };
+
+export interface PollResult {
+  readonly hasMore: boolean;
+  /** The queues that have waiting jobs and are not paused. */
+  readonly busy: LuaList<Backlog & { readonly queue: string }>;
+  readonly nextJobIn?: number;
+  readonly nextTickIn?: number;
+  readonly controlsVersion: string;
+  /** Left out if the caller has this version. */
+  readonly controls?: LuaList<string>;
+}
+
+/** Tells a watcher of due work: at once by a message, and in any case by one poll for all queues. */
+export class Poller {
+  readonly #subscription: Subscription;
+  readonly #auditor: Auditor;
+  readonly #told = new Map<string, QueueControls>();
+  #controls = new Map<string, QueueControls>();
+  #controlsVersion: string | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #polling: Promise<void> | undefined;
+  /** When the next poll is due, by `performance.now()`. */
+  #nextAt = Infinity;
+  #failedAt = -Infinity;
+  #isStopped = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly watcher: Watcher,
+  ) {
+    const channel = `${store.base}news`;
+    const onMessage = (message: string): void => this.#onMessage(message);
+    this.#subscription = new Subscription(store.settings.createClient, channel, onMessage);
+    this.#auditor = new Auditor(store);
+  }
+
+  async start(): Promise<void> {
+    await this.#subscription.keepUp().catch((error: unknown) => this.#report(error));
+    await this.#pollOnce();
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    clearTimeout(this.#timer);
+    this.#subscription.close();
+    await this.#polling;
+  }
+
+  #onMessage(message: string): void {
+    if (this.#isStopped) return;
+    if (message === 'poll') return this.#pollIn(SHORTEST_PAUSE);
+    if (message === 'cancelled') return this.watcher.onCancelled();
+    const queue = message.slice('jobs '.length);
+    if (this.watcher.queues().includes(queue)) this.watcher.onJobs(queue);
+  }
+
+  /** Brings the next poll forward, and never puts it off. */
+  #pollIn(delay: number): void {
+    const at = performance.now() + Math.max(delay, SHORTEST_PAUSE);
+    if (at >= this.#nextAt) return;
+    this.#nextAt = at;
+    if (!this.#polling) this.#arm();
+  }
+
+  #arm(): void {
+    clearTimeout(this.#timer);
+    if (this.#isStopped) return;
+    const delay = Math.max(0, this.#nextAt - performance.now());
+    this.#timer = setTimeout(() => void this.#pollOnce(), delay);
+  }
+
+  #pollOnce(): Promise<void> {
+    clearTimeout(this.#timer);
+    return (this.#polling ??= this.#poll()
+      .catch((error: unknown) => {
+        this.#failedAt = performance.now();
+        this.#report(error);
+      })
+      .finally(() => {
+        this.#polling = undefined;
+        this.#arm();
+      }));
+  }
+
+  async #poll(): Promise<void> {
+    this.#nextAt = performance.now() + POLL_INTERVAL;
+    const result = await this.store.run<PollResult>('poll', {
+      controlsVersion: this.#controlsVersion,
+      freesClaims: performance.now() - this.#failedAt > RENEWAL_GRACE,
+    });
+    if (this.#isStopped) return;
+    this.#subscription.keepUp().catch((error: unknown) => this.#report(error));
+
+    const served = new Set(this.watcher.queues());
+    const busy = fromLua(result.busy).filter(({ queue }) => served.has(queue));
+    this.#tellControls(served, result);
+    for (const backlog of busy) this.#tellBacklog(backlog.queue, backlog);
+
+    const { nextJobIn = Infinity, nextTickIn = Infinity } = result;
+    if (nextTickIn <= 0) this.watcher.onSchedulesDue();
+    else this.#pollIn(nextTickIn);
+    this.#pollIn(result.hasMore ? 0 : nextJobIn);
+    await this.#auditor.audit(busy.filter(({ ready }) => ready > 0).map(({ queue }) => queue));
+  }
+
+  #tellControls(queues: Iterable<string>, { controls, controlsVersion }: PollResult): void {
+    if (controls) {
+      const parse = (json: string): QueueControls => ({
+        ...NO_CONTROLS,
+        ...(JSON.parse(json) as QueueControls),
+      });
+      this.#controls = new Map(pairsOf(controls).map(([queue, json]) => [queue, parse(json)]));
+      this.#controlsVersion = controlsVersion;
+    }
+    for (const queue of queues) {
+      const current = this.#controls.get(queue) ?? NO_CONTROLS;
+      if (this.#told.get(queue) === current) continue;
+      this.#told.set(queue, current);
+      this.watcher.onControls(queue, current);
+    }
+  }
+
+  #tellBacklog(queue: string, { ready, lanes }: Backlog): void {
+    let hasJobs = ready > 0;
+    for (const { name, classes = [], room, opensIn = Infinity } of fromLua(lanes)) {
+      if (!this.watcher.canRun(name, classes)) this.watcher.onUnknownJobs(queue, name);
+      else if (room > 0) hasJobs = true;
+      else this.#pollIn(opensIn);
+    }
+    if (hasJobs) this.watcher.onJobs(queue);
+  }
+
+  #report(error: unknown): void {
+    if (!this.#isStopped) this.store.settings.onTrouble(error);
+  }
+}

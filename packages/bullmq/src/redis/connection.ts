@@ -1,0 +1,102 @@
+import { clearInterval, setInterval } from 'node:timers';
+import type { Cluster, Redis } from 'ioredis';
+import { messageOf } from 'nestjs-async/internal/codec';
+
+/** A connection that has work and finishes none of it for this many seconds is dropped. */
+const SILENCE_SECONDS = 4;
+
+/** Answers of a Redis that is starting, failing over, full or unable to save. */
+const UNAVAILABLE =
+  /\b(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|MISCONF|OOM) /;
+
+/** Redis is down, silent or unable to take commands. Trying again later can help. */
+export class RedisUnavailableError extends Error {
+  override readonly name = 'RedisUnavailableError';
+}
+
+/**
+ * One connection, which is never reopened: when it breaks or goes silent, all that is in flight
+ * rejects. So no command is sent twice, or sent after its caller has given up.
+ */
+export class Connection {
+  readonly #inFlight = new Set<(error: Error) => void>();
+  readonly #ready: Promise<unknown>;
+  #failure: RedisUnavailableError | undefined;
+  #watchdog: NodeJS.Timeout | undefined;
+  #silentSeconds = 0;
+
+  constructor(
+    readonly client: Redis | Cluster,
+    private readonly onDropped: () => void = () => {},
+  ) {
+    let lastError: unknown;
+    client.on('error', (error) => (lastError = error));
+    client.once('close', () => this.drop(lastError ?? 'the connection was closed'));
+    this.#ready = client.connect().catch((error: unknown) => this.drop(lastError ?? error));
+  }
+
+  get isOpen(): boolean {
+    return !this.#failure;
+  }
+
+  /** `work` may send several commands, but must be small enough to end within the deadline. */
+  run<Value>(work: () => Promise<Value>): Promise<Value> {
+    if (this.#failure) return Promise.reject(this.#failure);
+    // It counts ticks, so time for which the event loop was blocked is not held against Redis.
+    this.#watchdog ??= setInterval(() => this.#checkSilence(), 1000).unref();
+
+    return new Promise((resolve, reject) => {
+      this.#inFlight.add(reject);
+      const onAnswer = (): void => {
+        this.#silentSeconds = 0;
+        this.#inFlight.delete(reject);
+      };
+      this.#ready
+        .then(() => (this.#failure ? Promise.reject(this.#failure) : work()))
+        .then(
+          (value) => {
+            onAnswer();
+            resolve(value);
+          },
+          (error: Error) => {
+            onAnswer();
+            if (isConnectionFailure(error)) this.drop(error);
+            reject(this.#failure ?? error);
+          },
+        );
+    });
+  }
+
+  drop(cause: unknown): void {
+    if (this.#failure) return;
+    const reason = typeof cause === 'string' ? cause : messageOf(cause);
+    this.#failure = new RedisUnavailableError(
+      `Redis is not available: ${reason}`,
+      // A refused command carries its arguments, which can be a password or a job's payload.
+      typeof cause === 'string' || isReply(cause) ? {} : { cause },
+    );
+    clearInterval(this.#watchdog);
+    for (const reject of this.#inFlight) reject(this.#failure);
+    this.#inFlight.clear();
+    this.onDropped();
+    this.client.disconnect();
+  }
+
+  #checkSilence(): void {
+    if (this.#inFlight.size === 0) {
+      clearInterval(this.#watchdog);
+      this.#watchdog = undefined;
+    } else if (++this.#silentSeconds > SILENCE_SECONDS) {
+      this.drop(`it has not answered for ${SILENCE_SECONDS} s`);
+    }
+  }
+}
+
+function isReply(error: unknown): boolean {
+  return (error as Error | undefined)?.name === 'ReplyError';
+}
+
+export function isConnectionFailure(error: Error): boolean {
+  if (isReply(error)) return UNAVAILABLE.test(error.message);
+  return 'syscall' in error || /Connection is closed|Stream isn't writeable/.test(error.message);
+}
