@@ -68,7 +68,9 @@ export class Store {
   async #evaluate<Value>(name: ScriptName, input: unknown): Promise<Answer<Value>> {
     const args = [this.base, JSON.stringify(input), this.limits.json];
     try {
-      return JSON.parse(await this.use((session) => session.script(name, ...args))) as Answer<Value>;
+      return JSON.parse(
+        await this.use((session) => session.script(name, ...args)),
+      ) as Answer<Value>;
     } catch (error) {
       // ioredis attaches the command, whose arguments may hold secrets.
       delete (error as { command?: unknown }).command;

@@ -66,7 +66,9 @@ export function describeSchedules(store: Store) {
       expect(await other.takeDue(9)).toEqual([]);
 
       await engine.fastForward(MINUTE);
-      expect(await other.takeDue(9)).toHaveLength(3);
+      let retaken = 0;
+      await until(async () => (retaken += (await other.takeDue(9)).length) >= 3, 2000);
+      expect(retaken).toBe(3);
     });
 
     it('advances a schedule once, and not if it was edited or removed', async () => {

@@ -21,13 +21,18 @@ const OURS = {
 
 export const parseConnection: OptionParser<Options | Client> = (value, label) => {
   if (typeof value === 'string' && /^\s*rediss?:\/\//.test(value)) return { url: value.trim() };
-  const isOtherClient = typeof value === 'object' && value && 'duplicate' in value && !isClient(value);
+  const isOtherClient =
+    typeof value === 'object' && value && 'duplicate' in value && !isClient(value);
   if (typeof value !== 'object' || value === null || Array.isArray(value) || isOtherClient) {
     throw invalidOption(label, 'a redis:// URL, ioredis options or an ioredis client', value);
   }
   const { keyPrefix } = isClient(value) ? value.options : (value as Options);
   if (keyPrefix) {
-    throw invalidOption(`${label}.keyPrefix`, 'left out (BullMQ takes `prefix` instead)', keyPrefix);
+    throw invalidOption(
+      `${label}.keyPrefix`,
+      'left out (BullMQ takes `prefix` instead)',
+      keyPrefix,
+    );
   }
   return value;
 };
@@ -43,7 +48,11 @@ export function isCluster(connection: object): connection is Cluster {
 /** Gives a function that makes a client, not yet connected. A user's client is only copied. */
 export async function clientFactory(connection: Options | Client): Promise<() => Client> {
   if (isCluster(connection)) {
-    const options = { lazyConnect: true, clusterRetryStrategy: null, scaleReads: 'master' } as const;
+    const options = {
+      lazyConnect: true,
+      clusterRetryStrategy: null,
+      scaleReads: 'master',
+    } as const;
     return () => connection.duplicate([], options);
   }
   if (isClient(connection)) return () => (connection as Redis).duplicate(OURS);

@@ -17,6 +17,7 @@ export const PEERS = {
   '@nestjs/schedule': { range: '^6.0.0 || ^12.0.0', install: '12', installOnNest11: '6' },
   '@opentelemetry/api': { range: '^1.9.0', install: '1' },
   bullmq: { range: '^5.0.0 || ^6.0.0', install: '6' },
+  ioredis: { range: '^5.3.0 || ^6.0.0', install: '5' },
   'nestjs-cls': { range: '^6.0.1 || ^7.0.0', install: '6' },
   pg: { range: '^8.11.0', install: '8' },
   'pg-boss': { range: '^12.40.0', install: '12' },
