@@ -349,6 +349,16 @@ describe("a companion's executor", () => {
     expect([pool.executor.stats().poolSize, pool.executor.limits.maxPoolSize]).toEqual([1, 1]);
   });
 
+  it("tells whether a task's signal was read", async () => {
+    const { runtime } = await boot();
+    const tasks = [() => currentTask(), () => currentTask()!.signal].map((work) =>
+      runtime.tasks.start<unknown>(work, { executor: 'default', name: 'work' }),
+    );
+    await runtime.idle();
+
+    expect(tasks.map((task) => task.isSignalRead)).toEqual([false, true]);
+  });
+
   it('rejects work that it cannot run, and never throws', async () => {
     const backend = () => ({ invoke: async () => {} });
     const { runtime } = await boot({}, { executors: { threads: { backend } } });

@@ -12,6 +12,8 @@ export function describeUnfinishedWork(runtime: AsyncRuntime): string[] {
 
 function describeExecutor(executor: Executor): string {
   const { queued } = executor.stats();
-  const running = describeTasks(executor.activeTasks());
+  const running = describeTasks(
+    executor.activeTasks().map((task) => ({ ...task, isSettled: task.signal.aborted })),
+  );
   return `Executor '${executor.name}': ${running}${queued > 0 ? `; ${queued} more queued` : ''}`;
 }

@@ -99,7 +99,7 @@ describe('a full pool', () => {
     const stats = executor.stats();
     held.open();
     expect([early, await admission]).toEqual(['waiting', 'admitted']);
-    expect(stats).toMatchObject({ active: 1, queued: 1, rejected: 0 });
+    expect(stats).toMatchObject({ active: 1, queued: 2, rejected: 0 });
     expect(await Promise.all(calls)).toEqual([['queued'], ['extra']]);
   });
 

@@ -11,6 +11,7 @@ export class WorkerProbe {
 
   /** `this` is the object itself and not its proxy, so `@Async` does not apply. */
   workerOfSelfCall(): Promise<string | null> {
+    // eslint-disable-next-line nestjs-async/no-self-call -- it shows the trap
     return this.worker();
   }
 }

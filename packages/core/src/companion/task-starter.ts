@@ -33,6 +33,9 @@ export class TaskStarter implements Tasks {
       get view() {
         return task.view;
       },
+      get isSignalRead() {
+        return task.isSignalRead;
+      },
       cancel: (reason) => this.executors.find(executor)?.cancel(task, reason),
     };
   }

@@ -1,12 +1,17 @@
-import type { TaskView } from '../task/task-info.js';
+interface ActiveTask {
+  readonly name: string;
+  readonly attempt: number;
+  /** Its call has been rejected, as after a timeout. */
+  readonly isSettled: boolean;
+}
 
 const NAME_LIMIT = 10;
 
 /** Such as `2 × Mailer.send, Mailer.send (attempt 3)`. It shows no arguments. */
-export function describeTasks(tasks: readonly TaskView[]): string {
+export function describeTasks(tasks: readonly ActiveTask[]): string {
   return countNames(
-    tasks.map(({ name, attempt, signal }) => {
-      if (signal.aborted) return `${name} (aborted, but it has not stopped)`;
+    tasks.map(({ name, attempt, isSettled }) => {
+      if (isSettled) return `${name} (aborted, but it has not stopped)`;
       return attempt > 1 ? `${name} (attempt ${attempt})` : name;
     }),
   );

@@ -2,6 +2,7 @@ import { inCleanContext } from '../context/clean-context.js';
 import type { FoldedLog } from '../log/folded-log.js';
 import type { Executor } from '../seams/executors.js';
 import { startTimer, type Timer } from '../time/timers.js';
+import type { Pool } from './deadlock-resolver.js';
 import { describeTasks } from './describe-tasks.js';
 
 /** After this long, a callback on a queued task is taken for a wait. */
@@ -16,7 +17,7 @@ export class StallWatch {
   #hasWarned = false;
 
   constructor(
-    private readonly executor: Executor & { readonly nextInLine?: { readonly name: string } },
+    private readonly executor: Pool & Pick<Executor, 'stats'>,
     private readonly log: FoldedLog,
     private readonly lendForCallbacks: () => boolean,
   ) {}
@@ -60,7 +61,7 @@ export class StallWatch {
     return (
       `Executor '${executor.name}' has started no task for ${this.#seconds} s, with ` +
       `${executor.stats().queued} queued and ${executor.nextInLine?.name} next. ` +
-      `Its workers are held by: ${describeTasks(executor.activeTasks())}.`
+      `Its workers are held by: ${describeTasks(executor.holders())}.`
     );
   }
 

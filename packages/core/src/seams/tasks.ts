@@ -31,6 +31,8 @@ export interface StartedTask<Result = unknown> {
   /** Resolves when the body has really ended, or will never start. It never rejects. */
   readonly ended: Promise<void>;
   readonly view: TaskView;
+  /** Whether anybody has read `view.signal`. If not, the body cannot have stopped early for it. */
+  readonly isSignalRead: boolean;
   /** Aborts the task's signal, and rejects `result` with `reason`. */
   cancel(reason: unknown): void;
 }

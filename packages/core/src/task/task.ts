@@ -148,6 +148,10 @@ export class Task implements Call, TaskScope, BackendTask {
     return lazy.controller.signal;
   }
 
+  get isSignalRead(): boolean {
+    return this.#lazy?.controller !== undefined;
+  }
+
   get info(): TaskInfo {
     return { name: this.name, executor: this.executor, args: this.args, ...this.details };
   }

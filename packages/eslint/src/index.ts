@@ -1,0 +1,19 @@
+import type { ESLint, Linter, Rule } from 'eslint';
+import { noSelfCall } from './no-self-call.js';
+
+// Named as well as default, so that `require('nestjs-async/eslint')` is a plugin too.
+export const meta = { name: 'nestjs-async' };
+
+export const rules: Record<'no-self-call', Rule.RuleModule> = { 'no-self-call': noSelfCall };
+
+export const configs = {} as Record<'recommended', Linter.Config>;
+
+const plugin = { meta, rules, configs } satisfies ESLint.Plugin;
+
+configs.recommended = {
+  name: 'nestjs-async/recommended',
+  plugins: { 'nestjs-async': plugin },
+  rules: { 'nestjs-async/no-self-call': 'error' },
+};
+
+export default plugin;
