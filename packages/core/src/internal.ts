@@ -17,7 +17,7 @@ export { logError } from './log/log-error.js';
 export { ASYNC, type DeferrableMethodDecorator } from './method/decorators.js';
 export type { MethodTaskOptions } from './method/method-dispatcher.js';
 export { methodBehind, unwrap } from './method/proxy-registry.js';
-export { checkPeer, installedVersion, loadPeer } from './options/load-peer.js';
+export { checkPeer, installedVersion, loadPeer, requirePeer } from './options/load-peer.js';
 export { PEERS } from './options/peers.js';
 export {
   functionOf,

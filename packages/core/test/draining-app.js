@@ -22,6 +22,17 @@ if (mode === 'hooks') app.enableShutdownHooks();
 if (mode === 'own-handler') process.once('SIGTERM', () => app.close().then(() => process.exit(7)));
 // proper-lockfile is one of the many packages that install signal-exit's listeners.
 if (mode === 'signal-exit') await import('proper-lockfile');
+if (mode === 'last-listener') {
+  process.on('SIGTERM', function endIfLast() {
+    if (process.listenerCount('SIGTERM') > 1) return;
+    process.off('SIGTERM', endIfLast).kill(process.pid, 'SIGTERM');
+  });
+}
+if (mode === 'raises-again') process.once('SIGTERM', () => process.kill(process.pid, 'SIGTERM'));
+if (mode === 'impatient') {
+  const pressAgain = () => lifecycle.isShuttingDown && process.kill(process.pid, 'SIGINT');
+  setInterval(pressAgain, 100);
+}
 if (mode === 'exit-after-close') await app.close();
 
 const executor = app.get(TaskExecutor);
@@ -29,6 +40,7 @@ const { lifecycle } = app.get(AsyncRuntime);
 for (let task = 0; task < 25; task++) {
   void executor.submit(async () => {
     while (mode !== 'idle' && !lifecycle.isShuttingDown) await setTimeout(5);
+    if (mode === 'impatient') await new Promise(() => {});
     console.log('done');
   });
 }

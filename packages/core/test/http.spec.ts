@@ -6,10 +6,10 @@ import { Catch, Controller, Get, Global, Injectable, Module, Res, Sse } from '@n
 import { APP_FILTER, BaseExceptionFilter } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { accepted, Async } from 'nestjs-async';
+import { accepted, Async, TaskExecutor } from 'nestjs-async';
 import { nextTurn } from 'nestjs-async/internal';
-import { NEVER, startWith } from 'rxjs';
-import { closeAfterTest, compile, latch } from '@nestjs-async/test-support';
+import { interval, map, NEVER, startWith } from 'rxjs';
+import { closeAfterTest, compile, latch, until } from '@nestjs-async/test-support';
 
 @Injectable()
 class Database {
@@ -39,6 +39,7 @@ class Mailer {
 class Routes {
   readonly arrived = latch();
   readonly proceed = latch();
+  readonly polled = latch();
   constructor(private readonly mailer: Mailer) {}
 
   @Get('send')
@@ -59,6 +60,16 @@ class Routes {
     return NEVER.pipe(startWith({ data: 'hello' }));
   }
 
+  @Sse('ticks')
+  ticks() {
+    return interval(20).pipe(map((data) => ({ data: String(data) })));
+  }
+
+  @Get('poll')
+  poll(@Res() _response) {
+    this.polled.open();
+  }
+
   @Get('own-events')
   ownEvents(@Res() response) {
     (response.raw ?? response).writeHead(200, { 'Content-Type': 'text/event-stream' }).write('\n');
@@ -73,7 +84,7 @@ describe.each([
   ['Fastify', () => new FastifyAdapter()],
 ])('on %s', (_, createAdapter) => {
   async function serve(providers = [], options = {}) {
-    const { app: module } = await compile(
+    const { app: module, runtime } = await compile(
       { imports: [DatabaseModule], controllers: [Routes], providers: [Mailer, ...providers] },
       { shutdownTimeout: '1h', ...options },
     );
@@ -82,7 +93,7 @@ describe.each([
     const url = await app.getUrl();
     const send = (path: string) => get(`${url}/${path}`, { agent: new Agent({ keepAlive: true }) });
     const call = async (path: string) => (await once(send(path), 'response'))[0] as IncomingMessage;
-    return { app, send, call, routes: app.get(Routes), mailer: app.get(Mailer) };
+    return { app, runtime, send, call, routes: app.get(Routes), mailer: app.get(Mailer) };
   }
 
   it.each([
@@ -100,29 +111,68 @@ describe.each([
     expect(await text(second)).not.toContain('Mailer');
   });
 
-  it('refuses new requests, and lets one in flight submit before the database closes', async () => {
+  it('serves requests during the drain, and runs their tasks before the database closes', async () => {
     const { app, call, routes, mailer } = await serve();
     const inFlight = call('slow');
     await routes.arrived.opened;
     const closing = app.close();
-    await nextTurn();
 
-    await expect(call('send')).rejects.toThrow('ECONNREFUSED');
+    expect((await call('send')).statusCode).toBe(200);
     routes.proceed.open();
     expect(await text(await inFlight)).toBe('finished');
     mailer.release.open();
     await closing;
+    expect(app.get(Database).rows).toEqual(['sent', 'sent', 'closed']);
+  });
+
+  /** Shutdown has drained its first task, and waits for that of a request that came meanwhile. */
+  async function holdRequest(providers = []) {
+    const served = await serve(providers);
+    const { app, call, runtime } = served;
+    const first = latch();
+    const firstTask = app.get(TaskExecutor).submit(() => first.opened);
+    const closing = app.close();
+    await until(() => runtime.lifecycle.isShuttingDown);
+    await call('send');
+    first.open();
+    await firstTask;
+    await until(() => runtime.lifecycle.requests.httpGate.pass());
+    const arrived = once(app.getHttpServer(), 'request');
+    const held = call('send');
+    await arrived;
+    await nextTurn();
+    return { ...served, held, closing };
+  }
+
+  it('refuses a request that only the drain let in, once the server closes', async () => {
+    const { app, mailer, held, closing } = await holdRequest();
+    mailer.release.open();
+    await closing;
+
+    expect([(await held).statusCode, (await held).headers['retry-after']]).toEqual([503, '1']);
     expect(app.get(Database).rows).toEqual(['sent', 'closed']);
+  });
+
+  it('serves that request if a hook keeps the application up', async () => {
+    const served = latch();
+    const slowHook = { provide: 'hook', useValue: { onModuleDestroy: () => served.opened } };
+    const { mailer, held, closing } = await holdRequest([slowHook] as never);
+    mailer.release.open();
+
+    expect((await held).statusCode).toBe(200);
+    served.open();
+    await closing;
   });
 
   it('waits for a handler whose client has left', async () => {
     const { app, send, routes, mailer } = await serve();
+    const arrived = once(app.getHttpServer(), 'request');
     const request = send('slow').on('error', () => {});
+    const [, response] = await arrived;
     await routes.arrived.opened;
-    const serverClosed = once(app.getHttpServer(), 'close');
     request.destroy();
+    await once(response, 'close');
     const closing = app.close();
-    await serverClosed;
     for (let turn = 0; turn < 20; turn++) await nextTurn();
     routes.proceed.open();
     mailer.release.open();
@@ -131,13 +181,27 @@ describe.each([
     expect(app.get(Database).rows).toEqual(['sent', 'closed']);
   });
 
-  it.each(['events', 'own-events'])('is not held up by the open stream /%s', async (path) => {
-    const { app, call } = await serve();
-    const stream = await call(path);
-    const ended = text(stream).catch(() => {});
-    await app.close();
-    await ended;
+  it('ends quiet streams and long polls, but lets a slow handler answer', async () => {
+    const { app, call, routes, mailer } = await serve();
+    const streams = [await call('events'), await call('own-events')];
+    const poll = call('poll').catch((error) => error.code);
+    const slow = call('slow');
+    await Promise.all([routes.arrived.opened, routes.polled.opened]);
+    const closing = app.close();
 
-    expect(stream.destroyed).toBe(true);
+    for (const stream of streams) await expect(text(stream)).rejects.toThrow('aborted');
+    expect(await poll).toBe('ECONNRESET');
+    mailer.release.open();
+    routes.proceed.open();
+    expect(await text(await slow)).toBe('finished');
+    await closing;
+  });
+
+  it('ends a stream that goes on sending when the timeout runs out', async () => {
+    const { app, call } = await serve([], { shutdownTimeout: 200 });
+    const ended = text(await call('ticks')).catch((error) => error.message);
+    await app.close();
+
+    expect(await ended).toBe('aborted');
   });
 });

@@ -5,8 +5,8 @@ import { Global, Injectable, Module } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Async, AsyncModule, currentTask, TaskAbandonedError, TaskExecutor } from 'nestjs-async';
 import { Retryable } from 'nestjs-async';
-import { nextTurn } from 'nestjs-async/internal';
-import { compile } from '@nestjs-async/test-support';
+import { nextTurn, sleep } from 'nestjs-async/internal';
+import { boot, compile, latch, until } from '@nestjs-async/test-support';
 
 describe('app.close()', () => {
   it.each([
@@ -133,8 +133,83 @@ describe('app.close()', () => {
     expect(closedAt).toBeLessThan(2_000);
   });
 
+  it('does not wait for a source that never goes idle, but does for follow-ups', async () => {
+    const log: string[] = [];
+    const consumer = { onApplicationShutdown: () => clearInterval(feed) };
+    const database = { onModuleDestroy: () => log.push('closed') };
+    const providers = [consumer, database].map((useValue) => ({ provide: Symbol(), useValue }));
+    const { app, uncaught } = await boot({ providers }, { shutdownTimeout: '1h' });
+    const executor = app.get(TaskExecutor);
+    const feed = setInterval(() => void executor.submit(() => sleep(50)), 10);
+    const chain = (depth: number) =>
+      void executor.submit(async () => {
+        await sleep(20);
+        if (depth < 10) chain(depth + 1);
+        else log.push('last child');
+      });
+    chain(1);
+    await app.close();
+
+    expect([log, uncaught]).toEqual([['last child', 'closed'], []]);
+  });
+
+  it("waits for a caller's next call, and for a task that onUncaughtError submits", async () => {
+    const log: string[] = [];
+    const database = { provide: 'db', useValue: { onModuleDestroy: () => log.push('closed') } };
+    const step = (name: string) =>
+      app.get(TaskExecutor).submit(() => sleep(20).then(() => log.push(name)));
+    const onUncaughtError = () => sleep(20).then(() => void step('alerted'));
+    const { app } = await boot({ providers: [database] }, { onUncaughtError });
+    void step('first').then(async () => {
+      await step('second');
+      void app.get(TaskExecutor).submit(() => Promise.reject(new Error()));
+    });
+    await app.close();
+
+    expect(log.slice(0, 4)).toEqual(['first', 'second', 'alerted', 'closed']);
+  });
+
+  it("spends none of its timeout on the application's hooks", async () => {
+    let isDone = false;
+    class Grace {
+      async beforeApplicationShutdown() {
+        await sleep(1_200);
+        void app.get(TaskExecutor).submit(() => sleep(50).then(() => (isDone = true)));
+      }
+    }
+    const { app, uncaught } = await compile({ providers: [Grace] }, { shutdownTimeout: '1s' });
+    await app.close();
+
+    expect([isDone, uncaught]).toEqual([true, []]);
+  });
+
+  it('keeps time for later phases when a task has used up the timeout', async () => {
+    let isDone = false;
+    class Late {
+      onApplicationShutdown() {
+        void app.get(TaskExecutor).submit(() => sleep(10).then(() => (isDone = true)));
+      }
+    }
+    const { app, uncaught } = await compile({ providers: [Late] }, { shutdownTimeout: 500 });
+    void app.get(TaskExecutor).submit(() => latch().opened, { name: 'stuck' });
+    await app.close();
+
+    expect([isDone, uncaught.map(({ task }) => task.name)]).toEqual([true, ['stuck']]);
+  });
+
+  it('lets a participant report its own work when time runs out', async () => {
+    const { app, runtime } = await compile({}, { shutdownTimeout: 20 });
+    const end = runtime.pending.begin('unstored');
+    const abandon = jest.fn(end);
+    runtime.lifecycle.add({ abandon });
+    await app.close();
+
+    expect(abandon.mock.calls).toEqual([['the shutdownTimeout of 20 ms ran out']]);
+  });
+
   it('leaves no listener on the process', async () => {
     const count = () => ['SIGTERM', 'SIGINT', 'exit'].map((it) => process.listenerCount(it));
+    await until(() => process.listenerCount('SIGTERM') === 0);
     const before = count();
     const { app } = await compile();
     await app.init();
@@ -164,8 +239,22 @@ describe('a process', () => {
     ['hooks', 'SIGTERM'],
     ['hooks', 'SIGINT'],
     ['signal-exit', 'SIGTERM'],
+    ['last-listener', 'SIGTERM'],
+    ['raises-again', 'SIGTERM'],
   ] as const)('in mode %s finishes its tasks on %s and then ends by it', async (mode, signal) => {
     expect(await run(mode, signal)).toEqual({ end: signal, done: 25, reported: 0 });
+  });
+
+  it('takes a Ctrl-C that arrives twice for one', async () => {
+    expect(await run('plain', 'SIGINT', 'SIGINT')).toEqual({
+      end: 'SIGINT',
+      done: 25,
+      reported: 0,
+    });
+  });
+
+  it('reports its tasks and ends on a second Ctrl-C', async () => {
+    expect(await run('impatient', 'SIGINT')).toEqual({ end: 'SIGINT', done: 0, reported: 25 });
   });
 
   it('leaves the signal to a handler of its own', async () => {

@@ -5,7 +5,7 @@ import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
 import { Async, AsyncModule, InjectExecutor, Recover, Retryable } from 'nestjs-async';
 import { annotate } from 'nestjs-async/extension';
-import { loadPeer, parseDuration, runtimeProvider } from 'nestjs-async/internal';
+import { parseDuration, runtimeProvider } from 'nestjs-async/internal';
 import { boot, compile, latch } from '@nestjs-async/test-support';
 
 /** A class `Mailer` whose method `send` has the decorators. */
@@ -169,13 +169,6 @@ it('refuses a second forRoot, none at all, and a companion alone', async () => {
   await expect(alone({ imports: [AsyncModule] })).rejects.toThrow('Add AsyncModule.forRoot()');
   await expect(alone({ providers: [runtimeProvider('BatchModule')] })).rejects.toThrow(
     'BatchModule needs AsyncModule',
-  );
-});
-
-it('says how to install a missing peer', async () => {
-  const missing = 'no-such-package';
-  await expect(loadPeer('XModule', 'x@2', () => import(missing))).rejects.toThrow(
-    'XModule needs a package that is not installed. Run: npm install x@2',
   );
 });
 

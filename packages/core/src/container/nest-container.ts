@@ -5,6 +5,7 @@ import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { processWide } from '../process-wide.js';
 import type { DiscoveredProvider } from '../seams/methods.js';
 import { areInterchangeable } from './dependencies.js';
+import { isBeingBuilt, modulesLoadedWith } from './lazy-modules.js';
 import { detachListeners, detachSchedules, isEventListener } from './nest-callers.js';
 import type { EventSubscribersLoader, ScheduleExplorer } from './nest-callers.js';
 import { classOf, collectionsOf, requiredTokensOf } from './nest-internals.js';
@@ -86,17 +87,19 @@ export class NestContainer {
     }
   }
 
-  *decoratedProviders(): Generator<ProviderEntry> {
-    for (const wrapper of this.#wrappers()) {
-      if (wrapper.isAlias) continue;
+  /** @param lazyModule limits them to what that lazy module has brought */
+  *decoratedProviders(lazyModule?: ModuleRef): Generator<ProviderEntry> {
+    const modules = lazyModule && modulesLoadedWith(lazyModule, this.#modules.values());
+    for (const wrapper of this.#wrappers(modules)) {
+      if (wrapper.isAlias || (lazyModule && isBeingBuilt(wrapper))) continue;
       const type = classOf(wrapper) ?? promisedClassOf(wrapper);
       const layout = type ? layoutOf(type.prototype as object) : layoutOfInstance(wrapper.instance);
       if (layout) yield entryFor(wrapper, layout);
     }
   }
 
-  *#wrappers(): Generator<InstanceWrapper> {
-    for (const module of this.#modules.values()) {
+  *#wrappers(modules: Iterable<NestModule> = this.#modules.values()): Generator<InstanceWrapper> {
+    for (const module of modules) {
       for (const wrappers of collectionsOf(module)) yield* wrappers.values();
     }
   }

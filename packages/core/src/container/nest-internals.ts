@@ -35,6 +35,7 @@ export interface NestModule {
   readonly controllers: Wrappers;
   readonly injectables: Wrappers;
   readonly middlewares: Wrappers;
+  readonly imports: Set<NestModule>;
   readonly exports: Set<unknown>;
   /** Init hooks run from the greatest distance to the least, and shutdown hooks the other way. */
   distance: number;

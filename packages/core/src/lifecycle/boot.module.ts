@@ -1,58 +1,98 @@
-import { Module, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
-import { LazyModuleLoader } from '@nestjs/core';
+import { Module } from '@nestjs/common';
+import type {
+  BeforeApplicationShutdown,
+  OnApplicationShutdown,
+  OnModuleInit,
+} from '@nestjs/common';
+import { APP_INTERCEPTOR, ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
+import { bridgeMikroOrm } from '../bridges/mikro-orm.js';
+import { bridgeI18n } from '../bridges/nestjs-i18n.js';
+import { HttpServer } from '../container/http-server.js';
+import { afterLazyLoads } from '../container/lazy-modules.js';
+import { surroundGatewayHandlers } from '../container/message-handlers.js';
+import { surroundMicroserviceHandlers } from '../container/message-handlers.js';
+import { Neighbours } from '../container/neighbours.js';
 import { Runtime } from '../runtime.js';
-import { processHooks } from './process-hooks.js';
+import { watchBusy } from './busy-watch.js';
+import { HttpIntake } from './http-intake.js';
+import { followMessages } from './message-intake.js';
+import { processHooks, type HookedApplication } from './process-hooks.js';
+import { RequestInterceptor } from './request.interceptor.js';
 
-/** Its hooks run first at boot and last at shutdown, around those of every other module. */
-@Module({})
-export class AsyncBootModule implements OnModuleInit, OnApplicationShutdown {
+/** Its hooks run first at boot, and last in each phase of shutdown. */
+@Module({
+  providers: [
+    {
+      provide: HttpIntake,
+      inject: [Runtime, HttpAdapterHost],
+      useFactory: ({ lifecycle }: Runtime, host: HttpAdapterHost) =>
+        new HttpIntake(new HttpServer(host), lifecycle.requests),
+    },
+    {
+      provide: APP_INTERCEPTOR,
+      inject: [Runtime, HttpIntake, HttpAdapterHost],
+      useFactory: ({ lifecycle }: Runtime, intake: HttpIntake, host: HttpAdapterHost) =>
+        new RequestInterceptor(lifecycle.requests, intake, host),
+    },
+  ],
+})
+export class AsyncBootModule
+  implements OnModuleInit, BeforeApplicationShutdown, OnApplicationShutdown
+{
+  #isClosed = false;
+  readonly #hooked: HookedApplication = {
+    close: () => {
+      this.http.closeServer();
+      return this.runtime.lifecycle.shutdown().close();
+    },
+    abandon: (reason) => this.runtime.lifecycle.abandon(reason),
+  };
+
   constructor(
     private readonly runtime: Runtime,
+    private readonly http: HttpIntake,
+    private readonly modules: ModulesContainer,
+    private readonly config: ApplicationConfig,
     private readonly lazyModules: LazyModuleLoader,
-  ) {}
+  ) {
+    runtime.lifecycle.add(http);
+    surroundMicroserviceHandlers(modules, followMessages(runtime.lifecycle.requests));
+  }
 
   async onModuleInit(): Promise<void> {
+    const { runtime } = this;
+    const { lifecycle } = runtime;
+    await lifecycle.closeIfFails(async () => {
+      const neighbours = new Neighbours(this.modules);
+      await bridgeI18n(neighbours, runtime.contexts);
+      await bridgeMikroOrm(neighbours, runtime);
+      runtime.wire();
+      afterLazyLoads(this.lazyModules, (moduleRef) => runtime.discovery.scan(moduleRef));
+      surroundGatewayHandlers(this.config, followMessages(lifecycle.requests));
+      await lifecycle.init();
+    });
+    processHooks.add(this.#hooked);
+    watchBusy(runtime, lifecycle.requests, (isBusy) => this.#guard(isBusy));
+  }
+
+  beforeApplicationShutdown(): void {
+    this.http.watchResponses(this.runtime.lifecycle.shutdown().beforeServersClose());
+  }
+
+  async onApplicationShutdown(signal?: string): Promise<void> {
     const { lifecycle } = this.runtime;
-    await lifecycle.closeIfFails(() => {
-      this.runtime.wire();
-      this.#scanAfterLazyLoads();
-      return lifecycle.init();
-    });
-    processHooks.add(lifecycle);
+    await lifecycle.shutdown().close();
+    // Nest raises the signal again now, and the process ends with no 'exit' event.
+    if (signal) lifecycle.abandon(`the process ended by ${signal}`);
+    this.#isClosed = true;
+    this.#guard(!signal && !this.runtime.isIdle);
   }
 
-  async onApplicationShutdown(): Promise<void> {
-    await this.runtime.lifecycle.close();
-    processHooks.remove(this.runtime.lifecycle);
-    this.#guardLaterCalls();
-  }
-
-  /** A task that is submitted from now on is still reported if the process ends under it. */
-  #guardLaterCalls(): void {
-    const { events, lifecycle } = this.runtime;
-    const leave = events.observe({
-      onEvent: ({ type }) => {
-        if (type !== 'submitted') return;
-        leave();
-        processHooks.add(lifecycle);
-        void this.runtime.idle().then(() => {
-          processHooks.remove(lifecycle);
-          this.#guardLaterCalls();
-        });
-      },
-    });
-  }
-
-  /** Nest calls no hook for a lazy module. */
-  #scanAfterLazyLoads(): void {
-    const load = this.lazyModules.load.bind(this.lazyModules);
-    let loading = 0;
-    this.lazyModules.load = async (...args) => {
-      loading++;
-      const moduleRef = await load(...args).finally(() => loading--);
-      // Another load that is under way has providers that are not built yet; it will scan.
-      if (loading === 0) this.runtime.discovery.scan();
-      return moduleRef;
-    };
+  /** A call that is made after shutdown is still reported if the process ends under it. */
+  #guard(isBusy: boolean): void {
+    if (this.#isClosed && !isBusy) return processHooks.remove(this.#hooked);
+    processHooks.add(this.#hooked);
+    processHooks.setBusy(this.#hooked, isBusy);
   }
 }

@@ -1,84 +1,87 @@
-import type { IncomingMessage, Server, ServerResponse } from 'node:http';
-import { Injectable } from '@nestjs/common';
-import { HttpAdapterHost } from '@nestjs/core';
-import { Runtime } from '../runtime.js';
-import type { LifecycleParticipant } from '../seams/lifecycle.js';
+import type { ServerResponse } from 'node:http';
+import type { HttpServer } from '../container/http-server.js';
+import { OpenResponse } from './open-response.js';
+import type { Requests } from './requests.js';
 
-interface FastifyHooks {
-  addHook(
-    name: 'onRequest',
-    hook: (request: unknown, reply: { raw: ServerResponse }, done: () => void) => void,
-  ): void;
-}
+const CHECK_MILLIS = 100;
 
-/** An HTTP/2 server has no methods to close connections. */
-type ClosableServer = Pick<Server, 'close' | 'listening' | 'prependListener'> & Partial<Server>;
-
-/**
- * Closes the HTTP server at the start of shutdown and follows the requests in flight. Nest closes
- * it only after `onModuleDestroy`, when the database that those requests need may be gone.
- */
-@Injectable()
-export class HttpIntake implements LifecycleParticipant {
-  /** Each open response, with the function that stops shutdown from waiting for it. */
-  readonly #responses = new Map<ServerResponse, () => void>();
-  #server: ClosableServer | undefined;
+/** Follows the open responses, and ends those that would keep Nest from closing the server. */
+export class HttpIntake {
+  readonly #open = new Map<ServerResponse, OpenResponse>();
+  #isServerClosing = false;
+  #forcesClose = false;
+  #watch: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly adapterHost: HttpAdapterHost,
-    private readonly runtime: Runtime,
-  ) {
-    runtime.lifecycle.add(this);
-  }
+    private readonly server: HttpServer,
+    private readonly requests: Requests,
+  ) {}
 
   init(): void {
-    const adapter = this.adapterHost.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined;
-    this.#server = adapter?.getHttpServer() as ClosableServer | undefined;
-    if (adapter?.getType() === 'fastify') {
-      // On `localhost`, Fastify listens with a second server that Nest does not know.
-      adapter.getInstance<FastifyHooks>().addHook('onRequest', (_, reply, done) => {
-        this.#follow(reply.raw);
-        done();
-      });
-    } else {
-      this.#server?.prependListener('request', (_: IncomingMessage, response: ServerResponse) =>
-        this.#follow(response),
-      );
-    }
+    this.server.onResponse((response) => this.#follow(response));
   }
 
-  /** An event stream never ends by itself, so shutdown does not wait for it. */
-  exemptStream(response: ServerResponse): void {
-    this.#responses.get(response)?.();
+  find(response: ServerResponse): OpenResponse | undefined {
+    return this.#open.get(response);
+  }
+
+  /** @returns the function that marks the end of the handler */
+  beginHandler(open: OpenResponse): () => void {
+    this.requests.httpCount++;
+    open.handler = 'running';
+    return () => {
+      open.handler = 'returned';
+      if (open.isClosed) this.requests.remove(open);
+    };
   }
 
   stop(): void {
-    if (this.#server?.listening) this.#server.close();
-    for (const response of this.#responses.keys()) this.#windDown(response);
+    // With `forceCloseConnections`, the application has said that no request is worth waiting for.
+    this.#forcesClose = this.server.forcesClose;
+    for (const open of this.#open.values()) {
+      open.checkIsIdle();
+      if (this.#forcesClose) this.requests.remove(open);
+    }
   }
 
-  /** Event streams stay open until now, so that they can tell of the last tasks. */
-  drained(): void {
-    for (const response of this.#responses.keys()) response.destroy();
-    this.#server?.closeIdleConnections?.();
+  /** For a signal that Nest does not handle. Nothing else would close the server. */
+  closeServer(): void {
+    this.server.close();
+    this.#endKeepAlive();
+  }
+
+  /** Nest is about to close the server, and then waits until every connection has ended. */
+  watchResponses(limit: number): void {
+    const deadline = performance.now() + limit;
+    this.#endKeepAlive();
+    this.#watch ??= setInterval(() => {
+      const isLate = performance.now() >= deadline;
+      for (const open of this.#open.values()) {
+        if (isLate || open.checkIsIdle()) open.response.destroy();
+      }
+      if (isLate) this.server.closeAllConnections();
+    }, CHECK_MILLIS).unref();
+  }
+
+  close(): void {
+    clearInterval(this.#watch);
+  }
+
+  #endKeepAlive(): void {
+    this.#isServerClosing = true;
+    for (const response of this.#open.keys()) response.shouldKeepAlive = false;
   }
 
   #follow(response: ServerResponse): void {
-    const { lifecycle } = this.runtime;
-    const end = lifecycle.requests.begin('an HTTP request');
-    this.#responses.set(response, end);
+    const open = new OpenResponse(response);
+    this.#open.set(response, open);
+    if (!this.#forcesClose) this.requests.add(open);
+    if (this.#isServerClosing) response.shouldKeepAlive = false;
     response.once('close', () => {
-      this.#responses.delete(response);
-      end();
-      if (lifecycle.isShuttingDown) this.#server?.closeIdleConnections?.();
+      open.isClosed = true;
+      this.#open.delete(response);
+      if (open.handler !== 'running') this.requests.remove(open);
+      if (this.#isServerClosing) this.server.closeIdleConnections();
     });
-    if (lifecycle.isShuttingDown) this.#windDown(response);
-  }
-
-  #windDown(response: ServerResponse): void {
-    response.shouldKeepAlive = false;
-    // Headers that were passed to `writeHead` can be read back only from `_header`.
-    const head = (response as { _header?: string })._header ?? '';
-    if (/^content-type: *text\/event-stream/im.test(head)) this.exemptStream(response);
   }
 }

@@ -1,40 +1,22 @@
-import { Injectable } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
-import type { Observable } from 'rxjs';
-import { Runtime } from '../runtime.js';
+import { isObservable } from 'rxjs';
+import type { AroundHandler } from '../container/message-handlers.js';
+import { LONG_POLL_MILLIS, untilFirstValue, type Requests } from './requests.js';
 
-type MessageHandler = (...args: unknown[]) => unknown;
+const NAME = 'a message';
 
-interface MessageServer {
-  getHandlers(): Map<string, MessageHandler>;
-}
-
-/**
- * Makes shutdown wait for the handlers of a microservice that is connected to an HTTP application.
- * Global interceptors reach those only with `inheritAppConfig`.
- */
-@Injectable()
-export class MessageIntake {
-  constructor(
-    private readonly runtime: Runtime,
-    modules: ModulesContainer,
-  ) {
-    // Early releases of Nest 11 do not announce their servers.
-    const registry = modules as { getRpcTargetRegistry?(): Observable<MessageServer> };
-    registry.getRpcTargetRegistry?.().subscribe((server) => this.#follow(server));
-  }
-
-  #follow(server: MessageServer): void {
-    const { requests } = this.runtime.lifecycle;
-    const handlers = server.getHandlers();
-    const find = handlers.get.bind(handlers);
-    const tracking: ProxyHandler<MessageHandler> = {
-      apply: (handler, self, args) =>
-        requests.track('a message', Promise.resolve(Reflect.apply(handler, self, args))),
-    };
-    handlers.get = (pattern) => {
-      const handler = find(pattern);
-      return handler && new Proxy(handler, tracking);
-    };
-  }
+/** Makes shutdown wait for the handlers of microservices and gateways. */
+export function followMessages(requests: Requests): AroundHandler {
+  return async (call) => {
+    const held = requests.messageGate.pass();
+    if (held) await held;
+    const end = requests.begin(NAME);
+    try {
+      const answer = await call();
+      if (!isObservable(answer)) return answer;
+      // Behind an interceptor, the handler runs only when Nest subscribes.
+      return untilFirstValue(answer, () => requests.begin(NAME, LONG_POLL_MILLIS));
+    } finally {
+      end();
+    }
+  };
 }

@@ -23,10 +23,16 @@ export class Tally {
   }
 }
 
+export interface PendingEntry {
+  readonly name: string;
+  isOpen: boolean;
+}
+
 /** Work outside of any executor that shutdown and `settled()` must wait for. */
 export class PendingWork {
+  onBegin: (() => void) | undefined;
   readonly #tally = new Tally();
-  readonly #entries = new Set<{ name: string }>();
+  readonly #entries = new Set<PendingEntry>();
 
   get isIdle(): boolean {
     return this.#tally.count === 0;
@@ -34,10 +40,12 @@ export class PendingWork {
 
   /** @returns the function that marks the end; only its first call counts */
   begin(name: string): () => void {
-    const entry = { name };
+    const entry = { name, isOpen: true };
     this.#entries.add(entry);
     this.#tally.add();
+    this.onBegin?.();
     return () => {
+      entry.isOpen = false;
       if (this.#entries.delete(entry)) this.#tally.remove();
     };
   }
@@ -45,6 +53,10 @@ export class PendingWork {
   /** The caller remains responsible for a rejection. */
   track<Result>(name: string, work: Promise<Result>): Promise<Result> {
     return work.finally(this.begin(name));
+  }
+
+  entries(): PendingEntry[] {
+    return [...this.#entries];
   }
 
   names(): string[] {

@@ -1,13 +1,12 @@
 import type { ServerResponse } from 'node:http';
-import { Injectable } from '@nestjs/common';
+import { ServiceUnavailableException } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { HttpAdapterHost } from '@nestjs/core';
-import { tap, type Observable } from 'rxjs';
-import { Runtime } from '../runtime.js';
+import type { HttpAdapterHost } from '@nestjs/core';
+import { from, mergeMap, tap, type Observable } from 'rxjs';
+import { isEventStream } from '../container/http-server.js';
 import { TaskRejectedError } from '../task/task-errors.js';
-import { HttpIntake } from './http-intake.js';
-
-const SSE_METADATA = '__sse__';
+import type { HttpIntake } from './http-intake.js';
+import { LONG_POLL_MILLIS, untilFirstValue, type Requests } from './requests.js';
 
 type Response = ServerResponse & { raw?: ServerResponse };
 
@@ -15,41 +14,69 @@ type Response = ServerResponse & { raw?: ServerResponse };
  * Makes shutdown wait for a handler on any transport, even if its client has left, and adds
  * Retry-After to a rejection. A filter could not: the application's own would take its place.
  */
-@Injectable()
 export class RequestInterceptor implements NestInterceptor {
   constructor(
-    private readonly runtime: Runtime,
+    private readonly requests: Requests,
     private readonly intake: HttpIntake,
     private readonly adapterHost: HttpAdapterHost,
   ) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const handler = context.getHandler();
-    const response =
-      context.getType() === 'http' ? context.switchToHttp().getResponse<Response>() : undefined;
-    if (response && Reflect.getMetadata(SSE_METADATA, handler)) {
-      this.intake.exemptStream(response.raw ?? response);
+    if (context.getType() !== 'http') return this.#followHandler(context, next);
+    const response = context.switchToHttp().getResponse<Response>();
+    const error = (thrown: unknown): void => {
+      if (thrown instanceof TaskRejectedError) this.#askToRetry(response, thrown.retryAfterSeconds);
+    };
+    return this.#followRequest(context, next, response).pipe(tap({ error }));
+  }
+
+  #followRequest(
+    context: ExecutionContext,
+    next: CallHandler,
+    response: Response,
+  ): Observable<unknown> {
+    // A serverless handler bypasses the server, and a client can leave while guards run.
+    const open = this.intake.find(response.raw ?? response);
+    if (isEventStream(context.getHandler())) {
+      if (open) open.handler = 'returned';
       return next.handle();
     }
-    let end: (() => void) | undefined;
-    return next.handle().pipe(
-      tap({
-        subscribe: () => {
-          end = this.runtime.lifecycle.requests.begin(`${context.getClass().name}.${handler.name}`);
-        },
-        // A handler that streams its answer is not waited for past the first value.
-        next: () => end?.(),
-        finalize: () => end?.(),
-        error: (error) => {
-          if (response && error instanceof TaskRejectedError) this.#askToRetry(response, error);
-        },
+    if (!open) return this.#followHandler(context, next);
+
+    open.name = nameOf(context);
+    const answer = untilFirstValue(next.handle(), () => this.intake.beginHandler(open));
+    const held = this.requests.httpGate.pass();
+    if (!held) return answer;
+    open.handler = 'held';
+    return from(held).pipe(
+      mergeMap((isLetIn) => {
+        if (isLetIn) return answer;
+        this.#askToRetry(response, 1);
+        throw new ServiceUnavailableException();
       }),
     );
   }
 
-  #askToRetry(response: Response, { retryAfterSeconds }: TaskRejectedError): void {
+  #followHandler(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const patience = returnsPromise(context) ? Infinity : LONG_POLL_MILLIS;
+    return untilFirstValue(next.handle(), () => this.requests.begin(nameOf(context), patience));
+  }
+
+  #askToRetry(response: Response, seconds: number): void {
     const { httpAdapter } = this.adapterHost;
     if (httpAdapter.isHeadersSent(response)) return;
-    httpAdapter.setHeader(response, 'Retry-After', String(retryAfterSeconds));
+    httpAdapter.setHeader(response, 'Retry-After', String(seconds));
   }
+}
+
+function nameOf(context: ExecutionContext): string {
+  return `${context.getClass().name}.${context.getHandler().name}`;
+}
+
+/** Any other handler that takes long has returned an Observable, which may never have a value. */
+function returnsPromise(context: ExecutionContext): boolean {
+  const handler = context.getHandler();
+  if (handler.constructor.name === 'AsyncFunction') return true;
+  const prototype = context.getClass().prototype as object;
+  return Reflect.getMetadata('design:returntype', prototype, handler.name) === Promise;
 }

@@ -5,23 +5,16 @@ import type {
   OnApplicationShutdown,
   OnModuleDestroy,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR } from '@nestjs/core';
+import { ModulesContainer } from '@nestjs/core';
+import { Neighbours } from '../container/neighbours.js';
 import { Runtime } from '../runtime.js';
-import { HttpIntake } from './http-intake.js';
-import { MessageIntake } from './message-intake.js';
-import { RequestInterceptor } from './request.interceptor.js';
+import { AsyncBootModule } from './boot.module.js';
 
 /**
  * Its hooks run last at boot, and first in each phase of shutdown. So tasks are drained before any
- * module closes its database, and again after each phase whose hooks may have submitted more.
+ * module closes its database, and again after each phase that may have submitted more.
  */
-@Module({
-  providers: [
-    HttpIntake,
-    MessageIntake,
-    { provide: APP_INTERCEPTOR, useClass: RequestInterceptor },
-  ],
-})
+@Module({})
 export class AsyncShutdownModule
   implements
     OnApplicationBootstrap,
@@ -29,7 +22,10 @@ export class AsyncShutdownModule
     BeforeApplicationShutdown,
     OnApplicationShutdown
 {
-  constructor(private readonly runtime: Runtime) {}
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly modules: ModulesContainer,
+  ) {}
 
   async onApplicationBootstrap(): Promise<void> {
     const { lifecycle, isPassive } = this.runtime;
@@ -37,14 +33,16 @@ export class AsyncShutdownModule
   }
 
   onModuleDestroy(): Promise<void> {
-    return this.runtime.lifecycle.stop();
+    const ours = [AsyncBootModule, AsyncShutdownModule];
+    const hasGracePeriod = new Neighbours(this.modules).hasBeforeShutdownHook(ours);
+    return this.runtime.lifecycle.shutdown().stop({ hasGracePeriod });
   }
 
   beforeApplicationShutdown(): Promise<void> {
-    return this.runtime.lifecycle.stop();
+    return this.runtime.lifecycle.shutdown().afterDestroyHooks();
   }
 
   onApplicationShutdown(): Promise<void> {
-    return this.runtime.lifecycle.stop();
+    return this.runtime.lifecycle.shutdown().afterServersClosed();
   }
 }

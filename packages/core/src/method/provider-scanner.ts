@@ -1,3 +1,4 @@
+import type { ModuleRef } from '@nestjs/core';
 import type { NestContainer, ProviderEntry } from '../container/nest-container.js';
 import type { Executors } from '../seams/executors.js';
 import type { DiscoveredProvider, Discovery, TaskMethod } from '../seams/methods.js';
@@ -41,8 +42,8 @@ export class ProviderScanner implements Discovery {
     });
   }
 
-  scan(): void {
-    for (const entry of this.container.decoratedProviders()) {
+  scan(lazyModule?: ModuleRef): void {
+    for (const entry of this.container.decoratedProviders(lazyModule)) {
       if (this.#scanned.has(entry.wrapper)) continue;
       if (this.options.checksWiring) this.#checkWiring(entry);
       this.#scanned.add(entry.wrapper);

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import satisfies from 'semver/functions/satisfies.js';
-import { packageFolders } from '../../assets/locate.cjs';
+import { packageFolders, requirePackage } from '../../assets/locate.cjs';
 import { AsyncConfigurationError } from './configuration-error.js';
 import { PEERS, type Peer, type PeerName } from './peers.js';
 
@@ -37,12 +37,26 @@ export async function loadPeer<Exports>(
   try {
     return await load();
   } catch (cause) {
-    if (!NOT_FOUND.includes(String((cause as NodeJS.ErrnoException).code))) throw cause;
-    throw new AsyncConfigurationError(
-      `${neededBy} needs a package that is not installed. Run: ${name in PEERS ? installCommand(name as PeerName) : `npm install ${name}`}`,
-      { cause },
-    );
+    throw explained(cause, neededBy, name as PeerName);
   }
+}
+
+/** `loadPeer` for a caller that cannot wait. */
+export function requirePeer<Exports>(neededBy: string, name: PeerName): Exports {
+  checkPeer(neededBy, name);
+  try {
+    return requirePackage(name) as Exports;
+  } catch (cause) {
+    throw explained(cause, neededBy, name);
+  }
+}
+
+function explained(cause: unknown, neededBy: string, name: PeerName): unknown {
+  if (!NOT_FOUND.includes(String((cause as NodeJS.ErrnoException).code))) return cause;
+  return new AsyncConfigurationError(
+    `${neededBy} needs a package that is not installed. Run: ${name in PEERS ? installCommand(name) : `npm install ${name}`}`,
+    { cause },
+  );
 }
 
 function installCommand(name: PeerName): string {

@@ -6,10 +6,18 @@ export interface LifecycleParticipant {
   start?(): void | Promise<void>;
   /** Shutdown begins: start no more work. It is called even if `init` or `start` was not. */
   stop?(): void | Promise<void>;
-  /** Every task has ended or was abandoned, and the application's databases are still open. */
+  /**
+   * The work that had begun has ended or was abandoned, and the application's databases are still
+   * open. Servers are open too, so calls can arrive until `close`.
+   */
   drained?(): void | Promise<void>;
   /** After every other module's shutdown hooks: close what you opened. Last added, first closed. */
   close?(): void | Promise<void>;
+  /**
+   * Time has run out, or the process is ending: report what will be lost, synchronously. It comes
+   * before tasks are abandoned, and can come more than once.
+   */
+  abandon?(reason: string): void;
 }
 
 export interface LifecycleSteps {

@@ -1,0 +1,36 @@
+import { startTimer, type Timer } from '../time/timers.js';
+
+/** Longer than quick shutdown hooks take, and too short for a client to mind. */
+const REOPEN_MILLIS = 100;
+
+/**
+ * Holds back new requests that reach us only because our drain keeps the application up. If the
+ * application stays up after the drain, Nest alone would have served them too, so they are let in.
+ */
+export class Gate {
+  #held: ((isLetIn: boolean) => void)[] | undefined;
+  #reopening: Timer | undefined;
+
+  /** `undefined` while the gate is open. Otherwise it resolves to whether the request may go on. */
+  pass(): Promise<boolean> | undefined {
+    const held = this.#held;
+    return held && new Promise((decide) => held.push(decide));
+  }
+
+  async closeDuring(drain: () => Promise<unknown>): Promise<void> {
+    this.#reopening?.cancel();
+    this.#held ??= [];
+    await drain();
+    this.#reopening = startTimer(REOPEN_MILLIS, () => this.#open(true), { background: true });
+  }
+
+  refuseHeld(): void {
+    this.#open(false);
+  }
+
+  #open(isLetIn: boolean): void {
+    this.#reopening?.cancel();
+    this.#held?.forEach((decide) => decide(isLetIn));
+    this.#held = undefined;
+  }
+}

@@ -1,0 +1,50 @@
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, expect, it, jest } from '@jest/globals';
+
+const folder = mkdtempSync(join(tmpdir(), 'peers-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+const locate = { packageFolders: [folder], requirePackage: createRequire(join(folder, 'app.js')) };
+jest.unstable_mockModule('../assets/locate.cjs', () => locate);
+const { loadPeer, PEERS, requirePeer } = await import('nestjs-async/internal');
+
+function install(name: string, version: string) {
+  mkdirSync(join(folder, name), { recursive: true });
+  writeFileSync(join(folder, name, 'package.json'), JSON.stringify({ version }));
+}
+
+it.each([
+  ['11.1.0', '3'],
+  ['12.0.0', '12'],
+])('names the version of a missing peer that fits Nest %s', async (nest, version) => {
+  install('@nestjs/core', nest);
+  const missing = 'no-such-package';
+
+  await expect(loadPeer('XModule', '@nestjs/event-emitter', () => import(missing))).rejects.toThrow(
+    `XModule needs a package that is not installed. Run: npm install @nestjs/event-emitter@${version}`,
+  );
+});
+
+it('refuses a peer of another version before it loads it', async () => {
+  const load = jest.fn(async () => 'loaded');
+  install('pg-boss', '10.3.2');
+  await expect(loadPeer('XModule', 'pg-boss', load)).rejects.toThrow(
+    /^XModule needs pg-boss \^12.*, but 10.3.2 is installed. Run: npm install pg-boss@12$/,
+  );
+  expect(() => requirePeer('XModule', 'pg-boss')).toThrow('10.3.2 is installed');
+  expect(load).not.toHaveBeenCalled();
+
+  install('pg-boss', '12.99.0-beta.1');
+  expect(await loadPeer('XModule', 'pg-boss', load)).toBe('loaded');
+});
+
+it('lets any version of an optional peer be installed', () => {
+  const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
+  const optional = Object.keys(manifest.peerDependenciesMeta);
+
+  expect(optional).toEqual(expect.arrayContaining(Object.keys(PEERS)));
+  expect(optional.filter((name) => manifest.peerDependencies[name] !== '*')).toEqual([]);
+});
