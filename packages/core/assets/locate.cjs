@@ -3,4 +3,5 @@
 exports.packageFolders = module.paths ?? [];
 
 // Node's own `require`, which can load an ES module. Jest replaces the one that this file is given.
-exports.requirePackage = (name) => process.getBuiltinModule('module').createRequire(__filename)(name);
+exports.requirePackage = (name) =>
+  process.getBuiltinModule('module').createRequire(__filename)(name);

@@ -136,7 +136,7 @@ describe.each([
     await call('send');
     first.open();
     await firstTask;
-    await until(() => runtime.lifecycle.requests.httpGate.pass());
+    await until(() => runtime.lifecycle.requests.httpGate.pass() !== undefined);
     const arrived = once(app.getHttpServer(), 'request');
     const held = call('send');
     await arrived;

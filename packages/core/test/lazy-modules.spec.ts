@@ -2,7 +2,6 @@ import { expect, it } from '@jest/globals';
 import { Inject, Injectable, Module } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
-import { ScheduleModule } from '@nestjs/schedule';
 import { boot, latch } from '@nestjs-async/test-support';
 
 function moduleWithSchedule(name: string, connect: () => Promise<unknown>) {
@@ -20,7 +19,7 @@ function moduleWithSchedule(name: string, connect: () => Promise<unknown>) {
 }
 
 it("starts a lazy module's schedules while another load is under way and after it fails", async () => {
-  const { app } = await boot({ imports: [ScheduleModule.forRoot(), SchedulingModule.forRoot({})] });
+  const { app } = await boot({ imports: [SchedulingModule.forRoot({})] });
   const loader = app.get(LazyModuleLoader);
   const schedules = () =>
     app

@@ -73,7 +73,12 @@ export class AsyncBootModule
       await lifecycle.init();
     });
     processHooks.add(this.#hooked);
-    watchBusy(runtime, lifecycle.requests, (isBusy) => this.#guard(isBusy));
+    watchBusy(
+      runtime,
+      lifecycle.requests,
+      () => this.#hasWork,
+      (isBusy) => this.#guard(isBusy),
+    );
   }
 
   beforeApplicationShutdown(): void {
@@ -86,7 +91,18 @@ export class AsyncBootModule
     // Nest raises the signal again now, and the process ends with no 'exit' event.
     if (signal) lifecycle.abandon(`the process ended by ${signal}`);
     this.#isClosed = true;
-    this.#guard(!signal && !this.runtime.isIdle);
+    this.#guard(!signal && this.#hasWork);
+  }
+
+  /** What shutdown has abandoned may run on for ever, and is already reported. */
+  get #hasWork(): boolean {
+    const { isIdle, lifecycle, executors } = this.runtime;
+    if (!this.#isClosed) return !isIdle || lifecycle.requests.snapshot()().length > 0;
+    return executors
+      .all()
+      .some(
+        (it) => it.stats().queued > 0 || it.activeTasks().some(({ signal }) => !signal.aborted),
+      );
   }
 
   /** A call that is made after shutdown is still reported if the process ends under it. */

@@ -12,11 +12,11 @@ const CHECK_MILLIS = 250;
  * busy nothing is observed, so its calls pay nothing for this.
  */
 export function watchBusy(
-  work: Pick<Work, 'events' | 'pending' | 'isIdle'>,
+  work: Pick<Work, 'events' | 'pending'>,
   requests: Requests,
+  hasWork: () => boolean,
   onChange: (isBusy: boolean) => void,
 ): void {
-  const hasWork = (): boolean => !work.isIdle || requests.snapshot()().length > 0;
   let stopObserving: (() => void) | undefined;
 
   function awaitWork(): void {

@@ -7,7 +7,6 @@ export interface Work {
   readonly executors: Pick<Executors, 'all'>;
   readonly events: Pick<TaskEventBus, 'observe'>;
   readonly pending: PendingWork;
-  readonly isIdle: boolean;
   /** Aborts and reports every unfinished task. */
   abandon(reason: string): Promise<void>;
   /** The same in one go, for a process that is exiting. */

@@ -14,7 +14,6 @@ export const PEERS = {
   '@electric-sql/pglite': { range: '>=0.3.0', install: 'latest' },
   '@nestjs-cls/transactional': { range: '^3.1.0 || ^4.0.0', install: '3' },
   '@nestjs/event-emitter': { range: '^3.0.0 || ^12.0.0', install: '12', installOnNest11: '3' },
-  '@nestjs/schedule': { range: '^6.0.0 || ^12.0.0', install: '12', installOnNest11: '6' },
   '@opentelemetry/api': { range: '^1.9.0', install: '1' },
   bullmq: { range: '^5.0.0 || ^6.0.0', install: '6' },
   ioredis: { range: '^5.3.0 || ^6.0.0', install: '5' },
