@@ -6,6 +6,7 @@ import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { Async } from 'nestjs-async';
 import { Durable, DurableModule } from 'nestjs-async/durable';
 import { TransactionalEventListener, TransactionalEventsModule } from 'nestjs-async/transactions';
+import { trackTransaction } from 'nestjs-async/transactions';
 import { boot, closeAfterTest, createDatabase, latch } from '@nestjs-async/test-support';
 
 describe('MikroORM', () => {
@@ -35,7 +36,7 @@ describe('MikroORM', () => {
       task(text: string) {
         return this.write(text);
       }
-      @TransactionalEventListener('noted', { fallbackExecution: true })
+      @TransactionalEventListener('noted')
       listener() {
         return this.write('listener');
       }
@@ -61,7 +62,10 @@ describe('MikroORM', () => {
     await RequestContext.create(orm.em, async () => {
       orm.em.create(Note, { text: 'not flushed by the caller' });
       await Promise.all([notes.task('one'), notes.task('two'), notes.job()]);
-      app.get(EventEmitter2).emit('noted');
+      await trackTransaction(
+        (run) => orm.em.fork().transactional(run),
+        () => app.get(EventEmitter2).emit('noted'),
+      );
     });
     await stored.opened;
     await idle();
