@@ -23,8 +23,13 @@ afterEach(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
 afterAll(() => pool.end().then(drop));
 
 /** `onWrite` is called while the child's transaction is open, with the count of its writes. */
-async function runProcess(onWrite?: (count: number, child: ChildProcess) => unknown) {
-  const child = fork(new URL('job-process.mjs', import.meta.url).pathname, [url], { execArgv: [] });
+async function runProcess(
+  onWrite?: (count: number, child: ChildProcess) => unknown,
+  role = 'launcher',
+) {
+  const child = fork(new URL('job-process.mjs', import.meta.url).pathname, [url, role], {
+    execArgv: [],
+  });
   children.push(child);
   let [writes, result] = [0, undefined as unknown];
   child.on('message', (message: { result?: unknown }) => {
@@ -74,4 +79,19 @@ it.each(['SIGINT', 'SIGTERM'] as const)('stops at a commit on %s', async (name) 
   expect(signal).toBe(name);
   const { rows } = await pool.query('SELECT status, written::int FROM nestjs_async.batch_steps');
   expect(rows).toEqual([{ status: 'stopped', written: (await outputOf(pool)).length }]);
+});
+
+it('is finished by a process that did not launch it, after a kill and after a deploy', async () => {
+  await runProcess((count, child) => count === 5 && child.kill('SIGKILL'));
+  await runProcess((count, child) => count === 5 && child.kill('SIGTERM'), 'worker');
+  expect((await runProcess(undefined, 'worker')).result).toMatchObject(EXPECTED_RESULT);
+  expect(await outputOf(pool)).toEqual(EXPECTED_OUTPUT);
+});
+
+it('is reported, and left alone, once it has killed three processes', async () => {
+  const die = (_: number, child: ChildProcess) => (child.kill('SIGKILL'), once(child, 'close'));
+  for (const role of ['launcher', 'worker', 'worker']) {
+    expect((await runProcess(die, role)).signal).toBe('SIGKILL');
+  }
+  expect((await runProcess(die, 'worker')).result).toEqual({ reported: 'JobCrashedError' });
 });

@@ -1,5 +1,6 @@
 // Copies `input` to `output` in a process that a test can kill or freeze. It tells its parent of
-// every write, from inside of the open transaction, and waits for leave to go on.
+// every write, from inside of the open transaction, and waits for leave to go on. As a 'worker' it
+// launches nothing, and only resumes.
 import 'reflect-metadata';
 import { once } from 'node:events';
 import { setTimeout as pause } from 'node:timers/promises';
@@ -7,6 +8,9 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AsyncModule } from 'nestjs-async';
 import * as batch from 'nestjs-async/batch';
+
+const [database, role] = process.argv.slice(2);
+const workerOptions = role === 'worker' ? { workers: true, pollInterval: 50 } : {};
 
 class BadRow extends Error {}
 
@@ -35,8 +39,8 @@ batch.BatchJob('job')(Job);
 class App {}
 Module({
   imports: [
-    AsyncModule.forRoot(),
-    batch.BatchModule.forRoot({ database: process.argv[2], lease: '500ms' }),
+    AsyncModule.forRoot({ onUncaughtError: (error) => finish({ reported: error.name }) }),
+    batch.BatchModule.forRoot({ database, lease: '500ms', ...workerOptions }),
   ],
   providers: [Job],
 })(App);
@@ -52,7 +56,22 @@ async function runOnceFree() {
   }
 }
 
-const { status, steps, error } = await runOnceFree();
-process.send({ result: { status, steps, error: error?.message } });
-await app.close();
-process.disconnect();
+function finish(result) {
+  process.send({ result });
+  setImmediate(() => app.close().then(() => process.disconnect()));
+}
+
+if (role === 'worker') {
+  const completed = () => app.get(batch.JobLauncher).executions({ status: 'completed', limit: 1 });
+  const look = setInterval(async () => {
+    const [execution] = (await completed().catch(() => ({ items: [] }))).items;
+    if (execution) {
+      clearInterval(look);
+      finish(execution);
+    }
+  }, 100);
+  look.unref();
+} else {
+  const { status, steps, error } = await runOnceFree();
+  finish({ status, steps, error: error?.message });
+}

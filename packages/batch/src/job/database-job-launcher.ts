@@ -47,13 +47,8 @@ export class DatabaseJobLauncher extends JobLauncher {
     this.#worker = new BatchWorker(this.#parts, this.#registry);
     setMaxListeners(0, this.#shutdown.signal);
 
-    // A job uses two connections at most, so four leave room for other work in a pool of ten.
-    runtime.executors.ensure(EXECUTOR, { concurrency: 4, queueCapacity: 1000 });
     runtime.lifecycle.add({
-      init: async () => {
-        runtime.executors.requireEventLoop(EXECUTOR, 'A batch job');
-        await migrate(database, BATCH_SCHEMA, settings.schema);
-      },
+      init: () => migrate(database, BATCH_SCHEMA, settings.schema),
       start: () => {
         if (settings.workers !== false) this.#worker.startPolling();
       },

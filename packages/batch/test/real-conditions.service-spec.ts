@@ -1,0 +1,128 @@
+import { afterAll, beforeEach, describe, expect, it } from '@jest/globals';
+import { actionStep, batchMigrationSql, bulkWriter } from 'nestjs-async/batch';
+import { chunkStep, keysetReader, type Queryable } from 'nestjs-async/batch';
+import pg from 'pg';
+import { closeAfterTest, createDatabase, latch, proxyTo } from '@nestjs-async/test-support';
+import { openTypeOrm } from '@nestjs-async/test-support/orms';
+import { BadRow, bootJob, copyStep, insert, numbersTo, outputOf } from './support.js';
+import { range, resetSql } from './support.js';
+
+const { url: database, drop } = await createDatabase();
+const pool = new pg.Pool({ connectionString: database, max: 3 }).on('error', () => {});
+beforeEach(() => pool.query(`DROP SCHEMA IF EXISTS billing CASCADE; ${resetSql()}`));
+afterAll(() => pool.end().then(drop));
+
+// Each of these takes seconds by its nature, so they run side by side, each on its own schema.
+it('fails the attempt whose connection goes silent, and lets a slow one be', async () => {
+  await pool.query(`CREATE TABLE input AS SELECT generate_series(1, 10) AS id;
+                    CREATE TABLE copies (name text, id int, PRIMARY KEY (name, id))`);
+  const cases = {
+    write: { trap: /INSERT INTO "copies"/, lose: 'answer' },
+    read: { trap: /ORDER BY "id"/ },
+    orm_begin: { trap: /START TRANSACTION/, hasOrm: true },
+    orm_write: { trap: /INSERT INTO "copies"/, lose: 'answer', hasOrm: true },
+    orm_commit: { trap: /^Q.{4}COMMIT\0/s, lose: 'answer', hasOrm: true },
+    orm_slow_statement: { hasOrm: true, stall: (tx: Queryable) => tx.query('SELECT pg_sleep(12)') },
+    orm_slow_writer: { hasOrm: true, stall: () => new Promise((done) => setTimeout(done, 12_000)) },
+  } as Record<string, any>;
+
+  const runs = Object.entries(cases).map(async ([name, { trap, lose, hasOrm, stall }]) => {
+    const proxy = await proxyTo(database);
+    const orm = hasOrm ? await openTypeOrm(proxy.url) : undefined;
+    const write = bulkWriter<{ id: number }>({
+      table: 'copies',
+      columns: { name: () => name, id: ({ id }) => id },
+    });
+    let attempts = 0;
+    const step = chunkStep({
+      name: 'copy',
+      reader: keysetReader<{ id: number }>({ table: 'input', key: 'id' }),
+      async writer(rows, tx) {
+        attempts++;
+        await stall?.(tx);
+        await write(rows);
+      },
+      retry: { backoff: 0 },
+    });
+    const options = {
+      database: hasOrm ? database : proxy.url,
+      schema: name,
+      transaction: orm?.begin,
+    };
+    const { app, launcher } = await bootJob(options, () => [step]);
+    const sprung = trap && proxy.silenceAt(trap, lose);
+    const { status } = await launcher.run('job');
+    await sprung;
+    await app.close();
+    await proxy.close();
+    await orm?.close();
+    return [name, { status, attempts }];
+  });
+
+  const once = { status: 'completed', attempts: 1 };
+  const twice = { status: 'completed', attempts: 2 };
+  expect(Object.fromEntries(await Promise.all(runs))).toEqual({
+    write: twice,
+    read: once,
+    orm_begin: once,
+    orm_write: twice,
+    orm_commit: once,
+    orm_slow_statement: once,
+    orm_slow_writer: once,
+  });
+  expect((await pool.query('SELECT FROM copies')).rowCount).toBe(70);
+});
+
+it("runs jobs side by side on the application's pool, whatever its settings", async () => {
+  const options =
+    '-c default_transaction_isolation=serializable -c DateStyle=German -c search_path=public';
+  const types = {
+    getTypeParser: (oid: number) => (text: string) => (oid === 25 ? text : `<${text}>`),
+  } as never;
+  const own = new pg.Pool({ connectionString: database, options, types });
+  closeAfterTest({ close: () => own.end() });
+  let writes = 0;
+  const step = copyStep({
+    reader: numbersTo(90),
+    processor: (item) => (item % 10 === 0 ? Promise.reject(new BadRow()) : item),
+    writer: (items, tx) => (writes++, insert(items, tx)),
+    skip: { for: [BadRow] },
+  });
+  const { launcher } = await bootJob({ database: own, lease: 400 }, () => [step]);
+  const results = await Promise.all(range(1, 4).map((n) => launcher.run('job', { n })));
+  expect(results.map(({ status }) => status)).toEqual(Array(4).fill('completed'));
+  expect([writes, (await outputOf(pool)).length]).toEqual([4 * 30, 4 * 81]);
+
+  const reader = (await bootJob({ database }, () => [])).launcher;
+  expect(await reader.executions()).toEqual(await launcher.executions());
+});
+
+describe('schema', () => {
+  it('keeps two applications apart, also when one takes an execution over', async () => {
+    const [reached, gate] = [latch(), latch()];
+    const held = actionStep({ name: 'hold', action: () => (reached.open(), gate.opened) });
+    const shop = await bootJob({ database }, () => [held]);
+    const { result } = await shop.launcher.start('job');
+    await reached.opened;
+
+    await pool.query(batchMigrationSql({ schema: 'billing' }));
+    let failures = 1;
+    const action = () => (failures-- > 0 ? Promise.reject(new Error()) : undefined);
+    const billing = await bootJob({ database, schema: 'billing' }, () => [
+      actionStep({ name: 'act', action }),
+    ]);
+    expect(await billing.launcher.run('job')).toMatchObject({ executionId: '1', status: 'failed' });
+    expect((await billing.launcher.run('job')).status).toBe('completed');
+    gate.open();
+    expect((await result).status).toBe('completed');
+  });
+});
+
+it('refuses a transaction on another database, and commits nothing there', async () => {
+  const other = await createDatabase();
+  const orm = await openTypeOrm(other.url);
+  closeAfterTest({ close: () => orm.close().then(other.drop) });
+  await orm.query(batchMigrationSql());
+  const { launcher } = await bootJob({ database, transaction: orm.begin }, () => [copyStep()]);
+  expect(String((await launcher.run('job')).error)).toContain('must be on the same database');
+});
