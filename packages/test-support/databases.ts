@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll } from '@jest/globals';
 import { createDatabase, MARIADB_URL } from './services.js';
-import { openPg, openTypeOrm, type Orm } from './orms.js';
+import { openMysql2, openPg, type Orm } from './orms.js';
 import { POSTGRES_TABLE } from './shop.js';
 
 async function runOnce(opening: Promise<Orm>, statement: string) {
@@ -25,9 +25,9 @@ export function useMariaDb() {
   const url = new URL(MARIADB_URL);
   url.pathname = name;
   beforeAll(async () => {
-    await runOnce(openTypeOrm(MARIADB_URL), `CREATE DATABASE ${name}`);
-    await runOnce(openTypeOrm(url.href), 'CREATE TABLE orders (id int PRIMARY KEY, code int)');
+    await runOnce(openMysql2(MARIADB_URL), `CREATE DATABASE ${name}`);
+    await runOnce(openMysql2(url.href), 'CREATE TABLE orders (id int PRIMARY KEY, code int)');
   });
-  afterAll(() => runOnce(openTypeOrm(MARIADB_URL), `DROP DATABASE ${name}`));
+  afterAll(() => runOnce(openMysql2(MARIADB_URL), `DROP DATABASE ${name}`));
   return () => url.href;
 }

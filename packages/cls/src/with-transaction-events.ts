@@ -1,5 +1,5 @@
-import { invalidOption } from 'nestjs-async/internal';
-import { trackTransaction } from 'nestjs-async/transactions';
+import { checkPeer, invalidOption, readOptions } from 'nestjs-async/internal';
+import { trackTransaction, type TransactionAdapter } from 'nestjs-async/transactions';
 import { loadCls, type Cls } from './load-cls.js';
 
 const NAME = 'withTransactionEvents()';
@@ -22,14 +22,14 @@ let cls: Cls | undefined;
 
 /**
  * Makes the transactions of @nestjs-cls/transactional known to listeners and durable jobs.
- * It returns the adapter that it was given.
+ * It returns the adapter that it was given. `options.adapter` is for a library that we do not know.
  *
  * @example
  * new ClsPluginTransactional({ adapter: withTransactionEvents(adapter) });
  */
 export function withTransactionEvents<
   Adapter extends { optionsFactory: (...args: never[]) => object },
->(adapter: Adapter): Adapter {
+>(adapter: Adapter, options: { adapter?: TransactionAdapter } = {}): Adapter {
   if (typeof (adapter as Partial<Adapter> | undefined)?.optionsFactory !== 'function') {
     throw invalidOption(
       `The argument of ${NAME}`,
@@ -37,20 +37,26 @@ export function withTransactionEvents<
       adapter,
     );
   }
+  checkPeer(NAME, '@nestjs-cls/transactional');
+  const own = readOptions(
+    options,
+    { adapter: (value) => value as TransactionAdapter },
+    NAME,
+  ).adapter;
   const createOptions = adapter.optionsFactory.bind(adapter);
   adapter.optionsFactory = (...args) => {
-    const options = createOptions(...args) as AdapterOptions;
-    const nested = options.wrapWithNestedTransaction?.bind(options);
+    const created = createOptions(...args) as AdapterOptions;
+    const nested = created.wrapWithNestedTransaction?.bind(created);
     return {
-      ...options,
-      wrapWithTransaction: tracked(options.wrapWithTransaction.bind(options), false),
-      wrapWithNestedTransaction: nested && tracked(nested, true),
+      ...created,
+      wrapWithTransaction: tracked(created.wrapWithTransaction.bind(created), false, own),
+      wrapWithNestedTransaction: nested && tracked(nested, true, own),
     };
   };
   return adapter;
 }
 
-function tracked(wrap: Wrap, savepoint: boolean): Wrap {
+function tracked(wrap: Wrap, savepoint: boolean, adapter: TransactionAdapter | undefined): Wrap {
   return async (options, work, setHandle, ...rest) => {
     const { service } = (cls ??= await loadCls(NAME));
     const currentStore = (): Store | undefined => service.get();
@@ -73,7 +79,7 @@ function tracked(wrap: Wrap, savepoint: boolean): Wrap {
     return trackTransaction(
       (run) => wrap(options, () => run(handle), noteHandle, ...rest),
       () => work(),
-      { savepoint, isSuspended },
+      { adapter, savepoint, isSuspended },
     );
   };
 }

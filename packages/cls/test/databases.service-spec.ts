@@ -1,6 +1,6 @@
 import { describe } from '@jest/globals';
 import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
-import { openTypeOrm, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
+import { MARIADB_ORMS, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import { transactionalSuite } from './transactional-suite.js';
 
 describe('@Transactional on PostgreSQL', () => {
@@ -12,5 +12,7 @@ describe('@Transactional on PostgreSQL', () => {
 
 describe('@Transactional on MariaDB', () => {
   const url = useMariaDb();
-  describe('TypeORM', () => transactionalSuite(() => openTypeOrm(url()), 'mariadb'));
+  describe.each(MARIADB_ORMS)('$name', ({ open }) =>
+    transactionalSuite(() => open(url()), 'mariadb'),
+  );
 });

@@ -25,11 +25,11 @@ export function listenerSettingsOf(method: TaskMethod): ListenerSettings[] {
     }
     const parsed = readOptions(options, parsers, label);
     const { phase = 'after-commit', fallbackExecution = false, order } = parsed;
-    const deferredBy = method.interceptedBy?.name ?? (method.executor && '@Async');
-    if (phase === 'before-commit' && deferredBy) {
+    const { dispatchedBy } = method;
+    if (phase === 'before-commit' && dispatchedBy) {
       throw new AsyncConfigurationError(
-        `${method.name} is a before-commit listener and has ${deferredBy}, so it would run ` +
-          `outside the transaction and could not stop the commit. Remove ${deferredBy}, or use ` +
+        `${method.name} is a before-commit listener and has ${dispatchedBy}, so it would run ` +
+          `outside the transaction and could not stop the commit. Remove ${dispatchedBy}, or use ` +
           "the phase 'after-commit'.",
       );
     }

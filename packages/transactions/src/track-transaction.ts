@@ -1,49 +1,27 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
-import { processWide } from 'nestjs-async/internal';
-import { inspectHandle } from './handles.js';
-import { TransactionScope } from './transaction-scope.js';
-import type { Transaction, TransactionSql } from './transaction.js';
+import { AsyncConfigurationError } from 'nestjs-async';
+import { adapterOfHandle } from './adapters/index.js';
+import { runCallbackTransaction } from './callback-transaction.js';
+import { frames, scopeInEffect } from './current-transaction.js';
+import { addScope, isObject, openScope, parentOf } from './known-scopes.js';
+import { Tracker } from './tracker.js';
+import type { HandleDescription, TransactionAdapter } from './transaction-adapter.js';
+import type { TransactionScope } from './transaction-scope.js';
+import { NoTransactionError, type TransactionSql } from './transaction.js';
 
-/** None of these is needed for pg, PGlite, TypeORM, Prisma or Drizzle. */
+/** None of these is needed for a library that has a built-in adapter. */
 export interface TrackOptions<Handle> {
-  /**
-   * Whether `begin` opens a savepoint in the current transaction. Default: whether the handle is
-   * on the connection of a transaction around it.
-   */
+  /** For another library. */
+  adapter?: TransactionAdapter | undefined;
+  /** Whether `begin` opens a savepoint in the current transaction. Default: the adapter tells. */
   savepoint?: boolean;
-  /** Raw SQL on the handle of another PostgreSQL library. */
+  /** Raw SQL on the handle of a PostgreSQL library that has no adapter. */
   sql?: (handle: Handle) => TransactionSql;
   /** For a transaction manager: whether the calling code has stepped out of this transaction. */
   isSuspended?: () => boolean;
 }
 
-/** The scopes around the running code, from the inside out. */
-interface Frame {
-  readonly scope: TransactionScope;
-  readonly isSuspended: (() => boolean) | undefined;
-  readonly outer: Frame | undefined;
-}
-
-const frames = processWide('transaction-frames', () => new AsyncLocalStorage<Frame>());
-
-function findScope(
-  innermost: Frame | undefined,
-  matches: (frame: Frame) => boolean,
-): TransactionScope | undefined {
-  let frame = innermost;
-  while (frame && !matches(frame)) frame = frame.outer;
-  return frame?.scope.owner;
-}
-
-const isInEffect = (frame: Frame): boolean => !frame.isSuspended?.();
-
-/** The transaction that the calling code runs in, or ran in if it has outlived it. */
-export function currentTransaction(): Transaction | undefined {
-  return findScope(frames.getStore(), isInEffect);
-}
-
 /**
- * Runs `work` in a transaction of any ORM, and makes that transaction known to listeners and
+ * Runs `work` in one transaction of any library, and makes that transaction known to listeners and
  * durable jobs. It resolves after the listeners that are not `@Async` have run.
  *
  * @example
@@ -55,52 +33,96 @@ export async function trackTransaction<Handle = any, Result = unknown>(
   work: (handle: Handle) => Result,
   options: TrackOptions<Handle> = {},
 ): Promise<Awaited<Result>> {
-  const outer = frames.getStore();
-  // `begin` may retry, and then every attempt but the last was rolled back.
-  const attempts: TransactionScope[] = [];
-  let finished: { scope: TransactionScope; result: Promise<Awaited<Result>> } | undefined;
-  let committed: TransactionScope | undefined;
+  const around = scopeInEffect(frames.getStore());
+  let adapter: TransactionAdapter | undefined;
+  let attempt: Promise<unknown> | undefined;
 
-  const run = (handle: Handle): Promise<Awaited<Result>> => {
-    const scope = openScope(handle, outer, options);
-    const frame = { scope, outer, isSuspended: options.isSuspended };
-    const result = frames.run(frame, () => scope.perform(() => work(handle)));
-    attempts.push(scope);
-    finished = { scope, result };
-    return result;
-  };
+  function describe(handle: Handle): HandleDescription {
+    adapter = adapterOfHandle(handle, options.adapter);
+    const description = adapter?.describe(handle) ?? describeUnknown(handle, around, options);
+    return options.sql ? { ...description, sql: options.sql(handle) } : description;
+  }
+
+  function open(handle: Handle, description: HandleDescription): TransactionScope {
+    const { savepoint } = options;
+    const stated = savepoint ? around : undefined;
+    if (!adapter) return addScope(handle, description, stated, undefined);
+    const parent = savepoint === false ? undefined : (parentOf(description) ?? stated);
+    return new Tracker(adapter).open(handle, description, parent);
+  }
 
   // A write still under way would land in the savepoint, and be lost if that is rolled back.
-  if (outer && options.savepoint !== false) await outer.scope.owner.writesSettled();
-  try {
-    await begin(run);
-    if (!finished) {
-      throw new TypeError(
-        "trackTransaction's first argument must pass its callback on to the ORM and return the " +
-          'promise, as in (run) => dataSource.transaction(run).',
-      );
-    }
-    // This rejects if `begin` has swallowed the failure of the work.
-    const result = await finished.result;
-    committed = finished.scope;
-    return result;
-  } finally {
-    for (const scope of attempts) {
-      await scope.complete(scope === committed ? 'committed' : 'rolled-back');
-    }
+  if (around?.hasWrites && options.savepoint !== false) await around.writesSettled();
+  await runCallbackTransaction({
+    begin: (run) => begin((handle) => (attempt = run(handle))),
+    work,
+    describe,
+    open,
+    isSuspended: options.isSuspended,
+  });
+  if (!attempt) {
+    throw new TypeError(
+      "trackTransaction's first argument must pass its callback on to the ORM and return the " +
+        'promise, as in (run) => dataSource.transaction(run).',
+    );
   }
+  // This rejects if `begin` has swallowed the failure of the work.
+  return (await attempt) as Awaited<Result>;
 }
 
-function openScope<Handle>(
+/** With no adapter, only the caller can say what the handle is. */
+function describeUnknown<Handle>(
   handle: Handle,
-  outer: Frame | undefined,
+  around: TransactionScope | undefined,
   { savepoint, sql }: TrackOptions<Handle>,
-): TransactionScope {
-  const known = inspectHandle(handle);
-  const info = { ...known, sql: sql?.(handle) ?? known.sql };
-  if (savepoint === false) return new TransactionScope(handle, info, undefined);
-  const parent =
-    findScope(outer, ({ scope }) => scope.isOpen && scope.connection === info.connection) ??
-    (savepoint ? findScope(outer, isInEffect) : undefined);
-  return new TransactionScope(handle, info, parent);
+): HandleDescription {
+  if (savepoint === undefined && around?.isOpen) {
+    throw new AsyncConfigurationError(
+      'trackTransaction() got a handle that no adapter knows inside another transaction, and ' +
+        'cannot tell whether it is a savepoint. Give it { adapter }, or say which it is with ' +
+        '{ savepoint: true } or { savepoint: false }.',
+    );
+  }
+  if (savepoint === undefined && !sql && !isEmpty(handle)) {
+    throw new AsyncConfigurationError(
+      'trackTransaction() got a handle that no adapter knows, so it could miss a rollback. Give ' +
+        'it { adapter } with a TransactionAdapter for that library, or { sql } if it is on ' +
+        'PostgreSQL. If it has committed whenever its promise resolves, pass { savepoint: false }.',
+    );
+  }
+  return { id: {} };
+}
+
+/** No statement can run on such a handle, so it hides no failure from us. */
+function isEmpty(handle: unknown): boolean {
+  if (!isObject(handle)) return handle === undefined;
+  return handle.constructor?.name === 'Object' && Reflect.ownKeys(handle).length === 0;
+}
+
+/**
+ * Runs `work` as a part of a transaction that has no callback, and that a tracked ORM has begun.
+ * The commit or rollback stays the caller's, inside `work` or after it.
+ *
+ * @example
+ * const trx = await knex.transaction();
+ * await withinTransaction(trx, () => orders.place(trx));
+ * await trx.commit();
+ */
+export async function withinTransaction<Result>(
+  handle: object,
+  work: () => Result,
+): Promise<Awaited<Result>> {
+  const id = adapterOfHandle(handle)?.describe(handle).id;
+  let scope = id && openScope(id);
+  if (!scope) {
+    throw new NoTransactionError(
+      'withinTransaction() needs the handle of an open transaction of a tracked ORM. Call ' +
+        'trackTransactionsOf(orm) at the start, and begin the transaction before this call.',
+    );
+  }
+  // The handle also stands for the transaction around a savepoint that may end during the work.
+  while (!scope.hasCallback && scope.parent && scope.parent.description.id === id)
+    scope = scope.parent;
+  await scope.enter();
+  return await frames.run({ scope, outer: frames.getStore() }, work);
 }

@@ -1,39 +1,47 @@
 import { logError } from 'nestjs-async/internal';
-import type { HandleInfo } from './handles.js';
+import { commitCheckFor, type CommitCheck } from './commit-check.js';
 import { HookList } from './hook-list.js';
+import type { HandleDescription } from './transaction-adapter.js';
 import { NoTransactionError, UnexpectedRollbackError } from './transaction.js';
 import type { Transaction, TransactionOutcome, TransactionSql } from './transaction.js';
 
 /** How many times in a row before-commit work may bring on more of it. */
 const MAX_ROUNDS = 100;
 
-/** One transaction or savepoint. A savepoint keeps its callbacks in its transaction's lists. */
+/** What a transaction and its savepoints have in common. */
+class Shared {
+  readonly beforeCommit = new HookList();
+  readonly afterCompletion = new HookList();
+  readonly writes = new Set<Promise<void>>();
+  readonly failedWrites: { scope: Transaction; error: unknown }[] = [];
+  /** Absent until code runs in the scope, so that an ORM's internal transactions cost no SQL. */
+  check: CommitCheck | undefined;
+  /** Whether a listener, a job or a callback depends on the outcome. */
+  hasDependents = false;
+}
+
+/** One transaction or savepoint. */
 export class TransactionScope implements Transaction {
-  readonly connection: unknown;
+  readonly root: TransactionScope;
+  /** Whether a callback runs it. If not, the application calls commit or rollback itself. */
+  hasCallback = false;
   /** `'closing'` lasts from the end of the work until the database has answered. */
   #state: 'open' | 'closing' | TransactionOutcome = 'open';
-  readonly #root: TransactionScope;
-  readonly #sql: TransactionSql | undefined;
-  readonly #mysql: TransactionSql | undefined;
-  readonly utcOffset: (date: Date) => number;
-  readonly #beforeCommit: HookList;
-  readonly #afterCompletion: HookList;
-  readonly #writes = new Set<Promise<void>>();
-  #failedWrite: { error: unknown } | undefined;
+  #willRollBack = false;
+  #preparation: Promise<void> | undefined;
+  readonly #shared: Shared;
+  /** The open savepoints directly inside this scope. */
+  #savepoints: TransactionScope[] = [];
 
   /** @param parent the scope that this one is a savepoint of */
   constructor(
-    readonly handle: unknown,
-    { connection, sql, mysql, utcOffset = (date) => -date.getTimezoneOffset() }: HandleInfo,
+    public handle: unknown,
+    public description: HandleDescription,
     readonly parent: TransactionScope | undefined,
   ) {
-    this.connection = connection;
-    this.#root = parent ? parent.#root : this;
-    this.#sql = parent ? parent.#sql : sql;
-    this.#mysql = parent ? parent.#mysql : mysql;
-    this.utcOffset = utcOffset;
-    this.#beforeCommit = parent ? parent.#beforeCommit : new HookList();
-    this.#afterCompletion = parent ? parent.#afterCompletion : new HookList();
+    this.root = parent?.root ?? this;
+    this.#shared = parent ? parent.#shared : new Shared();
+    if (parent) parent.#savepoints.push(this);
   }
 
   get status(): Transaction['status'] {
@@ -46,42 +54,45 @@ export class TransactionScope implements Transaction {
     return (this.#state === 'open' || this.#state === 'committed') && this.parent.isOpen;
   }
 
+  get hasEnded(): boolean {
+    return this.#state === 'committed' || this.status !== 'active';
+  }
+
   /** What a released savepoint leaves behind belongs to the scope around it. */
-  get owner(): TransactionScope {
-    return this.parent && this.#state === 'committed' ? this.parent.owner : this;
+  get #owner(): TransactionScope {
+    return this.parent && this.#state === 'committed' ? this.parent.#owner : this;
+  }
+
+  /** The scope that new work belongs to. A savepoint with no callback holds all that follows it. */
+  get current(): TransactionScope {
+    const owner = this.#owner;
+    return owner.#savepoints.findLast((each) => !each.hasCallback)?.current ?? owner;
   }
 
   get sql(): TransactionSql | undefined {
-    return this.#whileOpen(this.#sql);
+    return this.#rawSql('sql');
   }
 
   get mysql(): TransactionSql | undefined {
-    return this.#whileOpen(this.#mysql);
+    return this.#rawSql('mysql');
   }
 
-  #whileOpen(sql: TransactionSql | undefined): TransactionSql | undefined {
-    if (!sql || !this.isOpen) return undefined;
-    return {
-      query: async <Row>(text: string, values?: readonly unknown[]) => {
-        // By now the connection may be serving somebody else's transaction.
-        this.#requireOpen('run SQL in');
-        return sql.query<Row>(text, values);
-      },
-    };
+  utcOffset(date: Date): number {
+    return this.root.description.utcOffset?.(date) ?? 0 - date.getTimezoneOffset();
   }
 
   join(write: Promise<unknown>): void {
-    this.#requireOpen('add a write to');
-    const { owner } = this;
+    this.#depend('add a write to');
+    const { writes, failedWrites } = this.#shared;
     const settled: Promise<void> = write
-      .catch((error: unknown) => (owner.#failedWrite ??= { error }))
-      .then(() => void owner.#writes.delete(settled));
-    owner.#writes.add(settled);
+      .catch((error: unknown) => failedWrites.push({ scope: this, error }))
+      .then(() => void writes.delete(settled));
+    writes.add(settled);
   }
 
   beforeCommit(callback: () => unknown, order?: number): void {
-    this.#requireOpen('add a before-commit callback to');
-    this.#beforeCommit.add(() => this.status === 'active' && callback(), order);
+    this.#depend('add a before-commit callback to');
+    this.#shared.beforeCommit.add(() => this.status === 'active' && callback(), order);
   }
 
   afterCompletion(callback: (outcome: TransactionOutcome) => unknown, order?: number): void {
@@ -92,55 +103,46 @@ export class TransactionScope implements Transaction {
         logError('An afterCompletion callback failed', error);
       }
     };
-    if (this.#root.status === 'active') this.#afterCompletion.add(run, order);
-    else void run();
+    this.#shared.hasDependents = true;
+    if (this.root.hasEnded) void run();
+    else this.#shared.afterCompletion.add(run, order);
   }
 
-  /** Runs the callback of the transaction. If it resolves, the ORM may commit. */
-  async perform<Result>(work: () => Result): Promise<Awaited<Result>> {
-    try {
-      const result = await work();
-      await (this.parent ? this.#finishWrites() : this.#prepareCommit());
-      return result;
-    } catch (error) {
-      // A write that came after the ROLLBACK would be kept.
-      await this.writesSettled();
-      throw error;
-    } finally {
-      if (this.#state === 'open') this.#state = 'closing';
-    }
+  /** Call it before code runs in the scope, and await its promise if there is one. */
+  enter(): Promise<unknown> | undefined {
+    const { description } = this.root;
+    if (this.#shared.check) return description.ready;
+    const check = (this.#shared.check = commitCheckFor(description));
+    const isAtStart = this.hasCallback && !this.parent;
+    return isAtStart && check?.start
+      ? Promise.all([check.start(), description.ready])
+      : description.ready;
+  }
+
+  get hasWrites(): boolean {
+    return this.#shared.writes.size > 0;
   }
 
   async writesSettled(): Promise<void> {
-    while (this.#writes.size > 0) await Promise.all(this.#writes);
+    while (this.hasWrites) await Promise.all(this.#shared.writes);
   }
 
-  /**
-   * The callbacks of a savepoint wait for the outermost end even if it was rolled back: until then
-   * the transaction holds locks, and on PGlite the only connection, that they may need.
-   */
-  async complete(outcome: TransactionOutcome): Promise<void> {
-    this.#state = outcome;
-    if (!this.parent) await this.#afterCompletion.run();
+  /** Does all that comes before COMMIT or RELEASE, once. If it resolves, the ORM may send that. */
+  prepare(): Promise<void> {
+    return (this.#preparation ??= this.#prepare());
   }
 
-  async #finishWrites(): Promise<void> {
-    await this.writesSettled();
-    if (this.#failedWrite) throw this.#failedWrite.error;
-  }
-
-  async #prepareCommit(): Promise<void> {
+  /** Finishes the joined writes and, in the outermost scope, runs the before-commit callbacks. */
+  async drain(): Promise<void> {
+    const { beforeCommit, check } = this.#shared;
     for (let round = 0; round < MAX_ROUNDS; round++) {
-      await this.#finishWrites();
-      if (!this.#beforeCommit.isEmpty) {
-        await this.#beforeCommit.run();
-        continue;
-      }
-      await this.#checkNotAborted();
-      if (this.#beforeCommit.isEmpty && this.#writes.size === 0 && !this.#failedWrite) {
-        this.#state = 'closing';
-        return;
-      }
+      if (this.description.flush) await this.description.flush();
+      if (this.hasWrites) await this.writesSettled();
+      const failed = this.#failedWrite();
+      if (failed) throw failed.error;
+      if (this.parent || beforeCommit.isEmpty) return;
+      await check?.beforeCallbacks?.();
+      await beforeCommit.run();
     }
     throw new UnexpectedRollbackError(
       `The transaction was rolled back after ${MAX_ROUNDS} rounds of before-commit listeners. ` +
@@ -148,20 +150,90 @@ export class TransactionScope implements Transaction {
     );
   }
 
-  /** After an SQL error PostgreSQL answers COMMIT with ROLLBACK, which ORMs report as success. */
-  async #checkNotAborted(): Promise<void> {
-    try {
-      await this.#sql?.query('SELECT 1');
-    } catch (cause) {
-      throw new UnexpectedRollbackError(
-        'The transaction cannot commit and was rolled back. If the application caught an SQL ' +
-          'error in it, rethrow that error or run the statement in a savepoint.',
-        { cause },
-      );
+  get willRollBack(): boolean {
+    return this.#willRollBack;
+  }
+
+  /** From now on the outcome is a rollback, whatever the ORM reports. */
+  markForRollback(): void {
+    this.#willRollBack = true;
+  }
+
+  /** Lets no more work join. */
+  close(): void {
+    if (this.#state === 'open') this.#state = 'closing';
+  }
+
+  /** The first report of the outcome counts. */
+  end(outcome: TransactionOutcome): void {
+    if (this.#state !== 'open' && this.#state !== 'closing') return;
+    this.#state = this.#willRollBack ? 'rolled-back' : outcome;
+    const { parent } = this;
+    if (parent) parent.#savepoints = parent.#savepoints.filter((each) => each !== this);
+  }
+
+  /**
+   * The callbacks of a savepoint wait for the outermost end even if it was rolled back: until then
+   * the transaction holds locks, and on PGlite the only connection, that they may need.
+   */
+  async runAfterCompletion(): Promise<void> {
+    if (!this.parent) await this.#shared.afterCompletion.run();
+  }
+
+  async #prepare(): Promise<void> {
+    const { beforeCommit } = this.#shared;
+    while (this.isOpen && !this.#willRollBack) {
+      await this.drain();
+      if (!this.parent) await this.#verify();
+      // Work that nobody awaits may have added more while the database answered.
+      const hasMore =
+        this.hasWrites || this.#failedWrite() || (!this.parent && !beforeCommit.isEmpty);
+      if (!hasMore) this.close();
     }
   }
 
-  #requireOpen(action: string): void {
+  async #verify(): Promise<void> {
+    try {
+      await this.#shared.check?.verify();
+    } catch (error) {
+      // On MySQL the cause may be a migration's DDL, which commits. That must not fail because of us.
+      if (this.#shared.hasDependents || !this.description.mysql) throw error;
+      this.markForRollback();
+      this.close();
+    }
+  }
+
+  /** A write that failed in this scope, or in a savepoint inside it that was not rolled back. */
+  #failedWrite(): { error: unknown } | undefined {
+    return this.#shared.failedWrites.find(
+      ({ scope }) => scope.status === 'active' && this.#contains(scope as TransactionScope),
+    );
+  }
+
+  #contains(scope: TransactionScope | undefined): boolean {
+    return scope !== undefined && (scope === this || this.#contains(scope.parent));
+  }
+
+  #rawSql(dialect: 'sql' | 'mysql'): TransactionSql | undefined {
+    // A savepoint uses its own handle: postgres.js fails the scope whose handle has seen an error.
+    const find = (): TransactionSql | undefined =>
+      this.#owner.description[dialect] ?? this.root.description[dialect];
+    if (!this.isOpen || !find()) return undefined;
+    return {
+      query: async <Row>(text: string, values?: readonly unknown[]) => {
+        const send = async (): Promise<{ rows: Row[] }> => {
+          // By now the connection may be serving somebody else's transaction.
+          this.#depend('run SQL in');
+          return find()!.query<Row>(text, values);
+        };
+        this.#depend('run SQL in');
+        return this.#shared.check?.guard(send) ?? send();
+      },
+    };
+  }
+
+  #depend(action: string): void {
+    this.#shared.hasDependents = true;
     if (this.isOpen) return;
     throw new NoTransactionError(
       `Cannot ${action} a transaction that has ended. Await this work inside the transaction.`,

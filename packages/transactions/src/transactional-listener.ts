@@ -7,7 +7,7 @@ import type {
   TaskMethod,
 } from 'nestjs-async/extension';
 import type { ListenerSettings } from './listener-options.js';
-import { currentTransaction } from './track-transaction.js';
+import { currentTransaction } from './current-transaction.js';
 import { NoTransactionError, type Transaction, type TransactionOutcome } from './transaction.js';
 
 type Methods = Record<string | symbol, (...args: unknown[]) => unknown>;
@@ -27,7 +27,11 @@ export class TransactionalListener {
     if (!transaction) return this.#hearWithoutTransaction(event, args);
     if (this.#runsInside && transaction.isOpen) {
       const publisher = new AsyncResource('nestjs-async:event');
-      const call = (): unknown => publisher.runInAsyncScope(() => this.#call(args));
+      // The context of a released savepoint would give the listener a handle that no longer works.
+      const call = (): unknown =>
+        currentTransaction() === transaction
+          ? publisher.runInAsyncScope(() => this.#call(args))
+          : this.#call(args);
       transaction.beforeCommit(call, this.settings.order);
     } else {
       this.#runAfter(transaction, event, args);
@@ -47,9 +51,10 @@ export class TransactionalListener {
       return this.#deliver(args, this.runtime.contexts.capture());
     throw new NoTransactionError(
       `'${event}' was emitted outside of a known transaction, but ${this.method.name} listens ` +
-        `to it in the phase '${this.settings.phase}'. Emit it inside trackTransaction(), wrap the ` +
-        'adapter of @Transactional in withTransactionEvents() (for typeorm-transactional: the data ' +
-        'source in withTypeOrmTransactionEvents()), or give the listener { fallbackExecution: true }.',
+        `to it in the phase '${this.settings.phase}'. Make the ORM's transactions known with ` +
+        'trackTransactionsOf(orm), or the adapter of @Transactional with withTransactionEvents(). ' +
+        'In a transaction with no callback, emit it inside withinTransaction(). To run with no ' +
+        'transaction, give the listener { fallbackExecution: true }.',
     );
   }
 

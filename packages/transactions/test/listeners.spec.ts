@@ -271,7 +271,7 @@ describe('with no transaction', () => {
     const emit = () => events.emit('order.paid');
     expect(emit).toThrow(NoTransactionError);
     expect(emit).toThrow(
-      /'order.paid'.*Mailer.send.*trackTransaction.*withTransactionEvents.*fallbackExecution/,
+      /'order.paid'.*Mailer.send.*trackTransactionsOf.*withTransactionEvents.*fallbackExecution/,
     );
   });
 

@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { trackTransaction } from 'nestjs-async/transactions';
+import { trackTransaction, type TransactionAdapter } from 'nestjs-async/transactions';
 import { latch } from '@nestjs-async/test-support';
 import { boom, bootShop, ignore } from '@nestjs-async/test-support/shop';
 
@@ -42,6 +42,11 @@ class Connection {
   }
 }
 
+const adapter: TransactionAdapter = {
+  isHandle: (value) => value instanceof Connection,
+  describe: (connection) => ({ id: connection }),
+};
+
 const sorted = (ids: Iterable<number>) => [...ids].sort((one, other) => one - other);
 
 it('gives each event exactly the outcome of its row, under any nesting', async () => {
@@ -77,6 +82,7 @@ it('gives each event exactly the outcome of its row, under any nesting', async (
           await perform(scope.steps, connection);
           if (scope.ending === 'throws') throw boom;
         },
+        { adapter },
       );
     }
 

@@ -4,7 +4,7 @@ import { drizzle } from 'drizzle-orm/pglite';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
 import { ignore, POSTGRES_TABLE } from '@nestjs-async/test-support/shop';
-import { trackingSuite } from './tracking-suite.js';
+import { contractSuite, WAYS } from './contract-suite.js';
 
 let db: PGlite;
 beforeAll(async () => {
@@ -13,7 +13,12 @@ beforeAll(async () => {
 }, 120_000);
 afterAll(() => db.close());
 
-describe.each(PGLITE_ORMS)('$name', ({ open }) => trackingSuite(() => open(db), 'pglite'));
+// Tracking changes the instance, so the ways that do not track it come first.
+describe.each(WAYS)('%s', (way) => {
+  describe.each([...PGLITE_ORMS].reverse())('$name', (entry) =>
+    contractSuite(entry, () => db, 'pglite', way),
+  );
+});
 
 it('finds a swallowed SQL error on an unknown handle through the sql option', async () => {
   const work = trackTransaction(

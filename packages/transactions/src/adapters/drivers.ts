@@ -1,0 +1,97 @@
+import type { TransactionAdapter } from '../transaction-adapter.js';
+import type { TransactionSql } from '../transaction.js';
+import { hasMethods, intercept, inUtc, sqlFrom } from './support.js';
+
+const pg: TransactionAdapter<never, TransactionSql> = {
+  isHandle: (value) => hasMethods(value, 'query', 'escapeLiteral'),
+  describe: (client) => ({ id: client, sql: client }),
+};
+
+interface Pglite {
+  transaction(work: (tx: TransactionSql) => unknown): Promise<unknown>;
+}
+
+interface PgliteTransaction extends TransactionSql {
+  rollback?: () => Promise<void>;
+}
+
+const pglite: TransactionAdapter<Pglite, PgliteTransaction> = {
+  isHandle: (value) => hasMethods(value, 'query', 'exec', 'sql'),
+  describe: (tx) => ({ id: tx, sql: tx, utcOffset: inUtc }),
+  watch(tx, tracker) {
+    if (!tx.rollback) return;
+    intercept(tx as Required<PgliteTransaction>, 'rollback', (rollback) =>
+      tracker.rollback(tx, rollback),
+    );
+  },
+  isOrm: (value) => hasMethods(value, 'transaction', 'exec', 'sql'),
+  track(db, tracker) {
+    intercept(db, 'transaction', (transaction, [work]) => tracker.run(transaction, work));
+  },
+};
+
+/** The callback comes last, after the options of `begin` or the name of a savepoint. */
+type PostgresJsBegin = (...args: unknown[]) => Promise<unknown>;
+
+interface PostgresJs {
+  unsafe(text: string, values: unknown[]): PromiseLike<unknown>;
+  begin: PostgresJsBegin;
+  savepoint: PostgresJsBegin;
+}
+
+/** postgres.js makes a new function for each savepoint, with no way back to the one around it. */
+const parents = new WeakMap<PostgresJs, PostgresJs>();
+
+function postgresJsWork(args: unknown[]): (sql: PostgresJs) => unknown {
+  return (sql) => {
+    const result = (args.at(-1) as (sql: PostgresJs) => unknown)(sql);
+    return Array.isArray(result) ? Promise.all(result) : result;
+  };
+}
+
+const postgresJs: TransactionAdapter<PostgresJs, PostgresJs> = {
+  isHandle: (value) => hasMethods(value, 'unsafe', 'savepoint'),
+  describe: (sql) => ({
+    id: sql,
+    parent: parents.get(sql),
+    sql: sqlFrom((text, values) => sql.unsafe(text, values)),
+    utcOffset: inUtc,
+  }),
+  watch(sql, tracker) {
+    intercept(sql, 'savepoint', (savepoint, args) => {
+      // As a template tag it runs one statement, and no code of the application.
+      if (Array.isArray(args[0])) return savepoint(...args);
+      return tracker.run(
+        (run) =>
+          savepoint(
+            ...args.slice(0, -1),
+            (inner: PostgresJs) => (parents.set(inner, sql), run(inner)),
+          ),
+        postgresJsWork(args),
+        sql,
+      );
+    });
+  },
+  isOrm: (value) => hasMethods(value, 'unsafe', 'begin'),
+  track(sql, tracker) {
+    intercept(sql, 'begin', (begin, args) =>
+      tracker.run((run) => begin(...args.slice(0, -1), run), postgresJsWork(args)),
+    );
+  },
+};
+
+interface Mysql2Connection {
+  /** What the promise API wraps. A pool makes a new wrapper each time that it lends it. */
+  connection: object;
+  query(text: string, values: unknown[]): Promise<[unknown]>;
+}
+
+const mysql2: TransactionAdapter<never, Mysql2Connection> = {
+  isHandle: (value) => hasMethods(value, 'beginTransaction', 'execute') && 'connection' in value,
+  describe: (wrapper) => ({
+    id: wrapper.connection,
+    mysql: sqlFrom(async (text, values) => (await wrapper.query(text, values))[0]),
+  }),
+};
+
+export const DRIVERS: readonly TransactionAdapter[] = [pg, pglite, postgresJs, mysql2];

@@ -1,0 +1,85 @@
+import { AsyncConfigurationError } from 'nestjs-async';
+import { processWide } from 'nestjs-async/internal';
+import type { HandleDescription, TransactionAdapter } from '../transaction-adapter.js';
+import { DRIVERS } from './drivers.js';
+import { hasMethods, intercept, inUtc, sqlFrom } from './support.js';
+
+/** A database, a transaction or a savepoint. */
+interface Drizzle {
+  transaction(work: (tx: Drizzle) => unknown, config?: unknown): Promise<unknown>;
+  session: {
+    client?: object;
+    prepareQuery(query: { sql: string; params: unknown[] }): { execute(): Promise<unknown> };
+  };
+  dialect: object;
+  nestedIndex?: number;
+  /** On SQLite. */
+  resultKind?: 'sync' | 'async';
+}
+
+const ENTITY_KIND = Symbol.for('drizzle:entityKind');
+
+/** On postgres.js, a savepoint has nothing in common with the transaction around it. */
+const parents = processWide('drizzle-parents', () => new WeakMap<Drizzle, Drizzle>());
+
+const dialectOf = ({ dialect }: Partial<Drizzle>): unknown =>
+  dialect?.constructor && Reflect.get(dialect.constructor, ENTITY_KIND);
+
+const isDrizzle = (value: object): boolean =>
+  hasMethods(value, 'transaction') && !!dialectOf(value);
+
+export const drizzle: TransactionAdapter<Drizzle, Drizzle> = {
+  isHandle: (value) => isDrizzle(value) && hasMethods(value, 'rollback'),
+
+  describe(tx) {
+    refuseSynchronous(tx);
+    // The session is no scope's id, so a savepoint of an unknown transaction is refused.
+    const parent = parents.get(tx) ?? (tx.nestedIndex ? tx.session : undefined);
+    return { id: tx, parent, ...rawSql(tx), utcOffset: inUtc };
+  },
+
+  watch(tx, tracker) {
+    intercept(tx, 'transaction', (savepoint, [work, config]) =>
+      tracker.run(
+        (run) => savepoint((inner) => (parents.set(inner, tx), run(inner)), config),
+        work,
+        tx,
+      ),
+    );
+  },
+
+  isOrm: (value) => isDrizzle(value) && !hasMethods(value, 'rollback'),
+
+  track(db, tracker) {
+    refuseSynchronous(db);
+    intercept(db, 'transaction', (transaction, [work, config]) =>
+      tracker.run((run) => transaction(run, config), work),
+    );
+  },
+};
+
+function refuseSynchronous({ resultKind }: Drizzle): void {
+  if (resultKind !== 'sync') return;
+  throw new AsyncConfigurationError(
+    'Drizzle on a synchronous SQLite driver, such as sql.js or better-sqlite3, commits as soon ' +
+      'as the callback returns, before any awaited work. Use an asynchronous driver such as libSQL, ' +
+      'or leave these transactions untracked and emit their events afterwards.',
+  );
+}
+
+function rawSql(tx: Drizzle): Pick<HandleDescription, 'sql' | 'mysql'> {
+  // The driver comes first: Drizzle leaves dates as text, and prints parameters in its errors.
+  const { client } = tx.session;
+  const driver = client && DRIVERS.find((adapter) => adapter.isHandle(client));
+  if (driver) {
+    const { sql, mysql } = driver.describe(client);
+    return { sql, mysql };
+  }
+  const raw = sqlFrom(async (sql, params) => {
+    const result = await tx.session.prepareQuery({ sql, params }).execute();
+    if (!Array.isArray(result)) return (result as { rows?: unknown }).rows;
+    return dialectOf(tx) === 'MySqlDialect' ? (result[0] as unknown) : result;
+  });
+  if (dialectOf(tx) === 'PgDialect') return { sql: raw };
+  return dialectOf(tx) === 'MySqlDialect' ? { mysql: raw } : {};
+}

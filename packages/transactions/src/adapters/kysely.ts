@@ -1,0 +1,190 @@
+import { processWide } from 'nestjs-async/internal';
+import type {
+  HandleDescription,
+  TransactionAdapter,
+  TransactionTracker,
+} from '../transaction-adapter.js';
+import { hasMethods, intercept, sqlFrom } from './support.js';
+
+interface Command<Result = unknown> {
+  execute(): Promise<Result>;
+}
+
+interface Builder {
+  setIsolationLevel(level: unknown): Builder;
+  setAccessMode(mode: unknown): Builder;
+  /** The builder of `startTransaction()` takes no callback. */
+  execute(work?: (db: Kysely) => unknown): Promise<unknown>;
+}
+
+const COPIES = ['withPlugin', 'withoutPlugins', 'withSchema', 'withTables'] as const;
+
+interface Kysely extends Record<(typeof COPIES)[number], (...args: unknown[]) => Kysely> {
+  isTransaction: boolean;
+  transaction(): Builder;
+  startTransaction(): Builder;
+  connection(): { execute(work: (db: Kysely) => unknown): Promise<unknown> };
+  selectNoFrom(select: (builder: { val(value: 1): { as(name: string): unknown } }) => unknown): {
+    compile(): { sql: string };
+  };
+  executeQuery(query: object): Promise<{ rows: unknown }>;
+  getExecutor(): { provideConnection(use: (connection: object) => unknown): Promise<unknown> };
+}
+
+interface Controlled extends Kysely {
+  commit(): Command;
+  rollback(): Command;
+  savepoint(name: string): Command<Controlled>;
+  rollbackToSavepoint(name: string): Command<Controlled>;
+  releaseSavepoint(name: string): Command<Controlled>;
+}
+
+type Tracker = TransactionTracker<Kysely>;
+
+/** Kysely's objects are immutable, so one transaction has many handles. They share this. */
+interface State {
+  description: HandleDescription;
+  /** The names of the open savepoints, from the outside in. */
+  savepoints: string[];
+}
+
+const states = processWide('kysely-states', () => new WeakMap<Kysely, State>());
+
+const isKysely = (value: object): boolean => hasMethods(value, 'selectNoFrom', 'executeQuery');
+
+export const kysely: TransactionAdapter<Kysely, Kysely> = {
+  isHandle: (value) => isKysely(value) && (value as Kysely).isTransaction,
+  describe: (trx) => stateOf(trx).description,
+  watch,
+  isOrm: (value) => isKysely(value) && !(value as Kysely).isTransaction,
+  track,
+};
+
+function stateOf(trx: Kysely): State {
+  const state = states.get(trx) ?? { description: describe(trx), savepoints: [] };
+  states.set(trx, state);
+  return state;
+}
+
+function describe(trx: Kysely): HandleDescription {
+  // A plugin such as CamelCasePlugin would rename our columns.
+  const plain = trx.withoutPlugins();
+  const raw = sqlFrom(async (sql, parameters) => {
+    const query = { kind: 'RawNode', sqlFragments: [sql], parameters: [] };
+    return (await plain.executeQuery({ sql, parameters, query, queryId: {} })).rows;
+  });
+  // Kysely does not name its dialect, but the dialect shows in the SQL that it writes.
+  const sample = plain.selectNoFrom((builder) => builder.val(1).as('a')).compile().sql;
+  // Kysely's own dialect runs on pg, which writes local time. postgres.js and PGlite write UTC.
+  let isPg = false;
+  const ready = plain.getExecutor().provideConnection((connection) => {
+    isPg = connection.constructor.name === 'PostgresConnection';
+  });
+  return {
+    id: trx,
+    sql: sample.includes('$1') ? raw : undefined,
+    mysql: sample.includes('`') ? raw : undefined,
+    utcOffset: (date) => (isPg ? 0 - date.getTimezoneOffset() : 0),
+    ready,
+  };
+}
+
+function track(db: Kysely, tracker: Tracker): Kysely {
+  for (const copy of COPIES) intercept(db, copy, (make, args) => track(make(...args), tracker));
+  intercept(db, 'transaction', (make) => trackBuilder(make(), tracker));
+  // It came with Kysely 0.28.
+  if (hasMethods(db, 'startTransaction')) {
+    intercept(db, 'startTransaction', (make) => trackBuilder(make(), tracker));
+  }
+  intercept(db, 'connection', (make) => {
+    const builder = make();
+    intercept(builder, 'execute', (execute, [work]) => execute((one) => work(track(one, tracker))));
+    return builder;
+  });
+  return db;
+}
+
+function trackBuilder(builder: Builder, tracker: Tracker): Builder {
+  for (const setter of ['setIsolationLevel', 'setAccessMode'] as const) {
+    if (!hasMethods(builder, setter)) continue;
+    intercept(builder, setter, (set, [value]) => trackBuilder(set(value), tracker));
+  }
+  intercept(builder, 'execute', (execute, [work]) =>
+    work ? tracker.run(execute, work) : tracker.begin(() => execute() as Promise<Kysely>),
+  );
+  return builder;
+}
+
+function watch(trx: Kysely, tracker: Tracker): void {
+  const state = stateOf(trx);
+  const share = <Copy extends Kysely>(copy: Copy): Copy => {
+    states.set(copy, state);
+    watch(copy, tracker);
+    return copy;
+  };
+  for (const copy of COPIES) intercept(trx, copy, (make, args) => share(make(...args)));
+  if (hasMethods(trx, 'commit'))
+    watchControlled(trx as Controlled, state.savepoints, share, tracker);
+}
+
+function watchControlled(
+  trx: Controlled,
+  savepoints: string[],
+  share: (copy: Controlled) => Controlled,
+  tracker: Tracker,
+): void {
+  const command = (execute: () => Promise<unknown>): Command => ({ execute });
+  const nothing = (): Promise<void> => Promise.resolve();
+  const rollback = trx.rollback.bind(trx);
+
+  /** The database ends the savepoints inside another with it, and needs no statement for them. */
+  async function releaseDownTo(depth: number): Promise<void> {
+    for (; savepoints.length > depth; savepoints.pop()) await tracker.commit(trx, nothing, nothing);
+  }
+
+  async function rollBackDownTo(depth: number): Promise<void> {
+    for (; savepoints.length > depth; savepoints.pop()) await tracker.rollback(trx, nothing);
+  }
+
+  async function setSavepoint(name: string, send: Command<Controlled>): Promise<Kysely> {
+    const copy = await tracker.begin(() => send.execute().then(share), trx);
+    savepoints.push(name);
+    return copy;
+  }
+
+  intercept(trx, 'commit', (commit) =>
+    command(async () => {
+      await releaseDownTo(0);
+      await tracker.commit(
+        trx,
+        () => commit().execute(),
+        () => rollback().execute(),
+      );
+    }),
+  );
+  intercept(trx, 'rollback', () =>
+    command(async () => {
+      await rollBackDownTo(0);
+      await tracker.rollback(trx, () => rollback().execute());
+    }),
+  );
+  intercept(trx, 'savepoint', (savepoint, [name]) =>
+    command(() => setSavepoint(name, savepoint(name))),
+  );
+  intercept(trx, 'releaseSavepoint', (release, [name]) =>
+    command(async () => {
+      if (!savepoints.includes(name)) return share(await release(name).execute());
+      await releaseDownTo(savepoints.lastIndexOf(name) + 1);
+      const copy = await tracker.commit(trx, () => release(name).execute(), nothing);
+      savepoints.pop();
+      return share(copy);
+    }),
+  );
+  intercept(trx, 'rollbackToSavepoint', (rollbackTo, [name]) =>
+    command(async () => {
+      if (savepoints.includes(name)) await rollBackDownTo(savepoints.lastIndexOf(name));
+      // The savepoint stays, and is empty again.
+      return setSavepoint(name, rollbackTo(name));
+    }),
+  );
+}

@@ -1,0 +1,93 @@
+import { frames, type Frame } from './current-transaction.js';
+import { addedFromNow, openScope } from './known-scopes.js';
+import { endingOf } from './manual-transaction.js';
+import type { HandleDescription } from './transaction-adapter.js';
+import type { TransactionScope } from './transaction-scope.js';
+
+export interface CallbackTransaction<Handle, Result> {
+  begin(run: (handle: Handle) => Promise<unknown>): PromiseLike<Result>;
+  work(handle: Handle): unknown;
+  describe(handle: Handle): HandleDescription;
+  /** Makes the scope, for a handle that has none yet. */
+  open(handle: Handle, description: HandleDescription): TransactionScope;
+  readonly isSuspended?: (() => boolean) | undefined;
+}
+
+/** Calls `begin`, and gives each call of its callback a scope that ends as `begin` does. */
+export async function runCallbackTransaction<Handle, Result>(
+  transaction: CallbackTransaction<Handle, Result>,
+): Promise<Result> {
+  const outer = frames.getStore();
+  const isNew = addedFromNow();
+  // `begin` may retry, and then every attempt but the last was rolled back.
+  const attempts: TransactionScope[] = [];
+  let prepared: TransactionScope | undefined;
+
+  // It is not async: a handle that is refused must throw before a synchronous ORM commits.
+  const run = (handle: Handle): Promise<unknown> => {
+    const description = transaction.describe(handle);
+    const known = openScope(description.id);
+    const work = (): unknown => transaction.work(handle);
+    const enter = (scope: TransactionScope, perform: () => Promise<unknown>): Promise<unknown> => {
+      const isSuspended = transaction.isSuspended ?? suspensionOf(scope.root, outer);
+      return frames.run({ scope, outer, isSuspended }, perform);
+    };
+    prepared = undefined;
+
+    if (known && isNew(known) && known === frames.getStore()?.scope) {
+      // `begin` went through a tracked ORM. The callbacks run here, inside what `begin` has set up.
+      return enter(known, () => performInside(known, work));
+    }
+    // A tracked ORM may just have begun it as a transaction with no callback.
+    const isBegun = known && isNew(known) && !known.hasCallback;
+    const scope = isBegun ? known : transaction.open(handle, description);
+    Object.assign(scope, { handle, description, hasCallback: true });
+    attempts.push(scope);
+    return enter(scope, async () => {
+      const result = await perform(scope, work);
+      prepared = scope;
+      return result;
+    });
+  };
+
+  let committed: TransactionScope | undefined;
+  try {
+    const result = await transaction.begin(run);
+    committed = prepared;
+    return result;
+  } finally {
+    for (const scope of attempts) {
+      await endingOf(scope);
+      scope.end(scope === committed ? 'committed' : 'rolled-back');
+      await scope.runAfterCompletion();
+    }
+  }
+}
+
+/** Code that has stepped out of a transaction has stepped out of its savepoints too. */
+function suspensionOf(root: TransactionScope, outer: Frame | undefined): Frame['isSuspended'] {
+  return outer?.scope.root === root ? outer.isSuspended : undefined;
+}
+
+/** If it resolves, the ORM may commit. */
+async function perform(scope: TransactionScope, work: () => unknown): Promise<unknown> {
+  try {
+    const entering = scope.enter();
+    if (entering) await entering;
+    const result = await work();
+    await scope.prepare();
+    return result;
+  } catch (error) {
+    // A write that came after the ROLLBACK would be kept.
+    await scope.writesSettled();
+    throw error;
+  } finally {
+    scope.close();
+  }
+}
+
+async function performInside(scope: TransactionScope, work: () => unknown): Promise<unknown> {
+  const result = await work();
+  if (scope.isOpen && !scope.willRollBack) await scope.drain();
+  return result;
+}

@@ -1,0 +1,121 @@
+// The end of a transaction whose handle has `commit` and `rollback`.
+import { endsWithin, processWide } from 'nestjs-async/internal';
+import { frames } from './current-transaction.js';
+import { newestScope, unendedScope } from './known-scopes.js';
+import type { TransactionScope } from './transaction-scope.js';
+
+/** Sequelize rolls back from inside a statement that deadlocks, which may be a joined write. */
+const WRITES_BEFORE_ROLLBACK_MS = 5000;
+
+interface Ending {
+  /** Resolves when the database has answered the COMMIT or ROLLBACK. */
+  answered?: Promise<unknown>;
+  listeners?: Promise<void>;
+  /** We have rolled back in place of a commit, and the application may now roll back too. */
+  isRolledBackByUs?: boolean;
+}
+
+const endings = processWide('transaction-endings', () => new WeakMap<TransactionScope, Ending>());
+
+function endingFor(scope: TransactionScope): Ending {
+  const ending = endings.get(scope) ?? {};
+  endings.set(scope, ending);
+  return ending;
+}
+
+const ignore = (): void => {};
+
+export const endingOf = (scope: TransactionScope): Promise<unknown> | undefined =>
+  endings.get(scope)?.answered;
+
+export async function commitScope<Result>(
+  id: object,
+  commit: () => PromiseLike<Result>,
+  rollback: (error: unknown) => PromiseLike<unknown>,
+): Promise<Result> {
+  const scope = unendedScope(id);
+  if (!scope) return commit();
+  const ending = endingFor(scope);
+  const committing = prepareAndCommit(scope, commit, rollback);
+  ending.answered ??= committing.catch(ignore);
+  try {
+    const result = await committing;
+    await runListeners(scope);
+    return result;
+  } catch (error) {
+    // Not awaited: the ORM may hold the connection until the application has called rollback.
+    void runListeners(scope);
+    throw error;
+  }
+}
+
+async function prepareAndCommit<Result>(
+  scope: TransactionScope,
+  commit: () => PromiseLike<Result>,
+  rollback: (error: unknown) => PromiseLike<unknown>,
+): Promise<Result> {
+  // A rollback that nobody awaited must reach the database first.
+  if (scope.willRollBack) await endingOf(scope);
+  try {
+    await frames.run({ scope, outer: undefined }, () => scope.prepare());
+  } catch (error) {
+    // A savepoint holds no connection of its own, and is left for the application to roll back.
+    if (scope.parent || scope.hasEnded) throw error;
+    endingFor(scope).isRolledBackByUs = true;
+    await rollBack(scope, () => rollback(error)).catch(ignore);
+    throw error;
+  }
+  try {
+    const result = await commit();
+    scope.end('committed');
+    return result;
+  } catch (error) {
+    if (!scope.parent) scope.end('rolled-back');
+    throw error;
+  }
+}
+
+export async function rollBackScope(
+  id: object,
+  rollback: () => PromiseLike<unknown>,
+): Promise<unknown> {
+  const scope = unendedScope(id);
+  if (!scope) {
+    const last = newestScope(id);
+    // The ORM would throw, and hide the error that the commit has given.
+    return last && endings.get(last.root)?.isRolledBackByUs ? undefined : rollback();
+  }
+  const rollingBack = rollBack(scope, rollback);
+  endingFor(scope).answered = rollingBack.catch(ignore);
+  return rollingBack.finally(() => runListeners(scope));
+}
+
+async function rollBack(
+  scope: TransactionScope,
+  rollback: () => PromiseLike<unknown>,
+): Promise<unknown> {
+  scope.markForRollback();
+  // A write that came after the ROLLBACK would be kept.
+  if (scope.hasWrites) await endsWithin(WRITES_BEFORE_ROLLBACK_MS, scope.writesSettled());
+  scope.close();
+  try {
+    return await rollback();
+  } finally {
+    scope.end('rolled-back');
+  }
+}
+
+/** The listeners may need the pool, so nobody waits for them while holding a connection. */
+function runListeners(scope: TransactionScope): Promise<void> | undefined {
+  if (scope.hasCallback || !scope.hasEnded) return undefined;
+  const listeners = (endingFor(scope).listeners ??= scope.runAfterCompletion());
+  return scope.description.needsRelease ? undefined : listeners;
+}
+
+export async function releaseScope(id: object): Promise<void> {
+  const scope = newestScope(id)?.root;
+  if (!scope || scope.hasCallback) return;
+  // Nobody can commit a transaction whose connection was given back.
+  scope.end('rolled-back');
+  await (endingFor(scope).listeners ??= scope.runAfterCompletion());
+}
