@@ -3,6 +3,7 @@ import { addedFromNow, openScope } from './known-scopes.js';
 import { endingOf } from './manual-transaction.js';
 import type { HandleDescription } from './transaction-adapter.js';
 import type { TransactionScope } from './transaction-scope.js';
+import { NoTransactionError } from './transaction.js';
 
 export interface CallbackTransaction<Handle, Result> {
   begin(run: (handle: Handle) => Promise<unknown>): PromiseLike<Result>;
@@ -21,7 +22,6 @@ export async function runCallbackTransaction<Handle, Result>(
   const isNew = addedFromNow();
   // `begin` may retry, and then every attempt but the last was rolled back.
   const attempts: TransactionScope[] = [];
-  let prepared: TransactionScope | undefined;
 
   // It is not async: a handle that is refused must throw before a synchronous ORM commits.
   const run = (handle: Handle): Promise<unknown> => {
@@ -29,44 +29,45 @@ export async function runCallbackTransaction<Handle, Result>(
     const known = openScope(description.id);
     const work = (): unknown => transaction.work(handle);
     const enter = (scope: TransactionScope, perform: () => Promise<unknown>): Promise<unknown> => {
-      const isSuspended = transaction.isSuspended ?? suspensionOf(scope.root, outer);
+      const isSuspended = transaction.isSuspended ?? suspensionOf(scope.outermost, outer);
       return frames.run({ scope, outer, isSuspended }, perform);
     };
-    prepared = undefined;
 
     if (known && isNew(known) && known === frames.getStore()?.scope) {
       // `begin` went through a tracked ORM. The callbacks run here, inside what `begin` has set up.
+      known.runner = transaction;
+      attempts.push(known);
       return enter(known, () => performInside(known, work));
     }
     // A tracked ORM may just have begun it as a transaction with no callback.
     const isBegun = known && isNew(known) && !known.hasCallback;
     const scope = isBegun ? known : transaction.open(handle, description);
-    Object.assign(scope, { handle, description, hasCallback: true });
+    Object.assign(scope, { handle, description, runner: transaction });
     attempts.push(scope);
-    return enter(scope, async () => {
-      const result = await perform(scope, work);
-      prepared = scope;
-      return result;
-    });
+    return enter(scope, () => perform(scope, work));
   };
 
   let committed: TransactionScope | undefined;
   try {
     const result = await transaction.begin(run);
-    committed = prepared;
+    committed = attempts.at(-1);
+    // Knex resolves as soon as its callback calls commit or rollback.
+    if (committed && !committed.hasEnded) await endingOf(committed);
     return result;
   } finally {
     for (const scope of attempts) {
-      await endingOf(scope);
-      scope.end(scope === committed ? 'committed' : 'rolled-back');
+      if (scope.isWorkDone && scope === committed) scope.end('committed');
+      // A `begin` around this one may yet find out that a COMMIT with a lost answer has succeeded.
+      if (scope.runner !== transaction) continue;
+      scope.end('rolled-back');
       await scope.runAfterCompletion();
     }
   }
 }
 
 /** Code that has stepped out of a transaction has stepped out of its savepoints too. */
-function suspensionOf(root: TransactionScope, outer: Frame | undefined): Frame['isSuspended'] {
-  return outer?.scope.root === root ? outer.isSuspended : undefined;
+function suspensionOf(outermost: TransactionScope, outer: Frame | undefined): Frame['isSuspended'] {
+  return outer?.scope.outermost === outermost ? outer.isSuspended : undefined;
 }
 
 /** If it resolves, the ORM may commit. */
@@ -76,6 +77,13 @@ async function perform(scope: TransactionScope, work: () => unknown): Promise<un
     if (entering) await entering;
     const result = await work();
     await scope.prepare();
+    if (scope.status === 'rolled-back' && !scope.willRollBack) {
+      throw new NoTransactionError(
+        'The transaction ended before its callback had finished. The function that opens a ' +
+          'transaction must await the callback.',
+      );
+    }
+    scope.isWorkDone = true;
     return result;
   } catch (error) {
     // A write that came after the ROLLBACK would be kept.

@@ -1,3 +1,4 @@
+import { causeChain } from 'nestjs-async/internal/codec';
 import type { HandleDescription } from './transaction-adapter.js';
 import { UnexpectedRollbackError, type TransactionSql } from './transaction.js';
 
@@ -12,6 +13,8 @@ export interface CommitCheck {
   guard<Result>(write: () => Promise<Result>): Promise<Result>;
   /** Before the before-commit callbacks, which may write. */
   beforeCallbacks?(): Promise<void>;
+  /** A better error for a callback that failed only because the transaction was already lost. */
+  explain?(error: unknown): Error | undefined;
   /** Last before COMMIT. */
   verify(): Promise<void>;
 }
@@ -37,13 +40,26 @@ class PostgresCheck implements CommitCheck {
     try {
       await this.sql.query('SELECT 1');
     } catch (cause) {
-      throw new UnexpectedRollbackError(
-        'The transaction cannot commit and was rolled back. If the application caught an SQL ' +
-          'error in it, rethrow that error or run the statement in a savepoint.',
-        { cause },
-      );
+      throw cannotCommit(cause);
     }
   }
+
+  explain(error: unknown): Error | undefined {
+    // Sequelize keeps the driver's error as `parent`, and Prisma has its code in the message.
+    const isRefusal = (
+      link: { code?: string; message?: string; parent?: { code?: string } } | null,
+    ): boolean =>
+      [link?.code, link?.parent?.code].includes('25P02') || /`25P02`/.test(link?.message ?? '');
+    return (causeChain(error) as object[]).some(isRefusal) ? cannotCommit(error) : undefined;
+  }
+}
+
+function cannotCommit(cause: unknown): Error {
+  return new UnexpectedRollbackError(
+    'The transaction cannot commit and was rolled back. If the application caught an SQL ' +
+      'error in it, rethrow that error or run the statement in a savepoint.',
+    { cause },
+  );
 }
 
 /**

@@ -13,6 +13,8 @@ interface Ending {
   listeners?: Promise<void>;
   /** We have rolled back in place of a commit, and the application may now roll back too. */
   isRolledBackByUs?: boolean;
+  /** COMMIT has failed, and the call that runs the callback will tell the outcome. */
+  isInDoubt?: boolean;
 }
 
 const endings = processWide('transaction-endings', () => new WeakMap<TransactionScope, Ending>());
@@ -70,7 +72,9 @@ async function prepareAndCommit<Result>(
     scope.end('committed');
     return result;
   } catch (error) {
-    if (!scope.parent) scope.end('rolled-back');
+    if (scope.parent) throw error;
+    if (scope.hasCallback) endingFor(scope).isInDoubt = true;
+    else scope.end('rolled-back');
     throw error;
   }
 }
@@ -83,8 +87,9 @@ export async function rollBackScope(
   if (!scope) {
     const last = newestScope(id);
     // The ORM would throw, and hide the error that the commit has given.
-    return last && endings.get(last.root)?.isRolledBackByUs ? undefined : rollback();
+    return last && endings.get(last.outermost)?.isRolledBackByUs ? undefined : rollback();
   }
+  if (endings.get(scope)?.isInDoubt) return rollback();
   const rollingBack = rollBack(scope, rollback);
   endingFor(scope).answered = rollingBack.catch(ignore);
   return rollingBack.finally(() => runListeners(scope));
@@ -113,7 +118,7 @@ function runListeners(scope: TransactionScope): Promise<void> | undefined {
 }
 
 export async function releaseScope(id: object): Promise<void> {
-  const scope = newestScope(id)?.root;
+  const scope = newestScope(id)?.outermost;
   if (!scope || scope.hasCallback) return;
   // Nobody can commit a transaction whose connection was given back.
   scope.end('rolled-back');

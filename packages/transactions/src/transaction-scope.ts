@@ -22,9 +22,11 @@ class Shared {
 
 /** One transaction or savepoint. */
 export class TransactionScope implements Transaction {
-  readonly root: TransactionScope;
-  /** Whether a callback runs it. If not, the application calls commit or rollback itself. */
-  hasCallback = false;
+  readonly outermost: TransactionScope;
+  /** The call that has the last word on the outcome. Absent if the transaction has no callback. */
+  runner: object | undefined;
+  /** Whether its callback has succeeded, so that the ORM was free to commit. */
+  isWorkDone = false;
   /** `'closing'` lasts from the end of the work until the database has answered. */
   #state: 'open' | 'closing' | TransactionOutcome = 'open';
   #willRollBack = false;
@@ -39,7 +41,7 @@ export class TransactionScope implements Transaction {
     public description: HandleDescription,
     readonly parent: TransactionScope | undefined,
   ) {
-    this.root = parent?.root ?? this;
+    this.outermost = parent?.outermost ?? this;
     this.#shared = parent ? parent.#shared : new Shared();
     if (parent) parent.#savepoints.push(this);
   }
@@ -52,6 +54,10 @@ export class TransactionScope implements Transaction {
   get isOpen(): boolean {
     if (!this.parent) return this.#state === 'open';
     return (this.#state === 'open' || this.#state === 'committed') && this.parent.isOpen;
+  }
+
+  get hasCallback(): boolean {
+    return this.runner !== undefined;
   }
 
   get hasEnded(): boolean {
@@ -78,7 +84,7 @@ export class TransactionScope implements Transaction {
   }
 
   utcOffset(date: Date): number {
-    return this.root.description.utcOffset?.(date) ?? 0 - date.getTimezoneOffset();
+    return this.outermost.description.utcOffset?.(date) ?? 0 - date.getTimezoneOffset();
   }
 
   join(write: Promise<unknown>): void {
@@ -104,13 +110,13 @@ export class TransactionScope implements Transaction {
       }
     };
     this.#shared.hasDependents = true;
-    if (this.root.hasEnded) void run();
+    if (this.outermost.hasEnded) void run();
     else this.#shared.afterCompletion.add(run, order);
   }
 
   /** Call it before code runs in the scope, and await its promise if there is one. */
   enter(): Promise<unknown> | undefined {
-    const { description } = this.root;
+    const { description } = this.outermost;
     if (this.#shared.check) return description.ready;
     const check = (this.#shared.check = commitCheckFor(description));
     const isAtStart = this.hasCallback && !this.parent;
@@ -142,7 +148,9 @@ export class TransactionScope implements Transaction {
       if (failed) throw failed.error;
       if (this.parent || beforeCommit.isEmpty) return;
       await check?.beforeCallbacks?.();
-      await beforeCommit.run();
+      await beforeCommit.run().catch((error: unknown) => {
+        throw check?.explain?.(error) ?? error;
+      });
     }
     throw new UnexpectedRollbackError(
       `The transaction was rolled back after ${MAX_ROUNDS} rounds of before-commit listeners. ` +
@@ -217,7 +225,7 @@ export class TransactionScope implements Transaction {
   #rawSql(dialect: 'sql' | 'mysql'): TransactionSql | undefined {
     // A savepoint uses its own handle: postgres.js fails the scope whose handle has seen an error.
     const find = (): TransactionSql | undefined =>
-      this.#owner.description[dialect] ?? this.root.description[dialect];
+      this.#owner.description[dialect] ?? this.outermost.description[dialect];
     if (!this.isOpen || !find()) return undefined;
     return {
       query: async <Row>(text: string, values?: readonly unknown[]) => {

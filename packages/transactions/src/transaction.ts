@@ -14,6 +14,8 @@ export interface Transaction {
   readonly status: 'active' | TransactionOutcome;
   /** Whether work can still join. It ends a moment before `status` tells the outcome. */
   readonly isOpen: boolean;
+  /** The transaction itself, or the one that a savepoint is in. */
+  readonly outermost: Transaction;
   /** What the ORM gave to the callback. */
   readonly handle: unknown;
   /** With `$1` parameters. `undefined` unless the transaction is open and on PostgreSQL. */

@@ -42,7 +42,7 @@ export class TransactionalListener {
   /** An after-commit `@Durable` method is called before the commit, to store its job with it. */
   get #runsInside(): boolean {
     const { phase } = this.settings;
-    return phase === 'before-commit' || (phase === 'after-commit' && !!this.method.interceptedBy);
+    return phase === 'before-commit' || (phase === 'after-commit' && this.method.storesCalls);
   }
 
   #hearWithoutTransaction(event: string, args: unknown[]): Promise<void> | undefined {

@@ -131,6 +131,17 @@ export function contractSuite<Source>(
     expect(witness.heard).toEqual(['after-rollback 1', 'after-completion 1']);
   });
 
+  if (isWrapped && kind === 'postgres') {
+    it('believes a `begin` that has found a failed COMMIT to have succeeded', async () => {
+      const { witness, place } = await shop();
+      await trackTransaction(
+        (run) => orm.begin(run).catch(ignore),
+        (tx) => place(1, tx, 7).then(() => place(2, tx, 7)),
+      );
+      expect(witness.idsAt('after-commit')).toEqual([1, 2]);
+    });
+  }
+
   if (kind !== 'pglite') {
     it('ends an independent inner transaction by itself', async () => {
       const { witness, place } = await shop();
@@ -291,6 +302,13 @@ export function contractSuite<Source>(
     expect(witness.idsAt('after-commit')).toEqual([]);
     expect(witness.idsAt('after-rollback')).toEqual([1]);
     expect(await savedOrders(orm)).toEqual([]);
+  });
+
+  it('blames a swallowed SQL error, not the before-commit listener that runs into it', async () => {
+    const { witness, place } = await shop();
+    witness.on['before-commit'] = () => rawSql().query(insertOrder(2));
+    const placing = transaction((tx) => place(1, tx).then(() => place(1, tx).catch(ignore)));
+    await expect(placing).rejects.toBeInstanceOf(UnexpectedRollbackError);
   });
 
   it('commits past an SQL error that a savepoint contained', async () => {
