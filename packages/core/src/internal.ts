@@ -12,7 +12,7 @@ export {
 export { inCleanContext } from './context/clean-context.js';
 export { EMPTY_CONTEXT } from './context/context-carrier.js';
 export type { OldExecutor as PoolExecutor, TaskOptions } from './executor/pool-executor.js';
-export { FoldedLog } from './log/folded-log.js';
+export { FoldedLog, kindOf } from './log/folded-log.js';
 export { logError } from './log/log-error.js';
 export { ASYNC, type DeferrableMethodDecorator } from './method/decorators.js';
 export type { MethodTaskOptions } from './method/method-dispatcher.js';

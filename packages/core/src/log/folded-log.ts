@@ -25,7 +25,8 @@ interface Repeats {
 }
 
 /** Messages that differ only in an id or a number are of one kind. */
-const kindOf = (text: string): string => text.slice(0, 200).replace(/[\da-f-]*\d[\da-f-]*/gi, '#');
+export const kindOf = (text: string): string =>
+  text.slice(0, 200).replace(/[\da-f-]*\d[\da-f-]*/gi, '#');
 
 /**
  * A log for what may happen thousands of times. The first few entries of a key are logged in full.
