@@ -1,4 +1,5 @@
-import { BATCH, type Store } from './store.js';
+import { BATCH } from './lua/prelude.js';
+import type { Store } from './store.js';
 
 /** Longer than a healthy worker takes between fetching a ticket and claiming its job. */
 const AUDIT_INTERVAL = 2000;

@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import type { Job } from 'bullmq';
 import type { Payload } from 'nestjs-async/internal/codec';
 import type {
   Claim,
@@ -8,9 +7,10 @@ import type {
   Settlement,
   Watcher,
 } from 'nestjs-async/internal/engine';
+import type { FetchedTicket } from './fetcher.js';
+import { BATCH } from './lua/prelude.js';
 import { fromLua, wellFormed, type LuaList } from './lua/scripts.js';
-import { BATCH, batchesOf, type Store } from './store.js';
-import { NO_LOCK, type TicketData } from './tickets.js';
+import { batchesOf, type Store } from './store.js';
 
 /** With the poll, a killed worker's job runs again within 10 s. */
 export const LEASE_DURATION = 8000;
@@ -70,7 +70,8 @@ export class Claims {
     while (claims.length < limit) {
       const room = Math.min(limit - claims.length, BATCH);
       const available = await this.#prepare(queue, room, worker);
-      const tickets = await this.#fetch(queue, Math.min(room, available));
+      if (available === 0) break;
+      const tickets = await this.store.fetcher.fetch(queue, Math.min(room, available));
       if (tickets.length === 0) break;
       const taken = await this.#take(queue, tickets, worker);
       claims.push(...taken);
@@ -124,17 +125,7 @@ export class Claims {
     return backlog.ready + (await this.store.run<number>('unpark', { queue, lanes, limit }));
   }
 
-  async #fetch(queue: string, count: number): Promise<Job<TicketData>[]> {
-    if (count === 0) return [];
-    const jobs = await this.store.use((session) => {
-      const worker = session.worker(queue);
-      const next = (): Promise<Job | undefined> => worker.getNextJob(NO_LOCK, { block: false });
-      return Promise.all(Array.from({ length: count }, next));
-    });
-    return jobs.filter((job) => job !== undefined);
-  }
-
-  async #take(queue: string, tickets: Job<TicketData>[], worker: Worker): Promise<Claim[]> {
+  async #take(queue: string, tickets: FetchedTicket[], worker: Worker): Promise<Claim[]> {
     const runnable: Record<string, boolean> = {};
     for (const { name, data } of tickets) {
       const { classes = [] } = data;

@@ -89,6 +89,7 @@ export class BullmqEngine implements JobEngine {
 
   async close(): Promise<void> {
     const stopped = this.unwatch();
+    await this.store.fetcher.flush();
     this.store.close();
     await stopped;
   }

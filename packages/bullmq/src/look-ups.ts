@@ -8,8 +8,9 @@ import type {
   StoredJobFilter,
   StoredQueue,
 } from 'nestjs-async/internal/engine';
+import { BATCH } from './lua/prelude.js';
 import { fromLua, pairsOf, wellFormed, type LuaList } from './lua/scripts.js';
-import { BATCH, type Store } from './store.js';
+import type { Store } from './store.js';
 
 const MAX_GROUPS = 200;
 

@@ -1,12 +1,11 @@
 import { inCleanContext } from 'nestjs-async/internal';
+import { Fetcher } from './fetcher.js';
 import { Limits } from './limits.js';
+import { BATCH } from './lua/prelude.js';
 import { fromLua, type LuaList, type ScriptName } from './lua/scripts.js';
 import type { Client } from './redis/clients.js';
 import { Session, type BullModule } from './redis/session.js';
 import { applyTickets, type Ticket } from './tickets.js';
-
-/** The most jobs that one script is given. */
-export const BATCH = 500;
 
 export interface StoreSettings {
   readonly bull: BullModule;
@@ -25,11 +24,13 @@ export class Store {
   readonly limits = new Limits();
   /** What our own keys start with. No BullMQ queue has an empty name. */
   readonly base: string;
+  readonly fetcher: Fetcher;
   #session: Session | undefined;
   #isClosed = false;
 
   constructor(readonly settings: StoreSettings) {
     this.base = `${settings.prefix}::`;
+    this.fetcher = new Fetcher((work) => this.use(work), settings.onTrouble);
   }
 
   /** Gives `work` a deadline, and a new connection if the last one was dropped. */
@@ -79,7 +80,10 @@ export class Store {
   }
 
   async #sync(tickets: readonly Ticket[]): Promise<void> {
-    if (tickets.length === 0) return;
+    for (const { action, queue, id } of tickets) {
+      if (action === 'complete') this.fetcher.complete(queue, id);
+    }
+    if (tickets.every(({ action }) => action === 'complete')) return;
     await this.use((session) => applyTickets(session, tickets));
     const applied = tickets
       .filter(({ action }) => action === 'issue' || action === 'remove')

@@ -62,7 +62,11 @@ async function issue(session: Session, name: string, tickets: (Ticket & Issue)[]
   await Promise.all(tickets.filter(({ isNew }) => !isNew).map(({ id }) => queue.remove(id)));
   const jobs = await queue.addBulk(tickets.map(toBullJob));
   const first = jobs.filter((_, index) => tickets[index]?.isFirst);
-  await Promise.all(first.map((job) => job.changePriority({ priority: job.priority, lifo: true })));
+  await Promise.all(
+    first.map((job) =>
+      job.changePriority({ priority: job.priority, lifo: true }).catch(ignoreRefusal),
+    ),
+  );
 }
 
 function errorOf(json: string | undefined): Error {
@@ -70,19 +74,28 @@ function errorOf(json: string | undefined): Error {
   return Object.assign(new Error(description.message), { stack: formatError(description) });
 }
 
-function finish(session: Session, ticket: Ticket): Promise<unknown> {
-  const job: Job = new session.bull.Job(session.queue(ticket.queue), '', {}, {}, ticket.id);
-  const moved =
-    ticket.action === 'fail'
-      ? job.moveToFailed(errorOf(ticket.error), NO_LOCK, false)
-      : job.moveToCompleted(null, NO_LOCK, false);
-  // BullMQ refuses if the ticket is not active: it is finished already, or will be when it comes up.
-  return moved.catch((error: Error) => {
-    if (isConnectionFailure(error)) throw error;
-  });
+function handleOn(session: Session, queue: string, id: string): Job {
+  return new session.bull.Job(session.queue(queue), '', {}, {}, id);
 }
 
-/** Makes BullMQ match. Doing it again does no harm. */
+/** BullMQ refuses to move a ticket that someone else has moved. It is put right when it comes up. */
+function ignoreRefusal(error: Error): undefined {
+  if (isConnectionFailure(error)) throw error;
+}
+
+/** With `fetchesNext`, it gives the fields and the id of the next ticket, if there is one. */
+export function completeTicket(
+  session: Session,
+  queue: string,
+  id: string,
+  fetchesNext: boolean,
+): Promise<unknown[] | void> {
+  return handleOn(session, queue, id)
+    .moveToCompleted(null, NO_LOCK, fetchesNext)
+    .catch(ignoreRefusal);
+}
+
+/** Makes BullMQ match, but for completions, which are the `Fetcher`'s. Doing it again does no harm. */
 export async function applyTickets(session: Session, tickets: readonly Ticket[]): Promise<void> {
   const steps: Promise<unknown>[] = [];
   const issues = new Map<string, (Ticket & Issue)[]>();
@@ -93,8 +106,9 @@ export async function applyTickets(session: Session, tickets: readonly Ticket[])
       issues.set(ticket.queue, ofQueue);
     } else if (ticket.action === 'remove') {
       steps.push(session.queue(ticket.queue).remove(ticket.id));
-    } else {
-      steps.push(finish(session, ticket));
+    } else if (ticket.action === 'fail') {
+      const job = handleOn(session, ticket.queue, ticket.id);
+      steps.push(job.moveToFailed(errorOf(ticket.error), NO_LOCK, false).catch(ignoreRefusal));
     }
   }
   for (const [queue, ofQueue] of issues) steps.push(issue(session, queue, ofQueue));

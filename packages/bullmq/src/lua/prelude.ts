@@ -18,11 +18,15 @@
 //   schedules, schedule-keys, schedule-times
 //   meta                       hash    the clock's offset, the last stamp, the controls' version
 
+/** No script handles more jobs than this, so none keeps Redis busy for long. */
+export const BATCH = 500;
+
 /** What every script starts with: its input, the clock, and the reading and writing of records. */
 export const PRELUDE = /* lua */ `
 local call = redis.call
 local base = KEYS[1]
 local input = cjson.decode(ARGV[1])
+local BATCH = ${BATCH}
 
 local time = call('TIME')
 local realNow = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -71,6 +75,17 @@ local function upTo(key, score, limit)
   return call('ZRANGEBYSCORE', key, '-inf', score, 'LIMIT', 0, limit)
 end
 
+-- The first jobs of a set that are due by the given time, and whether there may be more.
+-- A member ends with the job's id. One whose record someone has deleted must not stop the others.
+local function dueJobs(name, by, idStart)
+  local jobs, members = {}, upTo(base .. name, by, BATCH)
+  for _, member in ipairs(members) do
+    local job = load(member:sub(idStart or 1))
+    if job then jobs[#jobs + 1] = job else call('ZREM', base .. name, member) end
+  end
+  return jobs, #members == BATCH
+end
+
 local function controlsOf(queue)
   return cjson.decode(call('HGET', base .. 'controls', queue) or '{}')
 end
@@ -85,8 +100,6 @@ end
 
 -- What the caller has to do in BullMQ afterwards.
 local tickets = {}
--- No script handles more jobs than this, so none keeps Redis busy for long.
-local BATCH = 500
 `;
 
 /** Runs `main`, which is the script's own part. */

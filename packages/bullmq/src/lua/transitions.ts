@@ -93,14 +93,13 @@ local function after(delay) return delay > 0 and now + math.ceil(delay) + 1 or n
 
 -- Called before any job becomes due, so that those whose time came earlier are ahead of it.
 local function promoteDue()
-  local due = upTo(base .. 'delayed', now, BATCH)
-  for _, member in ipairs(due) do
-    local job = load(member:sub(STAMP_LENGTH + 1))
+  local jobs, hasMore = dueJobs('delayed', now, STAMP_LENGTH + 1)
+  for _, job in ipairs(jobs) do
     withdraw(job)
     enqueue(job, job.runAt)
     save(job)
   end
-  return #due == BATCH
+  return hasMore
 end
 
 local function debounceKey(job) return base .. 'debounce:' .. job.debounce end
@@ -215,13 +214,12 @@ end
 
 -- An expired record stays a little longer, for whoever is waiting for the job to finish.
 local function expire()
-  local ids = upTo(base .. 'expiring', now, BATCH)
-  for _, id in ipairs(ids) do
-    local job = load(id)
+  local jobs, hasMore = dueJobs('expiring', now)
+  for _, job in ipairs(jobs) do
     unindex(job)
-    call('ZADD', base .. 'expired', job.expiresAt + 10000, id)
+    call('ZADD', base .. 'expired', job.expiresAt + 10000, job.id)
   end
-  return #ids == BATCH
+  return hasMore
 end
 `;
 

@@ -1,13 +1,12 @@
 /** All of a watching process's periodic work. When nothing is due, its cost is constant. */
 export const poll = /* lua */ `
 local function freeLapsedClaims()
-  local ids = upTo(base .. 'leases', realNow, BATCH)
-  for _, id in ipairs(ids) do
-    local job = load(id)
+  local jobs, hasMore = dueJobs('leases', realNow)
+  for _, job in ipairs(jobs) do
     if job.state == 'running' then
       job.crashes = (job.crashes or 0) + 1
       if job.isAlone then job.loneCrashes = (job.loneCrashes or 0) + 1 end
-      call('HSET', jobKey(id), 'attempts', withAttempt(job, cjson.encode({
+      call('HSET', jobKey(job.id), 'attempts', withAttempt(job, cjson.encode({
         attempt = job.attempt, outcome = 'crashed',
         startedAt = job.startedAt - offset, finishedAt = realNow,
       })))
@@ -18,7 +17,7 @@ local function freeLapsedClaims()
     save(job)
     publish('poll')
   end
-  return #ids == BATCH
+  return hasMore
 end
 
 local function resumeSyncing()
@@ -37,12 +36,11 @@ local function resumeSyncing()
 end
 
 local function eraseExpired()
-  local ids = upTo(base .. 'expired', now, BATCH)
-  for _, id in ipairs(ids) do
-    local job = load(id)
-    if job.token then call('ZADD', base .. 'expired', now + 10000, id) else erase(job) end
+  local jobs, hasMore = dueJobs('expired', now)
+  for _, job in ipairs(jobs) do
+    if job.token then call('ZADD', base .. 'expired', now + 10000, job.id) else erase(job) end
   end
-  return #ids == BATCH
+  return hasMore
 end
 
 local hasMore = false

@@ -4,6 +4,8 @@ import { messageOf } from 'nestjs-async/internal/codec';
 
 /** A connection that has work and finishes none of it for this many seconds is dropped. */
 const SILENCE_SECONDS = 4;
+/** So is one whose oldest work is stuck, as when a BullMQ worker's own connection never opens. */
+const STUCK_SECONDS = 9;
 
 /** Answers of a Redis that is starting, failing over, full or unable to save. */
 const UNAVAILABLE =
@@ -24,6 +26,8 @@ export class Connection {
   #failure: RedisUnavailableError | undefined;
   #watchdog: NodeJS.Timeout | undefined;
   #silentSeconds = 0;
+  #oldest: unknown;
+  #stuckSeconds = 0;
 
   constructor(
     readonly client: Redis | Cluster,
@@ -52,7 +56,7 @@ export class Connection {
         this.#inFlight.delete(reject);
       };
       this.#ready
-        .then(() => (this.#failure ? Promise.reject(this.#failure) : work()))
+        .then(() => (this.#failure ? Promise.reject(this.#failure) : this.#corked(work)))
         .then(
           (value) => {
             onAnswer();
@@ -82,12 +86,25 @@ export class Connection {
     this.client.disconnect();
   }
 
+  /** The commands of one turn of the event loop go out in one write. A cluster has no `stream`. */
+  #corked<Value>(work: () => Value): Value {
+    const { stream } = this.client as Partial<Redis>;
+    stream?.cork();
+    process.nextTick(() => stream?.uncork());
+    return work();
+  }
+
   #checkSilence(): void {
-    if (this.#inFlight.size === 0) {
+    const [oldest] = this.#inFlight;
+    this.#stuckSeconds = oldest === this.#oldest ? this.#stuckSeconds + 1 : 0;
+    this.#oldest = oldest;
+    if (!oldest) {
       clearInterval(this.#watchdog);
       this.#watchdog = undefined;
     } else if (++this.#silentSeconds > SILENCE_SECONDS) {
       this.drop(`it has not answered for ${SILENCE_SECONDS} s`);
+    } else if (this.#stuckSeconds >= STUCK_SECONDS) {
+      this.drop(`a command has not ended in ${STUCK_SECONDS} s`);
     }
   }
 }

@@ -1,0 +1,64 @@
+import { clearTimeout, setTimeout } from 'node:timers';
+import type { Job } from 'bullmq';
+import type { Session } from './redis/session.js';
+import { completeTicket, NO_LOCK, type TicketData } from './tickets.js';
+
+/** For how many milliseconds a completion waits for a fetch to share its command with. */
+const COMPLETION_WAIT = 50;
+
+export interface FetchedTicket {
+  readonly id: string;
+  readonly name: string;
+  readonly data: TicketData;
+}
+
+/**
+ * Takes tickets from BullMQ, and completes them. BullMQ can do one of each in a single command.
+ * A completion is in no hurry, since the job's record has the outcome already.
+ */
+export class Fetcher {
+  readonly #completed = new Map<string, string[]>();
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly use: <Value>(work: (session: Session) => Promise<Value>) => Promise<Value>,
+    private readonly onTrouble: (error: unknown) => void,
+  ) {}
+
+  complete(queue: string, id: string): void {
+    const ids = this.#completed.get(queue);
+    if (ids) ids.push(id);
+    else this.#completed.set(queue, [id]);
+    this.#timer ??= setTimeout(() => void this.flush(), COMPLETION_WAIT);
+  }
+
+  async fetch(queue: string, count: number): Promise<FetchedTicket[]> {
+    const completed = this.#completed.get(queue)?.splice(0, count) ?? [];
+    const tickets = await this.use((session) => {
+      const worker = session.worker(queue);
+      const fetchOne = async (id: string | undefined): Promise<FetchedTicket | undefined> => {
+        const next = id === undefined ? undefined : await completeTicket(session, queue, id, true);
+        if (!next?.[0]) {
+          const job: Job | undefined = await worker.getNextJob(NO_LOCK, { block: false });
+          return job as FetchedTicket | undefined;
+        }
+        const [{ name, data }, nextId] = next as [{ name: string; data: string }, string];
+        return { id: nextId, name, data: JSON.parse(data) as TicketData };
+      };
+      return Promise.all(Array.from({ length: count }, (_, index) => fetchOne(completed[index])));
+    });
+    return tickets.filter((ticket) => ticket !== undefined);
+  }
+
+  /** It never rejects. A ticket that stays active is found by a later audit. */
+  async flush(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    const left = [...this.#completed].flatMap(([queue, ids]) => ids.map((id) => ({ queue, id })));
+    this.#completed.clear();
+    if (left.length === 0) return;
+    await this.use((session) =>
+      Promise.all(left.map(({ queue, id }) => completeTicket(session, queue, id, false))),
+    ).catch(this.onTrouble);
+  }
+}
