@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, expect, it } from '@jest/globals';
 import { JOB_STATES, type StoredJobFilter } from 'nestjs-async/internal/engine';
 import { until } from '../waiting.js';
-import { failure, HOUR, idsOf, MINUTE, type Store } from './store.js';
+import { failure, HOUR, idsOf, type Store } from './store.js';
 
 const states = JOB_STATES;
 
@@ -58,7 +58,8 @@ export function describeLookUps(store: Store) {
     it('filters by when a job was created', async () => {
       const { main } = store;
       const [old] = await main.add({ delay: HOUR });
-      await main.skip(MINUTE);
+      const storedAt = (await main.get(old))!.createdAt;
+      await until(() => Date.now() > storedAt + 1);
       const [recent] = await main.add({});
       const { createdAt } = (await main.get(recent))!;
 
@@ -128,9 +129,15 @@ export function describeLookUps(store: Store) {
       await until(async () => (await main.statsOf()).oldestWaiting > 0);
 
       const queues = await main.engine.queues();
-      expect(queues.map(({ queue }) => queue)).toEqual(['alpha', 'fleeting', 'mail', 'other']);
+      expect(queues.map(({ queue }) => queue)).toEqual([
+        'alpha',
+        'brief',
+        'fleeting',
+        'mail',
+        'other',
+      ]);
       expect(queues[0]).toMatchObject({ waiting: 0, running: 0, dead: 0, oldestWaiting: 0 });
-      expect(queues[2]).toMatchObject({
+      expect(queues[3]).toMatchObject({
         ...{ waiting: 2, delayed: 1, running: 1, dead: 1 },
         lastHour: { completed: 1, recovered: 1, retried: 1, dead: 1 },
       });
@@ -145,18 +152,28 @@ export function describeLookUps(store: Store) {
 
     it('are kept for `keepFinished`, and dead letters for ever', async () => {
       const { main } = store;
-      const dead = await main.addDead();
-      const [completed, cancelled] = await main.add({ tags: ['t'] }, { tags: ['t'] });
+      const brief = { queue: 'brief', tags: ['t'] };
+      const dead = await main.addDead(brief);
+      const [kept, completed, cancelled] = await main.add({ tags: ['t'] }, brief, brief);
       await main.complete(await main.start());
+      await main.complete(await main.start('brief'));
       await main.engine.cancel([cancelled]);
 
-      await main.skip(1.5 * HOUR);
-      expect(await find({ tag: 't' })).toHaveLength(2);
-      expect((await main.statsOf()).lastHour).toMatchObject({ completed: 0, dead: 0 });
-      await main.skip(HOUR);
-      expect(await find({})).toEqual([dead]);
-      expect([await isGone(completed), await isGone(cancelled)]).toEqual([true, true]);
+      await until(async () => (await isGone(completed)) && (await isGone(cancelled)));
+      expect(await find({})).toEqual([kept, dead]);
+      expect(await find({ tag: 't' })).toEqual([kept, dead]);
       await until(async () => (await main.get(completed)) === undefined);
+    });
+
+    it('stay as they are when time is fast-forwarded', async () => {
+      const { main } = store;
+      const [id] = await main.add({});
+      await main.complete(await main.start());
+      const before = await main.get(id);
+      await main.skip(72 * HOUR);
+
+      expect(await main.get(id)).toEqual(before);
+      expect((await main.statsOf()).lastHour.completed).toBe(1);
     });
 
     it('count in the last hour even if none is kept', async () => {

@@ -22,8 +22,8 @@ export interface EngineUnderTest {
 
 export const MINUTE = 60_000;
 export const HOUR = 60 * MINUTE;
-/** `fleeting` keeps no finished job, and the others keep theirs for two hours. */
-const QUEUES = ['mail', 'other', 'fleeting'];
+const KEEP_FINISHED: Record<string, number> = { mail: HOUR, other: HOUR, brief: 300, fleeting: 0 };
+const QUEUES = Object.keys(KEEP_FINISHED);
 
 export const payload = (text: string) => ({ payload: JSON.stringify([text]) });
 export const failure = (name = 'Error') => ({ name, message: `A ${name} happened` });
@@ -140,7 +140,7 @@ export function useStore(subject: EngineUnderTest): Store {
 
   const join: Store['join'] = async ({ watches = true, knowsAll = false } = {}) => {
     const engine = await subject.open({
-      keepFinished: (queue) => (queue === 'fleeting' ? 0 : 2 * HOUR),
+      keepFinished: (queue) => KEEP_FINISHED[queue] ?? HOUR,
       onTrouble: (error) => troubles.push(error),
       onStuckJob: (_job, error) => troubles.push(error),
     });

@@ -12,7 +12,10 @@ local function create(new)
     created = stamp(), attempt = 1, version = 0,
   }
   if job.dedupe then call('HSET', base .. 'dedupe', job.dedupe, job.id) end
-  if job.debounce then call('RPUSH', debounceKey(job), job.id) end
+  if job.debounce then
+    job.debouncedSince = now
+    call('RPUSH', debounceKey(job), job.id)
+  end
   enqueue(job, math.min(takeFields(job, new), now + (new.maxWait or math.huge))).isNew = true
   save(job, 'call', new.call)
 end
@@ -22,7 +25,7 @@ local function takeOver(job, new)
   if job.token then endClaim(job) end
   withdraw(job)
   untag(job)
-  local latest = math.floor(job.created / 1000) + (new.maxWait or math.huge)
+  local latest = job.debouncedSince + (new.maxWait or math.huge)
   enqueue(job, math.max(now, math.min(takeFields(job, new), latest)))
   save(job, 'call', new.call)
 end

@@ -97,7 +97,7 @@ local function tryStart(claim)
     call('HSET', base .. 'rates', job.rate, onSchedule + limits.rate[job.rate].interval)
     publish('poll')
   end
-  job.startedAt, job.hasStarted = now, true
+  job.startedAt, job.hasStarted = realNow, true
   setState(job, 'running')
   save(job)
   return true
@@ -126,7 +126,7 @@ export const patch = /* lua */ `
 local job = load(input.id)
 if not job or job.token ~= input.token or job.state == 'completed' then return end
 if input.startedAt then
-  job.startedAt, job.hasStarted = input.startedAt + offset, true
+  job.startedAt, job.hasStarted = input.startedAt, true
   if job.state == 'waiting' then setState(job, 'running') end
 end
 if input.isAlone ~= nil then job.isAlone = input.isAlone end
@@ -141,7 +141,7 @@ local function count(job, outcome)
 end
 
 local function storeCounts()
-  local minute = math.floor(now / 60000)
+  local minute = math.floor(realNow / 60000)
   for queue, outcomes in pairs(counts) do
     local key = base .. 'hour:' .. queue
     for outcome, amount in pairs(outcomes) do

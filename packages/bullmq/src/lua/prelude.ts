@@ -31,7 +31,8 @@ local BATCH = ${BATCH}
 local time = call('TIME')
 local realNow = time[1] * 1000 + math.floor(time[2] / 1000)
 local meta = call('HMGET', base .. 'meta', 'offset', 'stamp', 'controls')
--- Stored times are ahead of real ones by as much as tests have fast-forwarded.
+-- Jobs, schedules and limits become due by "now", which tests can fast-forward. History and
+-- leases keep to the real time.
 local offset = tonumber(meta[1]) or 0
 local now = realNow + offset
 
@@ -39,7 +40,7 @@ local now = realNow + offset
 -- It is text, because cjson keeps only 14 digits of a number.
 local lastStamp
 local function stamp()
-  lastStamp = math.max((lastStamp or tonumber(meta[2]) or 0) + 1, now * 1000)
+  lastStamp = math.max((lastStamp or tonumber(meta[2]) or 0) + 1, realNow * 1000)
   return string.format('%.0f', lastStamp)
 end
 local STAMP_LENGTH = 16

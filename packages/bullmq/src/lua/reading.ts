@@ -10,16 +10,15 @@ end
 local function describe(job)
   local fields = call('HMGET', jobKey(job.id), 'call', 'progress', 'result', 'error', 'attempts')
   local state = job.state == 'delayed' and job.runAt <= now and 'waiting' or job.state
-  local isExpired = job.expiresAt and job.expiresAt <= now or nil
+  local isExpired = job.expiresAt and job.expiresAt <= realNow or nil
   return {
     id = job.id, queue = job.queue, name = job.name, state = state, priority = job.priority,
     waitingFor = state == 'waiting' and waitReason(job) or nil,
     tags = job.tags, attempt = job.attempt, recovered = job.recovered == true, isExpired = isExpired,
     call = not isExpired and fields[1] or nil, progress = fields[2] or nil,
     result = fields[3] or nil, error = fields[4] or nil, attempts = fields[5] or '',
-    createdAt = math.floor(job.created / 1000) - offset, runAt = job.runAt - offset,
-    startedAt = state == 'running' and job.startedAt - offset or nil,
-    finishedAt = job.finishedAt and job.finishedAt - offset,
+    createdAt = math.floor(job.created / 1000), runAt = job.runAt - (job.finishedAt and 0 or offset),
+    startedAt = state == 'running' and job.startedAt or nil, finishedAt = job.finishedAt,
   }
 end
 
@@ -33,7 +32,7 @@ return jobs
 
 const INDEXES = /* lua */ `
 local filter = input.filter
-local function stampOf(instant) return string.format('%.0f', (instant + offset) * 1000) end
+local function stampOf(instant) return string.format('%.0f', instant * 1000) end
 local min = filter.since and stampOf(filter.since) or '-inf'
 local max = filter['until'] and '(' .. stampOf(filter['until']) or '+inf'
 
@@ -104,7 +103,7 @@ local function lastHour(queue)
   local fields = call('HGETALL', base .. 'hour:' .. queue)
   for index = 1, #fields, 2 do
     local minute, outcome = fields[index]:match('(%d+) (%a+)')
-    if tonumber(minute) >= math.floor(now / 60000) - 60 then
+    if tonumber(minute) >= math.floor(realNow / 60000) - 60 then
       totals[outcome] = totals[outcome] + fields[index + 1]
     end
   end

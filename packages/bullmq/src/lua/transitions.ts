@@ -12,7 +12,7 @@ end
 
 local function emitTicket(job)
   local ticket = { id = job.id, queue = job.queue }
-  if job.state == 'cancelled' or job.expiresAt and job.expiresAt <= now then
+  if job.state == 'cancelled' or job.expiresAt and job.expiresAt <= realNow then
     ticket.action = 'remove'
   elseif job.state == 'completed' then
     ticket.action = 'complete'
@@ -164,14 +164,15 @@ end
 
 local function finish(job, state, keep)
   setState(job, state)
-  job.finishedAt = now
+  if not job.finishedAt then job.runAt = job.runAt - offset end
+  job.finishedAt = realNow
   releaseDedupe(job)
   if not job.token then releaseDebounce(job) end
   if state == 'dead' then
     call('ZADD', base .. 'dead:' .. job.queue, stamp(), job.id)
     call('HINCRBY', base .. 'dead-groups', deadGroup(job), 1)
   else
-    job.expiresAt = now + keep
+    job.expiresAt = realNow + keep
     call('ZADD', base .. 'expiring', job.expiresAt, job.id)
     if keep == 0 then call('HDEL', jobKey(job.id), 'call') end
   end
@@ -213,11 +214,12 @@ local function erase(job)
 end
 
 -- An expired record stays a little longer, for whoever is waiting for the job to finish.
+local LINGER = 5000
 local function expire()
-  local jobs, hasMore = dueJobs('expiring', now)
+  local jobs, hasMore = dueJobs('expiring', realNow)
   for _, job in ipairs(jobs) do
     unindex(job)
-    call('ZADD', base .. 'expired', job.expiresAt + 10000, job.id)
+    call('ZADD', base .. 'expired', job.expiresAt + LINGER, job.id)
   end
   return hasMore
 end

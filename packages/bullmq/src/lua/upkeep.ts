@@ -8,7 +8,7 @@ local function freeLapsedClaims()
       if job.isAlone then job.loneCrashes = (job.loneCrashes or 0) + 1 end
       call('HSET', jobKey(job.id), 'attempts', withAttempt(job, cjson.encode({
         attempt = job.attempt, outcome = 'crashed',
-        startedAt = job.startedAt - offset, finishedAt = realNow,
+        startedAt = job.startedAt, finishedAt = realNow,
       })))
     end
     endClaim(job)
@@ -36,9 +36,9 @@ local function resumeSyncing()
 end
 
 local function eraseExpired()
-  local jobs, hasMore = dueJobs('expired', now)
+  local jobs, hasMore = dueJobs('expired', realNow)
   for _, job in ipairs(jobs) do
-    if job.token then call('ZADD', base .. 'expired', now + 10000, job.id) else erase(job) end
+    if job.token then call('ZADD', base .. 'expired', realNow + LINGER, job.id) else erase(job) end
   end
   return hasMore
 end

@@ -151,8 +151,8 @@ export interface JobEngine {
   control(queue: string, change: QueueControls): Promise<void>;
 
   /**
-   * Brings every stored time closer, until the next job or schedule is due or `limit` milliseconds
-   * have passed. Gives the time that has passed.
+   * Brings the times of unfinished jobs, schedules and limits closer, until the next of them is due
+   * or `limit` milliseconds have passed. Gives the time that has passed. History stays as it is.
    */
   fastForward(limit: number): Promise<number>;
   /** Deletes every job, schedule and control. */
