@@ -67,15 +67,19 @@ export class Claims {
   async claim(queue: string, limit: number, worker: Worker): Promise<Claim[]> {
     const claims: Claim[] = [];
     const began = performance.now();
+    let reach = 0;
     while (claims.length < limit) {
       const room = Math.min(limit - claims.length, BATCH);
       const available = await this.#prepare(queue, room, worker);
       if (available === 0) break;
-      const tickets = await this.store.fetcher.fetch(queue, Math.min(room, available));
+      const count = Math.min(Math.max(room, reach), available);
+      const tickets = await this.store.fetcher.fetch(queue, count);
       if (tickets.length === 0) break;
-      const taken = await this.#take(queue, tickets, worker);
+      const taken = await this.#take(queue, tickets, room, worker);
       claims.push(...taken);
       if (taken.length === tickets.length && tickets.length < room) break;
+      // Where some jobs cannot run there are often thousands, so look past them in growing steps.
+      reach = Math.min(4 * (tickets.length - taken.length), BATCH);
       if (claims.length < limit && performance.now() - began > LONGEST_SEARCH) {
         worker.onJobs(queue);
         break;
@@ -125,7 +129,12 @@ export class Claims {
     return backlog.ready + (await this.store.run<number>('unpark', { queue, lanes, limit }));
   }
 
-  async #take(queue: string, tickets: FetchedTicket[], worker: Worker): Promise<Claim[]> {
+  async #take(
+    queue: string,
+    tickets: FetchedTicket[],
+    limit: number,
+    worker: Worker,
+  ): Promise<Claim[]> {
     const runnable: Record<string, boolean> = {};
     for (const { name, data } of tickets) {
       const { classes = [] } = data;
@@ -133,7 +142,7 @@ export class Claims {
     }
     const token = `${this.#tokenPrefix}${this.#tokens++}`;
     const ids = [...new Set(tickets.map(({ id }) => id))];
-    const input = { queue, ids, runnable, token, leaseDuration: LEASE_DURATION };
+    const input = { queue, ids, limit, runnable, token, leaseDuration: LEASE_DURATION };
     return fromLua(await this.store.run<LuaList<TakenJob>>('take', input)).map(
       (job): TokenClaim => ({
         id: job.id,

@@ -65,7 +65,7 @@ local claims, leases = {}, {}
 for _, fetched in ipairs(jobs) do
   local job = fetched.job
   withdraw(job)
-  if mayRun(job) then
+  if #claims < input.limit and mayRun(job) then
     job.token = input.token
     leases[#leases + 1] = realNow + input.leaseDuration
     leases[#leases + 1] = job.id

@@ -145,6 +145,7 @@ local function endClaim(job)
   call('ZREM', base .. 'leases', job.id)
   if job.concurrency then
     call('SREM', base .. 'holders:' .. job.concurrency, job.id)
+    publish('jobs ' .. job.queue)
     publish('poll')
   end
   job.token, job.startedAt, job.isAlone = nil, nil, nil
