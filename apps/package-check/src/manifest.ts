@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
+import { PEERS } from 'nestjs-async/internal';
 import { CHECKOUT } from './command.js';
 
 interface Manifest {
@@ -20,9 +21,10 @@ const floorOf = (range: string): string => /\d[\d.]*/.exec(range)![0];
 
 export const OLDEST_NODE = floorOf(manifest.engines.node);
 
-/** Such as `@nestjs/core@11.0.0`: the oldest version of a peer that the package declares. */
+/** Such as `@nestjs/core@11.0.0`: the oldest version of a peer that the package supports. */
 export function oldest(peer: string): string {
-  return `${peer}@${floorOf(manifest.peerDependencies[peer]!)}`;
+  const optional: Partial<Record<string, { range: string }>> = PEERS;
+  return `${peer}@${floorOf(optional[peer]?.range ?? manifest.peerDependencies[peer]!)}`;
 }
 
 export function isPeer(spec: string): boolean {

@@ -5,20 +5,20 @@ import { FORMATS, type Project } from './project.js';
 
 export const COMPANIONS_WITH_PEERS = [
   'batch',
+  'bullmq',
   'cls',
   'durable',
-  'scheduling',
   'telemetry',
-  'threads',
   'transactions',
 ];
 
+export async function bootsWithNoPeer(project: Project, companion: string): Promise<void> {
+  await project.compile('own-peers', 'empty.module');
+  assert.equal(await boot(project, companion), 'booted');
+}
+
 /** Boots a companion, and installs what its error asks for until it asks for nothing more. */
-export async function followInstallCommands(
-  project: Project,
-  companion: string,
-  nest: number,
-): Promise<void> {
+export async function followInstallCommands(project: Project, companion: string): Promise<void> {
   await project.compile('own-peers', 'empty.module');
   const followed = new Set<string>();
   for (;;) {
@@ -26,9 +26,9 @@ export async function followInstallCommands(
     if (outcome === 'booted') break;
     assert.ok(!followed.has(outcome), `This was done, and did not help: ${outcome}`);
     followed.add(outcome);
-    await project.install(...packagesIn(outcome, nest));
+    await project.install(...packagesIn(outcome));
   }
-  assert.notEqual(followed.size, 0, `${companion} booted with no peer, so nothing was checked.`);
+  assert.notEqual(followed.size, 0, `${companion} booted at once, so nothing was checked.`);
 }
 
 async function boot({ folder }: Project, companion: string): Promise<string> {
@@ -42,11 +42,10 @@ async function boot({ folder }: Project, companion: string): Promise<string> {
   return [...outcomes][0]!;
 }
 
-/** Reads 'npm install a b', and 'npm install a (with Nest 11: a@6)'. */
-function packagesIn(message: string, nest: number): string[] {
-  const [, usual, onNest11] = /npm install ([^(]+)(?:\(\w+ Nest 11: (.+)\))?$/.exec(message) ?? [];
-  assert.ok(usual, `This names no install command: ${message}`);
-  const packages = ((nest === 11 && onNest11) || usual).trim().split(' ');
+function packagesIn(message: string): string[] {
+  const [, command] = /npm install (.+)$/.exec(message) ?? [];
+  assert.ok(command, `This names no install command: ${message}`);
+  const packages = command.split(' ');
   assert.ok(packages.every(isPeer), `This names a package that is no declared peer: ${message}`);
   return packages;
 }

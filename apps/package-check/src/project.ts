@@ -7,7 +7,13 @@ export const FORMATS = ['esm', 'cjs'] as const;
 
 const FIXTURES = path.resolve(import.meta.dirname, '../fixtures');
 
-const NPM_INSTALL = ['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund'] as const;
+export const NPM_INSTALL = [
+  'npm',
+  'install',
+  '--prefer-offline',
+  '--no-audit',
+  '--no-fund',
+] as const;
 
 /** The compiler options of a strict Nest application. */
 export const COMPILER_OPTIONS = {
@@ -36,6 +42,14 @@ export class Project {
       await project.write(`${format}/package.json`, { type });
     }
     return project;
+  }
+
+  /** Another project with what this one has installed and compiled, which is quicker than both. */
+  async copyTo(folder: string): Promise<Project> {
+    await run(this.folder, ['cp', '-a', '.', folder]);
+    const copy = new Project(folder);
+    this.#compiled.forEach((fixture) => copy.#compiled.add(fixture));
+    return copy;
   }
 
   async write(file: string, content: string | object): Promise<void> {
@@ -73,9 +87,10 @@ export class Project {
    * Runs a compiled fixture, which must end by itself. It must also print its last line, because a
    * process that waits for a promise which nothing will settle exits with 0 too.
    */
-  async execute(script: string, args: string[] = [], node = process.execPath): Promise<void> {
-    const output = await run(this.folder, [node, script, ...args], { minutes: 3 });
+  async execute(script: string, args: string[] = [], node = process.execPath): Promise<string> {
+    const output = await run(this.folder, [node, script, ...args], { minutes: 5 });
     assert.match(output, /^fixture passed$/m, `${script} ended before its checks had:\n${output}`);
+    return output;
   }
 
   async check(

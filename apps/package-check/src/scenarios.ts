@@ -4,26 +4,70 @@ import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { CHECKOUT, run } from './command.js';
 import { ENTRY_POINTS, OLDEST_NODE } from './manifest.js';
-import { COMPANIONS_WITH_PEERS, followInstallCommands } from './missing-peers.js';
+import { bootsWithNoPeer, COMPANIONS_WITH_PEERS, followInstallCommands } from './missing-peers.js';
+import { checkNestNew } from './nest-new.js';
 import { COMPILER_OPTIONS, FORMATS, type Project } from './project.js';
-import { BARE_NEST_11, BARE_NEST_12, bareNest11, bareNest12, installed } from './setups.js';
+import { BARE_NEST_12, bareNest11, bareNest12, neighbours11, neighbours12 } from './setups.js';
 import { installedByPnpm, nest11, nest12, newProject, oldestPeers } from './setups.js';
-import { SCRATCH, tarball, tool } from './setups.js';
+import { otherPeerVersions, SCRATCH, tarball, tool } from './setups.js';
 
 type Setup = () => Promise<Project>;
 
-export const scenarios = new Map<string, () => Promise<unknown>>();
+export interface Scenario {
+  readonly name: string;
+  /** The scenarios of one group share a project, so they run one after the other. */
+  readonly group: unknown;
+  /** A text that it returns is shown. */
+  run(): Promise<string | void>;
+}
 
-function add(name: string, setup: Setup, check: (project: Project) => Promise<unknown>): void {
-  scenarios.set(name, async () => check(await setup()));
+export const scenarios: Scenario[] = [];
+
+function add(
+  name: string,
+  setup: Setup,
+  check: (project: Project) => Promise<string | void>,
+): void {
+  scenarios.push({ name, group: setup, run: async () => check(await setup()) });
+}
+
+function addAlone(name: string, check: () => Promise<unknown>): void {
+  scenarios.push({ name, group: name, run: async () => void (await check()) });
+}
+
+// The longest groups come first, so that they overlap with the others.
+addAlone('git URL', async () => {
+  const clone = path.join(SCRATCH, 'clone');
+  await run(SCRATCH, ['git', 'clone', '--quiet', CHECKOUT, clone]);
+  const project = await newProject('git');
+  await project.install(`git+${pathToFileURL(clone).href}`, ...BARE_NEST_12);
+  await project.check('entry-points', { args: ENTRY_POINTS });
+});
+
+// Nest 11 applications are mostly CommonJS, and Nest 12 ones ESM.
+for (const [nest, setup, format] of [
+  ['11', neighbours11, 'cjs'],
+  ['12', neighbours12, 'esm'],
+] as const) {
+  const execute = async (project: Project, fixture: string, ...args: string[]): Promise<string> => {
+    await project.compile('pairs', 'i18n');
+    const output = await project.execute(`${format}/${fixture}.js`, args);
+    return output.replace('fixture passed', '').trim();
+  };
+  for (const adapter of ['express', 'fastify']) {
+    add(`shutdown pairs: nest ${nest}, ${adapter}`, setup, (project) =>
+      execute(project, 'pairs', nest, adapter),
+    );
+  }
+  add(`nestjs-i18n: nest ${nest}`, setup, (project) => execute(project, 'i18n'));
 }
 
 const checkoutBin = (name: string): string => path.join(CHECKOUT, 'node_modules/.bin', name);
 
-scenarios.set('tarball: publint', async () =>
+addAlone('tarball: publint', async () =>
   run(SCRATCH, [checkoutBin('publint'), 'run', await tarball(), '--strict']),
 );
-scenarios.set('tarball: are the types wrong', async () =>
+addAlone('tarball: are the types wrong', async () =>
   run(SCRATCH, [checkoutBin('attw'), await tarball(), '--no-definitely-typed']),
 );
 
@@ -36,8 +80,15 @@ for (const [label, setup, fixtures] of [
   ['nest 12', nest12, [...EVERYWHERE, 'fastify', 'microservice', 'node-test']],
 ] as const) {
   for (const fixture of fixtures) {
-    add(`${label}: ${fixture}`, setup, (project) => project.check(fixture));
+    add(`${label}: ${fixture}`, setup, async (project) => {
+      // One run of the compiler serves them all.
+      await project.compile(...fixtures);
+      await project.check(fixture);
+    });
   }
+  add(`${label}: companions on BullMQ`, setup, (project) =>
+    project.check('companions', { args: ['postgres', 'bullmq'] }),
+  );
   add(`${label}: companions on PGlite`, setup, (project) =>
     project.check('companions', { args: ['pglite'] }),
   );
@@ -100,24 +151,42 @@ for (const version of [`~${OLDEST_NODE}.0`, '24']) {
 }
 
 add('pnpm', installedByPnpm, async (project) => {
+  await project.compile('container', 'companions');
   for (const fixture of ['container', 'companions']) await project.check(fixture);
 });
 
-for (const [nest, setup, packages] of [
-  [11, bareNest11, BARE_NEST_11],
-  [12, bareNest12, BARE_NEST_12],
+for (const [nest, setup] of [
+  [11, bareNest11],
+  [12, bareNest12],
 ] as const) {
-  add(`no optional peers, nest ${nest}: every entry point loads`, setup, (project) =>
-    project.check('entry-points', { args: ENTRY_POINTS }),
-  );
-  // Each has a project of its own, so the companion is seen to need no other's peer.
-  for (const companion of COMPANIONS_WITH_PEERS) {
-    add(
-      `missing peer, nest ${nest}: ${companion}`,
-      () => installed(`${companion}-on-${nest}`, packages),
-      (project) => followInstallCommands(project, companion, nest),
+  add(`no optional peers, nest ${nest}: every entry point loads`, setup, async (project) => {
+    await project.compile('entry-points', 'own-peers', 'empty.module');
+    await project.check('entry-points', { args: ENTRY_POINTS });
+  });
+  for (const companion of ['scheduling', 'threads']) {
+    add(`no optional peers, nest ${nest}: ${companion}`, setup, (project) =>
+      bootsWithNoPeer(project, companion),
     );
   }
+  // Only the advice for the event emitter depends on the version of Nest.
+  for (const companion of nest === 11 ? COMPANIONS_WITH_PEERS : ['transactions']) {
+    add(`missing peer, nest ${nest}: ${companion}`, setup, async (bare) => {
+      // In a project of its own, the companion is seen to need no other's peer.
+      const project = await bare.copyTo(path.join(SCRATCH, `${companion}-on-${nest}`));
+      await followInstallCommands(project, companion);
+    });
+  }
+}
+
+add('other versions of peers: it installs and runs', otherPeerVersions, async (project) => {
+  await project.compile('container', 'own-peers', 'empty.module');
+  await project.check('container');
+  await bootsWithNoPeer(project, 'scheduling');
+});
+for (const companion of ['cls', 'durable', 'telemetry']) {
+  add(`other versions of peers: ${companion} names the cure`, otherPeerVersions, (project) =>
+    followInstallCommands(project, companion),
+  );
 }
 
 for (const [moduleResolution, module] of [
@@ -135,11 +204,5 @@ for (const [moduleResolution, module] of [
   });
 }
 
-scenarios.set('git URL', async () => {
-  const clone = path.join(SCRATCH, 'clone');
-  await run(SCRATCH, ['git', 'clone', '--quiet', CHECKOUT, clone]);
-  const project = await newProject('git');
-  await project.install(`git+${pathToFileURL(clone).href}`, ...BARE_NEST_12);
-  await project.check('entry-points', { args: ENTRY_POINTS });
-  await project.check('container');
-});
+for (const nest of ['11', '12'] as const)
+  addAlone(`nest new: nest ${nest}`, () => checkNestNew(nest));

@@ -24,17 +24,18 @@ const nest = (version: string, ...packages: string[]): string[] =>
   packages.map((name) => `@nestjs/${name}@${version}`);
 
 const BASICS = ['rxjs@7', 'reflect-metadata@0.2', '@types/node@20'];
-export const BARE_NEST_11 = [...nest('11', 'common', 'core'), ...BASICS, 'typescript@5.7'];
+const BARE_NEST_11 = [...nest('11', 'common', 'core'), ...BASICS, 'typescript@5.7'];
 export const BARE_NEST_12 = [...nest('12', 'common', 'core'), ...BASICS, 'typescript@6.0'];
 
 const COMPANION_PEERS = [
   '@electric-sql/pglite',
   '@nestjs-cls/transactional',
   '@opentelemetry/api',
+  'bullmq',
+  'ioredis',
   'nestjs-cls',
   'pg',
   'pg-boss',
-  'piscina',
 ];
 const FOR_FIXTURES = [
   '@opentelemetry/sdk-trace-base@2',
@@ -45,10 +46,11 @@ const NEWEST_PEERS = [
   '@electric-sql/pglite',
   '@nestjs-cls/transactional@3',
   '@opentelemetry/api@1',
+  'bullmq@6',
+  'ioredis',
   'nestjs-cls@6',
   'pg@8',
   'pg-boss@12',
-  'piscina@5',
   ...FOR_FIXTURES,
 ];
 const FULL_NEST_12 = [
@@ -61,14 +63,14 @@ export function newProject(name: string): Promise<Project> {
   return Project.create(path.join(SCRATCH, name));
 }
 
-export async function installed(name: string, packages: readonly string[]): Promise<Project> {
+async function installed(name: string, packages: readonly string[]): Promise<Project> {
   return (await newProject(name)).install(await tarball(), ...packages);
 }
 
 /** The path of a program that is installed from npm into a folder of its own. */
-export async function tool(program: string, version: string): Promise<string> {
+export async function tool(program: string, version: string, from = program): Promise<string> {
   const project = await newProject(`${program}-${version}`);
-  return (await project.install(`${program}@${version}`)).bin(program);
+  return (await project.install(`${from}@${version}`)).bin(program);
 }
 
 export const bareNest11 = lazy(() => installed('bare-nest-11', BARE_NEST_11));
@@ -91,12 +93,57 @@ export const nest12 = lazy(() =>
   ]),
 );
 
-/** Every peer at the oldest version that package.json allows. */
+const NEIGHBOURS = [
+  ...['platform-express', 'platform-fastify', 'platform-socket.io', 'websockets'],
+  ...['microservices', 'terminus', 'bullmq'],
+];
+const FOR_NEIGHBOURS = [
+  'bullmq@5',
+  'socket.io-client@4',
+  'pg@8',
+  '@types/pg@8',
+  'pg-boss@12',
+  '@electric-sql/pglite',
+];
+
+// nestjs-i18n 10.8 changed how a context is made, so the two have one from either side.
+export const neighbours11 = lazy(() =>
+  installed('neighbours-11', [
+    ...BARE_NEST_11,
+    ...nest('11', ...NEIGHBOURS),
+    ...['@nestjs/event-emitter@3', 'nestjs-i18n@10.6', ...FOR_NEIGHBOURS],
+  ]),
+);
+
+export const neighbours12 = lazy(() =>
+  installed('neighbours-12', [
+    ...BARE_NEST_12,
+    ...nest('12', ...NEIGHBOURS, 'event-emitter'),
+    ...['nestjs-i18n@10.8.5', ...FOR_NEIGHBOURS],
+  ]),
+);
+
+/** An application that has other versions of our optional peers, for purposes of its own. */
+export const otherPeerVersions = lazy(async () => {
+  const project = await newProject('other-versions');
+  await project.write('future/package.json', { name: '@opentelemetry/api', version: '99.0.0' });
+  const others = ['nestjs-cls@5', '@nestjs/schedule@5', 'pg-boss@10', 'piscina@4', './future'];
+  await project.install(...BARE_NEST_11, ...others);
+  return project.install(await tarball());
+});
+
+/** Every peer at the oldest version that we support. */
 export const oldestPeers = lazy(() => {
   const required = ['@nestjs/common', '@nestjs/core', 'reflect-metadata', 'rxjs'];
-  const peers = [...required, '@nestjs/schedule', '@nestjs/event-emitter', ...COMPANION_PEERS];
+  const peers = [...required, '@nestjs/event-emitter', ...COMPANION_PEERS];
   const express = oldest('@nestjs/core').replace('core', 'platform-express');
-  const others = [express, ...FOR_FIXTURES, '@types/node@20', 'typescript@5.7'];
+  const others = [
+    express,
+    '@nestjs/schedule@6.0.0',
+    ...FOR_FIXTURES,
+    '@types/node@20',
+    'typescript@5.7',
+  ];
   return installed('oldest', [...peers.map(oldest), ...others]);
 });
 

@@ -11,9 +11,10 @@ const POLL_MILLIS = 5;
 
 /**
  * Some follow-ups cannot be traced to their origin: a failure's report, or a task that a listener
- * submits. Another round takes those in. The limit ends a loop that never stops calling.
+ * submits. Another round takes those in. A loop that never stops calling is left behind once it has
+ * had this many rounds and this much time.
  */
-const MAX_ROUNDS = 4;
+const ROUNDS = { count: 4, millis: 1_000 };
 
 /** Waits for the work that has begun and for its follow-ups, but not for the application to go idle. */
 export class Drain {
@@ -37,12 +38,14 @@ export class Drain {
 
   /** Leaves out the tasks that came too late for the last drain. */
   async newTasks(signal: Limit): Promise<void> {
+    const start = performance.now();
     for (let round = 1; !signal.aborted; round++) {
       const pending = this.#pending();
       const isBusy = (): boolean => this.#tasks.count > 0 || pending.some(({ isOpen }) => isOpen);
       await this.#tasks.cutOffDuring(() => waitWhile(isBusy, signal));
       const mayHaveMore = this.#tasks.hasFollowUp || pending.length + this.#pending().length > 0;
-      if (!mayHaveMore || round === MAX_ROUNDS) return;
+      const isEnough = round >= ROUNDS.count && performance.now() - start >= ROUNDS.millis;
+      if (!mayHaveMore || isEnough) return;
       this.#tasks.includeLate();
     }
   }

@@ -9,10 +9,12 @@ const REOPEN_MILLIS = 100;
  */
 export class Gate {
   #held: ((isLetIn: boolean) => void)[] | undefined;
+  #isRefusing = false;
   #reopening: Timer | undefined;
 
   /** `undefined` while the gate is open. Otherwise it resolves to whether the request may go on. */
   pass(): Promise<boolean> | undefined {
+    if (this.#isRefusing) return Promise.resolve(false);
     const held = this.#held;
     return held && new Promise((decide) => held.push(decide));
   }
@@ -24,7 +26,9 @@ export class Gate {
     this.#reopening = startTimer(REOPEN_MILLIS, () => this.#open(true), { background: true });
   }
 
-  refuseHeld(): void {
+  /** The application is going down. A gate that is closed now refuses for good. */
+  refuseIfClosed(): void {
+    this.#isRefusing ||= this.#held !== undefined;
     this.#open(false);
   }
 

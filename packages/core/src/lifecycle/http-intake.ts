@@ -8,6 +8,7 @@ const CHECK_MILLIS = 100;
 /** Follows the open responses, and ends those that would keep Nest from closing the server. */
 export class HttpIntake {
   readonly #open = new Map<ServerResponse, OpenResponse>();
+  #isShuttingDown = false;
   #isServerClosing = false;
   #forcesClose = false;
   #watch: NodeJS.Timeout | undefined;
@@ -36,6 +37,7 @@ export class HttpIntake {
   }
 
   stop(): void {
+    this.#isShuttingDown = true;
     // With `forceCloseConnections`, the application has said that no request is worth waiting for.
     this.#forcesClose = this.server.forcesClose;
     for (const open of this.#open.values()) {
@@ -73,7 +75,7 @@ export class HttpIntake {
   }
 
   #follow(response: ServerResponse): void {
-    const open = new OpenResponse(response);
+    const open = new OpenResponse(response, this.#isShuttingDown);
     this.#open.set(response, open);
     if (!this.#forcesClose) this.requests.add(open);
     if (this.#isServerClosing) response.shouldKeepAlive = false;

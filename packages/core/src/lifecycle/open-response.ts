@@ -17,7 +17,10 @@ export class OpenResponse implements OpenRequest {
   #bytes = -1;
   #lastActiveAt = 0;
 
-  constructor(readonly response: ServerResponse) {}
+  constructor(
+    readonly response: ServerResponse,
+    readonly cameDuringShutdown: boolean,
+  ) {}
 
   get holdsDrain(): boolean {
     const { headersSent, writableEnded, req } = this.response;

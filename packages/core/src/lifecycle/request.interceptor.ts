@@ -45,7 +45,7 @@ export class RequestInterceptor implements NestInterceptor {
 
     open.name = nameOf(context);
     const answer = untilFirstValue(next.handle(), () => this.intake.beginHandler(open));
-    const held = this.requests.httpGate.pass();
+    const held = open.cameDuringShutdown && this.requests.httpGate.pass();
     if (!held) return answer;
     open.handler = 'held';
     return from(held).pipe(

@@ -51,7 +51,7 @@ export class Shutdown {
 
   /** Nest now waits for open responses. @returns the time that they have */
   beforeServersClose(): number {
-    this.requests.httpGate.refuseHeld();
+    this.requests.httpGate.refuseIfClosed();
     this.#topUpBudget();
     this.#budget.start();
     return this.#budget.left;
