@@ -17,7 +17,7 @@ interface MessageServer {
 /** A proxy keeps the fields that Nest puts on a handler. */
 function surround<Wrapped extends Handler>(handler: Wrapped, around: AroundHandler): Wrapped {
   return new Proxy(handler, {
-    apply: (target, self, args) => around(() => Reflect.apply(target, self, args) as unknown),
+    apply: (target, self, args: unknown[]) => around(() => target.apply(self, args)),
   });
 }
 
