@@ -43,3 +43,4 @@ export { causeChain, messageOf } from 'nestjs-async/internal/codec';
 export { countNames, describeTasks } from './executor/describe-tasks.js';
 export { runtimeObservers, type Runtime } from './runtime.js';
 export { endsWithin, nextTurn, sleep, startTimer, type Timer } from './time/timers.js';
+export { RETRY_LATER } from './retry/retry-later.js';

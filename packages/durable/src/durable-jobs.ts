@@ -1,4 +1,8 @@
-import type { Numeric } from 'nestjs-async';
+import type { Duration, Numeric } from 'nestjs-async';
+import type { ErrorDescription } from 'nestjs-async/internal/codec';
+import type { DeadLetterGroup } from './engine/job-engine.js';
+import type { JobState, StoredAttempt, WaitReason } from './engine/job.js';
+import type { Page } from './engine/page.js';
 
 declare module 'nestjs-async' {
   interface TaskEventMap {
@@ -7,15 +11,100 @@ declare module 'nestjs-async' {
   }
 }
 
+export interface JobAttempt {
+  /** Its number. A run that crashed, or was interrupted or postponed, shares it with the next. */
+  readonly attempt: number;
+  readonly outcome: StoredAttempt['outcome'] | 'running';
+  readonly startedAt: Date;
+  readonly finishedAt: Date | undefined;
+  readonly error: ErrorDescription | undefined;
+}
+
+export interface JobRecord {
+  /** What `currentTask().id` is on every attempt. */
+  readonly id: string;
+  /** Such as `'Payments.charge'`. */
+  readonly name: string;
+  readonly queue: string;
+  readonly state: JobState;
+  /** Set while the state is `'waiting'`. */
+  readonly waitingFor: WaitReason | undefined;
+  readonly priority: number;
+  readonly tags: readonly string[];
+  readonly progress: unknown;
+  readonly result: unknown;
+  /** The latest failure. A job that has completed has one only if `@Recover` completed it. */
+  readonly error: ErrorDescription | undefined;
+  /** Whether `@Recover` has run. */
+  readonly recovered: boolean;
+  /** The latest 20, the oldest first. */
+  readonly attempts: readonly JobAttempt[];
+  readonly createdAt: Date;
+  /** When it is due, or last became so. */
+  readonly runAt: Date;
+  readonly finishedAt: Date | undefined;
+}
+
+/** Each field that is given must match. */
+export interface JobFilter {
+  readonly queue?: string;
+  readonly name?: string;
+  readonly state?: JobState | readonly JobState[];
+  readonly tag?: string;
+  /** Created at or after this time, or within this duration before now. */
+  readonly since?: Date | Duration;
+  /** Created before this time, or longer ago than this duration. */
+  readonly until?: Date | Duration;
+  /** The class of the latest error, or its name. */
+  readonly error?: string | (abstract new (...args: never[]) => object);
+}
+
+export interface PageQuery {
+  /** Default 50, at most 1,000. */
+  readonly limit?: Numeric;
+  /** The `next` of the page before. */
+  readonly after?: string;
+}
+
+export interface FinishedOptions {
+  /** Default none. */
+  readonly timeout?: Duration;
+  readonly signal?: AbortSignal;
+}
+
 /** The jobs of one queue, over all processes. */
 export interface QueueCounts {
   readonly queue: string;
-  /** Due, and waiting for a worker. */
+  /** Due, and waiting for a worker or for their turn under a limit. */
   readonly ready: number;
   /** Waiting for their delay or their backoff to end. */
   readonly delayed: number;
   readonly active: number;
   readonly deadLetters: number;
+}
+
+export interface QueueStats extends QueueCounts {
+  readonly isPaused: boolean;
+  /** What `setConcurrency` has set, if it has. */
+  readonly concurrency: number | undefined;
+  /** For how many milliseconds the oldest ready job has been due. 0 if none is ready. */
+  readonly oldestWaiting: number;
+  /** `completed` leaves out the jobs that `@Recover` completed, and `retried` counts attempts. */
+  readonly lastHour: Readonly<Record<'completed' | 'recovered' | 'retried' | 'dead', number>>;
+}
+
+export interface DurableHealth {
+  /** The store answers, and this process's workers are moving. */
+  readonly ok: boolean;
+  readonly isReachable: boolean;
+  /** False if a queue is stalled. True in a process with no workers. */
+  readonly isMoving: boolean;
+  /** This process cannot claim their jobs, or each slot has a job that has ignored its abort. */
+  readonly stalledQueues: readonly string[];
+  /** Committed jobs that are not in their queue yet. `undefined` if that cannot be read. */
+  readonly outboxBacklog: number | undefined;
+  /** Why the store is not reachable. */
+  readonly error: string | undefined;
 }
 
 export interface DeadLetter {
@@ -26,50 +115,91 @@ export interface DeadLetter {
   readonly name: string;
   readonly attempts: number;
   readonly failedAt: Date;
-  readonly error: { readonly name: string; readonly message: string; readonly stack?: string };
+  readonly error: ErrorDescription;
 }
 
-export interface DeadLetterQuery {
+export interface DeadLetterQuery extends PageQuery {
   /** Default: every queue. */
   readonly queue?: string;
-  /** Default 50, at most 1,000. */
-  readonly limit?: Numeric;
-  /** The `next` of the page before. */
-  readonly after?: string;
 }
 
-export interface DeadLetterPage {
-  /** The newest first. */
-  readonly items: DeadLetter[];
-  /** `undefined` on the last page. */
-  readonly next: string | undefined;
-}
+export type DeadLetterPage = Page<DeadLetter>;
 
-/** Looks at the stored jobs, and manages the dead letters. Inject it by this class. */
+/** Finds, follows and controls the stored jobs of every process. Inject it by this class. */
 export abstract class DurableJobs {
   /** False in a process that only enqueues. */
   abstract readonly hasWorkers: boolean;
 
+  /** `undefined` if there is no such job, or it is no longer kept. */
+  abstract get(id: string): Promise<JobRecord | undefined>;
+
+  /** The newest first. */
+  abstract list(query?: JobFilter & PageQuery): Promise<Page<JobRecord>>;
+
+  abstract count(filter?: JobFilter): Promise<number>;
+
   /**
-   * Every queue in the database. All counts but `deadLetters` can be a few seconds old, or a minute
-   * while no process has workers.
+   * Waits until the job is completed, dead or cancelled. It rejects with `JobNotFoundError` if
+   * there is no such job, and with a `TimeoutError` or the signal's reason if the wait is cut short.
    */
-  abstract queues(): Promise<QueueCounts[]>;
+  abstract finished(id: string, options?: FinishedOptions): Promise<JobRecord>;
 
-  abstract deadLetters(query?: DeadLetterQuery): Promise<DeadLetterPage>;
-
-  /** The arguments of a dead letter, which may hold secrets. `undefined` if there is no such one. */
+  /** A job's arguments, which may hold secrets. `undefined` if there is no such job. */
   abstract argumentsOf(id: string): Promise<unknown[] | undefined>;
 
-  /** Puts a dead letter back in its queue, with all its attempts. False if there is no such one. */
-  abstract retry(id: string): Promise<boolean>;
+  /** A waiting job never runs, and a running one is aborted. False if it has finished already. */
+  abstract cancel(id: string): Promise<boolean>;
 
-  /** Deletes a dead letter. False if there is no such one. */
-  abstract delete(id: string): Promise<boolean>;
+  /** Makes a delayed job due now. False if it is not delayed. */
+  abstract promote(id: string): Promise<boolean>;
 
   /**
-   * For tests: runs every job that is due, and those that they enqueue, and waits for them, even
-   * under `workers: false`. While the retrier skips its waits, a job in backoff counts as due.
+   * Puts a dead letter back in its queue, with all its attempts. False if there is no such one, or
+   * if a newer job holds its dedupe or debounce key.
+   */
+  abstract retry(id: string): Promise<boolean>;
+
+  /** Deletes a job and its history. False if there is no such one, or it is running. */
+  abstract delete(id: string): Promise<boolean>;
+
+  /** Retries the dead letters that match, and gives their number. */
+  abstract retryAll(filter?: JobFilter): Promise<number>;
+
+  /** Promotes the delayed jobs that match, and gives their number. */
+  abstract promoteAll(filter?: JobFilter): Promise<number>;
+
+  /** Cancels the unfinished jobs that match, and gives their number. It refuses an empty filter. */
+  abstract cancelAll(filter: JobFilter): Promise<number>;
+
+  /** Deletes the jobs that match and are not running. It refuses an empty filter. */
+  abstract deleteAll(filter: JobFilter): Promise<number>;
+
+  /** No process starts a job of the queue until `resume`. Running jobs go on. */
+  abstract pause(queue: string): Promise<void>;
+
+  abstract resume(queue: string): Promise<void>;
+
+  /** Sets the slots of every process, also after a restart. `null` gives the configured ones back. */
+  abstract setConcurrency(queue: string, concurrency: Numeric | null): Promise<void>;
+
+  /** Every queue that any process has. Very large counts can be a few seconds old. */
+  abstract queues(): Promise<QueueCounts[]>;
+
+  /** As `queues`, with each queue's controls, its oldest job and its last hour. */
+  abstract queueStats(): Promise<QueueStats[]>;
+
+  /** The latest to fail first. */
+  abstract deadLetters(query?: DeadLetterQuery): Promise<DeadLetterPage>;
+
+  /** The dead letters by method and error class, the largest group first. */
+  abstract deadLetterGroups(): Promise<DeadLetterGroup[]>;
+
+  /** Answers within 2 s, and never rejects. */
+  abstract health(): Promise<DurableHealth>;
+
+  /**
+   * Runs every job that is due, and those that they enqueue, and waits for them, even under
+   * `workers: false`.
    *
    * @returns how many attempts ended meanwhile
    */

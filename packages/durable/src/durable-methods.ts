@@ -1,27 +1,21 @@
+import { isDeepStrictEqual } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { functionOf, oneOf, parseDuration, parsePositiveDuration } from 'nestjs-async/internal';
-import { parseRetryPolicy, parseText, quoted, readOptions } from 'nestjs-async/internal';
 import type { DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
-import type { RetryPolicy } from 'nestjs-async/internal';
-import { DEFAULT_QUEUE, parseQueueName, type DurableSettings } from './durable-options.js';
+import { HandlerRegistry, parseRetryPolicy, quoted, type RetryPolicy } from 'nestjs-async/internal';
+import type { ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
+import { DEFAULT_QUEUE, type DurableSettings } from './durable-options.js';
 import { DURABLE } from './durable.decorator.js';
-import { FORMAT_VERSION, type Envelope } from './format/envelope.js';
-import { PayloadCodec, type Devalue } from './format/payload-codec.js';
-
-type OfArguments = (...args: readonly unknown[]) => unknown;
+import type { MethodDeclaration } from './engine/job-engine.js';
+import { readMethodOptions, type LimitOptions, type MethodOptions } from './method-options.js';
 
 /** A method with its `@Durable` read and checked. */
-export interface DurableMethod {
+export interface DurableMethod extends MethodOptions {
   readonly target: TaskMethod;
   /** What stored jobs call it. */
   readonly name: string;
   readonly queue: string;
   readonly retry: RetryPolicy;
-  readonly codec: PayloadCodec;
-  readonly delay?: number | OfArguments;
-  readonly dedupeKey?: OfArguments;
-  readonly timeout?: number;
-  readonly enqueue?: 'in-transaction' | 'after-commit';
+  readonly codec: ValueCodec;
 }
 
 export interface Handler {
@@ -35,24 +29,18 @@ const DEFAULT_RETRY = parseRetryPolicy(
   '@Durable',
 );
 
-const parsers = {
-  queue: parseQueueName,
-  name: parseText,
-  delay: (value: unknown, label: string) =>
-    typeof value === 'function' ? (value as OfArguments) : parseDuration(value, label),
-  dedupeKey: functionOf<OfArguments>(),
-  timeout: parsePositiveDuration,
-  enqueue: oneOf(['in-transaction', 'after-commit']),
-};
-
 /** The application's `@Durable` methods, by their call and by their stored name. */
 export class DurableMethods {
   readonly #methods = new WeakMap<TaskMethod, DurableMethod>();
-  readonly #handlers = new Map<string, Handler>();
+  readonly #handlers = new HandlerRegistry<Handler>(
+    'durable job',
+    'Give one of them another name with @Durable({ name }).',
+  );
+  readonly #limits = new Map<string, { owner: string; limit: object }>();
 
   constructor(
-    private readonly settings: DurableSettings,
-    private readonly devalue: Devalue,
+    private readonly queues: DurableSettings['queues'],
+    private readonly codecs: ValueCodecs,
   ) {}
 
   /** Needs no `register`, because a constructor can make a call before discovery. */
@@ -62,43 +50,54 @@ export class DurableMethods {
     return method;
   }
 
-  register(target: TaskMethod, provider: DiscoveredProvider): DurableMethod {
+  register(target: TaskMethod, provider: DiscoveredProvider): MethodDeclaration {
     const method = this.of(target);
-    const rival = this.#handlers.get(method.name)?.method.target;
-    if (rival === target) {
-      throw new AsyncConfigurationError(
-        `${target.name} has @Durable, but ${target.type.name} is provided under two tokens, and a ` +
-          'job could not tell the instances apart. Use useExisting, or a subclass for each.',
-      );
-    }
-    if (rival) {
-      throw new AsyncConfigurationError(
-        `${rival.name} and ${target.name}, two different methods, would both store their jobs as ` +
-          `'${method.name}'. Give one of them another name with @Durable({ name }).`,
-      );
-    }
-    this.#handlers.set(method.name, { method, provider });
-    return method;
+    const { name, queue } = method;
+    this.#handlers.add(name, { method, provider }, target.name);
+    return {
+      owner: target.name,
+      name,
+      queue,
+      hasOrderKey: method.orderKey !== undefined,
+      concurrencyLimit: this.#declare(method, 'concurrencyLimit', method.concurrencyLimit),
+      rateLimit: this.#declare(method, 'rateLimit', method.rateLimit),
+    };
   }
 
-  /** `undefined` for a job of a newer release: its format, its name or a class is unknown here. */
-  handlerFor(envelope: Envelope): Handler | undefined {
-    if (envelope.v !== FORMAT_VERSION) return undefined;
-    const handler = this.#handlers.get(envelope.name);
-    return handler?.method.codec.canDecode(envelope) ? handler : undefined;
+  find(name: string): Handler | undefined {
+    return this.#handlers.find(name);
   }
 
-  queues(): string[] {
-    return [...new Set(Array.from(this.#handlers.values(), ({ method }) => method.queue))];
+  /** False for a job of another release, whose method or whose classes are unknown here. */
+  canRun(name: string, classes: readonly string[]): boolean {
+    return this.find(name)?.method.codec.canDecode({ payload: '', classes }) ?? false;
+  }
+
+  /** Without the method, it still reads plain data and the classes that the module lists. */
+  codecFor(name: string): ValueCodec {
+    return this.find(name)?.method.codec ?? this.codecs.forMethod({ name });
+  }
+
+  #declare<Limit extends LimitOptions>(
+    { name: jobName, target }: DurableMethod,
+    kind: string,
+    given: Limit | undefined,
+  ): (Omit<Limit, 'key' | 'name'> & { name: string; hasKey: boolean }) | undefined {
+    if (!given) return undefined;
+    const { key, name = jobName, ...size } = given;
+    const limit = { ...size, name, hasKey: key !== undefined };
+    const first = this.#limits.get(`${kind} ${name}`) ?? { owner: target.name, limit };
+    this.#limits.set(`${kind} ${name}`, first);
+    if (isDeepStrictEqual(first.limit, limit)) return limit;
+    throw new AsyncConfigurationError(
+      `${first.owner} and ${target.name} share the ${kind} '${name}', but do not agree on it. ` +
+        'Give both the same numbers, and a key to both or to neither, or give each its own name.',
+    );
   }
 
   #read(target: TaskMethod): DurableMethod {
-    const { queues, classes } = this.settings;
-    const options = readOptions(
-      target.annotations(DURABLE)[0],
-      parsers,
-      `${target.name}: @Durable`,
-    );
+    const { queues } = this;
+    const options = readMethodOptions(target.annotations(DURABLE)[0], target.name);
     const { queue = DEFAULT_QUEUE, name = target.name } = options;
     if (queues && queue !== DEFAULT_QUEUE && !queues.has(queue)) {
       throw new AsyncConfigurationError(
@@ -107,7 +106,7 @@ export class DurableMethods {
           'Use one of them, or add it to DurableModule.forRoot({ queues }).',
       );
     }
-    const codec = new PayloadCodec(this.devalue, target, classes);
+    const codec = this.codecs.forMethod(target);
     return { ...options, target, name, queue, codec, retry: target.retry ?? DEFAULT_RETRY };
   }
 }

@@ -1,34 +1,54 @@
-import type { Type } from '@nestjs/common';
-import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
-import { functionOf, integerFrom, invalidOption, listOf, mapOf } from 'nestjs-async/internal';
+import { AsyncConfigurationError, type Duration, type Numeric } from 'nestjs-async';
+import { integerFrom, invalidOption, listOf, mapOf, parseDuration } from 'nestjs-async/internal';
 import { parseFlag, parseText, readOptions, type OptionParser } from 'nestjs-async/internal';
-import { parseDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
-import { hasPrivateMembers } from './format/storable.js';
+import { storedNameOf, whyNotStorable, type StoredClass } from 'nestjs-async/internal/codec';
+import { parseDatabase, parseSchemaName, type DatabaseSource } from 'nestjs-async/internal/sql';
+import type { JobEngineFactory } from './engine/job-engine.js';
+import { pgBossEngine } from './engines/pg-boss/pg-boss-engine.js';
+import type { Outbox } from './outbox/outbox.js';
 
 export interface QueueOptions {
   /** How many of its jobs each process runs at once. Default 8. */
   concurrency?: Numeric;
+  /** Replaces the module's. */
+  keepFinished?: Duration;
 }
 
 export interface DurableModuleOptions {
-  /** A `postgres://` URL, a `pg` Pool or a PGlite instance. */
-  database: DatabaseSource;
+  /** A `postgres://` URL, a `pg` Pool or a PGlite instance. Give this or `engine`. */
+  database?: DatabaseSource;
+  /** Where the tables are. Two applications on one database need one each. Default `'nestjs_async'`. */
+  schema?: string;
+  /** Such as `bullmqEngine({ connection })`. */
+  engine?: JobEngineFactory;
+  /** For transactions on another database: `postgresOutbox(database)` or `mysqlOutbox(pool)`. */
+  outbox?: Outbox;
   /** If given, it must list every queue that a method names, other than `'default'`. */
   queues?: Record<string, QueueOptions>;
-  /** False makes a process that only enqueues. Default true. */
-  workers?: boolean | string;
+  /** The queues that this process runs: all (the default), none, or those that are listed. */
+  workers?: boolean | string | readonly string[];
+  /** How long a completed or cancelled job is kept. Default 24 h. */
+  keepFinished?: Duration;
   /** Classes whose instances may be stored, beside those that a method's parameters declare. */
-  classes?: readonly Type[];
+  classes?: readonly StoredClass[];
 }
 
 export interface DurableSettings {
-  readonly database: DatabaseSource;
-  readonly queues: ReadonlyMap<string, { concurrency?: number }> | undefined;
-  readonly workers: boolean;
-  readonly classes: ReadonlyMap<string, Type>;
+  readonly engine: JobEngineFactory;
+  readonly schema: string;
+  readonly outbox: Outbox | undefined;
+  readonly queues: ReadonlyMap<string, { concurrency?: number; keepFinished?: number }> | undefined;
+  readonly workers: boolean | readonly string[];
+  readonly keepFinished: number;
+  readonly classes: readonly StoredClass[];
 }
 
 export const DEFAULT_QUEUE = 'default';
+
+const DAY = 24 * 60 * 60 * 1_000;
+
+/** Any store can hold a time that is this far off. */
+export const withinACentury = (duration: number): number => Math.min(duration, 36_500 * DAY);
 
 export const parseQueueName: OptionParser<string> = (value, label) => {
   const name = parseText(value, label);
@@ -36,8 +56,11 @@ export const parseQueueName: OptionParser<string> = (value, label) => {
   throw invalidOption(label, "a name of at most 100 letters, digits, '_', '-', '.' and '/'", value);
 };
 
+const parseKeep: OptionParser<number> = (value, label) =>
+  withinACentury(parseDuration(value, label));
+
 const parseQueue = mapOf((given, label) =>
-  readOptions(given, { concurrency: integerFrom(1) }, label),
+  readOptions(given, { concurrency: integerFrom(1), keepFinished: parseKeep }, label),
 );
 
 const parseQueues: OptionParser<DurableSettings['queues']> = (given, label) =>
@@ -48,34 +71,56 @@ const parseQueues: OptionParser<DurableSettings['queues']> = (given, label) =>
     ]),
   );
 
-const parseClasses: OptionParser<Map<string, Type>> = (given, label) => {
-  const classes = new Map<string, Type>();
-  for (const type of new Set(listOf(functionOf<Type>())(given, label))) {
-    if (classes.has(type.name)) {
-      throw new AsyncConfigurationError(
-        `${label} has two classes named ${type.name}, and they are stored by name. Rename one.`,
-      );
-    }
-    if (hasPrivateMembers(type)) {
-      throw new AsyncConfigurationError(
-        `${label} has ${type.name}, whose #private members cannot be restored. Pass plain data.`,
-      );
-    }
-    classes.set(type.name, type);
-  }
-  return classes;
+/** From the environment, a list comes as text with commas. */
+const parseWorkers: OptionParser<DurableSettings['workers']> = (value, label) => {
+  const isText = typeof value === 'string' && !/^\s*(true|false|)\s*$/i.test(value);
+  if (!isText && !Array.isArray(value)) return parseFlag(value, label);
+  return listOf(parseQueueName)(isText ? value.split(',') : value, label);
 };
+
+const parseClasses: OptionParser<StoredClass[]> = (given, label) => {
+  const classes = new Map<string, StoredClass>();
+  for (const entry of new Set([given].flat() as StoredClass[])) {
+    const problem =
+      whyNotStorable(entry) ??
+      (classes.has(storedNameOf(entry)) &&
+        `has two classes named ${storedNameOf(entry)}, and they are stored by name. Rename one.`);
+    if (problem) throw new AsyncConfigurationError(`${label} ${problem}`);
+    classes.set(storedNameOf(entry), entry);
+  }
+  return [...classes.values()];
+};
+
+function madeBy<Value>(makers: string): OptionParser<Value> {
+  return (value, label) => {
+    if (typeof (value as { open?: unknown } | null)?.open === 'function') return value as Value;
+    throw invalidOption(label, `the result of ${makers}`, value);
+  };
+}
 
 const parsers = {
   database: parseDatabase,
+  schema: parseSchemaName,
+  engine: madeBy<JobEngineFactory>('bullmqEngine()'),
+  outbox: madeBy<Outbox>('postgresOutbox() or mysqlOutbox()'),
   queues: parseQueues,
-  workers: parseFlag,
+  workers: parseWorkers,
+  keepFinished: parseKeep,
   classes: parseClasses,
 };
 
-export function readSettings(given: Partial<DurableModuleOptions>): DurableSettings {
+export function readSettings(given: DurableModuleOptions): DurableSettings {
   const options = readOptions(given, parsers, 'DurableModule');
-  const { queues, workers = true, classes = new Map<string, Type>() } = options;
-  const database = parseDatabase(options.database, 'DurableModule.database');
-  return { database, queues, workers, classes };
+  const { outbox, queues, workers = true, keepFinished = DAY, classes = [] } = options;
+  if (options.engine && options.database) {
+    throw new AsyncConfigurationError(
+      'DurableModule has both database and engine. Keep one. To store jobs of that engine in ' +
+        "the database's transactions, add outbox: postgresOutbox(database).",
+    );
+  }
+  const schema = parseSchemaName(options.schema, 'DurableModule.schema');
+  const engine =
+    options.engine ??
+    pgBossEngine(parseDatabase(options.database, 'DurableModule.database'), schema);
+  return { engine, schema, outbox, queues, workers, keepFinished, classes };
 }

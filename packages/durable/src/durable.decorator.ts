@@ -1,10 +1,31 @@
-import type { Duration } from 'nestjs-async';
+import type { Duration, Numeric } from 'nestjs-async';
 import { annotate, type Annotation } from 'nestjs-async/extension';
 
-export type DedupeKey = string | number | bigint;
+export type JobKey = string | number | bigint;
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- a decorator's options cannot see the method that it is put on
 type OfArguments<Result> = (...args: any[]) => Result;
+
+export interface DebounceOptions {
+  /** Default: one key for all calls. */
+  key?: OfArguments<JobKey>;
+  /** The job is due this long after the latest call. */
+  wait: Duration;
+  /** It is due at most this long after the first call. Default none. */
+  maxWait?: Duration;
+}
+
+export interface ConcurrencyLimit {
+  max: Numeric;
+  /** Default: one key for all calls. */
+  key?: OfArguments<JobKey>;
+  /** Methods whose limits have one name share them. */
+  name?: string;
+}
+
+export interface RateLimit extends ConcurrencyLimit {
+  per: Duration;
+}
 
 export interface DurableOptions {
   /** Default `'default'`. */
@@ -14,7 +35,19 @@ export interface DurableOptions {
   /** How long a job waits before its first attempt, or a function of the arguments that says so. */
   delay?: Duration | OfArguments<Duration | Date>;
   /** While an unfinished job of this method has the same key, a call adds no job. */
-  dedupeKey?: OfArguments<DedupeKey>;
+  dedupeKey?: OfArguments<JobKey>;
+  /** Of several calls with one key in quick succession, only the last runs. */
+  debounce?: DebounceOptions;
+  /** Higher goes first. A whole number within ±1,000,000. Default 0. */
+  priority?: Numeric | OfArguments<Numeric>;
+  /** Texts to find the job by: at most 20, of 200 characters each. */
+  tags?: readonly string[] | OfArguments<string | readonly string[]>;
+  /** Jobs of one key run one at a time, in the order of their calls. A `name` spans methods. */
+  orderKey?: OfArguments<JobKey> | { key: OfArguments<JobKey>; name: string };
+  /** At most `max` jobs of a key run at once, in the whole cluster. */
+  concurrencyLimit?: ConcurrencyLimit;
+  /** At most `max` jobs of a key start in `per`, in the whole cluster. */
+  rateLimit?: RateLimit;
   /** For each attempt. Default none. */
   timeout?: Duration;
   /**
@@ -35,6 +68,7 @@ export const DURABLE: Annotation<DurableOptions> = {
   name: '@Durable',
   module: 'DurableModule.forRoot({ database })',
   intercepts: true,
+  storesCalls: true,
 };
 
 /**

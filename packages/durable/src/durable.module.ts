@@ -1,29 +1,32 @@
-import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
-import { AsyncRuntime } from 'nestjs-async/extension';
-import { runtimeProvider } from 'nestjs-async/internal';
-import { DurableEngine } from './durable-engine.js';
+import { Module } from '@nestjs/common';
+import { defineCompanion } from 'nestjs-async/internal';
+import type { ManualControls } from './control/manual-controls.js';
 import { DurableJobs } from './durable-jobs.js';
 import { readSettings, type DurableModuleOptions } from './durable-options.js';
+import { DurableRuntime } from './durable-runtime.js';
+import { StoredSchedules } from './stored-schedules.js';
 
-/** Lets other entry points inject `DurableJobs` without loading this one. */
-const DURABLE_JOBS = Symbol.for('nestjs-async:DurableJobs');
-
-const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
-  new ConfigurableModuleBuilder<DurableModuleOptions>().setClassMethodName('forRoot').build();
+declare module 'nestjs-async/extension' {
+  interface OfferMap {
+    durable: {
+      readonly jobs: DurableJobs;
+      readonly schedules: StoredSchedules;
+      readonly manual: Pick<ManualControls, 'drain' | 'fastForward' | 'clear'>;
+    };
+  }
+}
 
 /** Global. Import it once, with `forRoot` or `forRootAsync`. */
-@Global()
-@Module({
-  providers: [
-    runtimeProvider('DurableModule'),
-    {
-      provide: DurableJobs,
-      inject: [AsyncRuntime, { token: MODULE_OPTIONS_TOKEN, optional: true }],
-      useFactory: (runtime: AsyncRuntime, options?: DurableModuleOptions) =>
-        DurableEngine.of(runtime, readSettings(options ?? {})),
-    },
-    { provide: DURABLE_JOBS, useExisting: DurableJobs },
+@Module({})
+export class DurableModule extends defineCompanion<DurableModuleOptions>({
+  name: 'DurableModule',
+  parts: [
+    [DurableJobs, ({ jobs }: DurableRuntime) => jobs],
+    [StoredSchedules, ({ schedules }: DurableRuntime) => schedules],
   ],
-  exports: [DurableJobs, DURABLE_JOBS],
-})
-export class DurableModule extends ConfigurableModuleClass {}
+  async create(runtime, options) {
+    const durable = await DurableRuntime.open(runtime, readSettings(options));
+    runtime.offers.add('durable', durable);
+    return durable;
+  },
+}) {}

@@ -1,30 +1,17 @@
-/** An argument of a `@Durable` call cannot be stored, or is too large. Nothing was stored. */
-export class UnstorableArgumentError extends TypeError {
-  override readonly name = 'UnstorableArgumentError';
-
-  constructor(
-    readonly task: string,
-    /** Such as `'args[0].customer.onPaid'`. */
-    readonly path: string,
-    problem: string,
-  ) {
-    super(`${task} cannot be stored: ${path} ${problem}`);
-  }
-}
+import { types } from 'node:util';
+import type { Duration } from 'nestjs-async';
+import { parseDuration, RETRY_LATER } from 'nestjs-async/internal';
 
 /** The caller's transaction cannot hold the job, so the two could not commit together. */
 export class ForeignTransactionError extends Error {
   override readonly name = 'ForeignTransactionError';
 
-  constructor(
-    readonly task: string,
-    options?: ErrorOptions,
-  ) {
+  constructor(readonly task: string) {
     super(
       `${task} was called in a transaction that is not on the database of DurableModule, so its ` +
-        'job cannot commit with it. Give DurableModule that PostgreSQL database, or accept a gap ' +
-        "between the two writes with @Durable({ enqueue: 'after-commit' }).",
-      options,
+        'job cannot commit with it. Give DurableModule that PostgreSQL database, or an outbox in ' +
+        'it: outbox: postgresOutbox(database) or mysqlOutbox(pool). To accept a gap between the ' +
+        "two writes instead, use @Durable({ enqueue: 'after-commit' }).",
     );
   }
 }
@@ -38,5 +25,40 @@ export class JobCrashedError extends Error {
     readonly crashes: number,
   ) {
     super(`${task} was given up: its worker died or stopped answering ${crashes} times in a row.`);
+  }
+}
+
+/** The reason with which the signal of a cancelled job aborts. */
+export class JobCancelledError extends Error {
+  override readonly name = 'JobCancelledError';
+
+  constructor(readonly task: string) {
+    super(`${task} was cancelled, or another worker has completed it.`);
+  }
+}
+
+/** No job has the id: it was never stored, was deleted, or is past `keepFinished`. */
+export class JobNotFoundError extends Error {
+  override readonly name = 'JobNotFoundError';
+
+  constructor(readonly id: string) {
+    super(`There is no job '${id}'. Its transaction has not committed, or it is no longer kept.`);
+  }
+}
+
+/** Throw it in a durable job to run the job again after `delay`, with no attempt spent. */
+export class RetryLater extends Error {
+  override readonly name = 'RetryLater';
+  /** In milliseconds. */
+  readonly delay: number;
+
+  /** @param delay a duration, or the time until which to wait */
+  constructor(delay: Duration | Date, options?: ErrorOptions) {
+    const wait = types.isDate(delay) ? delay.getTime() - Date.now() : delay;
+    const millis = parseDuration(typeof wait === 'number' ? Math.max(wait, 0) : wait, 'RetryLater');
+    super(`The job asked to run again in ${millis} ms.`, options);
+    this.delay = millis;
+    // Lets another entry point, or the other build of this package, recognise it.
+    Object.defineProperty(this, RETRY_LATER, { value: millis });
   }
 }

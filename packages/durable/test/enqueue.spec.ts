@@ -5,6 +5,7 @@ import { Test } from '@nestjs/testing';
 import { Async, currentTask } from 'nestjs-async';
 import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
+import { skipBackoff } from 'nestjs-async/testing';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { boot, until } from '@nestjs-async/test-support';
 import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
@@ -64,8 +65,8 @@ describe('a call', () => {
   });
 
   it('waits for its delay, even when tests skip backoff', async () => {
-    const { search, jobs, runtime } = await start(true);
-    runtime.retrier.skipWaits();
+    const { app, search, jobs } = await start(true);
+    skipBackoff(app);
     await search.remind();
     await search.expire(new Date(Date.now() + 86_400_000));
     await search.expire('100ms');
@@ -149,8 +150,8 @@ describe('wiring', () => {
   }
 
   it.each([
-    [{}, [mailer(), mailer()], "would both store their jobs as 'Mailer.send'"],
-    [{}, [Twice, { provide: 'other', useClass: Twice }], 'Mailer is provided under two tokens'],
+    [{}, [mailer(), mailer()], 'another name with @Durable({ name })'],
+    [{}, [Twice, { provide: 'other', useClass: Twice }], 'Mailer.send is provided twice'],
     [{}, [Both], 'Both.send has @Async and @Durable'],
     [{ queues: { mail: {} } }, [mailer('mial')], "Mailer.send uses the queue 'mial'"],
     [{}, [mailer("it's")], 'Mailer.send: @Durable.queue must be a name'],
@@ -162,7 +163,7 @@ describe('wiring', () => {
     await expect(bootDurable({ database, ...options }, { providers })).rejects.toThrow(message);
   });
 
-  it('does not deadlock PGlite to create a queue for a transaction before the boot', async () => {
+  it('stores a job from a transaction on PGlite before the boot', async () => {
     const Mailer = mailer('early');
     const seed = {
       provide: 'seed',
@@ -174,9 +175,8 @@ describe('wiring', () => {
         ),
     };
     const providers = [Mailer, seed];
-    await expect(bootDurable({ database }, { providers })).rejects.toThrow('forRoot({ queues })');
-    await bootDurable({ database, workers: false, queues: { early: {} } }, { providers });
-    expect(await storedJobs(database)).toHaveLength(1);
+    const { jobs } = await bootDurable({ database, workers: false }, { providers });
+    expect(await jobs.count({ queue: 'early' })).toBe(1);
   });
 
   it('names the module that is missing', async () => {
@@ -190,8 +190,10 @@ describe('wiring', () => {
       imports: [DurableModule.forRootAsync({ useFactory: async () => ({ database, workers }) })],
       providers: [mailer()],
     });
-    const { app } = await bootDurable({ database }, again(true));
-    expect(app.get(Symbol.for('nestjs-async:DurableJobs'))).toBe(app.get(DurableJobs));
-    await expect(bootDurable({ database }, again(false))).rejects.toThrow('imported twice');
+    const { runtime, jobs } = await bootDurable({ database, workers: true }, again(true));
+    expect(runtime.offers.find('durable').jobs).toBe(jobs);
+    await expect(bootDurable({ database, workers: true }, again(false))).rejects.toThrow(
+      'imported twice',
+    );
   });
 });

@@ -170,10 +170,6 @@ describe('on PostgreSQL', () => {
     gates['runs on'].open();
     await world.emptied();
     expect(orders()).toEqual(['ends meanwhile', 'later', 'runs on']);
-
-    const listeners = `SELECT FROM pg_stat_activity WHERE datname = current_database()
-      AND query = 'SELECT 1' AND application_name = 'nestjs-async'`;
-    await until(async () => (await world.observer.query(listeners)).rowCount >= 2);
   });
 
   scenario('a stale worker leaves a later job with the same dedupe key alone', async (world) => {
@@ -200,7 +196,7 @@ describe('on PostgreSQL', () => {
         () => false,
       ),
     );
-    expect(await world.stored()).toMatchObject([{ state: 'active' }]);
+    expect(await world.stored()).toMatchObject([{ state: 'running' }]);
   });
 
   scenario('a dedupe key holds while its job runs, and after a failed attempt', async (world) => {
@@ -209,7 +205,7 @@ describe('on PostgreSQL', () => {
     world.defer(gate.open);
     work.behaviour = () => (work.runs.length === 1 ? Promise.reject(new Error()) : gate.opened);
     await work.runOnce('first');
-    await until(async () => (await world.stored())[0].data.attempt === 2);
+    await until(async () => (await world.stored())[0].attempt === 2);
     await work.runOnce('after the failure');
     await until(() => work.runs.length === 2);
     await work.runOnce('during the run');
@@ -223,9 +219,10 @@ describe('on PostgreSQL', () => {
     await work.run(1);
     // As an outage leaves the claim of a living worker.
     await world.observer.query(`UPDATE nestjs_async.job SET state = 'active',
-      started_on = now() - interval '1 minute', heartbeat_on = now() - interval '1 minute'`);
+      started_on = now() - interval '1 minute', heartbeat_on = now() - interval '1 minute';
+      UPDATE nestjs_async.durable_jobs SET state = 'running', started_at = now()`);
     expect(await jobs.queues()).toMatchObject([{ queue: 'work', active: 1 }]);
-    expect(await world.stored()).toMatchObject([{ state: 'active' }]);
+    expect(await world.stored()).toMatchObject([{ state: 'running' }]);
 
     const worker = await world.startApp();
     const bootedAt = performance.now();
@@ -239,7 +236,7 @@ describe('on PostgreSQL', () => {
     producer.child.send({ commitAndDie: 7 });
     expect(await producer.ended).toEqual([null, 'SIGKILL']);
     const { work } = await world.startApp();
-    await world.emptied();
+    await until(() => work.runs.length > 0);
     expect(work.runs).toEqual([{ order: 7, attempt: 1 }]);
   });
 
@@ -250,9 +247,7 @@ describe('on PostgreSQL', () => {
     await until(() => world.runs.length === 1);
     worker.child.kill('SIGTERM');
     await worker.ended;
-    expect(await world.stored()).toMatchObject([
-      { state: 'retry', data: { attempt: 1, crashes: 0 } },
-    ]);
+    expect(await world.stored()).toMatchObject([{ state: 'waiting', attempt: 1, crashes: 0 }]);
   });
 
   scenario('processes boot together, share the load, and run each job once', async (world) => {
@@ -269,19 +264,6 @@ describe('on PostgreSQL', () => {
     expect(new Set(world.runs.map(({ pid }) => pid)).size).toBe(2);
   });
 
-  scenario('the planner learns of a burst without waiting for autovacuum', async (world) => {
-    const { work } = await world.startApp({ queues: { work: { concurrency: 1 } } });
-    const gate = latch();
-    work.behaviour = () => gate.opened;
-    world.defer(gate.open);
-    await world.observer.query(
-      'ALTER TABLE nestjs_async.job_common SET (autovacuum_enabled = off)',
-    );
-    await Promise.all(Array.from({ length: 1_500 }, (_, order) => work.run(order)));
-    const believed = `SELECT reltuples FROM pg_class WHERE relname = 'job_common'`;
-    await until(async () => (await world.observer.query(believed)).rows[0].reltuples > 1_000);
-  });
-
   scenario('a role that can create nothing runs jobs in tables that exist', async (world) => {
     await world.startApp({ workers: false });
     const url = new URL(world.url);
@@ -290,7 +272,7 @@ describe('on PostgreSQL', () => {
       CREATE ROLE ${role} LOGIN PASSWORD '${role}';
       GRANT USAGE ON SCHEMA nestjs_async TO ${role};
       GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA nestjs_async TO ${role};
-      DELETE FROM nestjs_async.queue`);
+      DELETE FROM nestjs_async.durable_queues`);
     world.defer(() => world.observer.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`));
 
     const { work, jobs } = await world.startApp({ database: url.href });

@@ -3,6 +3,7 @@ import { Injectable, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Async, currentTask, Recover, Retryable, TaskTimeoutError } from 'nestjs-async';
 import { Durable, JobCrashedError } from 'nestjs-async/durable';
+import { runDurableJobs, skipBackoff } from 'nestjs-async/testing';
 import { latch, until } from '@nestjs-async/test-support';
 import { bootDurable, sharedPGlite, storedJobs } from './support.js';
 
@@ -44,20 +45,19 @@ const throwing = (error: unknown) => () => Promise.reject(error);
 describe('a durable job', () => {
   it("is a dead letter under the name of its error's class", async () => {
     class CardDeclined extends Error {}
-    const { payments, jobs } = await start({}, { onUncaughtError() {} });
+    const { app, payments, jobs } = await start({}, { onUncaughtError() {} });
     payments.behaviour = throwing(new CardDeclined());
     await payments.charge(7);
-    await until(async () => {
-      await database.query('UPDATE nestjs_async.job SET start_after = now()');
-      return (await jobs.deadLetters()).items.length > 0;
-    });
+    await expect(runDurableJobs(app, { advance: '3h', timeout: '40s' })).rejects.toThrow(
+      CardDeclined,
+    );
     expect((await jobs.deadLetters()).items).toMatchObject([{ error: { name: 'CardDeclined' } }]);
   });
 
   it('is stored when the call resolves, and is run by another application', async () => {
     const producer = await start({ workers: 'false' });
     await producer.payments.charge(7);
-    expect(await storedJobs(database)).toMatchObject([{ data: { v: 1, name: 'Payments.charge' } }]);
+    expect(await storedJobs(database)).toMatchObject([{ name: 'Payments.charge' }]);
 
     const worker = await start();
     await until(async () => (await storedJobs(database)).length === 0);
@@ -102,15 +102,15 @@ describe('a durable job', () => {
 
     const second = await start();
     expect(await second.jobs.runDue()).toBe(0);
-    second.runtime.retrier.skipWaits();
-    expect(await second.jobs.runDue()).toBe(1);
+    skipBackoff(second.app);
+    await runDurableJobs(second.app, { timeout: '40s' });
     expect(second.payments.runs).toMatchObject([{ id: first.payments.runs[0].id, attempt: 2 }]);
     expect([...first.uncaught, ...second.uncaught]).toEqual([]);
   });
 
   it('runs @Recover after the last attempt', async () => {
-    const { payments, jobs, runtime, uncaught } = await start();
-    runtime.retrier.skipWaits();
+    const { app, payments, jobs, uncaught } = await start();
+    skipBackoff(app);
     payments.behaviour = throwing(new Declined());
     await payments.charge(1);
     await jobs.runDue();
@@ -130,8 +130,8 @@ describe('a durable job', () => {
         throw new Error('never');
       }
     }
-    const { app, jobs, runtime } = await bootDurable({ database }, { providers: [Plain] });
-    runtime.retrier.skipWaits();
+    const { app, jobs } = await bootDurable({ database }, { providers: [Plain] });
+    skipBackoff(app);
     await app.get(Plain).work();
     await jobs.runDue();
     expect((await jobs.deadLetters()).items).toMatchObject([{ queue: 'default', attempts: 10 }]);
@@ -155,13 +155,13 @@ describe('a durable job', () => {
     const { app, jobs } = await bootDurable({ database }, { providers: [Slow] });
     await app.get(Slow).work();
     await timedOut.opened;
-    expect(await storedJobs(database)).toMatchObject([{ state: 'active' }]);
+    expect(await storedJobs(database)).toMatchObject([{ state: 'running' }]);
     gate.open();
     await jobs.runDue();
     expect(recovered).toEqual([expect.any(TaskTimeoutError)]);
   });
 
-  it('is kept by a release that does not have its method or its format', async () => {
+  it('is kept by a release that does not have its method', async () => {
     @Injectable()
     class Refunds {
       static runs = [];
@@ -173,20 +173,10 @@ describe('a durable job', () => {
     await next.app.get(Refunds).refund();
     const old = await start({ workers: false, queues: { payments: { concurrency: 1 } } });
     await old.payments.charge(1);
-    await database.exec(
-      `UPDATE nestjs_async.job SET data = data || '{"v": 2}' WHERE data->>'name' = 'Payments.charge'`,
-    );
-    await old.payments.charge(2);
-
-    // More often than a job may crash.
-    for (let round = 0; round < 6; round++) {
-      await old.jobs.runDue();
-      await database.exec('UPDATE nestjs_async.job SET start_after = now()');
-    }
-    expect(old.payments.runs).toMatchObject([{ orderId: 2 }]);
+    await old.jobs.runDue();
+    expect(old.payments.runs).toMatchObject([{ orderId: 1 }]);
     await next.jobs.runDue();
     expect(Refunds.runs).toEqual([1]);
-    expect(await storedJobs(database)).toMatchObject([{ data: { v: 2 } }]);
     expect(old.uncaught).toEqual([]);
   });
 
@@ -240,7 +230,7 @@ describe('a dead letter', () => {
     });
     const { items } = await jobs.deadLetters();
     expect(items).toMatchObject([
-      { id, name, attempts: 1, error: { message: 'bad \ufffd card \ud800' } },
+      { id, name, attempts: 1, error: { message: 'bad \ufffd card \ufffd' } },
     ]);
     expect(Math.abs(items[0].failedAt.getTime() - Date.now())).toBeLessThan(60_000);
     expect(await jobs.argumentsOf(id)).toEqual([4]);
@@ -254,8 +244,8 @@ describe('a dead letter', () => {
   });
 
   it('is what a job becomes when its @Recover fails', async () => {
-    const { payments, jobs, runtime } = await start();
-    runtime.retrier.skipWaits();
+    const { app, payments, jobs } = await start();
+    skipBackoff(app);
     payments.behaviour = throwing(new Declined('twice'));
     await payments.charge(1);
     await jobs.runDue();
@@ -265,7 +255,7 @@ describe('a dead letter', () => {
   it('is what a job becomes when it cannot be read', async () => {
     const { payments, jobs } = await start({ workers: false });
     await payments.charge(1);
-    await database.exec(`UPDATE nestjs_async.job SET data = data || '{"payload": "["}'`);
+    await database.exec(`UPDATE nestjs_async.durable_jobs SET call = '{"payload": "["}'`);
     await jobs.runDue();
     expect((await jobs.deadLetters()).items).toMatchObject([{ error: { name: 'SyntaxError' } }]);
   });
@@ -293,29 +283,28 @@ describe('a dead letter', () => {
 });
 
 describe('crashes', () => {
-  // What pg-boss leaves of a job whose worker has died this many times.
-  const crash = (times: number) =>
-    database.query(
-      `UPDATE nestjs_async.job SET state = 'retry', started_on = now(), retry_count = $1`,
-      [times - 1],
-    );
+  const crash = (times: number, alone = 0) =>
+    database.query('UPDATE nestjs_async.durable_jobs SET crashes = $1, lone_crashes = $2', [
+      times,
+      alone,
+    ]);
 
   it('use up no attempt, and suspects run one at a time', async () => {
     const { payments, jobs } = await start({ workers: false });
     await Promise.all([payments.charge(1), payments.charge(2)]);
-    await crash(3);
+    await crash(9, 1);
     const beside = [];
     payments.behaviour = async () =>
       beside.push((await storedJobs(database)).map(({ state }) => state).sort());
     await until(async () => (await jobs.runDue(), payments.runs.length === 2));
-    expect(beside).toEqual([['active', 'retry'], ['active']]);
+    expect(beside).toEqual([['running', 'waiting'], ['running']]);
     expect(payments.runs).toMatchObject([{ attempt: 1 }, { attempt: 1 }]);
   });
 
-  it('make a dead letter at the fourth', async () => {
+  it('make a dead letter at the fourth, if the job was alone in two of them', async () => {
     const { payments, jobs, uncaught } = await start({ workers: false });
     await payments.charge(1);
-    await crash(4);
+    await crash(4, 2);
     await jobs.runDue();
     expect(payments.runs).toEqual([]);
     expect(uncaught).toMatchObject([{ error: expect.any(JobCrashedError) }]);
@@ -332,10 +321,10 @@ describe('crashes', () => {
     };
     await payments.charge(1);
     await started.opened;
-    await database.exec('UPDATE nestjs_async.job SET retry_count = 1');
+    await database.exec('UPDATE nestjs_async.durable_jobs SET ticket = gen_random_uuid()');
     await aborted.opened;
     await jobs.runDue();
-    expect(await storedJobs(database)).toMatchObject([{ state: 'active', data: { claims: 0 } }]);
+    expect(await storedJobs(database)).toMatchObject([{ state: 'running', error: null }]);
     expect(uncaught).toEqual([]);
   });
 });
@@ -348,7 +337,7 @@ describe('boot and shutdown', () => {
     await until(() => payments.runs.length > 0);
     await app.close();
     expect(payments.runs).toHaveLength(1);
-    expect(await storedJobs(database)).toMatchObject([{ state: 'created' }]);
+    expect(await storedJobs(database)).toMatchObject([{ state: 'waiting' }]);
   });
 
   it('hands back a job that outlasts the timeout, with its attempt unspent', async () => {
@@ -358,7 +347,9 @@ describe('boot and shutdown', () => {
     await first.payments.charge(1);
     await until(() => first.payments.runs.length > 0);
     await first.app.close();
-    expect(await storedJobs(database)).toMatchObject([{ state: 'retry', data: { crashes: 0 } }]);
+    expect(await storedJobs(database)).toMatchObject([
+      { state: 'waiting', attempt: 1, crashes: 0 },
+    ]);
 
     const second = await start();
     await second.jobs.runDue();

@@ -1,9 +1,9 @@
 import { PGlite } from '@electric-sql/pglite';
-import { afterAll, afterEach, beforeAll } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, beforeEach } from '@jest/globals';
 import type { ModuleMetadata } from '@nestjs/common';
+import { boot, createDatabase } from '@nestjs-async/test-support';
 import type { AsyncModuleOptions } from 'nestjs-async';
 import { DurableJobs, DurableModule, type DurableModuleOptions } from 'nestjs-async/durable';
-import { boot } from '@nestjs-async/test-support';
 
 export async function bootDurable(
   options: DurableModuleOptions,
@@ -15,23 +15,36 @@ export async function bootDurable(
   return { ...booted, jobs: booted.app.get(DurableJobs) };
 }
 
+export const EMPTY_TABLES = `DO $$ DECLARE name text; BEGIN
+  FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'nestjs_async'
+                 AND (tablename LIKE 'durable%' OR tablename = 'job') AND tablename <> 'durable_identity'
+  LOOP EXECUTE format('DELETE FROM nestjs_async.%I', name); END LOOP;
+END $$`;
+
 /** One database for a file, with no job left in it between tests. */
 export function sharedPGlite() {
   const database = new PGlite();
   beforeAll(() => database.waitReady);
-  afterEach(() =>
-    database
-      .exec('DELETE FROM nestjs_async.job; DELETE FROM nestjs_async.durable_dead_letters')
-      .then(undefined, (error) => (error.code === '42P01' ? undefined : Promise.reject(error))),
-  );
+  afterEach(() => database.exec(EMPTY_TABLES));
   afterAll(() => database.close());
   return database;
 }
 
+/** One PostgreSQL database for a file, and a new schema in it for each test. */
+export function schemaForEachTest() {
+  let database;
+  let tests = 0;
+  beforeAll(async () => void (database = await createDatabase()));
+  beforeEach(() => void tests++);
+  afterAll(() => database.drop());
+  return () => ({ database: database.url as string, schema: `test_${tests}` });
+}
+
+/** The rows of the jobs that have not finished, the oldest first. */
 export async function storedJobs(database) {
   const { rows } = await database.query(
-    `SELECT state, data, extract(epoch FROM start_after - now())::float8 AS "secondsLeft"
-       FROM nestjs_async.job ORDER BY created_on`,
+    `SELECT *, extract(epoch FROM run_at - now())::float8 AS "secondsLeft"
+       FROM nestjs_async.durable_jobs WHERE finished_at IS NULL ORDER BY position`,
   );
   return rows;
 }

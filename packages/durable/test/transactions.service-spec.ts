@@ -55,7 +55,7 @@ describe('calls that are not awaited', () => {
     const sendFive = () => Array.from({ length: 5 }, () => void app.get(Mailer).send());
     await trackTransaction(given().orm.begin, sendFive, { sql });
     expect(mostRunning).toBe(1);
-    expect(texts.filter((text) => text.includes('durable_identity'))).toHaveLength(1);
+    expect(texts.filter((text) => text.includes('pg_class'))).toHaveLength(1);
     expect(await jobs.runDue()).toBe(5);
   });
 });

@@ -1,17 +1,23 @@
 import { once } from 'node:events';
 import type { Duration } from 'nestjs-async';
 import { messageOf } from 'nestjs-async/internal/codec';
-import { parsePositiveDuration, readOptions } from 'nestjs-async/internal';
+import { parseDuration, parsePositiveDuration, readOptions } from 'nestjs-async/internal';
 import type { Runtime } from 'nestjs-async/internal';
 import { takeFailures, type Failure } from './failures.js';
 import { realDeadline } from './real-time.js';
-import { durableJobsOf, missingModule, runtimeOf } from './test-application.js';
+import { skipsBackoff } from './skip-backoff.js';
+import { durableOf, runtimeOf } from './test-application.js';
 import type { TestApplication } from './test-application.js';
 import { describeUnfinishedWork } from './unfinished-work.js';
 
 export interface SettledOptions {
   /** In real time, also under fake timers. Default 4 s. */
   timeout?: Duration;
+}
+
+export interface RunDurableJobsOptions extends SettledOptions {
+  /** Lets this much time pass for delayed jobs and stored schedules, and runs what comes due. */
+  advance?: Duration;
 }
 
 /** Under the 5 s that Jest and Vitest give a test, so that our message is the one that is shown. */
@@ -24,37 +30,51 @@ const DEFAULT_TIMEOUT = 4_000;
  * It rejects with the error of a task that nobody awaited, or with an `AggregateError` for several.
  */
 export async function settled(app: TestApplication, options: SettledOptions = {}): Promise<void> {
-  const jobs = durableJobsOf(app);
-  await settle('settled', app, options, jobs?.hasWorkers ? () => jobs.runDue() : undefined);
+  const { timeout } = readOptions(options, { timeout: parsePositiveDuration }, 'settled()');
+  const hasWorkers = runtimeOf(app, 'settled').offers.find('durable')?.jobs.hasWorkers;
+  await settle('settled', app, { timeout, queues: hasWorkers ? 'served' : undefined });
 }
 
 /** As `settled`, but it runs the durable jobs that are due even with `workers: false`. */
 export async function runDurableJobs(
   app: TestApplication,
-  options: SettledOptions = {},
+  options: RunDurableJobsOptions = {},
 ): Promise<void> {
-  const jobs = durableJobsOf(app);
-  if (!jobs) throw missingModule('runDurableJobs', 'DurableModule');
-  await settle('runDurableJobs', app, options, () => jobs.runDue());
+  const parsers = { timeout: parsePositiveDuration, advance: parseDuration };
+  const given = readOptions(options, parsers, 'runDurableJobs()');
+  await settle('runDurableJobs', app, { ...given, queues: 'all' });
+}
+
+/** Deletes every job and stored schedule, and resumes every queue. */
+export async function clearDurableJobs(app: TestApplication): Promise<void> {
+  await durableOf(app, 'clearDurableJobs').manual.clear();
 }
 
 async function settle(
   helper: string,
   app: TestApplication,
-  options: SettledOptions,
-  runDueJobs: (() => Promise<number>) | undefined,
+  plan: { timeout?: number; advance?: number; queues: 'served' | 'all' | undefined },
 ): Promise<void> {
+  const { timeout = DEFAULT_TIMEOUT, advance = 0, queues } = plan;
   const runtime = runtimeOf(app, helper);
-  const parsers = { timeout: parsePositiveDuration };
-  const { timeout = DEFAULT_TIMEOUT } = readOptions(options, parsers, `${helper}()`);
+  const jobs = queues && { queues, manual: durableOf(app, helper).manual };
   const deadline = realDeadline(timeout);
   const { signal } = deadline;
 
-  const mayRunJobs = (): boolean => !signal.aborted && !runtime.lifecycle.isShuttingDown;
-  // A task can store a job and a job can start a task, so both must be found idle in one round.
+  const mayGoOn = (): boolean => !signal.aborted && !runtime.lifecycle.isShuttingDown;
+  const runJobs = async (): Promise<boolean> => {
+    if (!jobs || !mayGoOn()) return false;
+    const ended = await jobs.manual.drain({ queues: jobs.queues, skipsBackoff: skipsBackoff(app) });
+    return ended > 0 || !runtime.isIdle;
+  };
   const drain = async (): Promise<void> => {
-    do await runtime.idle();
-    while (runDueJobs && mayRunJobs() && ((await runDueJobs()) > 0 || !runtime.isIdle));
+    // Time stops at each job and tick, so that what they store runs at its own time too.
+    for (let left = advance; ; left -= await jobs!.manual.fastForward(left)) {
+      // A task can store a job and a job can start a task, so both must be found idle in one round.
+      do await runtime.idle();
+      while (await runJobs());
+      if (left <= 0 || !mayGoOn()) return;
+    }
   };
   await Promise.race([drain(), once(signal, 'abort')]).finally(() => deadline.cancel());
 

@@ -1,7 +1,8 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { AsyncConfigurationError } from 'nestjs-async';
-import type { DurableJobs } from 'nestjs-async/durable';
+import type {} from 'nestjs-async/durable';
+import type { OfferMap } from 'nestjs-async/extension';
 import type { Runtime } from 'nestjs-async/internal';
 import { ASYNC_RUNTIME } from 'nestjs-async/internal';
 
@@ -14,11 +15,13 @@ export function runtimeOf(app: TestApplication, helper: string): Runtime {
   throw missingModule(helper, 'AsyncModule');
 }
 
-export function durableJobsOf(app: TestApplication): DurableJobs | undefined {
-  return find(app, Symbol.for('nestjs-async:DurableJobs'));
+export function durableOf(app: TestApplication, helper: string): OfferMap['durable'] {
+  const durable = runtimeOf(app, helper).offers.find('durable');
+  if (durable) return durable;
+  throw missingModule(helper, 'DurableModule');
 }
 
-export function missingModule(helper: string, module: string): Error {
+function missingModule(helper: string, module: string): Error {
   return new AsyncConfigurationError(
     `${helper}() needs ${module}. Add ${module}.forRoot() to the imports of the application under test.`,
   );

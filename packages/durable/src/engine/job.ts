@@ -122,3 +122,8 @@ export interface StoredJobFilter {
   /** The `name` of its `error`. */
   readonly error?: string;
 }
+
+/** Whether it matters to the job which calls came before it. */
+export function dependsOnEarlierCalls({ keys }: NewJob): boolean {
+  return (keys?.dedupe ?? keys?.debounce ?? keys?.order) !== undefined;
+}

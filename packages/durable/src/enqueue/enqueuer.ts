@@ -1,90 +1,142 @@
-import { createHash, randomUUID } from 'node:crypto';
-import { types } from 'node:util';
-import type { AsyncRuntime } from 'nestjs-async/extension';
-import { invalidOption, parseDuration } from 'nestjs-async/internal';
-import {
-  currentTransaction,
-  NoTransactionError,
-  type Transaction,
-} from 'nestjs-async/transactions';
+import { currentTask, TaskAbandonedError, type TaskInfo } from 'nestjs-async';
+import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
+import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
+import type { Transaction } from 'nestjs-async/transactions';
 import type { DurableMethod } from '../durable-methods.js';
-import { ForeignTransactionError } from '../errors.js';
-import { FORMAT_VERSION, UNTRIED } from '../format/envelope.js';
-import type { JobStore, NewJob } from '../store/job-store.js';
-import { HomeDatabase } from './home-database.js';
+import { Batcher } from '../engine/batcher.js';
+import type { JobEngine } from '../engine/job-engine.js';
+import { dependsOnEarlierCalls, type NewJob } from '../engine/job.js';
+import { describeCall, jobId, sizeOf } from './new-job.js';
+import type { RelayedOutbox } from './relayed-outbox.js';
+import { TransactionJobs } from './transaction-jobs.js';
+
+interface Call {
+  readonly job: NewJob;
+  readonly task: TaskInfo;
+  readonly context: ContextSnapshot;
+}
 
 /** Turns a call into a stored job, inside the caller's transaction if there is one. */
 export class Enqueuer {
-  readonly #home: HomeDatabase;
-  readonly #lastWrites = new WeakMap<Transaction, Promise<void>>();
+  readonly #inTransactions = new WeakMap<Transaction, TransactionJobs>();
+  readonly #unstored = new Set<Call>();
+  // Apart, so that a job with no key never waits for the lock or the turn of one that has.
+  readonly #plain: Batcher<NewJob, string>;
+  readonly #keyed: Batcher<NewJob, string>;
+  #isClosed = false;
 
   constructor(
     private readonly runtime: AsyncRuntime,
-    private readonly store: JobStore,
+    private readonly engine: JobEngine,
+    private readonly outbox: RelayedOutbox | undefined,
   ) {
-    this.#home = new HomeDatabase(store);
-  }
-
-  /** Reads the arguments and joins the transaction before its first `await`, as the caller may not wait. */
-  async enqueue(method: DurableMethod, args: readonly unknown[]): Promise<void> {
-    const transaction = currentTransaction();
-    if (!transaction?.isOpen) {
-      const job = this.#jobFor(method, args);
-      if (transaction) await requireCommit(transaction, method.target.name);
-      return this.store.add(method.queue, job);
-    }
-    const write = this.#enqueueIn(transaction, method, args);
-    transaction.join(write);
-    return write;
-  }
-
-  async #enqueueIn(
-    transaction: Transaction,
-    method: DurableMethod,
-    args: readonly unknown[],
-  ): Promise<void> {
-    const job = this.#jobFor(method, args);
-    if (method.enqueue === 'after-commit') return this.#afterCommit(transaction, method, args, job);
-
-    const { sql } = transaction;
-    if (!sql) throw new ForeignTransactionError(method.target.name);
-    // In turn, as a connection takes one query at a time. After a failure the commit is lost anyway.
-    const turn = this.#lastWrites.get(transaction) ?? this.#home.verify(sql, method.target.name);
-    const write = turn.then(() => this.store.addIn(sql, method.queue, job));
-    this.#lastWrites.set(transaction, write);
-    await write;
-  }
-
-  /** The call cannot wait for this write: its caller is what the commit is waiting for. */
-  #afterCommit(
-    transaction: Transaction,
-    { target, queue }: DurableMethod,
-    args: readonly unknown[],
-    job: NewJob,
-  ): void {
-    const { contexts, errors, pending } = this.runtime;
-    const context = contexts.capture();
-    const task = { name: target.name, executor: undefined, args, id: job.envelope.id };
-    transaction.afterCompletion((outcome) => {
-      if (outcome !== 'committed') return undefined;
-      const write = this.store.add(queue, job);
-      return pending.track(
-        target.name,
-        write.catch((error: unknown) => errors.report(error, task, context)),
-      );
+    const isOutage = (error: unknown): boolean =>
+      engine.isOutage(error) || (outbox?.isOutage(error) ?? false);
+    // After a failover, the second try has a new connection. Adding a job twice stores it once.
+    const write = (jobs: readonly NewJob[]): Promise<string[]> =>
+      engine
+        .add(jobs)
+        .catch((error: unknown) => (isOutage(error) ? engine.add(jobs) : Promise.reject(error)));
+    this.#plain = new Batcher({ write, isOutage, sizeOf });
+    this.#keyed = new Batcher({
+      async write(jobs) {
+        // A job with the same key that has been committed must come first.
+        await outbox?.flush();
+        return write(jobs);
+      },
+      isOutage,
+      sizeOf,
     });
   }
 
-  #jobFor(method: DurableMethod, args: readonly unknown[]): NewJob {
+  /**
+   * Reads the arguments and joins the transaction before its first `await`, as the caller may not wait.
+   *
+   * @returns the id of the job
+   */
+  async enqueue(method: DurableMethod, args: readonly unknown[]): Promise<string> {
+    const transaction = currentTransaction();
+    if (transaction?.isOpen) {
+      const write = this.#enqueueIn(transaction, method, args);
+      transaction.join(write);
+      return write;
+    }
+    const call = this.#read(method, args, false);
+    if (transaction) await requireCommit(transaction, call.task.name);
+    return this.#store(call);
+  }
+
+  /** Reports the calls that are not stored yet, each with its arguments. */
+  abandon(reason: string): void {
+    for (const { task, context } of this.#unstored) {
+      this.runtime.errors.report(new TaskAbandonedError(task.name, false, reason), task, context);
+    }
+    this.#unstored.clear();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+  }
+
+  async #enqueueIn(
+    scope: Transaction,
+    method: DurableMethod,
+    args: readonly unknown[],
+  ): Promise<string> {
+    const call = this.#read(method, args, true);
+    if (method.enqueue === 'after-commit') this.#storeAfterCommit(scope, call);
+    else await this.#jobsOf(scope).add(call.job, scope, call.task.name);
+    return call.job.id;
+  }
+
+  #jobsOf(scope: Transaction): TransactionJobs {
+    const { outermost } = scope;
+    let jobs = this.#inTransactions.get(outermost);
+    if (!jobs) {
+      const targets = this.outbox ? [this.engine, this.outbox] : [this.engine];
+      jobs = new TransactionJobs(outermost, scope, targets);
+      this.#inTransactions.set(outermost, jobs);
+      jobs.isJoined.catch(() => this.#inTransactions.delete(outermost));
+    }
+    return jobs;
+  }
+
+  /** The call cannot wait for this write: its caller is what the commit is waiting for. */
+  #storeAfterCommit(transaction: Transaction, call: Call): void {
+    const { errors, pending } = this.runtime;
+    const report = (error: unknown): void => errors.report(error, call.task, call.context);
+    transaction.afterCompletion(
+      (outcome) =>
+        outcome === 'committed' && pending.track(call.task.name, this.#store(call).catch(report)),
+    );
+  }
+
+  async #store(call: Call): Promise<string> {
+    const { job, task } = call;
+    if (this.#isClosed) {
+      throw new Error(`${task.name} was not stored: the application has shut down.`);
+    }
+    this.#unstored.add(call);
+    try {
+      return await (dependsOnEarlierCalls(job) ? this.#keyed : this.#plain).add(job);
+    } finally {
+      this.#unstored.delete(call);
+    }
+  }
+
+  #read(method: DurableMethod, args: readonly unknown[], isAnnounced: boolean): Call {
     const { contexts } = this.runtime;
-    const context = contexts.serialize(contexts.capture(), 'storage');
-    const payload = method.codec.encode({ args: [...args], context });
-    const id = randomUUID();
+    const context = contexts.capture();
+    const described = describeCall(method, args, contexts.serialize(context, 'storage'));
+    const job: NewJob = Object.assign(
+      described,
+      { id: jobId() },
+      described.keys && { isAnnounced, parent: currentTask()?.id },
+    );
     return {
-      rowId: id,
-      dedupeKey: dedupeKeyOf(method, args),
-      delay: delayOf(method, args),
-      envelope: { v: FORMAT_VERSION, id, name: method.name, ...UNTRIED, ...payload },
+      job,
+      context,
+      task: { name: method.target.name, executor: undefined, args, id: job.id },
     };
   }
 }
@@ -96,23 +148,4 @@ async function requireCommit(transaction: Transaction, task: string): Promise<vo
   throw new NoTransactionError(
     `${task} was called in a transaction that had rolled back, so it stored no job.`,
   );
-}
-
-function delayOf({ delay = 0, target }: DurableMethod, args: readonly unknown[]): number {
-  const given = typeof delay === 'function' ? delay(...args) : delay;
-  const wait = types.isDate(given) ? Math.max(given.getTime() - Date.now(), 0) : given;
-  return parseDuration(wait, `The delay of ${target.name}`);
-}
-
-/** Hashed, so that a key of any length and content fits an index. */
-function dedupeKeyOf(method: DurableMethod, args: readonly unknown[]): string | undefined {
-  if (!method.dedupeKey) return undefined;
-  const key = method.dedupeKey(...args);
-  // A missing field must not make every call the duplicate of one job.
-  const isKey =
-    typeof key === 'string' ? key !== '' : typeof key === 'bigint' || Number.isFinite(key);
-  if (!isKey)
-    throw invalidOption(`The dedupeKey of ${method.target.name}`, 'text or a number', key);
-  const hash = createHash('sha256').update(JSON.stringify([method.name, String(key)]));
-  return hash.digest('hex').slice(0, 32);
 }

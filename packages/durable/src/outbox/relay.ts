@@ -9,9 +9,11 @@ const SHORTEST_POSTPONEMENT = 1_000;
 const LONGEST_POSTPONEMENT = 60_000;
 const MAX_REMEMBERED = 10_000;
 
-export interface Destination<Within> {
+export interface Destination<Within, Receipt> {
   /** May get a job again after a failure, and must then not store it twice. */
-  deliver(jobs: readonly NewJob[], within: Within): Promise<unknown>;
+  deliver(jobs: readonly NewJob[], within: Within): Promise<Receipt>;
+  /** Is given the result of `deliver` once the rows have been deleted. */
+  onDelivered?(receipt: Receipt): void;
   isOutage(error: unknown): boolean;
   /** Called once for a row that cannot be delivered. It stays, and is tried again. */
   onStuckJob(job: NewJob, error: unknown): void;
@@ -20,7 +22,7 @@ export interface Destination<Within> {
 }
 
 /** Moves committed rows from an outbox table to an engine. */
-export class Relay<Within> {
+export class Relay<Within, Receipt = unknown> {
   #limit = LARGEST_TAKE;
   /** The latest pass, whether it is waiting, running or over. Never rejects. */
   #latest: Promise<unknown> = Promise.resolve();
@@ -35,7 +37,7 @@ export class Relay<Within> {
 
   constructor(
     private readonly table: OutboxTable<Within>,
-    private readonly destination: Destination<Within>,
+    private readonly destination: Destination<Within, Receipt>,
   ) {}
 
   /** Resolves when every row that was committed before the call is delivered or postponed. */
@@ -101,11 +103,13 @@ export class Relay<Within> {
     for (;;) {
       let taken: readonly NewJob[] = [];
       try {
-        await this.table.take(this.#limit, (jobs, within) => {
+        let receipt: Receipt | undefined;
+        await this.table.take(this.#limit, async (jobs, within) => {
           taken = jobs;
           if (!jobs.every(isJob)) throw new Error('The row does not hold a job.');
-          return this.destination.deliver(jobs, within);
+          receipt = await this.destination.deliver(jobs, within);
         });
+        if (receipt !== undefined) this.destination.onDelivered?.(receipt);
         if (taken.length > 0) this.#limit = Math.min(this.#limit * 2, LARGEST_TAKE);
         return taken;
       } catch (error) {

@@ -1,67 +1,66 @@
-import { currentTask, TaskAbandonedError, TaskRejectedError, type TaskView } from 'nestjs-async';
-import { endsWithin, type PoolExecutor, type TaskOptions } from 'nestjs-async/internal';
-import type { Claim } from '../store/job-store.js';
+import type { StartedTask } from 'nestjs-async/extension';
+import { inCleanContext, startTimer } from 'nestjs-async/internal';
+import type { Payload } from 'nestjs-async/internal/codec';
+import type { Handler } from '../durable-methods.js';
+import type { Claim, ClaimPatch } from '../engine/claim.js';
+import type { CurrentJob } from './current-job.js';
 
-export type Outcome =
-  | { readonly type: 'succeeded' }
-  | { readonly type: 'failed'; readonly error: unknown; readonly task: TaskView | undefined }
-  /** By shutdown, by a lost claim or by an executor with no room. It is no fault of the job. */
-  | { readonly type: 'interrupted' };
+const PROGRESS_MILLIS = 250;
 
-/** What a job tells the worker that holds it. */
-export interface Holder {
-  onBusy(): void;
-  onFree(): void;
-  /** The job is back in its queue. */
-  onDueIn(delay: number): void;
-}
-
-/** How long a body that shutdown has aborted gets to stop, before another worker may start it. */
-const ABORT_GRACE_MILLIS = 500;
-
-/** A job between its claim and the storing of its outcome. */
-export class HeldJob {
-  readonly #lost = new AbortController();
+/** A job in this process, between its claim and the storing of its outcome. */
+export class HeldJob implements CurrentJob {
+  /** Epoch milliseconds, once its method has been called. */
+  startedAt: number | undefined;
+  task: StartedTask | undefined;
+  result: Payload | undefined;
+  /** Why the job is no longer this worker's to run. */
+  interruption: { readonly kind: 'finished' | 'lost'; readonly reason: Error } | undefined;
+  /** It was aborted, and has not stopped. */
+  isStuck = false;
+  hasEnded = false;
+  #progress: (() => Payload) | undefined;
+  #hasUnsavedProgress = false;
+  #isSavingProgress = false;
 
   constructor(
     readonly claim: Claim,
-    readonly executor: PoolExecutor,
-    readonly holder: Holder,
+    readonly handler: Handler,
+    /** It never rejects. */
+    readonly save: (claim: Claim, patch: ClaimPatch) => Promise<void>,
   ) {}
 
-  get isLost(): boolean {
-    return this.#lost.signal.aborted;
+  get id(): string {
+    return this.claim.id;
   }
 
-  /** Workers that have died on this attempt. */
-  get crashes(): number {
-    const { crashes = 0, claims = 0 } = this.claim.envelope;
-    return crashes + this.claim.retryCount - claims;
+  get progress(): Payload | undefined {
+    return this.#progress?.();
   }
 
-  lose(): void {
-    const { name } = this.claim.envelope;
-    this.#lost.abort(new Error(`${name} was taken from this worker, whose heartbeat was late.`));
+  setProgress(progress: unknown): void {
+    const encode = (): Payload => this.handler.method.codec.encode({ progress });
+    // Anything but a number must be copied, or refused, at the call.
+    const encoded = typeof progress === 'number' ? undefined : encode();
+    this.#progress = encoded ? () => encoded : encode;
+    this.#hasUnsavedProgress = true;
+    if (!this.#isSavingProgress) inCleanContext(() => void this.#saveProgress());
   }
 
-  /** Runs `body` as a task. A timeout rejects a task early, but the job is held until it has ended. */
-  async run(body: () => unknown, options: TaskOptions): Promise<Outcome> {
-    let task: TaskView | undefined;
-    let onEnd!: () => void;
-    const ended = new Promise<void>((resolve) => (onEnd = resolve));
-    const work = (): unknown => {
-      task = currentTask();
-      return body();
-    };
-    try {
-      await this.executor.submit(work, { ...options, signal: this.#lost.signal, onEnd });
-      return { type: 'succeeded' };
-    } catch (error) {
-      const isAbandoned = error instanceof TaskAbandonedError;
-      await (isAbandoned ? endsWithin(ABORT_GRACE_MILLIS, ended) : ended);
-      const hadNoRoom = !task && error instanceof TaskRejectedError;
-      if (isAbandoned || hadNoRoom || this.isLost) return { type: 'interrupted' };
-      return { type: 'failed', error, task };
-    }
+  setResult(result: unknown): void {
+    this.result = this.handler.method.codec.encode({ result });
+  }
+
+  interrupt(kind: 'finished' | 'lost', reason: Error): void {
+    if (this.interruption) return;
+    this.interruption = { kind, reason };
+    this.task?.cancel(reason);
+  }
+
+  async #saveProgress(): Promise<void> {
+    this.#isSavingProgress = this.#hasUnsavedProgress && !this.hasEnded;
+    if (!this.#isSavingProgress) return;
+    this.#hasUnsavedProgress = false;
+    await this.save(this.claim, { startedAt: this.startedAt, progress: this.progress });
+    startTimer(PROGRESS_MILLIS, () => void this.#saveProgress(), { background: true });
   }
 }

@@ -1,141 +1,205 @@
-import { inCleanContext, logError, nextTurn, startTimer } from 'nestjs-async/internal';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import type { PoolExecutor, Timer } from 'nestjs-async/internal';
-import type { Queryable } from 'nestjs-async/internal/sql';
-import type { Claim, JobStore } from '../store/job-store.js';
-import { HeldJob } from './held-job.js';
-import type { JobRunner } from './job-runner.js';
+import { inCleanContext, nextTurn, startTimer } from 'nestjs-async/internal';
+import type { DurableMethods } from '../durable-methods.js';
+import { UNASKED_START_MILLIS, type Claim } from '../engine/claim.js';
+import type { JobEngine, QueueControls } from '../engine/job-engine.js';
+import { executorOf } from './attempt-runner.js';
+import type { HeldJob } from './held-job.js';
+import type { JobRuns } from './job-runs.js';
+import { Pace } from './pace.js';
 
-/** For jobs whose time has come, and for news that was missed. */
-const POLL_MILLIS = 500;
-/** For each slot, how many jobs may be held, counting those whose outcome is not stored yet. */
-const HELD_PER_SLOT = 4;
+export const MAX_SLOTS = 10_000;
+const MAX_CLAIM = 1_000;
 
-/**
- * Claims as many jobs of one queue as it has free slots. pg-boss's own worker sleeps between
- * batches, and waits for the slowest job of each.
- */
+/** Failures of a claim in a row, after which the queue counts as stalled. */
+const STALLING_FAILURES = 3;
+
+export interface WorkerParts {
+  readonly runtime: AsyncRuntime;
+  readonly engine: JobEngine;
+  readonly methods: DurableMethods;
+  readonly runs: JobRuns;
+  readonly onTrouble: (error: unknown) => void;
+}
+
+interface Ready {
+  readonly job: HeldJob;
+  /** `performance.now()` until which the job may start without asking. */
+  readonly unaskedUntil: number;
+}
+
+/** Claims the jobs of one queue, and gives them to its slots. */
 export class QueueWorker {
-  readonly #held = new Map<HeldJob, Promise<void>>();
-  readonly #slots: number;
-  #busySlots = 0;
+  readonly #executor: string;
+  readonly #configuredSlots: number;
+  readonly #pace = new Pace();
+  readonly #inSlots = new Set<HeldJob>();
+  /** Claimed, and waiting for a slot. The next is last. */
+  #ready: Ready[] = [];
+  /** Counts each job until its outcome is stored. */
+  #held = 0;
+  #slots: number;
   #state: 'new' | 'working' | 'stopped' = 'new';
+  #isPaused = false;
   #mayHaveJobs = false;
-  #fetching: Promise<void> | undefined;
-  #poll: Timer | undefined;
+  #failures = 0;
+  #claiming: Promise<void> | undefined;
+  #onIdle: (() => void)[] = [];
 
   constructor(
-    private readonly queue: string,
-    private readonly executor: PoolExecutor,
-    private readonly runtime: AsyncRuntime,
-    private readonly store: JobStore,
-    private readonly runner: JobRunner,
+    readonly queue: string,
+    private readonly parts: WorkerParts,
   ) {
-    this.#slots = Math.min(executor.limits.maxPoolSize, 10_000);
+    this.#executor = executorOf(queue);
+    const { maxPoolSize } = parts.runtime.executors.get(this.#executor, queue).limits;
+    this.#slots = this.#configuredSlots = Math.min(maxPoolSize, MAX_SLOTS);
+  }
+
+  get isWorking(): boolean {
+    return this.#state === 'working';
+  }
+
+  get isStalled(): boolean {
+    const stuck = [...this.#inSlots].filter(({ isStuck }) => isStuck).length;
+    return this.#failures >= STALLING_FAILURES || stuck >= this.#slots;
   }
 
   start(): void {
-    if (this.runtime.lifecycle.isShuttingDown) return;
-    this.#state = 'working';
-    const poll = (): void => {
-      this.#poll = startTimer(POLL_MILLIS, poll);
-      this.wake();
-    };
-    inCleanContext(poll);
+    if (this.#state === 'new') this.#state = 'working';
+    this.wake();
   }
 
   async stop(): Promise<void> {
     this.#state = 'stopped';
-    this.#poll?.cancel();
-    await this.#fetching?.catch(() => {});
+    this.#move();
+    await this.#claiming?.catch(() => {});
   }
 
+  /** There may be jobs to claim. */
   wake(): void {
     this.#mayHaveJobs = true;
-    this.#refill();
+    inCleanContext(() => this.#move());
   }
 
-  async renewClaims(sql: Queryable): Promise<void> {
-    const jobs = [...this.#held.keys()].filter((job) => !job.isLost);
-    if (jobs.length === 0) return;
-    const claims = jobs.map(({ claim }) => claim);
-    const lost = new Set(await this.store.touch(this.queue, claims, sql));
-    for (const job of jobs) if (lost.has(job.claim)) job.lose();
+  control({ isPaused = false, concurrency }: QueueControls): void {
+    const slots = concurrency ?? this.#configuredSlots;
+    if (slots === this.#slots && isPaused === this.#isPaused) return;
+    if (slots !== this.#slots) this.parts.runtime.executors.resize(this.#executor, slots);
+    [this.#slots, this.#isPaused] = [slots, isPaused];
+    this.wake();
   }
 
   /** Looks for jobs once, and waits until none is held. It needs no timer, as tests may fake them. */
   async runDue(): Promise<void> {
-    await this.#idle();
-    if (this.#state === 'stopped') return;
-    await this.#fetchNow(async () => {
-      // Jobs that are handed back at once may stand in front of some that this process can run.
-      const seen = new Set<string>();
-      for (let before = -1; seen.size > before && this.#busySlots === 0;) {
-        before = seen.size;
-        for (const { id } of await this.#fetch('due', this.#slots)) seen.add(id);
-      }
-      if (this.runtime.retrier.skipsWaits) await this.#fetch('backing-off', this.#freeSlots);
-    });
-    await this.#idle();
+    while (!this.#isIdle) await this.#nextIdle();
+    await this.#claim();
+    while (!this.#isIdle) await this.#nextIdle();
   }
 
-  get #freeSlots(): number {
-    return Math.min(this.#slots - this.#busySlots, this.#slots * HELD_PER_SLOT - this.#held.size);
+  get #isIdle(): boolean {
+    return !this.#claiming && this.#held === 0;
   }
 
-  async #idle(): Promise<void> {
-    while (this.#fetching || this.#held.size > 0) {
-      await Promise.allSettled([this.#fetching, ...this.#held.values()]);
+  get #mayStart(): boolean {
+    return this.#state !== 'stopped' && !this.#isPaused && this.parts.runs.isolation.isOpen;
+  }
+
+  /** How many to claim now. */
+  get #room(): number {
+    const ahead = this.#pace.aheadOf(this.#slots);
+    // Waiting until half are gone keeps claims large. Outcomes that are not stored yet count too.
+    if (this.#ready.length > ahead / 2 || this.#held > 3 * (this.#slots + ahead)) return 0;
+    return Math.min(this.#slots - this.#inSlots.size + ahead - this.#ready.length, MAX_CLAIM);
+  }
+
+  #nextIdle(): Promise<void> {
+    return new Promise((resolve) => this.#onIdle.push(resolve));
+  }
+
+  /** Does whatever the state of the slots and of the queue allows. */
+  #move(): void {
+    while (this.#ready.length > 0 && this.#mayStart && this.#inSlots.size < this.#slots) {
+      this.#run(this.#ready.pop()!);
+    }
+    if (!this.#mayStart) this.#handBack(this.#ready.splice(0));
+    if (this.#claiming) return;
+    if (this.isWorking && this.#mayStart && this.#mayHaveJobs && this.#room > 0) {
+      this.#claim().catch(this.parts.onTrouble);
+    } else if (this.#held === 0) {
+      for (const resolve of this.#onIdle.splice(0)) resolve();
     }
   }
 
-  #refill(): void {
-    if (this.#state !== 'working' || !this.#mayHaveJobs || this.#freeSlots <= 0) return;
-    if (this.#fetching) return;
-    this.#fetchNow(async () => {
-      // Slots that come free in one turn share a query, and PGlite lets other work have a turn.
+  /** One at a time, so that two cannot count the same free slot. */
+  #claim(): Promise<void> {
+    const claim = async (): Promise<void> => {
+      // Slots that come free in one turn share a statement, and PGlite lets other work have a turn.
       await nextTurn();
-      if (this.#state === 'working') await this.#fetch('due', this.#freeSlots);
-    }).catch((error: unknown) => this.store.health.noteFailure(error));
+      const limit = this.#mayStart ? this.#room : 0;
+      if (limit <= 0) return;
+      this.#mayHaveJobs = false;
+      this.#failures++;
+      const askedAt = performance.now();
+      const claims = await this.parts.engine.claim(this.queue, limit);
+      this.#failures = 0;
+      this.#mayHaveJobs ||= claims.length === limit;
+      if (claims.length > 0) this.#hold(claims, askedAt);
+    };
+    return (this.#claiming = inCleanContext(() =>
+      claim().finally(() => {
+        this.#claiming = undefined;
+        this.#move();
+      }),
+    ));
   }
 
-  /** One fetch at a time, so that two cannot count the same free slot. */
-  async #fetchNow(fetch: () => Promise<void>): Promise<void> {
-    while (this.#fetching) await this.#fetching.catch(() => {});
-    this.#fetching = inCleanContext(fetch).finally(() => {
-      this.#fetching = undefined;
-      this.#refill();
-    });
-    await this.#fetching;
+  #hold(claims: readonly Claim[], askedAt: number): void {
+    const { runs, methods } = this.parts;
+    // Only a backlog of quick jobs is worth starting unasked, which saves a write for each.
+    const isBacklog = claims.length + this.#ready.length > this.#slots;
+    const batch = claims.map((claim) => ({
+      job: runs.held.hold(claim, methods.find(claim.name)!),
+      unaskedUntil: isBacklog && !claim.mustAsk ? askedAt + UNASKED_START_MILLIS : 0,
+    }));
+    this.#held += batch.length;
+    this.#ready = [...batch.toReversed(), ...this.#ready].sort(
+      (left, right) => left.job.claim.priority - right.job.claim.priority,
+    );
+    if (this.#ready.length + this.#inSlots.size <= this.#slots) return;
+    startTimer(UNASKED_START_MILLIS, () => this.#review(batch), { background: true });
   }
 
-  async #fetch(kind: 'due' | 'backing-off', count: number): Promise<Claim[]> {
-    if (count <= 0) return [];
-    if (kind === 'due') this.#mayHaveJobs = false;
-    const claims = await this.store.claim(this.queue, count, kind);
-    if (claims.length === count) this.#mayHaveJobs = true;
-    for (const claim of claims) this.#hold(claim);
-    return claims;
+  /** These jobs were claimed ahead, and should have ended by now. */
+  #review(batch: readonly Ready[]): void {
+    const late = new Set(batch.filter(({ job }) => !job.hasEnded));
+    if (late.size === 0) return;
+    const unstarted = this.#ready.filter((ready) => late.has(ready));
+    this.#ready = this.#ready.filter((ready) => !late.has(ready));
+    if (unstarted.length > 0) this.#pace.reset();
+    this.#handBack(unstarted);
+    for (const { job, unaskedUntil } of late) {
+      const { startedAt } = job;
+      if (startedAt !== undefined && unaskedUntil > 0) void job.save(job.claim, { startedAt });
+    }
   }
 
-  #hold(claim: Claim): void {
-    const job = new HeldJob(claim, this.executor, {
-      onBusy: () => this.#busySlots++,
-      onFree: () => {
-        this.#busySlots--;
-        this.#refill();
-      },
-      onDueIn: (delay) => {
-        if (delay < POLL_MILLIS) startTimer(delay + 1, () => this.wake(), { background: true });
-      },
-    });
-    const handled = this.runtime.pending
-      .track(`the durable job ${claim.envelope.name}`, this.runner.handle(job))
-      .catch((error: unknown) => logError(`Cannot handle the job ${claim.id}`, error))
-      .finally(() => {
-        this.#held.delete(job);
-        this.#refill();
-      });
-    this.#held.set(job, handled);
+  #handBack(jobs: readonly Ready[]): void {
+    for (const { job } of jobs) void this.parts.runs.requeue(job).then(this.#letGo);
   }
+
+  #run({ job, unaskedUntil }: Ready): void {
+    const startedAt = performance.now();
+    this.#inSlots.add(job);
+    const freeSlot = (): void => {
+      this.#inSlots.delete(job);
+      this.#pace.note(performance.now() - startedAt, job.claim.call.payload.length);
+      this.#move();
+    };
+    void this.parts.runs.run(job, startedAt >= unaskedUntil, freeSlot).then(this.#letGo);
+  }
+
+  readonly #letGo = (): void => {
+    this.#held--;
+    this.#move();
+  };
 }

@@ -1,62 +1,154 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { inCleanContext } from 'nestjs-async/internal';
+import { inCleanContext, type FoldedLog } from 'nestjs-async/internal';
 import type { DurableMethods } from '../durable-methods.js';
-import type { DeadLetterTable } from '../store/dead-letter-table.js';
-import type { JobStore } from '../store/job-store.js';
-import { JobRunner } from './job-runner.js';
+import type { DurableSettings } from '../durable-options.js';
+import type { JobEngine, QueueControls, Watcher } from '../engine/job-engine.js';
+import type { Ticker } from '../schedules/ticker.js';
+import { executorOf } from './attempt-runner.js';
+import { CrashIsolation } from './crash-isolation.js';
+import { HeldJobs } from './held-jobs.js';
+import { JobRuns } from './job-runs.js';
 import { QueueWorker } from './queue-worker.js';
-import { Watchdog } from './watchdog.js';
 
 const DEFAULT_CONCURRENCY = 8;
 
-/** This process's workers: one for each queue that it has a method for. */
-export class Workers {
-  readonly #workers = new Map<string, QueueWorker>();
-  readonly #runner: JobRunner;
-  readonly #watchdog: Watchdog;
-  #isStarted = false;
+export interface WorkersParts {
+  readonly runtime: AsyncRuntime;
+  readonly settings: DurableSettings;
+  readonly engine: JobEngine;
+  readonly methods: DurableMethods;
+  readonly ticker: Ticker;
+  readonly log: FoldedLog;
+  readonly onTrouble: (error: unknown) => void;
+  readonly onFinished: (id: string) => void;
+}
 
-  constructor(
-    private readonly runtime: AsyncRuntime,
-    private readonly store: JobStore,
-    deadLetters: DeadLetterTable,
-    methods: DurableMethods,
-  ) {
-    this.#runner = new JobRunner(runtime, store, deadLetters, methods);
-    this.#watchdog = new Watchdog(store, this.#workers);
+/** This process's workers: one for each queue that it has a method for. */
+export class Workers implements Watcher {
+  readonly #workers = new Map<string, QueueWorker>();
+  readonly #runs: JobRuns;
+  readonly #unknownNames = new Set<string>();
+  #watching: Promise<void> | undefined;
+  #isStarted = false;
+  #watchesAll = false;
+
+  constructor(private readonly parts: WorkersParts) {
+    const { runtime, engine, onTrouble, onFinished } = parts;
+    const held = new HeldJobs(runtime, engine, onTrouble, onFinished);
+    const isolation = new CrashIsolation(() => this.#workers.forEach((worker) => worker.wake()));
+    this.#runs = new JobRuns(runtime, held, isolation);
   }
 
-  serve(queue: string, { concurrency = DEFAULT_CONCURRENCY } = {}): void {
-    if (this.#workers.has(queue)) return;
-    const executor = this.runtime.executors.ensure(`durable:${queue}`, { concurrency });
-    const worker = new QueueWorker(queue, executor, this.runtime, this.store, this.#runner);
+  /** False in a process that only enqueues. */
+  get areWanted(): boolean {
+    const { settings, runtime } = this.parts;
+    const { workers } = settings;
+    return (typeof workers === 'boolean' ? workers : workers.length > 0) && !runtime.isPassive;
+  }
+
+  get stalledQueues(): string[] {
+    return [...this.#workers.values()].filter((each) => each.isStalled).map(({ queue }) => queue);
+  }
+
+  add(queue: string, owner: string): void {
+    const { runtime, settings } = this.parts;
+    if (this.#workers.has(queue) || runtime.isPassive) return;
+    const { concurrency = DEFAULT_CONCURRENCY } = settings.queues?.get(queue) ?? {};
+    runtime.executors.ensure(executorOf(queue), { concurrency });
+    runtime.executors.requireEventLoop(executorOf(queue), owner);
+    const worker = new QueueWorker(queue, { ...this.parts, runs: this.#runs });
     this.#workers.set(queue, worker);
-    if (this.#isStarted) worker.start();
+    if (this.#isStarted && this.#serves(queue)) worker.start();
   }
 
   async start(): Promise<void> {
-    await this.#watchdog.start();
+    if (!this.areWanted) return;
+    await this.#watch();
     this.#isStarted = true;
-    for (const worker of this.#workers.values()) worker.start();
+    for (const [queue, worker] of this.#workers) if (this.#serves(queue)) worker.start();
   }
 
-  /** Claims no more jobs. Heartbeats go on while the running ones are drained. */
+  /** Claims no more jobs. The lease is kept while the running ones are drained. */
   async stop(): Promise<void> {
+    this.#runs.isolation.stop();
     await Promise.all(Array.from(this.#workers.values(), (worker) => worker.stop()));
   }
 
-  close(): Promise<void> {
-    return this.#watchdog.stop();
+  abandon(): void {
+    this.#runs.abandon();
   }
 
-  async runDue(): Promise<number> {
-    await inCleanContext(() => this.#watchdog.start());
-    const first = this.#runner.attemptsEnded;
+  async close(): Promise<void> {
+    this.#runs.held.close();
+    await this.#watching?.catch(() => {});
+    await this.parts.engine.unwatch();
+  }
+
+  /**
+   * @param prepare makes jobs due before each round
+   * @returns how many attempts ended meanwhile
+   */
+  async runDue(which: 'served' | 'all', prepare: () => Promise<void>): Promise<number> {
+    const { engine, ticker, runtime } = this.parts;
+    if (runtime.lifecycle.isShuttingDown) return 0;
+    this.#watchesAll ||= which === 'all';
+    const runs = this.#runs;
+    const first = runs.attemptsEnded;
+    await this.#watch();
     let before: number;
     do {
-      before = this.#runner.attemptsEnded;
-      await Promise.all(Array.from(this.#workers.values(), (worker) => worker.runDue()));
-    } while (this.#runner.attemptsEnded > before);
-    return before - first;
+      before = runs.attemptsEnded;
+      await prepare();
+      await ticker.tick();
+      await engine.catchUp();
+      const workers = [...this.#workers.values()].filter(
+        (each) => which === 'all' || each.isWorking,
+      );
+      await Promise.all(workers.map((worker) => worker.runDue()));
+    } while (runs.attemptsEnded > before && !runtime.lifecycle.isShuttingDown);
+    return runs.attemptsEnded - first;
+  }
+
+  queues(): string[] {
+    return [...this.#workers.keys()].filter((queue) => this.#watchesAll || this.#serves(queue));
+  }
+
+  canRun(name: string, classes: readonly string[]): boolean {
+    return this.parts.methods.canRun(name, classes);
+  }
+
+  onJobs(queue: string): void {
+    this.#workers.get(queue)?.wake();
+  }
+
+  onUnknownJobs(queue: string, name: string): void {
+    if (!this.#workers.get(queue)?.isWorking || this.#unknownNames.has(name)) return;
+    this.#unknownNames.add(name);
+    this.parts.log.warn(
+      'unknown jobs',
+      `Queue '${queue}' has jobs '${name}' whose method or classes this process lacks. They wait ` +
+        'for one that has them. If the method was renamed, give it @Durable({ name }).',
+    );
+  }
+
+  onControls(queue: string, controls: QueueControls): void {
+    this.#workers.get(queue)?.control(controls);
+  }
+
+  onCancelled(): void {
+    void this.#runs.held.renew();
+  }
+
+  onSchedulesDue(): void {
+    if (this.areWanted) this.parts.ticker.tick().catch(this.parts.onTrouble);
+  }
+
+  #serves(queue: string): boolean {
+    const { workers } = this.parts.settings;
+    return typeof workers === 'boolean' ? workers : workers.includes(queue);
+  }
+
+  #watch(): Promise<void> {
+    return (this.#watching ??= inCleanContext(() => this.parts.engine.watch(this)));
   }
 }

@@ -1,0 +1,238 @@
+import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
+import { integerFrom, invalidOption, parseDuration, quoted } from 'nestjs-async/internal';
+import { readOptions } from 'nestjs-async/internal';
+import { DurableJobs } from '../durable-jobs.js';
+import type { DeadLetterPage, DeadLetterQuery, DurableHealth } from '../durable-jobs.js';
+import type { FinishedOptions, JobFilter, JobRecord, PageQuery } from '../durable-jobs.js';
+import type { QueueCounts, QueueStats } from '../durable-jobs.js';
+import type { DurableMethods } from '../durable-methods.js';
+import { parseQueueName } from '../durable-options.js';
+import type { DeadLetterGroup, JobEngine, QueueControls } from '../engine/job-engine.js';
+import type { JobState, StoredJob } from '../engine/job.js';
+import type { Page } from '../engine/page.js';
+import { JobNotFoundError } from '../errors.js';
+import { MAX_SLOTS } from '../worker/queue-worker.js';
+import type { FinishWaits } from './finish-waits.js';
+import { toRecord } from './job-record.js';
+import { filterParsers, MAX_LIMIT, pageParsers, toJobId } from './queries.js';
+import { toStoredFilter, withDefaultLimit } from './queries.js';
+
+type Action = 'cancel' | 'promote' | 'retry' | 'delete';
+
+const ACTS_ON: Record<Action, JobState[]> = {
+  cancel: ['waiting', 'delayed', 'running'],
+  promote: ['delayed'],
+  retry: ['dead'],
+  delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
+};
+
+export interface JobsParts {
+  readonly engine: JobEngine;
+  readonly methods: DurableMethods;
+  readonly waits: FinishWaits;
+  readonly hasWorkers: boolean;
+  /** Moves what the outbox holds to the engine, so that a job is found once it is committed. */
+  readonly flush: () => Promise<void>;
+  readonly health: () => Promise<DurableHealth>;
+  readonly runDue: () => Promise<number>;
+}
+
+/** `DurableJobs` on any engine. It reads what people give it, and shows what the engine has. */
+export class EngineJobs extends DurableJobs {
+  readonly hasWorkers: boolean;
+  readonly #parts: JobsParts;
+  readonly #engine: JobEngine;
+
+  constructor(parts: JobsParts) {
+    super();
+    this.#parts = parts;
+    this.#engine = parts.engine;
+    this.hasWorkers = parts.hasWorkers;
+  }
+
+  async get(id: string): Promise<JobRecord | undefined> {
+    const job = await this.#find(id);
+    return job && this.#recordOf(job);
+  }
+
+  async list(query: JobFilter & PageQuery = {}): Promise<Page<JobRecord>> {
+    const { limit, after, ...filter } = readOptions(
+      query,
+      { ...filterParsers, ...pageParsers },
+      'list',
+    );
+    await this.#parts.flush();
+    const page = await this.#engine.list(
+      toStoredFilter(filter),
+      withDefaultLimit({ limit, after }),
+    );
+    return { items: page.items.map((job) => this.#recordOf(job)), next: page.next };
+  }
+
+  async count(given: JobFilter = {}): Promise<number> {
+    const filter = toStoredFilter(readOptions(given, filterParsers, 'count'));
+    await this.#parts.flush();
+    return this.#engine.count(filter);
+  }
+
+  async finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
+    const parsers = { timeout: parseDuration, signal: (value: unknown) => value as AbortSignal };
+    const { timeout, signal } = readOptions(options, parsers, 'finished');
+    const id = toJobId(given);
+    if (!id) throw new JobNotFoundError(String(given).slice(0, 80));
+    return this.#recordOf(await this.#parts.waits.wait(id, timeout, signal));
+  }
+
+  async argumentsOf(id: string): Promise<unknown[] | undefined> {
+    const job = await this.#find(id);
+    if (!job?.call) return undefined;
+    const codec = this.#parts.methods.codecFor(job.name);
+    if (codec.canDecode(job.call)) return codec.decode(job.call).args as unknown[];
+    throw new Error(`This process has no @Durable method that can read '${job.name}'.`);
+  }
+
+  cancel(id: string): Promise<boolean> {
+    return this.#actOnOne('cancel', id);
+  }
+
+  promote(id: string): Promise<boolean> {
+    return this.#actOnOne('promote', id);
+  }
+
+  retry(id: string): Promise<boolean> {
+    return this.#actOnOne('retry', id);
+  }
+
+  delete(id: string): Promise<boolean> {
+    return this.#actOnOne('delete', id);
+  }
+
+  retryAll(filter: JobFilter = {}): Promise<number> {
+    return this.#actOnAll('retry', filter);
+  }
+
+  promoteAll(filter: JobFilter = {}): Promise<number> {
+    return this.#actOnAll('promote', filter);
+  }
+
+  cancelAll(filter: JobFilter = {}): Promise<number> {
+    return this.#actOnAll('cancel', filter);
+  }
+
+  deleteAll(filter: JobFilter = {}): Promise<number> {
+    return this.#actOnAll('delete', filter);
+  }
+
+  pause(queue: string): Promise<void> {
+    return this.#control('pause', queue, { isPaused: true });
+  }
+
+  resume(queue: string): Promise<void> {
+    return this.#control('resume', queue, { isPaused: false });
+  }
+
+  async setConcurrency(queue: string, given: Numeric | null): Promise<void> {
+    const label = `The concurrency of '${queue}'`;
+    const concurrency = given === null ? null : integerFrom(1)(given, label);
+    if ((concurrency ?? 0) > MAX_SLOTS) throw invalidOption(label, `at most ${MAX_SLOTS}`, given);
+    await this.#control('setConcurrency', queue, { concurrency });
+  }
+
+  async queues(): Promise<QueueCounts[]> {
+    return (await this.queueStats()).map(({ queue, ready, delayed, active, deadLetters }) => {
+      return { queue, ready, delayed, active, deadLetters };
+    });
+  }
+
+  async queueStats(): Promise<QueueStats[]> {
+    return (await this.#engine.queues()).map((queue) => ({
+      queue: queue.queue,
+      ready: queue.waiting,
+      delayed: queue.delayed,
+      active: queue.running,
+      deadLetters: queue.dead,
+      isPaused: queue.controls.isPaused ?? false,
+      concurrency: queue.controls.concurrency ?? undefined,
+      oldestWaiting: queue.oldestWaiting,
+      lastHour: queue.lastHour,
+    }));
+  }
+
+  async deadLetters(query: DeadLetterQuery = {}): Promise<DeadLetterPage> {
+    const options = readOptions(query, { queue: parseQueueName, ...pageParsers }, 'deadLetters');
+    const page = await this.#engine.deadLetters(options.queue, withDefaultLimit(options));
+    const items = page.items.map(({ id, queue, name, attempt, finishedAt, error }) => {
+      return { id, queue, name, attempts: attempt, failedAt: new Date(finishedAt!), error: error! };
+    });
+    return { items, next: page.next };
+  }
+
+  deadLetterGroups(): Promise<DeadLetterGroup[]> {
+    return this.#engine.deadLetterGroups();
+  }
+
+  health(): Promise<DurableHealth> {
+    return this.#parts.health();
+  }
+
+  runDue(): Promise<number> {
+    return this.#parts.runDue();
+  }
+
+  async #find(given: string): Promise<StoredJob | undefined> {
+    const id = toJobId(given);
+    if (!id) return undefined;
+    await this.#parts.flush();
+    const [job] = await this.#engine.get([id]);
+    return job?.isExpired ? undefined : job;
+  }
+
+  #recordOf(job: StoredJob): JobRecord {
+    return toRecord(job, this.#parts.methods.codecFor(job.name));
+  }
+
+  async #actOnOne(action: Action, given: string): Promise<boolean> {
+    const id = toJobId(given);
+    if (!id) return false;
+    await this.#parts.flush();
+    const count = await this.#engine[action]([id]);
+    this.#parts.waits.checkNow(id);
+    return count > 0;
+  }
+
+  /** The ids are read first, so that a job which fails again is not retried over and over. */
+  async #actOnAll(action: Action, given: JobFilter): Promise<number> {
+    const fields = readOptions(given, filterParsers, `${action}All`);
+    if (Object.keys(fields).length === 0 && (action === 'cancel' || action === 'delete')) {
+      throw new AsyncConfigurationError(
+        `${action}All() was given an empty filter, which would match every job. Give it a ` +
+          'queue, name, state, tag, since, until or error.',
+      );
+    }
+    const filter = toStoredFilter(fields, ACTS_ON[action]);
+    await this.#parts.flush();
+    const pages: string[][] = [];
+    let after: string | undefined;
+    do {
+      const page = await this.#engine.listIds(filter, { limit: MAX_LIMIT, after });
+      if (page.items.length > 0) pages.push(page.items);
+      after = page.next;
+    } while (after !== undefined);
+
+    // Jobs that are to run go oldest first. Those that are to go leave from the back of their line.
+    if (action === 'retry' || action === 'promote') pages.reverse().forEach((ids) => ids.reverse());
+    let count = 0;
+    for (const ids of pages) count += await this.#engine[action](ids);
+    return count;
+  }
+
+  async #control(action: string, given: string, change: QueueControls): Promise<void> {
+    const queue = parseQueueName(given, `The queue of ${action}()`);
+    const known = (await this.#engine.queues()).map((each) => each.queue);
+    if (known.includes(queue)) return this.#engine.control(queue, change);
+    throw new AsyncConfigurationError(
+      `${action}() was given the queue '${queue}', which does not exist. ` +
+        `Known queues: ${quoted(known) || 'none'}.`,
+    );
+  }
+}

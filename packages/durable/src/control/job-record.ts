@@ -1,0 +1,42 @@
+import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
+import type { JobAttempt, JobRecord } from '../durable-jobs.js';
+import { MAX_ATTEMPTS_KEPT, type StoredJob } from '../engine/job.js';
+
+export function toRecord(job: StoredJob, codec: ValueCodec): JobRecord {
+  const { id, name, queue, state, waitingFor, priority, tags, error, recovered } = job;
+  // A value of a class that this process lacks must not hide the rest of the job.
+  const read = (field: string, payload: Payload | undefined): unknown =>
+    payload && codec.canDecode(payload) ? codec.decode(payload)[field] : undefined;
+  return {
+    id,
+    name,
+    queue,
+    state,
+    waitingFor,
+    priority,
+    tags,
+    progress: read('progress', job.progress),
+    result: read('result', job.result),
+    error,
+    recovered,
+    attempts: attemptsOf(job),
+    createdAt: new Date(job.createdAt),
+    runAt: new Date(job.runAt),
+    finishedAt: job.finishedAt === undefined ? undefined : new Date(job.finishedAt),
+  };
+}
+
+function attemptsOf({ attempts, attempt, state, startedAt }: StoredJob): JobAttempt[] {
+  const all: JobAttempt[] = attempts.map((each) => ({
+    attempt: each.attempt,
+    outcome: each.outcome,
+    startedAt: new Date(each.startedAt),
+    finishedAt: new Date(each.finishedAt),
+    error: each.error,
+  }));
+  if (state === 'running' && startedAt !== undefined) {
+    const unknown = { finishedAt: undefined, error: undefined };
+    all.push({ attempt, outcome: 'running', startedAt: new Date(startedAt), ...unknown });
+  }
+  return all.slice(-MAX_ATTEMPTS_KEPT);
+}

@@ -1,0 +1,57 @@
+import { types } from 'node:util';
+import { integerFrom, invalidOption, listOf, oneOf, parseDuration } from 'nestjs-async/internal';
+import { parseText, type OptionParser } from 'nestjs-async/internal';
+import { parseQueueName } from '../durable-options.js';
+import { JOB_STATES, type JobState, type StoredJobFilter } from '../engine/job.js';
+import type { PageRequest } from '../engine/page.js';
+import { parseLabel } from '../method-options.js';
+
+const DEFAULT_LIMIT = 50;
+export const MAX_LIMIT = 1_000;
+
+export const pageParsers = {
+  limit(value: unknown, label: string): number {
+    const limit = integerFrom(1)(value, label);
+    if (limit <= MAX_LIMIT) return limit;
+    throw invalidOption(label, `at most ${MAX_LIMIT}`, value);
+  },
+  after: parseLabel,
+};
+
+export function withDefaultLimit({ limit, after }: Partial<PageRequest>): PageRequest {
+  return { limit: limit ?? DEFAULT_LIMIT, after };
+}
+
+/** A Date, an ISO date as a query string has it, or a duration before now. */
+const parseTime: OptionParser<number> = (value, label) => {
+  const isDate = types.isDate(value) || /^\s*\d{4}-\d\d-\d\d/.test(String(value));
+  if (!isDate) return Math.max(Date.now() - parseDuration(value, label), 0);
+  const time = types.isDate(value) ? value.getTime() : Date.parse(parseText(value, label));
+  if (!Number.isNaN(time)) return Math.max(time, 0);
+  throw invalidOption(label, 'a valid date, or a duration before now', value);
+};
+
+export const filterParsers = {
+  queue: parseQueueName,
+  name: parseLabel,
+  state: listOf(oneOf(JOB_STATES)),
+  tag: parseLabel,
+  since: parseTime,
+  until: parseTime,
+  error: (value: unknown, label: string): string =>
+    parseLabel(typeof value === 'function' ? value.name : value, label),
+};
+
+/** @param allowed the states that the operation can act on */
+export function toStoredFilter(
+  { state, ...fields }: Omit<StoredJobFilter, 'states'> & { state?: JobState[] },
+  allowed: readonly JobState[] = JOB_STATES,
+): StoredJobFilter {
+  return { ...fields, states: allowed.filter((each) => state?.includes(each) ?? true) };
+}
+
+/** Text that is no UUID names no job. */
+export function toJobId(given: unknown): string | undefined {
+  const id = String(given).trim().toLowerCase();
+  return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id) ? id : undefined;
+}

@@ -1,0 +1,168 @@
+import { AsyncConfigurationError } from 'nestjs-async';
+import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
+import { FoldedLog, inCleanContext, quoted } from 'nestjs-async/internal';
+import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
+import { EngineJobs } from './control/engine-jobs.js';
+import { FinishWaits } from './control/finish-waits.js';
+import { checkHealth } from './control/health.js';
+import { ManualControls } from './control/manual-controls.js';
+import type { DurableJobs } from './durable-jobs.js';
+import { DurableMethods } from './durable-methods.js';
+import type { DurableSettings } from './durable-options.js';
+import { DURABLE } from './durable.decorator.js';
+import type { EngineContext, JobEngine, MethodDeclaration } from './engine/job-engine.js';
+import type { NewJob } from './engine/job.js';
+import { Enqueuer } from './enqueue/enqueuer.js';
+import { RelayedOutbox } from './enqueue/relayed-outbox.js';
+import { EngineSchedules } from './schedules/engine-schedules.js';
+import { Ticker } from './schedules/ticker.js';
+import type { StoredSchedules } from './stored-schedules.js';
+import { Workers } from './worker/workers.js';
+
+/** Builds the parts of durable jobs for one application, and leads them through its life. */
+export class DurableRuntime implements LifecycleParticipant {
+  readonly jobs: DurableJobs;
+  readonly schedules: StoredSchedules;
+  readonly manual: ManualControls;
+  readonly #enqueuer: Enqueuer;
+  readonly #workers: Workers;
+  readonly #ticker: Ticker;
+  readonly #waits: FinishWaits;
+  readonly #declarations: MethodDeclaration[] = [];
+  #isBooted = false;
+
+  private constructor(
+    runtime: AsyncRuntime,
+    private readonly settings: DurableSettings,
+    methods: DurableMethods,
+    private readonly engine: JobEngine,
+    private readonly outbox: RelayedOutbox | undefined,
+    private readonly log: FoldedLog,
+    onTrouble: (error: unknown) => void,
+  ) {
+    const flush = (): Promise<void> => outbox?.flush() ?? Promise.resolve();
+    const waits = (this.#waits = new FinishWaits({
+      get: (ids) => flush().then(() => engine.get(ids)),
+      isOutage: (error) => engine.isOutage(error) || (outbox?.isOutage(error) ?? false),
+    }));
+    const ticker = (this.#ticker = new Ticker(engine, onTrouble));
+    const onFinished = (id: string): void => waits.checkNow(id);
+    const parts = { runtime, settings, engine, methods, ticker, log, onTrouble, onFinished };
+    const workers = (this.#workers = new Workers(parts));
+    this.#enqueuer = new Enqueuer(runtime, engine, outbox);
+    this.manual = new ManualControls(engine, outbox, workers);
+    this.schedules = new EngineSchedules(runtime, engine.schedules, methods);
+    this.jobs = new EngineJobs({
+      engine,
+      methods,
+      waits,
+      flush,
+      hasWorkers: workers.areWanted,
+      health: () => checkHealth(engine, outbox, workers.stalledQueues),
+      runDue: () => this.manual.drain({ queues: 'all', skipsBackoff: false }),
+    });
+
+    runtime.lifecycle.add(this);
+    runtime.discovery.onMethod(DURABLE, (method, provider) => {
+      const declaration = methods.register(method, provider);
+      this.#declarations.push(declaration);
+      workers.add(declaration.queue, declaration.owner);
+      // Nothing waits for the methods of a lazy module.
+      if (this.#isBooted) inCleanContext(() => this.#declare()).catch(onTrouble);
+    });
+    runtime.dispatcher.intercept(DURABLE, (method, _instance, args) =>
+      this.#enqueuer.enqueue(methods.of(method), args),
+    );
+  }
+
+  static async open(runtime: AsyncRuntime, settings: DurableSettings): Promise<DurableRuntime> {
+    const methods = new DurableMethods(settings.queues, await ValueCodecs.load(settings.classes));
+    const log = new FoldedLog('DurableModule');
+    const onTrouble = (error: unknown): void =>
+      log.warn('store', `The job store has failed, and is tried again: ${messageOf(error)}`);
+    const context: EngineContext = {
+      keepFinished: (queue) => settings.queues?.get(queue)?.keepFinished ?? settings.keepFinished,
+      onTrouble,
+      onStuckJob: (job, cause) => reportStuckJob(runtime, methods, job, cause),
+    };
+    const engine = await settings.engine.open(context);
+    try {
+      const table = await settings.outbox?.open(settings.schema);
+      const outbox = table && new RelayedOutbox(table, engine, context);
+      return new DurableRuntime(runtime, settings, methods, engine, outbox, log, onTrouble);
+    } catch (error) {
+      await engine.close();
+      throw error;
+    }
+  }
+
+  async init(): Promise<void> {
+    const { workers } = this.settings;
+    const known = this.#queues;
+    const unknown =
+      typeof workers === 'boolean' ? [] : workers.filter((name) => !known.includes(name));
+    if (unknown.length > 0) {
+      throw new AsyncConfigurationError(
+        `DurableModule.workers has ${quoted(unknown)}, which no @Durable method uses. ` +
+          `Known queues: ${quoted(known) || 'none'}. For a queue of a lazy module, list it in queues.`,
+      );
+    }
+    this.#isBooted = true;
+    await this.#declare();
+  }
+
+  async start(): Promise<void> {
+    this.outbox?.start();
+    await this.#workers.start();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#workers.stop(), this.#ticker.stop()]);
+  }
+
+  abandon(reason: string): void {
+    this.#workers.abandon();
+    this.#enqueuer.abandon(reason);
+  }
+
+  drained(): Promise<void> {
+    return this.#workers.close();
+  }
+
+  /** Last of all, so that the shutdown hooks of other modules can still enqueue. */
+  async close(): Promise<void> {
+    this.#enqueuer.close();
+    this.#waits.close();
+    try {
+      await this.outbox?.close();
+    } finally {
+      await this.engine.close().finally(() => this.log.flush());
+    }
+  }
+
+  get #queues(): string[] {
+    const used = this.#declarations.map(({ queue }) => queue);
+    return [...new Set([...(this.settings.queues?.keys() ?? []), ...used])];
+  }
+
+  #declare(): Promise<void> {
+    return this.engine.declare(this.#queues, this.#declarations);
+  }
+}
+
+function reportStuckJob(
+  runtime: AsyncRuntime,
+  methods: DurableMethods,
+  { id, name, call }: NewJob,
+  cause: unknown,
+): void {
+  let args: unknown[] = [];
+  try {
+    args = methods.codecFor(name).decode(call).args as unknown[];
+  } catch {
+    // Its row may be what is wrong with it.
+  }
+  const problem = `${name} was committed, but cannot be put in its queue. It is tried again`;
+  const error = new Error(`${problem}: ${messageOf(cause)}`, { cause });
+  runtime.errors.report(error, { id, name, args, executor: undefined });
+}

@@ -1,0 +1,241 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { isOutage, openDatabase } from 'nestjs-async/internal/sql';
+import type { DatabaseSource, Statements } from 'nestjs-async/internal/sql';
+import type { Transaction } from 'nestjs-async/transactions';
+import type { PgBoss } from 'pg-boss';
+import { coalesce } from '../../engine/batcher.js';
+import { UNASKED_START_MILLIS, type Claim, type Settlement } from '../../engine/claim.js';
+import type { EngineContext, JobEngine, JobEngineFactory } from '../../engine/job-engine.js';
+import type { MethodDeclaration, QueueControls } from '../../engine/job-engine.js';
+import type { StoredQueue, Watcher } from '../../engine/job-engine.js';
+import { dependsOnEarlierCalls, type NewJob } from '../../engine/job.js';
+import { PostgresOutboxTable } from '../../outbox/postgres-table.js';
+import { Relay } from '../../outbox/relay.js';
+import { Admission } from './admission.js';
+import { startBoss } from './boss.js';
+import type { Change } from './changes.js';
+import { Claims, type TicketClaim } from './claims.js';
+import { JobControls } from './job-controls.js';
+import { JobQueries } from './job-queries.js';
+import { JobWriter, type Written } from './job-writer.js';
+import { Lanes } from './lanes.js';
+import { OutcomeCounts } from './outcome-counts.js';
+import { Outcomes, type TicketSettlement } from './outcomes.js';
+import { QueueTable } from './queue-table.js';
+import { ScheduleTable } from './schedule-table.js';
+import { INBOX_TABLE } from './schema.js';
+import { Store } from './store.js';
+import { LEASE_MILLIS, Tickets } from './tickets.js';
+import { clearTables, fastForward } from './time-travel.js';
+import { Version1 } from './version-1.js';
+import { Watch } from './watch.js';
+
+export function pgBossEngine(source: DatabaseSource, schema: string): JobEngineFactory {
+  return {
+    async open(context) {
+      const database = await openDatabase(source, 'DurableModule');
+      let boss: PgBoss | undefined;
+      try {
+        boss = await startBoss(database, schema, (error) => context.onTrouble(error));
+        const inbox = await PostgresOutboxTable.open(database, schema, INBOX_TABLE);
+        return new PgBossEngine(new Store(database, schema), boss, inbox, context);
+      } catch (error) {
+        await boss?.stop({ graceful: false });
+        await database.close();
+        throw error;
+      }
+    },
+  };
+}
+
+/** At boot, a large store of format 1 is moved this many steps. Workers move the rest. */
+const ADOPTIONS_AT_BOOT = 25;
+
+/**
+ * Jobs in PostgreSQL. A caller's transaction writes only to the inbox, a plain table with no keys,
+ * from which a relay moves the jobs on after the commit.
+ */
+class PgBossEngine implements JobEngine {
+  readonly leaseDuration = LEASE_MILLIS;
+  readonly isOutage = isOutage;
+  readonly schedules: ScheduleTable;
+  readonly #lanes: Lanes;
+  readonly #tickets: Tickets;
+  readonly #writer: JobWriter;
+  readonly #claims: Claims;
+  readonly #counts: OutcomeCounts;
+  readonly #outcomes: Outcomes;
+  readonly #queries: JobQueries;
+  readonly #controls: JobControls;
+  readonly #queues: QueueTable;
+  readonly #version1: Version1;
+  readonly #relay: Relay<Statements, Written>;
+  readonly #watch: Watch;
+  readonly #admissions = coalesce(() => this.#admit());
+  readonly #methods = new Set<string>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly boss: PgBoss,
+    private readonly inbox: PostgresOutboxTable,
+    private readonly context: EngineContext,
+  ) {
+    const onChange = (change: Change): void => this.#follow(change);
+    const onTrouble = (error: unknown): void => context.onTrouble(error);
+    this.#lanes = new Lanes(store);
+    this.#tickets = new Tickets(store, boss);
+    this.#writer = new JobWriter(this.#lanes);
+    this.#claims = new Claims(store, this.#tickets, onChange);
+    this.#counts = new OutcomeCounts(store);
+    this.#outcomes = new Outcomes(store, this.#tickets, this.#counts, context, onChange);
+    this.#queries = new JobQueries(store);
+    this.#controls = new JobControls(store, context, onChange, () => this.#watch.tell('cancelled'));
+    this.#queues = new QueueTable(store);
+    this.#version1 = new Version1(store, this.#tickets, this.#lanes, this.#writer, onChange);
+    this.schedules = new ScheduleTable(store, (delay) => this.#watch.tellDueIn(delay));
+    this.#relay = new Relay(inbox, {
+      isOutage,
+      onTrouble,
+      onStuckJob: (job, error) => context.onStuckJob(job, error),
+      deliver: (jobs, tx) => this.#writer.add(store.through(tx), jobs),
+      onDelivered: ({ changes }) => changes.forEach(onChange),
+    });
+    this.#watch = new Watch(store, this.#lanes, inbox.hasRowsSql, onTrouble, {
+      relay: () => this.#relay.flush(),
+      admit: () => this.#admissions.add(),
+      promote: () => this.#controls.promoteDue(),
+      purge: () => this.#controls.purgeExpired(),
+      rescue: () => this.#outcomes.rescue(),
+      count: () => this.#counts.write(),
+      adopt: (isSteady) => this.#version1.adopt([...this.#methods], isSteady),
+    });
+  }
+
+  async declare(queues: readonly string[], methods: readonly MethodDeclaration[]): Promise<void> {
+    for (const { name } of methods) this.#methods.add(name);
+    await this.#queues.declare(queues, methods);
+    const { isSingleProcess } = this.store.database;
+    for (let step = 0; step < ADOPTIONS_AT_BOOT; step++) {
+      if (!(await this.#version1.adopt([...this.#methods], isSingleProcess))) break;
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#relay.stop();
+    await this.unwatch();
+    await this.#admissions.idle();
+    await this.#watch.idle();
+    await this.boss.stop().finally(() => this.store.database.close());
+  }
+
+  async ping(): Promise<{ backlog: number }> {
+    return { backlog: await this.inbox.backlog() };
+  }
+
+  joins(transaction: Transaction): Promise<boolean> {
+    return this.inbox.joins(transaction);
+  }
+
+  async addIn(transaction: Transaction, jobs: readonly NewJob[]): Promise<void> {
+    transaction.afterCompletion((outcome) => outcome === 'committed' && this.#relay.wake());
+    await this.inbox.write(transaction, jobs);
+  }
+
+  async add(jobs: readonly NewJob[]): Promise<string[]> {
+    // A job with the same key that has been committed must come first.
+    if (jobs.some(dependsOnEarlierCalls)) {
+      await this.#relay.flush();
+    }
+    const { ids, changes } = await this.#writer.add(this.store, jobs);
+    for (const change of changes) this.#follow(change);
+    return ids;
+  }
+
+  watch(watcher: Watcher): Promise<void> {
+    return this.#watch.start(watcher);
+  }
+
+  async unwatch(): Promise<void> {
+    await this.#watch.stop();
+    await this.#counts.write().catch((error: unknown) => this.context.onTrouble(error));
+  }
+
+  async catchUp(): Promise<void> {
+    await this.#watch.catchUp();
+    await this.#admissions.idle();
+    await this.#lanes.load();
+  }
+
+  claim(queue: string, limit: number): Promise<Claim[]> {
+    return this.#claims.claim(this.#watch.runnableLanes(queue), limit);
+  }
+
+  start: JobEngine['start'] = (claims) => this.#claims.start(claims as TicketClaim[]);
+  renew: JobEngine['renew'] = (claims) => this.#claims.renew(claims as TicketClaim[]);
+  save: JobEngine['save'] = (claim, patch) => this.#claims.save(claim as TicketClaim, patch);
+
+  settle(settlements: readonly Settlement[]): Promise<boolean[]> {
+    return this.#outcomes.settle(settlements as TicketSettlement[]);
+  }
+
+  get: JobEngine['get'] = (ids) => this.#afterRelay(() => this.#queries.get(ids));
+  list: JobEngine['list'] = (...args) => this.#afterRelay(() => this.#queries.list(...args));
+  count: JobEngine['count'] = (filter) => this.#afterRelay(() => this.#queries.count(filter));
+  listIds: JobEngine['listIds'] = (...args) =>
+    this.#afterRelay(() => this.#queries.listIds(...args));
+  deadLetters: JobEngine['deadLetters'] = (...args) => this.#queries.deadLetters(...args);
+  deadLetterGroups: JobEngine['deadLetterGroups'] = () => this.#queries.deadLetterGroups();
+
+  async queues(): Promise<StoredQueue[]> {
+    const counts = await this.#afterRelay(() => this.#queries.countsByQueue());
+    const lastHourOf = await this.#counts.lastHour();
+    const empty = { waiting: 0, delayed: 0, running: 0, dead: 0, oldestWaiting: 0 };
+    return (await this.#queues.all()).map((queue) => ({
+      ...(counts.get(queue.queue) ?? empty),
+      ...queue,
+      lastHour: lastHourOf(queue.queue),
+    }));
+  }
+
+  cancel: JobEngine['cancel'] = (ids) => this.#byHand(() => this.#controls.cancel(ids));
+  promote: JobEngine['promote'] = (ids) => this.#byHand(() => this.#controls.promote(ids));
+  retry: JobEngine['retry'] = (ids) => this.#byHand(() => this.#controls.retry(ids));
+  delete: JobEngine['delete'] = (ids) => this.#byHand(() => this.#controls.delete(ids));
+
+  async control(queue: string, change: QueueControls): Promise<void> {
+    await this.#queues.control(queue, change);
+    this.#watch.tellDueIn(0);
+    if (change.isPaused) await pause(UNASKED_START_MILLIS);
+  }
+
+  fastForward(limit: number): Promise<number> {
+    return this.#byHand(() => fastForward(this.store, limit));
+  }
+
+  async clear(): Promise<void> {
+    await this.#counts.write();
+    await this.#byHand(() => clearTables(this.store, this.#tickets));
+    this.#watch.tellDueIn(0);
+  }
+
+  /** A job can be found as soon as its transaction has committed. */
+  async #afterRelay<Result>(read: () => Promise<Result>): Promise<Result> {
+    await this.#relay.flush();
+    return read();
+  }
+
+  #byHand<Result>(change: () => Promise<Result>): Promise<Result> {
+    return this.#afterRelay(change).finally(() => this.#queries.forgetCounts());
+  }
+
+  #follow({ lanes, hasSignals, dueIn }: Omit<Change, 'ids'>): void {
+    for (const lane of lanes) this.#watch.tell(lane);
+    if (dueIn !== null) this.#watch.tellDueIn(dueIn);
+    if (hasSignals) this.#admissions.add().catch((error) => this.context.onTrouble(error));
+  }
+
+  async #admit(): Promise<void> {
+    const { isUnfinished, ...admitted } = await Admission.pass(this.store);
+    this.#follow({ ...admitted, hasSignals: isUnfinished });
+  }
+}

@@ -1,0 +1,163 @@
+import type { Watcher } from '../../engine/job-engine.js';
+import type { Lane, Lanes } from './lanes.js';
+import { News } from './news.js';
+import { POLL_MILLIS, Poller, type Agenda } from './poller.js';
+import type { Store } from './store.js';
+
+/** The upkeep that any process with workers does. A chore that gives true has more to do. */
+export interface Chores {
+  relay(): Promise<unknown>;
+  admit(): Promise<unknown>;
+  promote(): Promise<boolean>;
+  purge(): Promise<boolean>;
+  rescue(): Promise<boolean>;
+  count(): Promise<unknown>;
+  adopt(isSteady: boolean): Promise<boolean>;
+}
+
+type Chore = keyof Chores;
+
+/** How long a chore rests after it has run. */
+const REST_MILLIS: Partial<Record<Chore, number>> = { rescue: 1_500, count: 1_500, adopt: 1_500 };
+
+/** Passes news and polls on to this process's workers, and starts the chores that are due. */
+export class Watch {
+  readonly #news: News;
+  readonly #poller: Poller;
+  readonly #running = new Map<Chore, Promise<void>>();
+  readonly #restsUntil = new Map<Chore, number>();
+  #watcher: Watcher | undefined;
+  #unlisten: Promise<() => Promise<void>> | undefined;
+
+  constructor(
+    store: Store,
+    private readonly lanes: Lanes,
+    hasInboxRowsSql: string,
+    private readonly onTrouble: (error: unknown) => void,
+    private readonly chores: Chores,
+  ) {
+    this.#news = new News(store, onTrouble);
+    this.#poller = new Poller(store, hasInboxRowsSql, (agenda) => this.#act(agenda), onTrouble);
+  }
+
+  async start(watcher: Watcher): Promise<void> {
+    this.#watcher = watcher;
+    this.#unlisten ??= this.#news.listen(
+      (topic) => this.#hear(topic),
+      () => this.#poller.pollIn(0),
+    );
+    await this.#unlisten;
+    if (this.#watcher) await this.#poller.start();
+  }
+
+  async stop(): Promise<void> {
+    const listening = this.#unlisten;
+    this.#watcher = this.#unlisten = undefined;
+    await this.#poller.stop();
+    await Promise.allSettled([
+      listening?.then((unlisten) => unlisten()),
+      ...this.#running.values(),
+    ]);
+  }
+
+  idle(): Promise<void> {
+    return this.#news.idle();
+  }
+
+  /** Tells every process. A topic is a lane that has tickets, `'cancelled'` or `'poll'`. */
+  tell(topic: string): void {
+    this.#news.send(topic);
+    this.#hear(topic);
+  }
+
+  /** A time that is further off is left to the next poll. */
+  tellDueIn(delay: number): void {
+    if (delay > POLL_MILLIS) return;
+    if (this.#watcher && delay > 0) this.#poller.pollIn(delay);
+    else this.tell('poll');
+  }
+
+  runnableLanes(queue: string): string[] {
+    const lanes = this.lanes.inQueue(queue).filter((lane) => this.#canRun(lane));
+    return lanes.map(({ id }) => id);
+  }
+
+  async catchUp(): Promise<void> {
+    await Promise.allSettled(this.#running.values());
+    const agenda = await this.#poller.read();
+    this.#showControls(agenda);
+    for (const chore of this.#choresIn(agenda)) {
+      while ((await this.chores[chore](this.#poller.isSteady)) === true);
+    }
+  }
+
+  #hear(topic: string): void {
+    const lane = this.lanes.find(topic);
+    if (topic === 'cancelled') this.#watcher?.onCancelled();
+    else if (!lane) this.#poller.pollIn(0);
+    else if (this.#canRun(lane)) this.#watcher!.onJobs(lane.queue);
+  }
+
+  #canRun({ name, classes }: Lane): boolean {
+    return this.#watcher?.canRun(name, classes) ?? false;
+  }
+
+  async #act(agenda: Agenda): Promise<void> {
+    for (const chore of this.#choresIn(agenda)) this.#begin(chore);
+    this.#showControls(agenda);
+    if (isDue(agenda.nextTick)) this.#watcher?.onSchedulesDue();
+    if (agenda.laneCount !== this.lanes.size) await this.lanes.load();
+    for (const id of agenda.lanesWithTickets) {
+      const lane = this.lanes.find(id)!;
+      if (this.#canRun(lane)) this.#watcher!.onJobs(lane.queue);
+      else this.#watcher?.onUnknownJobs(lane.queue, lane.name);
+    }
+  }
+
+  #showControls({ controls }: Agenda): void {
+    const given = new Map(Object.entries(controls ?? {}));
+    for (const queue of this.#watcher?.queues() ?? []) {
+      this.#watcher!.onControls(queue, given.get(queue) ?? { isPaused: false, concurrency: null });
+    }
+  }
+
+  #choresIn(agenda: Agenda): Chore[] {
+    const wanted: Record<Chore, boolean> = {
+      adopt: agenda.hasVersion1,
+      rescue: this.#poller.isSteady,
+      relay: agenda.hasInboxRows,
+      promote: isDue(agenda.nextDelayed),
+      admit: agenda.hasSignals || isDue(agenda.nextRate),
+      purge: agenda.hasExpired,
+      count: true,
+    };
+    return (Object.keys(wanted) as Chore[]).filter((chore) => wanted[chore]);
+  }
+
+  /** Each chore runs by itself, so one that fails or waits holds up no other. */
+  #begin(chore: Chore): void {
+    if (this.#running.has(chore) || performance.now() < (this.#restsUntil.get(chore) ?? 0)) return;
+    const running = this.#repeat(chore).catch(this.onTrouble);
+    this.#running.set(
+      chore,
+      running.finally(() => this.#running.delete(chore)),
+    );
+  }
+
+  async #repeat(chore: Chore): Promise<void> {
+    let startedAt: number;
+    do startedAt = performance.now();
+    while ((await this.chores[chore](this.#poller.isSteady)) === true && this.#watcher);
+
+    const rest = REST_MILLIS[chore];
+    // Jobs of format 1 that are left for another release have to be read past each time.
+    const took = chore === 'adopt' ? performance.now() - startedAt : 0;
+    if (rest) this.#restsUntil.set(chore, performance.now() + Math.max(rest, 20 * took));
+    // The last poll saw only the time that has come, and not the one after it.
+    if (chore === 'promote') this.#poller.pollIn(5);
+  }
+}
+
+function isDue(time: number | null): boolean {
+  return time !== null && time <= 0;
+}

@@ -1,0 +1,146 @@
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { Lease, LeaseLostError, sleep } from 'nestjs-async/internal';
+import { describeError, errorClassName } from 'nestjs-async/internal/codec';
+import type { Handler } from '../durable-methods.js';
+import { Batcher, coalesce } from '../engine/batcher.js';
+import type { Claim, ClaimPatch, Settlement } from '../engine/claim.js';
+import type { JobEngine } from '../engine/job-engine.js';
+import { JobCancelledError } from '../errors.js';
+import { taskInfoOf, type Verdict } from './attempt-runner.js';
+import { HeldJob } from './held-job.js';
+
+const RETRY_MILLIS = 500;
+
+/** At shutdown, how often an outcome is offered to a store that is down. */
+const LAST_TRIES = 3;
+
+/** The jobs that this process has claimed. It keeps their lease, and writes what becomes of them. */
+export class HeldJobs {
+  readonly #jobs = new Set<HeldJob>();
+  readonly #starts: Batcher<Claim, boolean>;
+  readonly #settlements: Batcher<Settlement, boolean>;
+  readonly #renewals = coalesce(() => this.#renew());
+  #holding: { readonly lease: Lease; readonly end: () => void } | undefined;
+
+  constructor(
+    private readonly runtime: AsyncRuntime,
+    private readonly engine: JobEngine,
+    private readonly onTrouble: (error: unknown) => void,
+    /** A job of this process has reached its final state. */
+    private readonly onFinished: (id: string) => void,
+  ) {
+    const isOutage = (error: unknown): boolean => engine.isOutage(error);
+    this.#starts = new Batcher({ write: (claims) => engine.start(claims), isOutage });
+    this.#settlements = new Batcher({
+      write: (settlements) => engine.settle(settlements),
+      sizeOf: ({ progress, result }) =>
+        (progress?.payload.length ?? 0) + (result?.payload.length ?? 0),
+      isOutage,
+    });
+  }
+
+  hold(claim: Claim, handler: Handler): HeldJob {
+    const job = new HeldJob(claim, handler, this.#save);
+    this.#jobs.add(job);
+    this.#holding ??= {
+      // Through an outage the jobs run on: each write checks the claim for itself.
+      lease: new Lease({
+        name: 'durable jobs',
+        duration: this.engine.leaseDuration,
+        onSilence: 'keep',
+        renew: () => this.renew().then(() => 'held'),
+      }),
+      end: this.runtime.pending.begin('durable jobs'),
+    };
+    return job;
+  }
+
+  /** Renews every claim, and aborts the jobs that were cancelled or lost. It never rejects. */
+  renew(): Promise<void> {
+    return this.#renewals.add().catch(this.onTrouble);
+  }
+
+  /** Whether the job may start now. It never rejects. */
+  askToStart({ claim }: HeldJob): Promise<boolean> {
+    return this.#persist(() => this.#starts.add(claim)).catch((error: unknown) => {
+      this.onTrouble(error);
+      // Handed back at once, it would be claimed and refused again without a pause.
+      return sleep(RETRY_MILLIS).then(() => false);
+    });
+  }
+
+  /** Stores the outcome and lets go of the job. If that fails, the claim lapses. It never rejects. */
+  async release(job: HeldJob, verdict: Verdict): Promise<void> {
+    job.hasEnded = true;
+    try {
+      await this.#settle(job, verdict);
+    } catch (error) {
+      this.onTrouble(error);
+      if (!this.engine.isOutage(error)) await this.#settleBare(job, verdict, error);
+    }
+    this.#jobs.delete(job);
+    if (this.#jobs.size === 0) this.close();
+  }
+
+  close(): void {
+    this.#holding?.lease.release();
+    this.#holding?.end();
+    this.#holding = undefined;
+  }
+
+  readonly #save = (claim: Claim, patch: ClaimPatch): Promise<void> =>
+    this.engine.save(claim, patch).catch(this.onTrouble);
+
+  async #settle(job: HeldJob, { settlement, failure, call }: Verdict): Promise<void> {
+    const isStored = await this.#persist(() => this.#settlements.add(settlement));
+    const { type } = settlement.outcome;
+    if (type === 'dead' && isStored) {
+      const { queue, name, id } = job.claim;
+      const { error } = failure!;
+      this.runtime.events.publish({ type: 'durable.dead-letter', queue, name, id, error });
+      this.runtime.errors.report(error, taskInfoOf(job, call), call?.context);
+    }
+    if (type === 'dead' || type === 'completed') this.onFinished(job.id);
+  }
+
+  /** The store has refused the outcome, so the job ends as a dead letter with what can be stored. */
+  async #settleBare(job: HeldJob, { settlement, call }: Verdict, cause: unknown): Promise<void> {
+    const { claim, outcome } = settlement;
+    const message = `The outcome '${outcome.type}' of ${claim.name} could not be stored.`;
+    const error = new Error(message, { cause });
+    for (const described of [describeError(error), { name: errorClassName(cause), message }]) {
+      const bare = { claim, outcome: { type: 'dead' }, error: described } as const;
+      try {
+        return await this.#settle(job, { settlement: bare, failure: { error }, call });
+      } catch (refusal) {
+        this.onTrouble(refusal);
+      }
+    }
+    this.runtime.errors.report(error, taskInfoOf(job, call), call?.context);
+  }
+
+  /** Outlasts an outage. */
+  async #persist<Result>(write: () => Promise<Result>): Promise<Result> {
+    for (let triesLeft = LAST_TRIES; ; await sleep(RETRY_MILLIS)) {
+      try {
+        return await write();
+      } catch (error) {
+        if (!this.engine.isOutage(error)) throw error;
+        if (this.runtime.lifecycle.isShuttingDown && --triesLeft === 0) throw error;
+        this.onTrouble(error);
+      }
+    }
+  }
+
+  async #renew(): Promise<void> {
+    const jobs = [...this.#jobs].filter(({ interruption }) => interruption?.kind !== 'lost');
+    if (jobs.length === 0) return;
+    const statuses = await this.engine.renew(jobs.map(({ claim }) => claim));
+    jobs.forEach((job, index) => {
+      const { name } = job.claim;
+      if (job.hasEnded) return;
+      if (statuses[index] === 'lost') job.interrupt('lost', new LeaseLostError(name));
+      if (statuses[index] === 'finished') job.interrupt('finished', new JobCancelledError(name));
+    });
+  }
+}

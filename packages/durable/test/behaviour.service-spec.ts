@@ -1,0 +1,4 @@
+import { describeDurableBehaviour } from '@nestjs-async/test-support/durable-behaviour';
+import { schemaForEachTest } from './support.js';
+
+describeDurableBehaviour(schemaForEachTest());

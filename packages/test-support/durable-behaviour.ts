@@ -1,0 +1,21 @@
+import { describe } from '@jest/globals';
+import { describeControl } from './durable-behaviour/control.js';
+import { describeHistory } from './durable-behaviour/history.js';
+import { describeOrder } from './durable-behaviour/order.js';
+import { starterFor, type StoreOptions } from './durable-behaviour/start.js';
+import { describeStoredSchedules } from './durable-behaviour/stored-schedules.js';
+
+/**
+ * What the manual promises on any engine, through real applications.
+ *
+ * @param store gives the options that name the store, which is empty when each test begins
+ */
+export function describeDurableBehaviour(store: () => StoreOptions) {
+  describe('durable jobs', () => {
+    const start = starterFor(store);
+    describeHistory(start);
+    describeControl(start);
+    describeOrder(start);
+    describeStoredSchedules(start);
+  });
+}
