@@ -5,12 +5,12 @@ import { Queue, Worker } from 'bullmq';
 import { Logger, makeWorkerUtils, run } from 'graphile-worker';
 import { Redis } from 'ioredis';
 import { AsyncModule } from 'nestjs-async';
-import { Durable, DurableModule } from 'nestjs-async/durable';
+import { Durable, DurableModule, type DurableModuleOptions } from 'nestjs-async/durable';
 import pg from 'pg';
 
 export const CONCURRENCY = 16;
 
-const REDIS_URL = process.env.BENCH_REDIS_URL ?? 'redis://127.0.0.1:6379';
+export const REDIS_URL = process.env.BENCH_REDIS_URL ?? 'redis://127.0.0.1:6379';
 const CHUNK = 5_000;
 
 export interface Contender {
@@ -38,23 +38,27 @@ class Jobs {
   }
 }
 
-function boot(database: string, onJob?: () => void): Promise<INestApplicationContext> {
+function boot(store: DurableModuleOptions, onJob?: () => void): Promise<INestApplicationContext> {
   const queues = { bench: { concurrency: CONCURRENCY } };
   @Module({
-    imports: [AsyncModule.forRoot(), DurableModule.forRoot({ database, queues, workers: !!onJob })],
+    imports: [AsyncModule.forRoot(), DurableModule.forRoot({ ...store, queues, workers: !!onJob })],
     providers: [{ provide: Jobs, useValue: new Jobs(onJob ?? (() => {})) }],
   })
   class BenchModule {}
   return NestFactory.createApplicationContext(BenchModule, { logger: ['warn', 'error'] });
 }
 
-export async function durable(url: string): Promise<Contender> {
-  const producer = await boot(url);
+export function durable(database: string): Promise<Contender> {
+  return durableOn({ database });
+}
+
+export async function durableOn(store: DurableModuleOptions): Promise<Contender> {
+  const producer = await boot(store);
   const jobs = producer.get(Jobs);
   return {
     fill: (count) => inChunks(count, (ids) => Promise.all(ids.map((id) => jobs.run(id)))),
     async work(onJob) {
-      const app = await boot(url, onJob);
+      const app = await boot(store, onJob);
       return () => app.close();
     },
     close: () => producer.close(),

@@ -1,12 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { compare, percentile, target, withScratchDatabase } from '../harness.js';
+import { compare, target, withScratchDatabase } from '../harness.js';
 import { bullmq, CONCURRENCY, durable, graphile, GRAPHILE_BATCHING } from './contenders.js';
 import type { Contender } from './contenders.js';
+import { JOBS, jobsPerSecond, medianPickup, PICKUPS } from './measures.js';
 
-const JOBS = Number(process.env.BENCH_DURABLE_JOBS ?? 20_000);
 const BACKLOG = Number(process.env.BENCH_DURABLE_BACKLOG ?? 500_000);
-const PICKUPS = 100;
 const ROUNDS = 3;
 
 type Open = (url: string) => Promise<Contender>;
@@ -28,44 +26,11 @@ async function analyze(url: string): Promise<void> {
   await client.query('ANALYZE').finally(() => client.end());
 }
 
-/** From the start of the first job to the start of the last. */
-async function jobsPerSecond(contender: Contender): Promise<number> {
-  let count = 0;
-  let start = 0;
-  let finish!: (millis: number) => void;
-  const finished = new Promise<number>((resolve) => (finish = resolve));
-  const stop = await contender.work(() => {
-    if (++count === 1) start = performance.now();
-    if (count === JOBS) finish(performance.now() - start);
-  });
-  const millis = await finished;
-  await stop();
-  return (JOBS / millis) * 1_000;
-}
-
 function drain(open: Open): Promise<number> {
   return withContender(open, async (contender, url) => {
     await contender.fill(JOBS);
     await analyze(url);
     return jobsPerSecond(contender);
-  });
-}
-
-/** From just before the call to the start of the job, on a queue with nothing else in it. */
-function medianPickup(open: Open): Promise<number> {
-  return withContender(open, async (contender) => {
-    let onJob = (): void => {};
-    const stop = await contender.work(() => onJob());
-    const latencies: number[] = [];
-    while (latencies.length < PICKUPS) {
-      await sleep(20);
-      const started = new Promise<number>((resolve) => (onJob = () => resolve(performance.now())));
-      const called = performance.now();
-      await contender.fill(1);
-      latencies.push((await started) - called);
-    }
-    await stop();
-    return percentile(latencies, 50);
   });
 }
 
@@ -90,7 +55,7 @@ target('@Durable to graphile-worker', rates['@Durable'] / rates['graphile-worker
 const pickups = await compare({
   title: `Median pickup of ${PICKUPS} jobs on an idle queue`,
   unit: 'ms',
-  contenders: forEach(medianPickup),
+  contenders: forEach((open) => withContender(open, medianPickup)),
   rounds: 1,
   warmUps: 0,
 });
