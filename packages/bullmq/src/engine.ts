@@ -19,9 +19,6 @@ import { RedisUnavailableError } from './redis/connection.js';
 import { RedisScheduleStore } from './schedule-store.js';
 import { batchesOf, type Store } from './store.js';
 
-/** For "for ever", which JSON has no number for. */
-const CENTURY = 100 * 365 * 24 * 3_600_000;
-
 function toScriptJob(job: NewJob): object {
   const { id, queue, name, call, tags, keys, delay, parent, scheduledFor, isAnnounced } = job;
   return {
@@ -57,7 +54,7 @@ export class BullmqEngine implements JobEngine {
     private readonly context: EngineContext,
   ) {
     this.schedules = new RedisScheduleStore(store);
-    this.#claims = new Claims(store, (queue) => this.#keepFinished(queue));
+    this.#claims = new Claims(store, (queue) => context.keepFinished(queue));
     this.#lookUps = new LookUps(store);
   }
 
@@ -143,7 +140,7 @@ export class BullmqEngine implements JobEngine {
     for (const ids of batchesOf(allIds.map(wellFormed))) {
       const { queues } = await this.store.run<Cancelled>('cancel', { ids });
       const keep = Object.fromEntries(
-        Object.keys(queues).map((queue) => [queue, this.#keepFinished(queue)]),
+        Object.keys(queues).map((queue) => [queue, this.context.keepFinished(queue)]),
       );
       const cancelled = await this.store.run<Cancelled>('cancel', { ids, keep });
       count += cancelled.count;
@@ -163,7 +160,7 @@ export class BullmqEngine implements JobEngine {
   }
 
   fastForward(limit: number): Promise<number> {
-    return this.store.run('fastForward', Math.min(limit, CENTURY));
+    return this.store.run('fastForward', limit);
   }
 
   async clear(): Promise<void> {
@@ -172,10 +169,6 @@ export class BullmqEngine implements JobEngine {
     for (const queue of fromLua(queues)) {
       await this.store.use((session) => session.queue(queue).resume());
     }
-  }
-
-  #keepFinished(queue: string): number {
-    return Math.min(this.context.keepFinished(queue), CENTURY);
   }
 
   async #change(script: 'promote' | 'retry' | 'remove', ids: readonly string[]): Promise<number> {

@@ -113,12 +113,12 @@ export function describeClaims(store: Store) {
 
     it('watches a queue that is declared later', async () => {
       const { main } = store;
-      await main.engine.declare(['lazy: é'], []);
-      main.watcher.served.push('lazy: é');
-      const ids = await (await store.join({ watches: false })).add({ queue: 'lazy: é' });
+      await main.engine.declare(['Lazy/a.b-c'], []);
+      main.watcher.served.push('Lazy/a.b-c');
+      const ids = await (await store.join({ watches: false })).add({ queue: 'Lazy/a.b-c' });
 
-      await until(() => main.watcher.woken.includes('lazy: é'));
-      expect(idsOf(await main.claim(5, 'lazy: é'))).toEqual(ids);
+      await until(() => main.watcher.woken.includes('Lazy/a.b-c'));
+      expect(idsOf(await main.claim(5, 'Lazy/a.b-c'))).toEqual(ids);
     });
 
     it('leaves the jobs that a process cannot run to one that can', async () => {

@@ -5,11 +5,6 @@ import { Connection } from './connection.js';
 
 export type BullModule = Pick<typeof BullMQ, 'Job' | 'Queue' | 'Worker'>;
 
-/** BullMQ refuses a colon in a queue's name. */
-function bullName(queue: string): string {
-  return queue.replaceAll('%', '%25').replaceAll(':', '%3A');
-}
-
 /** A connection with our scripts and BullMQ's objects on it. They end when it does. */
 export class Session {
   readonly connection: Connection;
@@ -41,7 +36,7 @@ export class Session {
     let queue = this.#queues.get(name);
     if (!queue) {
       // A failure also rejects the command that meets it.
-      queue = new this.bull.Queue(bullName(name), this.#options).on('error', () => {});
+      queue = new this.bull.Queue(name, this.#options).on('error', () => {});
       this.#queues.set(name, queue);
     }
     return queue;
@@ -52,7 +47,7 @@ export class Session {
     let worker = this.#workers.get(name);
     if (!worker) {
       const options = { ...this.#options, autorun: false };
-      worker = new this.bull.Worker(bullName(name), null, options).on('error', () => {});
+      worker = new this.bull.Worker(name, null, options).on('error', () => {});
       this.#workers.set(name, worker);
     }
     return worker;
