@@ -1,14 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { Injectable, Module, type INestApplicationContext } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
 import { Queue, Worker } from 'bullmq';
 import { Logger, makeWorkerUtils, run } from 'graphile-worker';
 import { Redis } from 'ioredis';
-import { AsyncModule } from 'nestjs-async';
-import { Durable, DurableModule, type DurableModuleOptions } from 'nestjs-async/durable';
+import type { DurableModuleOptions } from 'nestjs-async/durable';
 import pg from 'pg';
-
-export const CONCURRENCY = 16;
+import { withScratchDatabase } from '../harness.js';
+import { boot, CONCURRENCY, Jobs } from './application.js';
 
 export const REDIS_URL = process.env.BENCH_REDIS_URL ?? 'redis://127.0.0.1:6379';
 const CHUNK = 5_000;
@@ -21,36 +18,16 @@ export interface Contender {
   close(): Promise<void>;
 }
 
-async function inChunks(count: number, add: (ids: number[]) => Promise<unknown>): Promise<void> {
+export async function inChunks(
+  count: number,
+  add: (ids: number[]) => Promise<unknown>,
+): Promise<void> {
   for (let first = 0; first < count; first += CHUNK) {
     await add(Array.from({ length: Math.min(CHUNK, count - first) }, (_, index) => first + index));
   }
 }
 
-@Injectable()
-class Jobs {
-  constructor(private readonly onJob: () => void) {}
-
-  @Durable('bench')
-  run(_id: number): Promise<void> {
-    this.onJob();
-    return Promise.resolve();
-  }
-}
-
-function boot(store: DurableModuleOptions, onJob?: () => void): Promise<INestApplicationContext> {
-  const queues = { bench: { concurrency: CONCURRENCY } };
-  @Module({
-    imports: [AsyncModule.forRoot(), DurableModule.forRoot({ ...store, queues, workers: !!onJob })],
-    providers: [{ provide: Jobs, useValue: new Jobs(onJob ?? (() => {})) }],
-  })
-  class BenchModule {}
-  return NestFactory.createApplicationContext(BenchModule, { logger: ['warn', 'error'] });
-}
-
-export function durable(database: string): Promise<Contender> {
-  return durableOn({ database });
-}
+export const durable: Open = (database) => durableOn({ database });
 
 export async function durableOn(store: DurableModuleOptions): Promise<Contender> {
   const producer = await boot(store);
@@ -66,13 +43,13 @@ export async function durableOn(store: DurableModuleOptions): Promise<Contender>
 }
 
 /** The settings that graphile-worker's own page on performance measures with. */
-export const GRAPHILE_BATCHING = {
+const GRAPHILE_BATCHING = {
   localQueue: { size: 500 },
   completeJobBatchDelay: 0,
   failJobBatchDelay: 0,
 };
 
-export async function graphile(url: string, worker = {}): Promise<Contender> {
+async function graphile(url: string, worker = {}): Promise<Contender> {
   // Of its default size. Its own pool would still be closing, unheard, when the database is dropped.
   const pgPool = new pg.Pool({ connectionString: url, max: 10 }).on('error', () => {});
   pgPool.on('connect', (client) => client.on('error', () => {}));
@@ -122,5 +99,30 @@ export async function bullmq(): Promise<Contender> {
       await queue.close();
       await connection.quit();
     },
+  };
+}
+
+export type Open = (url: string) => Promise<Contender>;
+
+export function withContender<Result>(
+  open: Open,
+  work: (contender: Contender, url: string) => Promise<Result>,
+): Promise<Result> {
+  return withScratchDatabase(async (url) => {
+    const contender = await open(url);
+    return work(contender, url).finally(() => contender.close());
+  });
+}
+
+type Name = 'graphile-worker' | '@Durable' | 'graphile-worker, batching' | 'BullMQ on Redis';
+
+export function forEachContender(
+  measure: (open: Open) => Promise<number>,
+): Record<Name, () => Promise<number>> {
+  return {
+    'graphile-worker': () => measure(graphile),
+    '@Durable': () => measure(durable),
+    'graphile-worker, batching': () => measure((url) => graphile(url, GRAPHILE_BATCHING)),
+    'BullMQ on Redis': () => measure(bullmq),
   };
 }

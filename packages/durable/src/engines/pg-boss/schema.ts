@@ -157,6 +157,11 @@ CREATE TABLE ${schema}.durable_schedules (
 );
 CREATE INDEX durable_schedules_due ON ${schema}.durable_schedules (offer_at) WHERE NOT is_paused;
 
+-- Only its owner may analyze pg-boss's table, and the application's role may be another.
+CREATE FUNCTION ${schema}.durable_analyze() RETURNS void LANGUAGE plpgsql SECURITY DEFINER
+  SET search_path = pg_catalog, pg_temp SET default_statistics_target = 10
+  AS $analyze$ BEGIN ANALYZE (SKIP_LOCKED) ${schema}.job_common; END $analyze$;
+
 ${outboxTableSql(schema, INBOX_TABLE)};
 
 -- A role that could use the tables of version 1 can use these too.

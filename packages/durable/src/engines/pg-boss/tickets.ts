@@ -1,4 +1,6 @@
 import type { Db, PgBoss } from 'pg-boss';
+import type { StatementOptions } from 'nestjs-async/internal/sql';
+import { PlannerStatistics } from './planner-statistics.js';
 import type { Store } from './store.js';
 
 // A job's record is in our table for life. While the job may start, it also has a ticket: a row in
@@ -71,10 +73,14 @@ export interface Version1Row {
 }
 
 export class Tickets {
+  readonly #statistics: PlannerStatistics;
+
   constructor(
     private readonly store: Store,
     private readonly boss: PgBoss,
-  ) {}
+  ) {
+    this.#statistics = new PlannerStatistics(store);
+  }
 
   /** The first tickets of several lanes, as if those were one queue. */
   async claim(lanes: readonly string[], limit: number): Promise<Ticket[]> {
@@ -102,13 +108,15 @@ export class Tickets {
 
   async touch(tickets: readonly Ticket[], store: Store, timeout: number): Promise<void> {
     for (const [lane, ids] of idsByLane(tickets)) {
-      await this.boss.touch(lane, ids, { db: asDb(store, timeout) });
+      await this.boss.touch(lane, ids, { db: asDb(store, { timeout }) });
     }
   }
 
+  /** For tickets that are void, so it does not matter if a crash of the database undoes it. */
   async delete(tickets: readonly Ticket[]): Promise<void> {
+    const db = asDb(this.store, { settings: { synchronous_commit: 'off' } });
     for (const [lane, ids] of idsByLane(tickets)) {
-      await this.boss.deleteJob(lane, ids, { db: asDb(this.store) });
+      await this.#statistics.watch(ids.length, () => this.boss.deleteJob(lane, ids, { db }));
     }
   }
 
@@ -157,16 +165,19 @@ export class Tickets {
   }
 
   async #fetch(lane: string, batchSize: number): Promise<Ticket[]> {
-    const rows = await this.boss.fetch<{ id: string }>(lane, { batchSize, db: asDb(this.store) });
+    const rows = await this.#statistics.watch(batchSize, () =>
+      this.boss.fetch<{ id: string }>(lane, { batchSize, db: asDb(this.store) }),
+    );
     return rows.map(({ id, data }) => ({ ticket: id, lane, id: data.id }));
   }
 }
 
 /** Runs pg-boss's statements under the planner settings and deadlines of ours. */
-function asDb(store: Store, timeout?: number): Db {
+function asDb(store: Store, options: StatementOptions = {}): Db {
+  const settings = { ...IN_INDEX_ORDER, ...options.settings };
   return {
     executeSql: async (text, values) => ({
-      rows: await store.rows(text, values, { timeout, settings: IN_INDEX_ORDER }),
+      rows: await store.rows(text, values, { ...options, settings }),
     }),
   };
 }
