@@ -116,8 +116,8 @@ export class PGliteDatabase implements Database {
   /** PGlite's own `isInTransaction` overlooks START TRANSACTION. */
   async #isInTransaction(): Promise<boolean> {
     const pglite = this.#pglite;
-    const ask = () => pglite.execProtocol(SYNC, { syncToFs: false });
-    const { messages } = await pglite.runExclusive(ask);
+    const options = { syncToFs: false };
+    const { messages } = await pglite.runExclusive(() => pglite.execProtocol(SYNC, options));
     return messages.some((message) => 'status' in message && message.status !== 'I');
   }
 

@@ -28,7 +28,7 @@ export class Connection implements Wire {
   }
 
   get socket(): Socket {
-    return socketOf(this.client as unknown as Client);
+    return socketOf(this.client);
   }
 
   /** Why the connection was lost, if it was. */

@@ -33,7 +33,7 @@ export async function runUserTransaction<Result>(
   try {
     const { rows } = await connection.send(BEGIN, 'BEGIN', DEFAULT_TIMEOUT);
     watch = watchForSilence(connection, sql, rows[0] as unknown as Backend);
-    const result = await work(client as Queryable);
+    const result = await work(client);
     if (connection.failure) throw connection.failure;
     const { command } = await client.query('COMMIT');
     if (command === 'ROLLBACK') throw rolledBack();
