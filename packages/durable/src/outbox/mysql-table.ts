@@ -25,9 +25,16 @@ export interface MysqlLocation {
   readonly identity: string;
 }
 
+interface Write {
+  /** It may be a savepoint, which may be rolled back before the commit. */
+  readonly transaction: Transaction;
+  readonly texts: readonly string[];
+}
+
 export class MysqlOutboxTable implements OutboxTable {
   readonly #table: string;
   readonly #lockName: string;
+  readonly #unwritten = new WeakMap<Transaction, Write[]>();
 
   constructor(
     private readonly pool: MysqlPool,
@@ -48,18 +55,13 @@ export class MysqlOutboxTable implements OutboxTable {
    * that was queued behind the caller's statement would then be committed by itself.
    */
   write(transaction: Transaction, jobs: readonly NewJob[]): Promise<void> {
-    const mysql = transaction.mysql!;
-    const groups = inGroups(jobs.map(toText));
-    transaction.beforeCommit(async () => {
-      for (const texts of groups) {
-        // Drivers escape values with backslashes, which NO_BACKSLASH_ESCAPES would keep.
-        await mysql.query(
-          `INSERT INTO ${this.#table} (job, size, written_at)
-           VALUES ${texts.map(({ length }) => `(FROM_BASE64(?), ${length}, UTC_TIMESTAMP(3))`).join(', ')}`,
-          texts.map((text) => Buffer.from(text).toString('base64')),
-        );
-      }
-    });
+    const { outermost } = transaction;
+    const writes = this.#unwritten.get(outermost) ?? [];
+    if (writes.length === 0) {
+      outermost.beforeCommit(() => this.#insert(outermost, writes));
+      this.#unwritten.set(outermost, writes);
+    }
+    writes.push({ transaction, texts: jobs.map(toText) });
     return Promise.resolve();
   }
 
@@ -116,6 +118,19 @@ export class MysqlOutboxTable implements OutboxTable {
 
   close(): Promise<void> {
     return Promise.resolve();
+  }
+
+  async #insert(outermost: Transaction, writes: readonly Write[]): Promise<void> {
+    this.#unwritten.delete(outermost);
+    const kept = writes.filter(({ transaction }) => transaction.status === 'active');
+    for (const group of inGroups(kept.flatMap(({ texts }) => texts))) {
+      // Drivers escape values with backslashes, which NO_BACKSLASH_ESCAPES would keep.
+      const rows = group.map(({ length }) => `(FROM_BASE64(?), ${length}, UTC_TIMESTAMP(3))`);
+      await outermost.mysql!.query(
+        `INSERT INTO ${this.#table} (job, size, written_at) VALUES ${rows.join(', ')}`,
+        group.map((text) => Buffer.from(text).toString('base64')),
+      );
+    }
   }
 
   #change(sql: string): Promise<void> {

@@ -272,6 +272,18 @@ describe('mysqlOutbox', () => {
     expect(await (await open(outbox, 'limited')).backlog()).toBe(0);
   });
 
+  it('inserts the rows of many awaited calls together', async () => {
+    const table = await open(mysqlOutbox(mysqlPool(mariaDb())));
+    const orm = await openTypeOrm(mariaDb());
+    cleanUps.push(() => orm.close());
+    await trackTransaction(orm.begin, async () => {
+      for (let call = 0; call < 500; call++) await table.write(currentTransaction()!, [job('one')]);
+    });
+    // The clock is read once for each statement.
+    expect(await orm.query('SELECT DISTINCT written_at FROM nestjs_async_outbox')).toHaveLength(1);
+    expect(await takeAll(table)).toHaveLength(500);
+  });
+
   it('refuses what is no pool, and a pool with no database', async () => {
     const withUrl = () => mysqlOutbox('mysql://me:hunter2@db/app' as never);
     expect(withUrl).toThrow('a pool of mysql2/promise');

@@ -3,6 +3,8 @@ import type { NewJob } from '../engine/job.js';
 /** One `take` ends with the row that passes this size. */
 export const BYTES_PER_TAKE = 2_000_000;
 
+const ROWS_PER_INSERT = 1_000;
+
 export interface Row {
   readonly seq: string;
   readonly job: string;
@@ -47,7 +49,7 @@ export function inGroups(texts: readonly string[]): string[][] {
   const groups: string[][] = [];
   let size = Infinity;
   for (const text of texts) {
-    if (size + text.length > BYTES_PER_TAKE) {
+    if (size + text.length > BYTES_PER_TAKE || groups.at(-1)!.length === ROWS_PER_INSERT) {
       groups.push([]);
       size = 0;
     }
