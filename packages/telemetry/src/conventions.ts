@@ -1,4 +1,7 @@
 import type * as api from '@opentelemetry/api';
+import type { TaskView } from 'nestjs-async';
+import { RETRY_LATER } from 'nestjs-async/internal';
+import { causeChain, errorClassName } from 'nestjs-async/internal/codec';
 
 /** An optional peer, so it is loaded at boot and handed to those who need it. */
 export type OpenTelemetry = typeof api;
@@ -15,10 +18,17 @@ export const ERROR_TYPE = 'error.type';
 
 /** The name of an error's class, which unlike its message has few values. */
 export function errorTypeOf(error: unknown): string {
-  const { name, constructor } = Object(error) as { name?: unknown; constructor?: { name: string } };
-  if (typeof name !== 'string') return OTHER;
-  // A subclass that sets no name of its own inherits 'Error'.
-  return (name === 'Error' && constructor?.name) || name;
+  return typeof error === 'object' && error && 'name' in error ? errorClassName(error) : OTHER;
+}
+
+/** Its failure is not final: a later event tells whether the job is retried, recovered or dead. */
+export function isAttemptAtJob({ id, executor }: TaskView): boolean {
+  return id !== undefined && executor.startsWith('durable:');
+}
+
+/** Whether the task has thrown `RetryLater`, which is a request and no error. */
+export function isPostponed(task: TaskView, error: unknown): boolean {
+  return isAttemptAtJob(task) && causeChain(error).some((cause) => RETRY_LATER in Object(cause));
 }
 
 /** @param start a value of `performance.now()` */

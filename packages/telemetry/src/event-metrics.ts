@@ -5,6 +5,7 @@ import type {} from 'nestjs-async/batch';
 import type {} from 'nestjs-async/durable';
 import type {} from 'nestjs-async/scheduling';
 import { ERROR_TYPE, errorTypeOf, EXECUTOR, QUEUE, secondsSince, TASK } from './conventions.js';
+import { isAttemptAtJob, isPostponed } from './conventions.js';
 import type { LabelLimiter, Labels } from './label-limiter.js';
 
 const SCHEDULE = 'nestjs_async.schedule.name';
@@ -21,6 +22,8 @@ const TIMERS = {
 const COUNTERS = {
   'executor.task.rejected': ['{task}', 'Tasks that a full executor refused or dropped.'],
   'task.retries': ['{retry}', 'Failed attempts that another one follows.'],
+  'task.recoveries': ['{call}', 'Calls whose last attempt failed, and that went to @Recover.'],
+  'task.failures': ['{call}', 'Tasks and durable jobs that failed for good.'],
   'task.uncaught_errors': ['{error}', 'Errors that had no caller to receive them.'],
   'schedule.missed_ticks': ['{tick}', 'Scheduled instants that passed without a run.'],
   'schedule.lock.outcomes': ['{outcome}', 'What became of claims on a cluster lock.'],
@@ -49,7 +52,7 @@ export class EventMetrics implements TaskObserver {
   }
 
   /** An alert on a counter's increase misses the first rejections unless the series starts at 0. */
-  announce(executor: string): void {
+  startAtZero(executor: string): void {
     this.#count('executor.task.rejected', { [EXECUTOR]: executor }, 0);
   }
 
@@ -63,16 +66,15 @@ export class EventMetrics implements TaskObserver {
           [EXECUTOR]: event.task.executor,
         });
       case 'completed':
+        return this.#timeRun(event.task);
       case 'failed':
-        return this.#time('task.duration', this.#startedAt.get(event.task), {
-          [EXECUTOR]: event.task.executor,
-          [TASK]: event.task.name,
-          ...(event.type === 'failed' && { [ERROR_TYPE]: errorTypeOf(event.error) }),
-        });
+        return this.#onFailed(event);
       case 'rejected':
         return this.#count('executor.task.rejected', { [EXECUTOR]: event.task.executor });
       case 'retrying':
         return this.#count('task.retries', failureLabels(event));
+      case 'recovering':
+        return this.#count('task.recoveries', failureLabels(event));
       case 'uncaught':
         return this.#count('task.uncaught_errors', failureLabels(event));
       case 'schedule.missed':
@@ -82,10 +84,22 @@ export class EventMetrics implements TaskObserver {
           'nestjs_async.lock.outcome': event.outcome,
         });
       case 'durable.dead-letter':
+        this.#count('task.failures', failureLabels(event));
         return this.#count('durable.dead_letters', { [QUEUE]: event.queue, [TASK]: event.name });
       case 'batch.progress':
         return this.#countItems(event);
     }
+  }
+
+  #onFailed({ task, error }: TaskEvent<'failed'>): void {
+    this.#timeRun(task, isPostponed(task, error) ? {} : { [ERROR_TYPE]: errorTypeOf(error) });
+    if (!isAttemptAtJob(task))
+      this.#count('task.failures', failureLabels({ name: task.name, error }));
+  }
+
+  #timeRun(task: TaskView, more?: Labels): void {
+    const labels = { [EXECUTOR]: task.executor, [TASK]: task.name, ...more };
+    this.#time('task.duration', this.#startedAt.get(task), labels);
   }
 
   #countItems({ job, step, chunk }: TaskEvent<'batch.progress'>): void {
@@ -107,6 +121,6 @@ export class EventMetrics implements TaskObserver {
   }
 }
 
-function failureLabels({ name, error }: TaskEvent<'retrying' | 'uncaught'>): Labels {
+function failureLabels({ name, error }: { name: string; error: unknown }): Labels {
   return { [TASK]: name, [ERROR_TYPE]: errorTypeOf(error) };
 }

@@ -1,8 +1,9 @@
 import type { Attributes, Context, Span, Tracer } from '@opentelemetry/api';
 import type { TaskEvent, TaskObserver, TaskView } from 'nestjs-async';
-import { logError, messageOf } from 'nestjs-async/internal';
+import type { FoldedLog } from 'nestjs-async/internal';
+import { describeError, formatError } from 'nestjs-async/internal/codec';
 import { ERROR_TYPE, errorTypeOf, EXECUTOR, secondsSince, TASK } from './conventions.js';
-import type { OpenTelemetry } from './conventions.js';
+import { isPostponed, type OpenTelemetry } from './conventions.js';
 
 const ATTEMPT = 'nestjs_async.task.attempt';
 
@@ -14,6 +15,7 @@ export class TaskSpans implements TaskObserver {
   constructor(
     private readonly api: OpenTelemetry,
     private readonly tracer: Tracer,
+    private readonly log: FoldedLog,
   ) {}
 
   /** The span starts here, as a stored job's trace is known only once its context is restored. */
@@ -23,7 +25,7 @@ export class TaskSpans implements TaskObserver {
     try {
       span = this.#start(task, context.active());
     } catch (error) {
-      logError(`The span of ${task.name} could not be started`, error);
+      this.log.error('spans', `The span of ${task.name} could not be started`, error);
       return run();
     }
     return context.with(trace.setSpan(context.active(), span), run);
@@ -69,10 +71,12 @@ export class TaskSpans implements TaskObserver {
   #addEvent(event: TaskEvent<'retrying' | 'recovering'>, attributes: Attributes): void {
     const span = event.task ? this.#open.get(event.task) : this.api.trace.getActiveSpan();
     if (!span?.isRecording()) return;
+    const description = describeError(event.error);
     span.addEvent(`nestjs_async.task.${event.type}`, {
       [TASK]: event.name,
       [ERROR_TYPE]: errorTypeOf(event.error),
-      'exception.message': messageOf(event.error),
+      'exception.message': description.message,
+      'exception.stacktrace': formatError(description),
       ...attributes,
     });
   }
@@ -84,17 +88,21 @@ export class TaskSpans implements TaskObserver {
     const span = queued ? this.#start(task, queued.caller) : this.#open.get(task);
     if (!span) return;
     this.#open.delete(task);
-    span.setAttribute('nestjs_async.task.outcome', event.type);
+    const isError = event.type !== 'completed' && !isPostponed(task, event.error);
+    const outcome = event.type === 'failed' && !isError ? 'postponed' : event.type;
+    span.setAttribute('nestjs_async.task.outcome', outcome);
     if (!queued) span.setAttribute(ATTEMPT, task.attempt);
-    if (event.type !== 'completed') this.#recordError(span, event.error);
+    if (isError) this.#recordError(span, event.error);
     span.end();
   }
 
   /** An error's other fields are left out: they may hold the task's arguments. */
   #recordError(span: Span, error: unknown): void {
+    if (!span.isRecording()) return;
     const name = errorTypeOf(error);
-    const message = messageOf(error);
-    span.recordException({ name, message, stack: (error as Partial<Error> | undefined)?.stack });
+    const description = describeError(error);
+    const { message } = description;
+    span.recordException({ name, message, stack: formatError(description) });
     span.setAttribute(ERROR_TYPE, name);
     span.setStatus({ code: this.api.SpanStatusCode.ERROR, message });
   }

@@ -1,10 +1,10 @@
 import type { Meter } from '@opentelemetry/api';
-import type { DurableJobs } from 'nestjs-async/durable';
 import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
-import { readOptions } from 'nestjs-async/internal';
+import { FoldedLog, readOptions } from 'nestjs-async/internal';
 import { SCOPE, type OpenTelemetry } from './conventions.js';
+import { observeDurableJobs } from './durable-gauges.js';
 import { EventMetrics } from './event-metrics.js';
-import { observeBacklog, observeExecutors } from './gauges.js';
+import { observeExecutors } from './executor-gauges.js';
 import { LabelLimiter } from './label-limiter.js';
 import { TaskSpans } from './task-spans.js';
 import { DEFAULT_LABEL_LIMIT, telemetryOptionParsers } from './telemetry-options.js';
@@ -15,14 +15,14 @@ import { TracePropagator } from './trace-propagator.js';
 export class Telemetry implements LifecycleParticipant {
   readonly #getMeter: () => Meter;
   readonly #metrics: EventMetrics;
-  #stopBacklog: (() => void) | undefined;
+  readonly #log = new FoldedLog('TelemetryModule');
+  #stopDurable: (() => void) | undefined;
   #stopExecutors: (() => void) | undefined;
 
   constructor(
     api: OpenTelemetry,
     given: TelemetryModuleOptions,
     private readonly runtime: AsyncRuntime,
-    private readonly durableJobs: DurableJobs | undefined,
   ) {
     const options = readOptions(given, telemetryOptionParsers, 'TelemetryModule');
     const tracer = (options.tracerProvider ?? api.trace).getTracer(SCOPE);
@@ -31,7 +31,7 @@ export class Telemetry implements LifecycleParticipant {
     this.#metrics.recordOn(this.#getMeter());
 
     runtime.contexts.add(new TracePropagator(api));
-    runtime.events.observe(new TaskSpans(api, tracer));
+    runtime.events.observe(new TaskSpans(api, tracer, this.#log));
     runtime.events.observe(this.#metrics);
     runtime.lifecycle.add(this);
   }
@@ -41,17 +41,19 @@ export class Telemetry implements LifecycleParticipant {
     const meter = this.#getMeter();
     const { executors } = this.runtime;
     this.#metrics.recordOn(meter);
-    executors.all().forEach(({ name }) => this.#metrics.announce(name));
+    executors.all().forEach(({ name }) => this.#metrics.startAtZero(name));
     this.#stopExecutors = observeExecutors(meter, executors);
-    this.#stopBacklog = this.durableJobs && observeBacklog(meter, this.durableJobs);
+    const durable = this.runtime.offers.find('durable');
+    this.#stopDurable = durable && observeDurableJobs(meter, durable.jobs, this.#log);
   }
 
-  /** The job database closes next. */
+  /** The job store closes next. */
   drained(): void {
-    this.#stopBacklog?.();
+    this.#stopDurable?.();
   }
 
   close(): void {
     this.#stopExecutors?.();
+    this.#log.flush();
   }
 }

@@ -1,14 +1,12 @@
 import { execFile } from 'node:child_process';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeAll, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { ScheduleModule } from '@nestjs/schedule';
 import { Retryable } from 'nestjs-async';
 import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
-import { Durable, DurableModule } from 'nestjs-async/durable';
+import { Durable, DurableJobs, DurableModule, RetryLater } from 'nestjs-async/durable';
 import { postgresLockStore, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
 import { TelemetryModule } from 'nestjs-async/telemetry';
 import { runDurableJobs, skipBackoff } from 'nestjs-async/testing';
@@ -31,6 +29,11 @@ class Payments {
   @Retryable({ maxAttempts: 2 })
   async refund() {
     throw new SmtpError('down');
+  }
+
+  @Durable('refunds')
+  async postpone() {
+    throw new RetryLater('1h');
   }
 }
 
@@ -60,8 +63,6 @@ it('continues the trace in the application that runs a stored job', async () => 
   const sdk = startSdk();
   const producer = await bootDurable();
   const caller = await sdk.request(() => producer.app.get(Payments).charge('secret'));
-  // The counts of the job store can be a second or two old.
-  while ((await sdk.points('durable.backlog'))['payments ready'] === 0) await sleep(100);
   expect(await sdk.points('durable.backlog')).toMatchObject({
     'payments ready': 1,
     'payments dead': 0,
@@ -91,8 +92,23 @@ it("has a span for each of a stored job's attempts, and counts its retry and its
   );
   expect(sdk.open.size).toBe(0);
   expect(await sdk.points('task.retries')).toEqual({ 'Payments.refund SmtpError': 1 });
+  expect(await sdk.points('task.failures')).toEqual({ 'Payments.refund SmtpError': 1 });
   expect(await sdk.points('durable.dead_letters')).toEqual({ 'refunds Payments.refund': 1 });
   expect(await sdk.points('durable.backlog')).toMatchObject({ 'refunds dead': 1 });
+});
+
+it('does not take RetryLater for an error', async () => {
+  const sdk = startSdk();
+  const { app } = await bootDurable();
+  await app.get(Payments).postpone();
+  await app.get(DurableJobs).runDue();
+
+  const [span] = sdk.named('Payments.postpone');
+  expect([span.attributes['nestjs_async.task.outcome'], span.events]).toEqual(['postponed', []]);
+  expect(Object.keys(await sdk.points('task.duration'))).toEqual([
+    'durable:refunds Payments.postpone',
+  ]);
+  expect(await sdk.points('task.failures')).toEqual({});
 });
 
 it('traces a batch job under its launcher, and counts its items', async () => {
@@ -125,7 +141,6 @@ it('starts a trace for a scheduled run, even of a job that a request added', asy
   const { app, idle } = await boot({
     imports: [
       TelemetryModule.forRoot(),
-      ScheduleModule.forRoot(),
       SchedulingModule.forRoot({ lockStore: postgresLockStore(database) }),
     ],
   });

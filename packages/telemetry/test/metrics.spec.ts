@@ -2,13 +2,13 @@ import { afterEach, expect, it, jest } from '@jest/globals';
 import { TaskExecutor } from 'nestjs-async';
 import { TelemetryModule } from 'nestjs-async/telemetry';
 import { boot, closeAfterTest, compile, latch } from '@nestjs-async/test-support';
-import { executors, Mailer, SmtpError } from './mailer.js';
+import { executors, Lookup, Mailer, SmtpError } from './mailer.js';
 import { startSdk } from './sdk.js';
 
 async function start(options = {}, more = {}) {
   const sdk = startSdk();
   const booted = await boot(
-    { imports: [TelemetryModule.forRoot(options)], providers: [Mailer] },
+    { imports: [TelemetryModule.forRoot(options)], providers: [Mailer, Lookup] },
     { executors: { ...executors, ...more } },
   );
   return { ...booted, sdk, mailer: booted.app.get(Mailer) };
@@ -52,13 +52,19 @@ it('times the wait and the run apart, in seconds', async () => {
   });
 });
 
-it('counts retries, failures and uncaught errors by the class of the error', async () => {
-  const { sdk, mailer, idle } = await start();
+it('counts retries, recoveries, failures and uncaught errors apart, by class', async () => {
+  const { app, sdk, mailer, idle } = await start();
   void mailer.fail(new SmtpError('down'));
   await mailer.fail(new SmtpError('down again')).catch(() => {});
+  await app.get(Lookup).find();
   await idle();
 
-  expect(await sdk.points('task.retries')).toEqual({ 'Mailer.fail SmtpError': 4 });
+  expect(await sdk.points('task.retries')).toEqual({
+    'Mailer.fail SmtpError': 4,
+    'Lookup.find SmtpError': 1,
+  });
+  expect(await sdk.points('task.recoveries')).toEqual({ 'Lookup.find SmtpError': 1 });
+  expect(await sdk.points('task.failures')).toEqual({ 'Mailer.fail SmtpError': 2 });
   expect(await sdk.points('task.uncaught_errors')).toEqual({ 'Mailer.fail SmtpError': 1 });
   expect(await sdk.points('task.duration')).toMatchObject({
     'default Mailer.fail SmtpError': { count: 2 },

@@ -182,6 +182,26 @@ describe('a trace that leaves the thread', () => {
   });
 });
 
+it('exports the class, the inner errors and the causes of an error, and no other field', async () => {
+  const sdk = startSdk();
+  const { mailer } = await start();
+  const error = new AggregateError([new SmtpError('v4')], '', { cause: new RangeError('dns') });
+  await mailer.fail(error).catch(() => {});
+
+  const { events } = sdk.named('Mailer.fail')[0];
+  expect(events.map(({ name }) => name.split('.').at(-1))).toEqual([
+    'retrying',
+    'retrying',
+    'exception',
+  ]);
+  for (const { attributes } of events) {
+    expect(attributes!['exception.stacktrace']).toMatch(
+      /^AggregateError: v4.*Inner error: SmtpError: v4.*Caused by: RangeError: dns/s,
+    );
+  }
+  expect(JSON.stringify(events)).not.toContain('secret');
+});
+
 describe('TelemetryModule', () => {
   it('doubles nothing when it is imported twice', async () => {
     @Module({ imports: [TelemetryModule.forRoot()] })

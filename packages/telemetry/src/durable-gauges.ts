@@ -1,0 +1,71 @@
+import type { BatchObservableCallback, Meter, ObservableGauge } from '@opentelemetry/api';
+import type { DurableJobs } from 'nestjs-async/durable';
+import { endsWithin, inCleanContext, type FoldedLog } from 'nestjs-async/internal';
+import { QUEUE } from './conventions.js';
+
+/** Longer than `health()` takes when the store is silent, and far less than a scrape may take. */
+const ANSWER_MILLIS = 2_000;
+
+const STATE = 'nestjs_async.durable.job.state';
+
+const COUNT_FIELDS = {
+  ready: 'ready',
+  delayed: 'delayed',
+  active: 'active',
+  dead: 'deadLetters',
+} as const;
+
+/**
+ * Gives `undefined` if the store fails or is late, so that the collection goes on without it. The
+ * question is never under way twice, and an answer that came late serves the next collection.
+ */
+function withDeadline<Answer>(
+  ask: () => Promise<Answer>,
+  log: FoldedLog,
+): () => Promise<Answer | undefined> {
+  let asking: Promise<Answer | undefined> | undefined;
+  return async () => {
+    const answer = (asking ??= inCleanContext(ask).catch((error: unknown) => {
+      log.error('gauges', 'The metrics of durable jobs cannot be read', error);
+      return undefined;
+    }));
+    if (!(await endsWithin(ANSWER_MILLIS, answer))) return undefined;
+    if (asking === answer) asking = undefined;
+    return answer;
+  };
+}
+
+/**
+ * Gauges and not sums, because every process reports the whole cluster.
+ *
+ * @returns the function that stops them
+ */
+export function observeDurableJobs(meter: Meter, jobs: DurableJobs, log: FoldedLog): () => void {
+  const gauge = (name: string, unit: string, description: string): ObservableGauge =>
+    meter.createObservableGauge(`nestjs_async.durable.${name}`, { unit, description });
+  const backlog = gauge('backlog', '{job}', 'Stored jobs, over all processes.');
+  const age = gauge('oldest_waiting.age', 's', 'How long the oldest waiting job has been due.');
+  const paused = gauge('paused', '{queue}', '1 while the queue is paused, and otherwise 0.');
+  const outbox = gauge('outbox.backlog', '{job}', 'Committed jobs that are not in a queue yet.');
+  const reachable = gauge('reachable', '{store}', '1 if the job store answers, and otherwise 0.');
+
+  const readQueues = withDeadline(() => jobs.queueStats(), log);
+  const readHealth = withDeadline(() => jobs.health(), log);
+
+  const collect: BatchObservableCallback = async (result) => {
+    const [queues = [], health] = await Promise.all([readQueues(), readHealth()]);
+    for (const stats of queues) {
+      const labels = { [QUEUE]: stats.queue };
+      for (const [state, field] of Object.entries(COUNT_FIELDS)) {
+        result.observe(backlog, stats[field], { ...labels, [STATE]: state });
+      }
+      result.observe(age, stats.oldestWaiting / 1000, labels);
+      result.observe(paused, Number(stats.isPaused), labels);
+    }
+    result.observe(reachable, Number(health?.isReachable ?? false));
+    if (health?.outboxBacklog !== undefined) result.observe(outbox, health.outboxBacklog);
+  };
+  const gauges = [backlog, age, paused, outbox, reachable];
+  meter.addBatchObservableCallback(collect, gauges);
+  return () => meter.removeBatchObservableCallback(collect, gauges);
+}

@@ -1,0 +1,85 @@
+import { afterAll, beforeAll, expect, it, jest } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import {
+  Durable,
+  DurableJobs,
+  DurableModule,
+  type DurableModuleOptions,
+} from 'nestjs-async/durable';
+import { TelemetryModule } from 'nestjs-async/telemetry';
+import pg from 'pg';
+import { boot, closeAfterTest, createDatabase, proxyTo, until } from '@nestjs-async/test-support';
+import { startSdk } from './sdk.js';
+
+let database: Awaited<ReturnType<typeof createDatabase>>;
+beforeAll(async () => void (database = await createDatabase()));
+afterAll(() => database.drop());
+
+@Injectable()
+class Payments {
+  @Durable('payments')
+  async charge() {}
+}
+
+let schemas = 0;
+
+async function start(options: Partial<DurableModuleOptions> = {}) {
+  const sdk = startSdk();
+  const durable = { database: database.url, schema: `gauges_${schemas++}`, workers: false };
+  const { app } = await boot({
+    imports: [TelemetryModule.forRoot(), DurableModule.forRoot({ ...durable, ...options })],
+    providers: [Payments],
+  });
+  /** The metrics that one collection has, without their prefix. */
+  const scrape = async () =>
+    (await sdk.collect())
+      .filter(({ dataPoints }) => dataPoints.length > 0)
+      .map(({ descriptor }) => descriptor.name.replace('nestjs_async.', ''));
+  return { sdk, scrape, jobs: app.get(DurableJobs), payments: app.get(Payments) };
+}
+
+it('reports the age of the oldest waiting job, in seconds, and a pause', async () => {
+  const { sdk, jobs, payments } = await start();
+  expect(await sdk.points('durable.oldest_waiting.age')).toEqual({ payments: 0 });
+  expect(await sdk.points('durable.paused')).toEqual({ payments: 0 });
+
+  const before = Date.now();
+  await payments.charge();
+  await jobs.pause('payments');
+  const age = async () => (await sdk.points('durable.oldest_waiting.age')).payments as number;
+  await until(async () => (await age()) > 0.05);
+  expect(await age()).toBeLessThanOrEqual((Date.now() - before) / 1000 + 0.01);
+  expect(await sdk.points('durable.paused')).toEqual({ payments: 1 });
+});
+
+it('answers while the pool that it shares is used up', async () => {
+  const pool = new pg.Pool({ connectionString: database.url, max: 2 });
+  closeAfterTest({ close: () => pool.end() });
+  const { scrape } = await start({ database: pool });
+  const clients = [await pool.connect(), await pool.connect()];
+  const metrics = await scrape().finally(() => clients.forEach((client) => client.release()));
+  expect(metrics).toContain('executor.task.active');
+});
+
+it.each(['silence', 'cut'] as const)('goes on without the job store after a %s', async (fault) => {
+  const proxy = closeAfterTest(await proxyTo(database.url));
+  const { sdk, scrape } = await start({ database: proxy.url });
+  // Opens the connections that a collection needs, so that the fault meets them.
+  expect(await scrape()).toContain('durable.backlog');
+  proxy[fault]();
+  expect(await scrape()).toContain('executor.task.active');
+  if (fault === 'cut') expect(await sdk.points('durable.reachable')).toEqual({ '': 0 });
+  proxy.cut();
+  proxy.mend();
+  await until(async () => (await sdk.points('durable.reachable'))[''] === 1);
+});
+
+it('leaves out a gauge that is late, and does not ask for it twice', async () => {
+  const { jobs, scrape } = await start();
+  const queueStats = jest.spyOn(jobs, 'queueStats').mockReturnValue(new Promise(() => {}));
+  for (const metrics of await Promise.all([scrape(), scrape()])) {
+    expect(metrics).toEqual(expect.arrayContaining(['executor.task.active', 'durable.reachable']));
+    expect(metrics).not.toContain('durable.backlog');
+  }
+  expect(queueStats).toHaveBeenCalledTimes(1);
+});
