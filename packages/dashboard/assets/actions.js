@@ -1,14 +1,16 @@
-import { byId, h } from './dom.js';
+import { byId, h, render } from './dom.js';
 import { ask, refreshAll } from './server.js';
 
 const dialog = byId('confirm');
 byId('cancel').onclick = () => dialog.close();
 byId('proceed').onclick = () => dialog.close('yes');
 
-function confirmed(label, { question, consequence }) {
-  byId('question').textContent = question;
-  byId('consequence').textContent = consequence;
-  byId('proceed').textContent = label;
+/** Resolves with whether the operator has agreed. `details` say exactly what it is about. */
+export function confirmed({ question, details, label, isDangerous = true }) {
+  render(byId('question'), question);
+  render(byId('consequence'), details);
+  render(byId('proceed'), label);
+  byId('proceed').className = isDangerous ? 'danger' : 'primary';
   dialog.returnValue = '';
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === 'yes')));
@@ -16,27 +18,44 @@ function confirmed(label, { question, consequence }) {
 
 let toastTimer;
 
-function tell(message, tone) {
+/** A message of the tone `busy` stays until the next one. */
+export function tell(message, tone) {
   const toast = byId('toast');
   toast.textContent = message;
   toast.className = tone;
   clearTimeout(toastTimer);
+  if (tone === 'busy') return;
   toastTimer = setTimeout(() => toast.replaceChildren(), tone === 'bad' ? 15_000 : 5_000);
 }
 
-/** `subject` completes the label for a screen reader. With `confirm`, the operator is asked first. */
-export function actionButton({ label, subject, action, parameters, done, confirm }) {
+/**
+ * `subject` completes the label for a screen reader. `run` resolves with what to tell the operator,
+ * or with nothing if they have backed out.
+ */
+export function taskButton({ label, subject, run }) {
   async function onclick({ currentTarget: button, detail: clicks }) {
     // `disabled` would drop the focus. The second half of a double click would hit the next row.
     if (button.ariaDisabled === 'true' || clicks > 1) return;
-    if (confirm && !(await confirmed(label, confirm))) return;
     button.ariaDisabled = 'true';
-    await ask('POST', action, parameters).then(
-      () => tell(done, 'good'),
-      (error) => tell(error.message, 'bad'),
+    const [message, tone] = await run().then(
+      (done) => [done, 'good'],
+      (error) => [error.message, 'bad'],
     );
-    await refreshAll();
+    if (message) {
+      tell(message, tone);
+      await refreshAll();
+    }
     button.ariaDisabled = null;
   }
   return h('button', { type: 'button', 'aria-label': `${label} ${subject}`, onclick }, label);
+}
+
+/** A button for one action of the server. With `confirm`, the operator is asked first. */
+export function actionButton({ label, subject, action, parameters, done, confirm }) {
+  async function run() {
+    if (confirm && !(await confirmed({ label, ...confirm }))) return undefined;
+    await ask('POST', action, parameters);
+    return done;
+  }
+  return taskButton({ label, subject, run });
 }

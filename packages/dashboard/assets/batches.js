@@ -1,9 +1,20 @@
 import { actionButton } from './actions.js';
 import { h } from './dom.js';
-import { badge, code, count, duration, errorText, moment, note, titled } from './format.js';
+import {
+  badge,
+  code,
+  count,
+  duration,
+  errorText,
+  moment,
+  note,
+  progressBar,
+  titled,
+} from './format.js';
 import { CLUSTER } from './panel.js';
 
 const STATUSES = {
+  waiting: ['Waiting for a worker', 'plain'],
   pending: ['Pending', 'plain'],
   running: ['Running', 'busy'],
   completed: ['Completed', 'good'],
@@ -33,13 +44,14 @@ function stepView(step) {
     { key: name, class: 'step' },
     h('span', {}, name),
     note(facts.join(' · ') || statusText.toLowerCase()),
-    h('progress', { class: tone, value: shareDone(step), 'aria-label': `${name}: ${statusText}` }),
+    progressBar(shareDone(step), `${name}: ${statusText}`, tone),
   );
 }
 
-function action({ id, job, status, isStopping, isRestartable }) {
+function action({ id, job, status, isStopping, isRestartable, willResume }) {
   const button = (label, action, done) =>
     actionButton({ label, subject: `${job} #${id}`, action, parameters: { id }, done });
+  if (status === 'waiting' || willResume) return button('Stop', 'stop-batch', `${job} is stopped.`);
   if (isRestartable) return button('Restart', 'restart-batch', `${job} goes on where it ended.`);
   const isStoppable = status === 'running' && !isStopping;
   return isStoppable && button('Stop', 'stop-batch', `${job} will stop between two chunks.`);
@@ -55,12 +67,14 @@ export const batches = {
     {
       label: 'Job',
       kind: 'main',
-      cell: ({ id, job, status, isStopping, error, arguments: shown }) =>
+      cell: ({ id, job, status, isStopping, willResume, resumedBy, error, arguments: shown }) =>
         titled(
           [
             job,
             note(`#${id}`),
             isStopping ? badge('Stopping', 'warn') : badge(...STATUSES[status]),
+            willResume && badge('Will resume', 'busy'),
+            resumedBy && note(`continued as #${resumedBy}`),
           ],
           code(shown),
           errorText(error),

@@ -10,6 +10,13 @@ const resizes = new ResizeObserver((entries) => {
   for (const { target } of entries) plots.get(target).setSize(sizeOf(target));
 });
 
+/** For when the page that has them is left. */
+export function destroyCharts() {
+  resizes.disconnect();
+  for (const plot of plots.values()) plot.destroy();
+  plots.clear();
+}
+
 matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => {
   for (const plot of plots.values()) plot.redraw();
 });
@@ -47,7 +54,7 @@ function createPlot(element, group) {
 
 /** A value a second, ending now. The top is `ceiling` or the peak. A `group` shares one cursor. */
 export function chart({ label, values, seconds, ceiling = 1, group }) {
-  const peak = Math.max(...values);
+  const peak = Math.max(0, ...values);
   function mount(element) {
     const plot = plots.get(element) ?? createPlot(element, group);
     plot.batch(() => {

@@ -4,11 +4,13 @@
 export const byId = (id) => document.getElementById(id);
 
 /** `key` identifies an element among its siblings. One with `mount` manages its own children. */
-export function h(tag, { key, onclick, mount, ...attributes } = {}, ...children) {
-  return { tag, key, onclick, mount, attributes, children };
+export function h(tag, { key, mount, ...attributes } = {}, ...children) {
+  return { tag, key, mount, attributes, children };
 }
 
 const rendered = new WeakMap();
+
+export const keyOf = (element) => rendered.get(element)?.key;
 
 export function render(parent, ...children) {
   const existing = new Map([...parent.childNodes].map((node) => [rendered.get(node)?.id, node]));
@@ -21,23 +23,24 @@ export function render(parent, ...children) {
     existing.delete(id);
     if (child.tag) update(node, child);
     else if (node.data !== String(child)) node.data = child;
-    rendered.set(node, { id, attributes: child.attributes });
+    rendered.set(node, { id, key: child.key, attributes: child.attributes });
     return node;
   });
   arrange(parent, nodes);
 }
 
-function update(element, { attributes, onclick, mount, children }) {
+function update(element, { attributes, mount, children }) {
   const earlier = rendered.get(element)?.attributes ?? {};
   for (const name of Object.keys({ ...earlier, ...attributes })) {
     const value = attributes[name];
     if (value === earlier[name]) continue;
-    if (value === undefined) element.removeAttribute(name);
+    if (name.startsWith('on')) element[name] = value ?? null;
+    else if (value === undefined) element.removeAttribute(name);
     else element.setAttribute(name, value);
   }
-  element.onclick = onclick ?? null;
   if (mount) mount(element);
-  else render(element, children);
+  // Details that are open are being read, so their text stays as it is.
+  else if (!element.open) render(element, children);
 }
 
 /** Moving an element drops its focus, so the others are moved around the one that has it. */
@@ -69,7 +72,7 @@ function hasSelection(element) {
 
 // A forgotten selection must not make old figures pass for live ones.
 document.addEventListener('selectionchange', () => {
-  for (const part of document.querySelectorAll('.panel, #summary')) {
+  for (const part of document.querySelectorAll('.panel, #summary, #alerts')) {
     part.classList.toggle('held', hasSelection(part));
   }
 });

@@ -1,39 +1,53 @@
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { badge, count, duration, note, sum } from './format.js';
+import { badge, count, outcomes, sum } from './format.js';
+import { backlogOf, isBehind, knownQueues } from './status.js';
 
-function stateOf({ active, queued, maxPoolSize, queueCapacity, history }) {
-  if (sum(history.rejected.slice(-5)) > 0) return badge('Rejecting', 'bad');
+/** @param stored the durable queue that it serves, if any */
+function stateOf({ active, queued, maxPoolSize, queueCapacity, justRejected }, stored) {
+  if (justRejected > 0) return badge('Rejecting', 'bad');
+  if (stored?.isPaused) return badge('Paused', 'warn');
+  if (stored && isBehind(stored)) return badge('Backlog', 'warn');
   const isFull = active >= (maxPoolSize ?? Infinity) && queued >= (queueCapacity ?? Infinity);
   if (isFull) return badge('Full', 'warn');
-  if (queued > 0) return badge('Queueing', 'warn');
+  if (queued > 0 || stored?.ready > 0) return badge('Queueing', 'warn');
   return active > 0 ? badge('Working', 'good') : badge('Idle');
 }
 
 const limit = (value) => `of ${value === null ? '∞' : count(value)}`;
 
+const storedQueueOf = ({ queue }) => knownQueues().find((each) => each.queue === queue);
+
 function executorRow(executor, seconds) {
-  const { name, active, queued, completed, failed, rejected, maxPoolSize, history } = executor;
-  const figure = (series, label, value, unit, ceiling) => {
-    const values = history[series];
-    const peak = Math.max(...values);
+  const { name, active, queued, held, retried, rejected, maxPoolSize, history } = executor;
+  const figure = (kind, label, value, unit, values, { ceiling, isRate } = {}) => {
+    const peak = Math.max(0, ...values);
     return h(
       'figure',
-      { class: series },
+      { class: kind },
       h(
         'figcaption',
         {},
         h('span', { class: 'label' }, label),
-        h('span', {}, h('b', {}, count(value)), ` ${unit}`),
-        h(
-          'span',
-          { class: 'peak' },
-          peak > 0 && `peak ${count(peak)}${series === 'rejected' ? '/s' : ''}`,
-        ),
+        h('span', {}, h('b', {}, value === undefined ? '–' : count(value)), ` ${unit}`),
+        h('span', { class: 'peak' }, peak > 0 && `peak ${count(peak)}${isRate ? '/s' : ''}`),
       ),
       chart({ label: `${label} of ${name}`, values, seconds, ceiling, group: name }),
     );
   };
+  const stored = storedQueueOf(executor);
+  const room = held > 0 ? `(${count(held)} held)` : limit(executor.queueCapacity);
+  // A durable job waits in the store, not in its executor's queue, and is never rejected.
+  const figures =
+    executor.queue === undefined
+      ? [
+          figure('queued', 'Queue', queued, room, history.queued),
+          figure('rejected', 'Rejected', rejected, 'in all', history.rejected, { isRate: true }),
+        ]
+      : [
+          figure('queued', 'Backlog', stored?.ready, 'stored', backlogOf(executor.queue)),
+          figure('rejected', 'Retried', retried, 'in all', history.retried, { isRate: true }),
+        ];
   return h(
     'div',
     { key: name, class: 'executor', role: 'group', 'aria-label': name },
@@ -41,18 +55,21 @@ function executorRow(executor, seconds) {
       'div',
       { class: 'identity' },
       h('h3', {}, name),
-      stateOf(executor),
-      note(`${count(completed)} completed · ${count(failed)} failed`),
+      stateOf(executor, stored),
+      h('div', { class: 'note' }, outcomes({ ...executor, rejected: 0 }, ['completed', 'failed'])),
     ),
-    figure('active', 'Load', active, limit(maxPoolSize), maxPoolSize ?? 1),
-    figure('queued', 'Queue', queued, limit(executor.queueCapacity)),
-    figure('rejected', 'Rejected', rejected, 'in all'),
+    figure('active', 'Load', active, limit(maxPoolSize), history.active, {
+      ceiling: maxPoolSize ?? 1,
+    }),
+    figures,
   );
 }
 
 /** Rows of blank charts would push the rest of the page out of sight. */
-const isUnused = ({ name, active, completed, failed, rejected }) =>
-  name !== 'default' && active + completed + failed + rejected === 0;
+function isUnused(executor) {
+  const figures = ['active', 'completed', 'retried', 'recovered', 'failed', 'rejected'];
+  return executor.name !== 'default' && sum(figures.map((figure) => executor[figure])) === 0;
+}
 
 function unusedRow(executors) {
   const chip = ({ name, maxPoolSize, queueCapacity }) =>
@@ -82,29 +99,4 @@ export function executorsView({ executors, historySeconds }) {
       unused.length > 0 && unusedRow(unused),
     ],
   };
-}
-
-export function summaryView({ executors, oldest, historySeconds }) {
-  const now = (figure) => sum(executors.map((executor) => executor[figure]));
-  const lately = (figure) => sum(executors.flatMap(({ history }) => history[figure]));
-  const tile = (label, value, detail, tone) =>
-    h(
-      'div',
-      { class: 'tile' },
-      h('dt', {}, label),
-      h('dd', { class: `value ${tone ?? ''}` }, value),
-      h('dd', { class: 'note' }, detail),
-    );
-  const outcomes = (label, figure, tone) => {
-    const total = lately(figure);
-    return tile(label, count(total), `last ${historySeconds / 60} min`, total > 0 ? tone : '');
-  };
-  return [
-    tile('Running', count(now('active')), 'in this process'),
-    tile('Queued', count(now('queued')), 'for a worker'),
-    tile('Oldest task', oldest ? duration(oldest.age) : '–', oldest?.name ?? 'nothing runs'),
-    outcomes('Completed', 'completed'),
-    outcomes('Failed', 'failed', 'bad'),
-    outcomes('Rejected', 'rejected', 'bad'),
-  ];
 }

@@ -5,6 +5,8 @@ const instants = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeS
 
 export const count = (value) => numbers.format(Math.round(value));
 
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 export function duration(millis) {
@@ -13,9 +15,10 @@ export function duration(millis) {
   const hours = Math.floor(minutes / 60);
   if (seconds < 1) return `${Math.max(Math.floor(millis), 0)} ms`;
   if (minutes < 1) return `${seconds} s`;
-  if (hours < 1) return `${minutes} min ${seconds % 60} s`;
-  if (hours < 24) return `${hours} h ${minutes % 60} min`;
-  return `${Math.floor(hours / 24)} d ${hours % 24} h`;
+  const andThen = (rest, unit) => (rest > 0 ? ` ${rest} ${unit}` : '');
+  if (hours < 1) return `${minutes} min${andThen(seconds % 60, 's')}`;
+  if (hours < 24) return `${hours} h${andThen(minutes % 60, 'min')}`;
+  return `${Math.floor(hours / 24)} d${andThen(hours % 24, 'h')}`;
 }
 
 /** An instant as its distance from the server's `now`, with the date and time as its tooltip. */
@@ -37,7 +40,32 @@ export const titled = (name, ...more) => [h('div', { class: 'name' }, name), mor
 
 export const code = (text) => (text ? h('code', { class: 'note' }, text) : null);
 
-export function errorText(summary, stack) {
-  if (!stack) return summary ? h('div', { class: 'error' }, summary) : null;
-  return h('details', {}, h('summary', { class: 'error' }, summary), h('pre', {}, stack));
+export const link = (href, ...children) => h('a', { href }, children);
+
+/** One line that opens to the whole message, the stack and the causes. */
+export function errorText(error, { tone = 'error', heading } = {}) {
+  if (!error?.trace) return error ? h('div', { class: tone }, error.summary) : null;
+  return h(
+    'details',
+    { key: 'error' },
+    h('summary', { class: tone }, error.summary),
+    note(heading),
+    h('pre', {}, error.trace),
+  );
+}
+
+/** @param share from 0 to 1, or `undefined` for a bar with no length */
+export const progressBar = (share, label, tone = 'busy') =>
+  h('progress', { class: tone, value: share, 'aria-label': label });
+
+/** Each outcome that has occurred, counted apart. */
+export function outcomes(counts, always = []) {
+  const tones = { retried: 'warn', recovered: 'warn', failed: 'bad', rejected: 'bad' };
+  return ['completed', 'retried', 'recovered', 'failed', 'rejected']
+    .filter((outcome) => counts[outcome] > 0 || always.includes(outcome))
+    .map((outcome, index) => {
+      const tone = counts[outcome] > 0 ? tones[outcome] : undefined;
+      const text = `${count(counts[outcome])} ${outcome}`;
+      return [index > 0 && ' · ', h('span', { class: `whole ${tone ?? ''}` }, text)];
+    });
 }

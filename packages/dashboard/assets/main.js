@@ -1,67 +1,66 @@
-import { batches } from './batches.js';
+import { alertsView, outagesOf } from './alerts.js';
 import { byId, isInUse, render } from './dom.js';
-import { deadLetters, queues } from './durable.js';
-import { executorsView, summaryView } from './executors.js';
 import { duration } from './format.js';
-import { addList, addPanel, THIS_PROCESS } from './panel.js';
-import { schedules } from './schedules.js';
+import { followAddress } from './pages.js';
+import { keepingPlace } from './scroll.js';
 import { ask, freeze, poll } from './server.js';
-import { failures, running } from './task-lists.js';
+import { latestStatus, noteStatus } from './status.js';
 
-const LISTS = [running, failures, schedules, queues, deadLetters, batches];
-
+let setup;
 let isFrozen = false;
-let outage;
+/** Why the server's latest answer is missing, if it is. */
+let failure;
 let lastAnswerAt;
 
+function connectionState() {
+  if (failure) return 'Offline';
+  if (isFrozen) return 'Frozen';
+  if (!lastAnswerAt) return 'Connecting';
+  return outagesOf(latestStatus()).length > 0 ? 'Outage' : 'Live';
+}
+
 function showConnection() {
-  const state = outage ? 'Offline' : isFrozen ? 'Frozen' : 'Live';
+  const state = connectionState();
   const since = lastAnswerAt ? ` What you see is from ${lastAnswerAt.toLocaleTimeString()}.` : '';
+  const next = isFrozen ? 'Go live to try again.' : 'Trying again.';
   document.body.dataset.state = state.toLowerCase();
   render(byId('connection'), state);
-  render(byId('outage'), outage && `${outage.message}${since} Trying again.`);
+  render(byId('offline'), failure && `${failure.message}${since} ${next}`);
   render(byId('freeze'), isFrozen ? 'Go live' : 'Freeze');
 }
 
-function noteOutage(error) {
-  outage = error;
+function showStatus(status) {
+  const { host, pid, uptime } = status.process;
+  if (!isInUse(byId('process'))) {
+    render(byId('process'), `${host} · pid ${pid} · up ${duration(uptime)}`);
+  }
+  if (!isInUse(byId('alerts'))) render(byId('alerts'), alertsView(status));
   showConnection();
 }
 
-function addExecutors() {
-  const draw = addPanel({ view: 'executors', title: 'Executors' });
-  poll({
-    view: 'executors',
-    every: 1000,
-    onError: noteOutage,
-    onData(data) {
-      const { host, pid, uptime } = data.process;
-      lastAnswerAt = new Date();
-      noteOutage(undefined);
-      if (!isInUse(byId('process'))) {
-        render(byId('process'), `${host} · pid ${pid} · up ${duration(uptime)}`);
-      }
-      if (!isInUse(byId('summary'))) render(byId('summary'), summaryView(data));
-      if (!isInUse(byId('executors'))) draw({ scope: THIS_PROCESS, ...executorsView(data) });
-    },
-  });
-}
-
-function show(setup) {
-  document.title = byId('title').textContent = setup.title;
-  addExecutors();
-  for (const list of LISTS) if (setup.views.includes(list.view)) addList(list, setup);
-}
-
-function start() {
-  ask('GET', 'setup').then(show, (error) => {
-    noteOutage(error);
-    setTimeout(start, 2000);
-  });
-}
+poll({
+  async read() {
+    setup ??= await ask('GET', 'setup');
+    return ask('GET', 'status');
+  },
+  every: 1000,
+  onData(status, isRoutine) {
+    const isFirst = !lastAnswerAt;
+    lastAnswerAt = new Date();
+    failure = undefined;
+    noteStatus(status, isRoutine);
+    keepingPlace(() => showStatus(latestStatus()));
+    if (!isFirst) return;
+    document.title = byId('title').textContent = setup.title;
+    followAddress(setup);
+  },
+  onError(error) {
+    failure = error;
+    keepingPlace(showConnection);
+  },
+});
 
 byId('freeze').onclick = () => {
   freeze((isFrozen = !isFrozen));
   showConnection();
 };
-start();

@@ -1,7 +1,8 @@
-const PATIENCE = 10_000;
+/** An action on many jobs can take minutes. */
+const TIMEOUTS = { GET: 10_000, POST: 600_000 };
 
 /** Resolves with the answer, or rejects with a message for the operator. */
-export async function ask(method, resource, parameters = {}) {
+export async function ask(method, resource, parameters = {}, timeout = TIMEOUTS[method]) {
   const url = new URL(`${resource}?${new URLSearchParams(parameters)}`, import.meta.url);
   // `fetch` refuses a URL with a password in it, which the page's own address may have.
   url.username = url.password = '';
@@ -9,7 +10,7 @@ export async function ask(method, resource, parameters = {}) {
     method,
     headers: { 'X-Requested-With': 'fetch' },
     redirect: 'manual',
-    signal: AbortSignal.timeout(PATIENCE),
+    signal: AbortSignal.timeout(timeout),
   }).catch((error) => {
     const isSlow = error.name === 'TimeoutError';
     throw new Error(isSlow ? 'The server did not answer in time.' : 'Cannot reach the server.');
@@ -17,7 +18,8 @@ export async function ask(method, resource, parameters = {}) {
   if (response.type === 'opaqueredirect') throw new Error('Reload the page to sign in again.');
   const body = await response.json().catch(() => undefined);
   if (response.ok && body) return body;
-  throw new Error(body?.message ?? `The server answered with status ${response.status}.`);
+  const message = body?.message ?? `The server answered with status ${response.status}.`;
+  throw Object.assign(new Error(message), { status: response.status });
 }
 
 const polls = new Set();
@@ -35,11 +37,12 @@ document.addEventListener('visibilitychange', () => {
 });
 
 /**
- * Reads a view again and again, never twice at once, and not while the page is hidden or frozen.
+ * Reads again and again until `signal` aborts: never twice at once, and not while the page is
+ * hidden or frozen. A read is routine unless the operator has caused it.
  *
- * @returns a function that reads it now
+ * @returns a function that reads now
  */
-export function poll({ view, every, parameters = () => ({}), onData, onError }) {
+export function poll({ read, every, signal, onData, onError }) {
   let timer;
   let latest = 0;
 
@@ -51,16 +54,20 @@ export function poll({ view, every, parameters = () => ({}), onData, onError }) 
   async function refresh({ isRoutine = false } = {}) {
     clearTimeout(timer);
     const turn = ++latest;
-    const deliver = await ask('GET', view, parameters()).then(
+    const deliver = await read().then(
       (data) => () => onData(data, isRoutine),
       (error) => () => onError(error),
     );
-    if (turn !== latest) return;
+    if (turn !== latest || signal?.aborted) return;
     timer = setTimeout(tick, every);
     if (!(isRoutine && isFrozen)) deliver();
   }
 
   polls.add(refresh);
+  signal?.addEventListener('abort', () => {
+    clearTimeout(timer);
+    polls.delete(refresh);
+  });
   refresh();
   return refresh;
 }

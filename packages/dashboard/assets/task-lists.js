@@ -1,10 +1,21 @@
-import { badge, code, count, duration, errorText, moment, note, titled } from './format.js';
+import { linkTo } from './address.js';
+import { h } from './dom.js';
+import { badge, code, duration, errorText, link, moment, outcomes, sum, titled } from './format.js';
 import { THIS_PROCESS } from './panel.js';
 
 function progressOf({ isAborted, retryIn, attempt }) {
   if (isAborted) return badge('Aborted, still running', 'bad');
   if (retryIn !== undefined) return badge(`Retry in ${duration(retryIn)}`, 'warn');
   return attempt > 1 && badge(`Attempt ${attempt}`, 'warn');
+}
+
+function taskCell(task) {
+  const { name, jobId, lastError } = task;
+  return titled(
+    [jobId ? link(linkTo('job', { id: jobId }), name) : name, progressOf(task)],
+    code(task.arguments),
+    errorText(lastError, { tone: 'error quiet' }),
+  );
 }
 
 export const running = {
@@ -15,22 +26,21 @@ export const running = {
   every: 1000,
   empty: 'Nothing is running.',
   columns: [
-    {
-      label: 'Task',
-      kind: 'main',
-      cell: (task) =>
-        titled(
-          [task.name, progressOf(task)],
-          code(task.arguments),
-          note(task.lastError, 'one-line'),
-        ),
-    },
+    { label: 'Task', kind: 'main', cell: taskCell },
     { label: 'Worker', cell: (task) => task.worker },
     { label: 'Age', kind: 'number time', cell: (task) => duration(task.age) },
   ],
 };
 
-const KINDS = { rejected: badge('Rejected', 'warn'), recovered: badge('Sent to @Recover') };
+function failureCell({ name, error, counts, arguments: shown }) {
+  const heading = sum(Object.values(counts)) > 1 && 'The first of this kind:';
+  return titled(
+    name,
+    h('div', { class: 'note' }, outcomes(counts)),
+    code(shown),
+    errorText(error, { heading }),
+  );
+}
 
 export const failures = {
   view: 'failures',
@@ -40,13 +50,7 @@ export const failures = {
   every: 1000,
   empty: 'Nothing has failed.',
   columns: [
-    {
-      label: 'Task',
-      kind: 'main',
-      cell: ({ name, kind, error, stack, arguments: shown }) =>
-        titled([name, KINDS[kind]], code(shown), errorText(error, stack)),
-    },
-    { label: 'Times', kind: 'number narrow', cell: (failure) => count(failure.count) },
+    { label: 'Task', kind: 'main', cell: failureCell },
     { label: 'Last', kind: 'number time', cell: ({ lastAt }, now) => moment(lastAt, now) },
   ],
 };

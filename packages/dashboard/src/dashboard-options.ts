@@ -8,6 +8,7 @@ import {
   readOptions,
   type OptionParser,
 } from 'nestjs-async/internal';
+import type { FormatOptions } from './text.js';
 
 /** What the requests of Express and Fastify share. Annotate the parameter to get all of either. */
 export interface DashboardRequest {
@@ -26,20 +27,19 @@ export interface DashboardOptions {
   readonly challenge?: string;
   /** Says what to show of a task's arguments. Without it, none leave the server. */
   formatArguments?(args: readonly unknown[], taskName: string): string | undefined;
+  /** Says what to show of a durable job's result. Without it, none leaves the server. */
+  formatResult?(result: unknown, jobName: string): string | undefined;
   /** Hides the actions and refuses them. */
   readonly readOnly?: boolean | string;
   /** The heading of the page. */
   readonly title?: string;
 }
 
-export type ArgumentFormatter = (args: readonly unknown[], taskName: string) => unknown;
-
-export interface DashboardSettings {
+export interface DashboardSettings extends FormatOptions {
   /** With a leading slash and no trailing one; empty for the root. */
   readonly path: string;
   readonly authorize: (request: DashboardRequest) => unknown;
   readonly challenge?: string;
-  readonly formatArguments?: ArgumentFormatter;
   readonly readOnly: boolean;
   readonly title: string;
 }
@@ -66,13 +66,14 @@ const parsers = {
   path: parsePath,
   authorize: functionOf<DashboardSettings['authorize']>(),
   challenge: parseChallenge,
-  formatArguments: functionOf<ArgumentFormatter>(),
+  formatArguments: functionOf<Required<FormatOptions>['formatArguments']>(),
+  formatResult: functionOf<Required<FormatOptions>['formatResult']>(),
   readOnly: parseFlag,
   title: parseText,
 };
 
 export function readSettings(given: unknown): DashboardSettings {
-  const { authorize, ...options } = readOptions(given ?? {}, parsers, 'DashboardModule');
+  const { authorize, ...options } = readOptions(given, parsers, 'DashboardModule');
   if (!authorize) {
     throw new AsyncConfigurationError(
       "DashboardModule needs the option 'authorize', because the page shows errors and can run " +

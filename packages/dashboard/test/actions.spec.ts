@@ -1,6 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { ScheduleModule } from '@nestjs/schedule';
 import type { DashboardOptions } from 'nestjs-async/dashboard';
 import { Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
 import { latch, until } from '@nestjs-async/test-support';
@@ -19,7 +18,7 @@ class Reports {
 
 describe.each(PLATFORMS)("the dashboard's actions on %s", (platform) => {
   async function serveJob(dashboard: Partial<DashboardOptions> = {}) {
-    const imports = [ScheduleModule.forRoot(), SchedulingModule.forRoot()];
+    const imports = [SchedulingModule.forRoot()];
     const served = await serve({ platform, imports, providers: [Reports], dashboard });
     return { ...served, state: () => served.app.get(Scheduler).get('report').state };
   }
@@ -59,9 +58,14 @@ describe.each(PLATFORMS)("the dashboard's actions on %s", (platform) => {
     app.get(Reports).release.open();
     await until(() => uncaught.length > 0);
 
-    expect((await read('failures')).items).toMatchObject([{ name: 'report', count: 1 }]);
+    expect((await read('failures')).items).toMatchObject([
+      { name: 'report', counts: { failed: 1 } },
+    ]);
     const schedules = await read('schedules');
-    expect(schedules.items[0].last).toMatchObject({ outcome: 'failed', error: 'no paper' });
+    expect(schedules.items[0].last).toMatchObject({
+      outcome: 'failed',
+      error: { summary: 'no paper' },
+    });
     expect(JSON.stringify(schedules)).not.toContain('hunter2');
   });
 

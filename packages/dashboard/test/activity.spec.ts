@@ -2,7 +2,6 @@ import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Async, Recover, Retryable } from 'nestjs-async';
 import { latch, until } from '@nestjs-async/test-support';
-import { FAILURE_LIMIT } from '../src/activity/failure-log.js';
 import { serve } from './serve.js';
 
 @Injectable()
@@ -30,6 +29,8 @@ async function serveMailer(setup: Parameters<typeof serve>[0] = {}) {
   return { ...served, mailer: served.app.get(Mailer) };
 }
 
+const wordFor = (n: number) => String(n).replace(/\d/g, (digit) => 'qrstuvwxyz'[Number(digit)]);
+
 const total = (values: number[]) => values.reduce((sum, value) => sum + value);
 
 describe("the dashboard's view of this process", () => {
@@ -43,7 +44,7 @@ describe("the dashboard's view of this process", () => {
     const [{ history, ...executor }] = (await read('executors')).executors;
     expect(executor).toMatchObject({ name: 'default', maxPoolSize: 2, active: 0, completed: 5 });
     expect([Math.max(...history.active), Math.max(...history.queued)]).toEqual([2, 3]);
-    expect([total(history.completed), total(history.rejected)]).toEqual([5, 4]);
+    expect(total(history.rejected)).toBe(4);
   });
 
   it('pages the running tasks, oldest first', async () => {
@@ -53,13 +54,12 @@ describe("the dashboard's view of this process", () => {
     const [first, second, beyond] = await Promise.all(
       ['', '10', '70'].map((after) => read(`running?after=${after}`)),
     );
-    const { oldest } = await read('executors');
+    const { oldestAge } = await read('executors');
     release.open();
 
     expect(first).toMatchObject({ total: 12, next: '10', items: { length: 10 } });
     expect(first.items[0]).toMatchObject({ name: 't0', worker: 'default-1', attempt: 1 });
-    expect(oldest.name).toBe('t0');
-    expect(oldest.age).toBeGreaterThan(first.items[0].age);
+    expect(oldestAge).toBeGreaterThan(first.items[0].age);
     expect(second).toMatchObject({ items: [{ name: 't10' }, { name: 't11' }] });
     expect([second.next, beyond.items]).toEqual([undefined, []]);
     expect((await read('running?after=-1')).message).toMatch(/'after' must be/);
@@ -70,7 +70,9 @@ describe("the dashboard's view of this process", () => {
     const release = latch();
     await executor.submit(() => release.opened, { name: 'stuck', timeout: 1 }).catch(() => {});
     const { items } = await read('running');
+    const { process } = await read('status');
     release.open();
+    expect(process.executors).toMatchObject([{ aborted: 1 }]);
     expect(items).toMatchObject([{ name: 'stuck', isAborted: true }]);
   });
 
@@ -85,7 +87,7 @@ describe("the dashboard's view of this process", () => {
     }
     const { app, read, runtime } = await serve({ providers: [Flaky] });
     void app.get(Flaky).call();
-    await until(async () => (await read('running')).items[0].lastError === '502');
+    await until(async () => (await read('running')).items[0].lastError?.summary === '502');
     expect((await read('running')).items[0].retryIn).toBeGreaterThan(60_000);
     runtime.lifecycle.abandon('the test ended');
   });
@@ -100,13 +102,45 @@ describe("the dashboard's view of this process", () => {
     await until(async () => (await read('failures')).total === 3);
 
     expect((await read('failures')).items).toMatchObject([
-      { name: 'Mailer.retryInPlace', error: 'TypeError: still down', count: 1 },
-      { error: 'RangeError: full', count: 2, stack: expect.stringMatching(/Caused by.*disk/) },
-      { name: 'Mailer.fail', kind: 'failed', error: 'plain text', count: 1 },
+      {
+        name: 'Mailer.retryInPlace',
+        error: { summary: 'TypeError: still down' },
+        counts: { retried: 1, failed: 1 },
+      },
+      {
+        error: { summary: 'RangeError: full', trace: expect.stringMatching(/Caused by.*disk/) },
+        counts: { failed: 2 },
+      },
+      { name: 'Mailer.fail', error: { summary: 'plain text' }, counts: { failed: 1 } },
     ]);
   });
 
-  it('lists a failure that @Recover took', async () => {
+  it('counts recovered calls, retries and final failures apart', async () => {
+    @Injectable()
+    class Notifier {
+      @Async()
+      @Retryable({ maxAttempts: 3, backoff: { delay: 0 } })
+      async send(outcome: 'completed' | 'recovered' | 'failed') {
+        if (outcome !== 'completed') throw new Error('502');
+      }
+      @Recover(Error)
+      async keep(error: Error, outcome: string) {
+        if (outcome === 'failed') throw error;
+      }
+    }
+    const { app, read, idle } = await serve({ providers: [Notifier] });
+    const outcomes = ['completed', 'failed', ...Array(7).fill('recovered')];
+    for (const outcome of outcomes) void app.get(Notifier).send(outcome);
+    await idle();
+
+    const counts = { retried: 16, recovered: 7, failed: 1 };
+    const { recent, executors } = await read('executors');
+    expect(recent).toEqual({ completed: 1, rejected: 0, ...counts });
+    expect(executors).toMatchObject([recent]);
+    expect((await read('failures')).items).toMatchObject([{ counts }]);
+  });
+
+  it('lists a failure that @Recover took outside of any task', async () => {
     @Injectable()
     class Gateway {
       @Retryable({ maxAttempts: 1 })
@@ -118,19 +152,49 @@ describe("the dashboard's view of this process", () => {
     }
     const { app, read } = await serve({ providers: [Gateway] });
     await app.get(Gateway).charge();
-    expect((await read('failures')).items).toMatchObject([
-      { kind: 'recovered', error: 'declined' },
-    ]);
+    expect((await read('failures')).items).toMatchObject([{ counts: { recovered: 1 } }]);
+    expect((await read('executors')).recent.recovered).toBe(1);
+  });
+
+  it('shows the class of an error that sets no name, and inner errors', async () => {
+    class CardDeclined extends Error {}
+    const { mailer, read } = await serveMailer();
+    await mailer.fail(new CardDeclined('402')).catch(() => {});
+    await mailer
+      .fail(new AggregateError([new TypeError('v4'), new CardDeclined('v6')]))
+      .catch(() => {});
+    const [aggregate, declined] = (await read('failures')).items;
+    expect(declined.error.summary).toBe('CardDeclined: 402');
+    expect(aggregate.error.summary).toBe('AggregateError: v4; v6');
+    expect(aggregate.error.trace).toMatch(/Inner error: TypeError: v4.*Inner error: CardDeclined/s);
+  });
+
+  it.each<[string, (n: number) => string, number]>([
+    ['a number', (n) => `Order ${n} not found`, 1],
+    ['an id', () => `Order ${crypto.randomUUID().replace(/^./, '0')} not found`, 1],
+    ['an HTTP status', (n) => `Request failed with status code ${n % 2 ? 500 : 404}`, 2],
+    ['a word', (n) => `No user ${wordFor(n)}`, 6],
+  ])('lets no flood of messages that differ by %s push others out', async (_, messageFor, rows) => {
+    const { mailer, read, idle } = await serveMailer();
+    void mailer.fail(new RangeError('the disk is full'));
+    for (let n = 0; n < 250; n++) void mailer.fail(new Error(messageFor(n)));
+    await idle();
+    const { items } = await read('failures');
+    expect(items).toHaveLength(rows + 1);
+    expect(items.pop().error.summary).toBe('RangeError: the disk is full');
+    expect(total(items.map((row: { counts: { failed: number } }) => row.counts.failed))).toBe(250);
   });
 
   it('bounds the number and the size of failures', async () => {
-    const { mailer, read, idle } = await serveMailer();
-    for (let n = 0; n < FAILURE_LIMIT + 5; n++) void mailer.fail(new Error(`e${n}`));
-    void mailer.fail(new Error('x'.repeat(1_000_000)));
+    const { executor, read, idle } = await serve();
+    const fail = (name: string, message: string) =>
+      void executor.submit(() => Promise.reject(new Error(message)), { name });
+    for (let n = 0; n < 205; n++) fail(wordFor(n), 'refused');
+    fail('long', 'x'.repeat(1_000_000));
     await idle();
     const { total, items } = await read('failures');
-    expect(total).toBe(FAILURE_LIMIT);
-    expect([items[0].error.length, items[0].stack.length]).toEqual([501, 4001]);
+    expect([total, items[0].error.summary.length]).toEqual([200, 501]);
+    expect(items[0].error.trace.length).toBeLessThan(10_000);
   });
 
   it.each([
@@ -155,6 +219,6 @@ describe("the dashboard's view of this process", () => {
 
   it('offers no section of a module that is not in use', async () => {
     const { read } = await serve();
-    expect((await read('setup')).views).toEqual(['executors', 'running', 'failures']);
+    expect((await read('setup')).views).toEqual(['status', 'executors', 'running', 'failures']);
   });
 });

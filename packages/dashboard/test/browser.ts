@@ -1,23 +1,13 @@
 import { afterAll, afterEach, beforeAll, expect } from '@jest/globals';
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import { chromium, type Browser, type BrowserContextOptions, type Page } from 'playwright-core';
-
-function findChromium() {
-  const onPath = process.env
-    .PATH!.split(delimiter)
-    .flatMap((folder) => ['chromium', 'chromium-browser'].map((name) => join(folder, name)));
-  const path = process.env.CHROMIUM_PATH ?? onPath.find((candidate) => existsSync(candidate));
-  if (!path) throw new Error('Install Chromium, or set CHROMIUM_PATH.');
-  return path;
-}
+import { findBrowser } from './find-browser.js';
 
 let browser: Browser;
 const problems: string[] = [];
 
 beforeAll(async () => {
   browser = await chromium.launch({
-    executablePath: findChromium(),
+    executablePath: findBrowser('CHROMIUM_PATH', ['chromium', 'chromium-browser']),
     args: [
       '--disable-background-networking',
       '--disable-component-update',
@@ -51,7 +41,12 @@ export async function open(url: string, options: BrowserContextOptions = {}) {
   return page;
 }
 
-export const section = (page: Page, name: string) => page.getByRole('region', { name });
+export const section = (page: Page, name: string) =>
+  page.getByRole('region', { name, exact: true });
+
+export const alerts = (page: Page) => page.locator('#alerts li');
+
+export const pageWidth = (page: Page) => page.evaluate('document.documentElement.scrollWidth');
 
 /** Resolves once the page has read a view and then asked for it again, so it has drawn the first. */
 export async function polled(page: Page, view: string) {

@@ -1,12 +1,9 @@
-import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { ScheduleModule } from '@nestjs/schedule';
-import { Retryable } from 'nestjs-async';
 import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
-import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
-import { Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
-import { createDatabase, latch, until } from '@nestjs-async/test-support';
-import { open, section } from './browser.js';
+import { postgresLockStore, Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
+import { closeAfterTest, createDatabase, latch, proxyTo } from '@nestjs-async/test-support';
+import { alerts, open, section } from './browser.js';
 import { serve } from './serve.js';
 
 let database: Awaited<ReturnType<typeof createDatabase>>;
@@ -25,7 +22,7 @@ class Reports {
 
 const serveSchedules = (readOnly = false) =>
   serve({
-    imports: [ScheduleModule.forRoot(), SchedulingModule.forRoot()],
+    imports: [SchedulingModule.forRoot()],
     providers: [Reports],
     dashboard: { readOnly },
   });
@@ -33,7 +30,7 @@ const serveSchedules = (readOnly = false) =>
 describe('schedules on the page', () => {
   it('pauses, resumes and runs a job, by keyboard', async () => {
     const { app, origin, uncaught } = await serveSchedules();
-    const page = await open(`${origin}/tasks`);
+    const page = await open(`${origin}/tasks#/schedules`);
     const schedules = section(page, 'Schedules');
     const ready = (name: string) => schedules.getByRole('button', { name, disabled: false });
 
@@ -46,20 +43,60 @@ describe('schedules on the page', () => {
     await ready('Run now').press('Enter');
     await schedules.getByText(/^took/).waitFor();
     await ready('Run now').press('Enter');
-    await schedules.getByText('no paper').waitFor();
+    await schedules.locator('summary', { hasText: 'no paper' }).waitFor();
     expect([app.get(Reports).runs, uncaught.length]).toEqual([2, 1]);
     expect(await schedules.locator('.scope').textContent()).toBe('This process');
   });
 
+  async function serveLockedJob(url: string) {
+    const served = await serve({
+      imports: [SchedulingModule.forRoot({ lockStore: postgresLockStore(url) })],
+    });
+    const scheduler = served.app.get(Scheduler);
+    scheduler.add('sweep', { fixedRate: '1h', initialDelay: '1h' }, () => {});
+    return { ...served, scheduler };
+  }
+
+  it('pauses a locked job in every process', async () => {
+    const [one, other] = [await serveLockedJob(database.url), await serveLockedJob(database.url)];
+    const page = await open(`${one.origin}/tasks#/schedules`);
+    await page.getByText('every 1 h').waitFor();
+    await page.getByRole('button', { name: 'Pause' }).click();
+    await page.getByText('Paused sweep in every process.').waitFor();
+
+    await page.goto(`${other.origin}/tasks#/schedules`);
+    await page.getByText('Paused in the cluster').waitFor();
+    expect(other.scheduler.get('sweep').state).toBe('paused');
+    await page.getByRole('button', { name: 'Resume' }).click();
+    await page.getByText('Resumed sweep.').waitFor();
+    await one.scheduler.refresh();
+    expect(one.scheduler.get('sweep').state).toBe('scheduled');
+  });
+
+  it('shows an outage of the lock store at the top, and in place of the last run', async () => {
+    const proxy = closeAfterTest(await proxyTo(database.url));
+    const { origin, scheduler } = await serveLockedJob(proxy.url);
+    await scheduler.runNow('sweep');
+    const page = await open(`${origin}/tasks#/schedules`);
+    await page.getByText(/^took/).waitFor();
+    proxy.cut();
+    await page.locator('#connection', { hasText: 'Outage' }).waitFor();
+    await alerts(page).getByText('The lock store is failing.').waitFor();
+    await page.getByText('Its lock is failing').waitFor();
+    expect(await page.getByText(/^took/).count()).toBe(0);
+    proxy.mend();
+    await page.locator('#connection', { hasText: 'Live' }).waitFor();
+  });
+
   it('has no buttons when it is read-only', async () => {
-    const page = await open(`${(await serveSchedules(true)).origin}/tasks`);
+    const page = await open(`${(await serveSchedules(true)).origin}/tasks#/schedules`);
     await page.getByText('yearly').waitFor();
     expect(await section(page, 'Schedules').getByRole('button').count()).toBe(0);
   });
 
   it("refuses an action from another origin's page, even if CORS lets it in", async () => {
     const { app, origin } = await serve({
-      imports: [ScheduleModule.forRoot(), SchedulingModule.forRoot()],
+      imports: [SchedulingModule.forRoot()],
       providers: [Reports],
       prepare: (app) => app.enableCors({ origin: true, credentials: true }),
     });
@@ -74,77 +111,18 @@ describe('schedules on the page', () => {
   });
 });
 
-describe('durable jobs on the page', () => {
-  @Injectable()
-  class Payments {
-    isDown = true;
-    readonly charged: number[] = [];
-
-    @Durable('payments')
-    @Retryable({ maxAttempts: 1 })
-    async charge(order: number, _card: string) {
-      if (this.isDown) throw new Error('gateway down');
-      this.charged.push(order);
-    }
-  }
-
-  it('pages, retries and deletes dead letters', async () => {
-    const { app, origin, read, act } = await serve({
-      imports: [DurableModule.forRoot({ database: database.url })],
-      providers: [Payments],
-      dashboard: { formatArguments: ([order]) => `order ${order}` },
-    });
-    const payments = app.get(Payments);
-    const letters = async () => (await app.get(DurableJobs).deadLetters()).items;
-    for (let order = 0; order < 11; order++) await payments.charge(order, 'card-secret');
-    await until(async () => (await letters()).length === 11);
-    expect(JSON.stringify(await read('dead-letters'))).not.toContain('card-secret');
-    payments.isDown = false;
-
-    const page = await open(`${origin}/tasks`);
-    const queues = section(page, 'Durable queues');
-    const list = section(page, 'Dead letters');
-    await queues.getByRole('row', { name: /^payments .* 11$/ }).waitFor();
-    expect(await queues.locator('.scope').textContent()).toBe('Whole cluster');
-    await list.getByRole('button', { name: 'Next page' }).click();
-    await list.getByText('page 2').waitFor();
-    const retried = await list.locator('code').textContent();
-    await list.getByRole('button', { name: 'Retry' }).click();
-    await until(() => payments.charged.length > 0);
-    expect(`order ${payments.charged}`).toBe(retried);
-
-    const { id } = (await letters())[0]!;
-    const remove = list.getByRole('button', { name: `Delete Payments.charge ${id}` });
-    await remove.click();
-    await page.getByRole('dialog').getByText(id).waitFor();
-    await page.keyboard.press('Escape');
-    await remove.click();
-    expect(await letters()).toHaveLength(10);
-    await page.getByRole('dialog').getByRole('button', { name: 'Delete' }).click();
-    await remove.waitFor({ state: 'detached' });
-    expect(await letters()).toHaveLength(9);
-    expect(await page.locator(':focus').textContent()).toBe('Dead letters');
-    expect((await act(`retry-dead-letter?id=${id}`)).status).toBe(404);
-  });
-});
-
 describe('batch jobs on the page', () => {
-  it('keeps the rest of the page live while the repository cannot be read', async () => {
-    const { app, origin } = await serve({
-      imports: [BatchModule.forRoot({ database: database.url })],
-    });
-    const outage = jest
-      .spyOn(app.get(JobLauncher), 'executions')
-      .mockRejectedValue(new Error('connection refused'));
-    const page = await open(`${origin}/tasks`);
-    const problem = section(page, 'Batch executions').getByText(
-      'Not up to date. connection refused',
-    );
-    await problem.waitFor();
-    await page.getByText('Live', { exact: true }).waitFor();
-    outage.mockRestore();
+  it('shows an outage of the repository at the top, and its end', async () => {
+    const proxy = closeAfterTest(await proxyTo(database.url));
+    const { origin } = await serve({ imports: [BatchModule.forRoot({ database: proxy.url })] });
+    const page = await open(`${origin}/tasks#/batch`);
     await page.getByText('No batch job has run yet.').waitFor();
-    expect(await problem.count()).toBe(0);
+    proxy.cut();
+    await alerts(page).getByText('The batch repository is failing.').waitFor();
+    await section(page, 'Batch executions').getByText('Not up to date.').waitFor();
+    proxy.mend();
+    await page.locator('#connection', { hasText: 'Live' }).waitFor();
+    await page.getByText('Not up to date.').waitFor({ state: 'detached' });
   });
 
   it('shows progress, and stops and restarts a job of another node', async () => {
@@ -176,7 +154,7 @@ describe('batch jobs on the page', () => {
       .get(JobLauncher)
       .start('settle', { key: 'secret', n: 1n });
 
-    const page = await open(`${origin}/tasks`);
+    const page = await open(`${origin}/tasks#/batch`);
     const list = section(page, 'Batch executions');
     await list.getByText('1 of 4').waitFor();
     expect(await list.getByRole('progressbar').getAttribute('value')).toBe('0.25');

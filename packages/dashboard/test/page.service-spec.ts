@@ -1,8 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
-import type { TaskExecutor } from 'nestjs-async';
+import { Injectable } from '@nestjs/common';
+import { Async, Retryable, type TaskExecutor } from 'nestjs-async';
 import { latch } from '@nestjs-async/test-support';
-import { open, polled, section } from './browser.js';
-import { PLATFORMS, serve } from './serve.js';
+import { alerts, open, pageWidth, polled, section } from './browser.js';
+import { BASIC_AUTH, PLATFORMS, serve, withPassword } from './serve.js';
 
 const fail = (executor: TaskExecutor, name: string, message = 'refused') =>
   executor.submit(() => Promise.reject(new Error(message)), { name }).catch(() => {});
@@ -13,13 +14,9 @@ describe('the page in Chromium', () => {
       platform,
       core: { executors: { default: { concurrency: 2, queueCapacity: 3 } } },
       prepare: (app) => app.setGlobalPrefix('api'),
-      dashboard: {
-        title: 'Orders',
-        challenge: 'Basic realm="tasks"',
-        authorize: async ({ headers }) => headers.authorization === `Basic ${btoa('ops:pw')}`,
-      },
+      dashboard: { title: 'Orders', ...BASIC_AUTH },
     });
-    const page = await open(`${origin.replace('//', '//ops:pw@')}/api/tasks`);
+    const page = await open(`${withPassword(origin)}/api/tasks`);
     await page.getByText('Nothing is running.').waitFor();
     await page.getByText('Idle').waitFor();
     expect(await page.title()).toBe('Orders');
@@ -36,7 +33,8 @@ describe('the page in Chromium', () => {
     await section(page, 'Running tasks')
       .getByRole('row', { name: /default-2 \d+ s/ })
       .waitFor();
-    await section(page, 'Recent failures').getByText('it is full').waitFor();
+    await section(page, 'Recent failures').locator('summary', { hasText: 'it is full' }).waitFor();
+    await alerts(page).getByText('default: 1 call refused').waitFor();
     const paint = `document.querySelector('.active canvas').getContext('2d')
       .getImageData(0, 0, 999, 5).data.some(Boolean)`;
     expect(await page.evaluate(paint)).toBe(true);
@@ -61,21 +59,87 @@ describe('the page in Chromium', () => {
     expect(await page.locator('main img, h1 img').count()).toBe(0);
   });
 
-  it('keeps the focus and open details while rows move, and pages by keyboard', async () => {
-    const { origin, executor } = await serve();
-    for (let n = 0; n < 11; n++) await fail(executor, `task-${n}`, `error-${n}`);
+  it("warns of calls that 'wait' holds", async () => {
+    const pool = { concurrency: 1, queueCapacity: 2, rejectionPolicy: 'wait' } as const;
+    const { origin, executor } = await serve({ core: { executors: { default: pool } } });
+    const release = latch();
+    for (let n = 0; n < 50; n++) void executor.submit(() => release.opened);
     const page = await open(`${origin}/tasks`);
-    await page.locator('summary', { hasText: 'error-5' }).press('Enter');
-    await fail(executor, 'task-5', 'error-5');
-    await page.locator('#failures tbody tr:first-child', { hasText: 'task-5' }).waitFor();
-    expect(await page.locator('details[open] > summary:focus').textContent()).toBe('error-5');
+    await alerts(page).getByText('49 calls waiting in this process, 47 of them held').waitFor();
+    await page.locator('.tile', { hasText: 'Waiting49' }).waitFor();
+    release.open();
+    await alerts(page).waitFor({ state: 'detached' });
+  });
+
+  it("expands a retrying task's long message", async () => {
+    @Injectable()
+    class Flaky {
+      @Async()
+      @Retryable({ backoff: { delay: '1h' } })
+      async call() {
+        throw new Error(`${'upstream said no '.repeat(60)}THE END`);
+      }
+    }
+    const { app, origin, runtime } = await serve({ providers: [Flaky] });
+    void app.get(Flaky).call();
+    const running = section(await open(`${origin}/tasks`), 'Running tasks');
+    await running.locator('summary').press('Enter');
+    await running.getByText('THE END').waitFor();
+    expect(await running.locator('pre').isVisible()).toBe(true);
+    await runtime.lifecycle.abandon('the test ended');
+  });
+
+  it('keeps an open row while others push it off the page, and pages by keyboard', async () => {
+    const { origin, executor } = await serve();
+    await fail(executor, 'first', 'Order 1 not found');
+    const page = await open(`${origin}/tasks`);
+    await page.locator('summary').press('Enter');
+    const trace = await page.locator('pre').textContent();
+    await fail(executor, 'first', 'Order 2 not found');
+    await page.locator('#failures').getByText('2 failed').waitFor();
+    for (const letter of 'ghijklmnop') await fail(executor, `task-${letter}`);
+    await page.getByText('task-p').waitFor();
+    expect(await page.locator('tr:first-child summary:focus').textContent()).toBe(
+      'Order 1 not found',
+    );
+    expect(await page.locator('[open] pre').textContent()).toBe(trace);
 
     await page.getByRole('button', { name: 'Next page of recent failures' }).press('Enter');
-    await page.getByText('task-0', { exact: true }).waitFor();
-    expect(await page.locator('#failures tbody tr').count()).toBe(1);
+    await page.getByText('11 in all · page 2').waitFor();
+    expect(await page.locator('#failures .name').allTextContents()).toEqual(['first']);
     await page.keyboard.press('Shift+Tab');
     await page.keyboard.press('Enter');
     await page.getByText('11 in all · page 1').waitFor();
+  });
+
+  it('keeps what is being read in place on a phone, and shrinks panels again', async () => {
+    const core = { executors: { default: { concurrency: 10 } } };
+    const { origin, executor } = await serve({ core });
+    await fail(executor, 'first');
+    const page = await open(`${origin}/tasks`, { viewport: { width: 320, height: 640 } });
+    const summary = page.locator('tr', { hasText: 'first' }).locator('summary');
+    await summary.click();
+    const measure = async () => ({
+      top: (await summary.boundingBox())!.y,
+      height: (await section(page, 'Running tasks').boundingBox())!.height,
+    });
+    const before = await measure();
+
+    const release = latch();
+    for (const name of ['second', 'third']) await fail(executor, name);
+    for (let n = 0; n < 200; n++) void executor.submit(() => release.opened);
+    await page.getByText('10 in all').waitFor();
+    await page.getByText('third').waitFor();
+    await alerts(page).waitFor();
+    const loaded = await measure();
+    release.open();
+    await page.getByText('Nothing is running.').waitFor();
+    await alerts(page).waitFor({ state: 'detached' });
+    const after = await measure();
+
+    expect(loaded.height).toBeGreaterThan(before.height + 400);
+    expect(after.height).toBe(before.height);
+    for (const { top } of [loaded, after]) expect(Math.abs(top - before.top)).toBeLessThan(4);
   });
 
   it('holds a list still under a selection, a pressed button and Freeze', async () => {
@@ -123,7 +187,12 @@ describe('the page in Chromium', () => {
     expect(await page.getByRole('alert').textContent()).toBe('');
 
     await app.close();
-    await page.getByRole('alert').getByText('Cannot reach the server').waitFor();
+    await page
+      .getByRole('alert')
+      .getByText(/Cannot reach the server.*Trying again/)
+      .waitFor();
+    await page.getByRole('button', { name: 'Freeze' }).click();
+    expect(await page.getByRole('alert').textContent()).toMatch(/\. Go live to try again\.$/);
   });
 
   it('fits a phone, however long the names are', async () => {
@@ -133,10 +202,11 @@ describe('the page in Chromium', () => {
     };
     const { origin, runtime } = await serve({ core, dashboard: { title: long } });
     await fail(runtime.executors.find(long)!, long, long);
-    const page = await open(`${origin}/tasks`, { viewport: { width: 340, height: 700 } });
+    const page = await open(`${origin}/tasks`, { viewport: { width: 320, height: 700 } });
     await page.locator('summary').click();
     await page.getByRole('group', { name: long }).getByText('Idle').waitFor();
     await page.getByText('of ∞').waitFor();
-    expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(340);
+    await page.getByText(`pid ${process.pid}`).waitFor();
+    expect(await pageWidth(page)).toBe(320);
   });
 });

@@ -7,6 +7,13 @@ import { closeAfterTest, compile } from '@nestjs-async/test-support';
 
 export const PLATFORMS = ['express', 'fastify'] as const;
 
+export const BASIC_AUTH: DashboardOptions = {
+  challenge: 'Basic realm="tasks"',
+  authorize: async ({ headers }) => headers.authorization === `Basic ${btoa('ops:pw')}`,
+};
+
+export const withPassword = (origin: string) => origin.replace('//', '//ops:pw@');
+
 export interface Setup extends ModuleMetadata {
   platform?: (typeof PLATFORMS)[number] | FastifyAdapter;
   /** Options for `forRoot`, or `false` if `imports` has the dashboard. */

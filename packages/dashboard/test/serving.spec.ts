@@ -125,7 +125,7 @@ describe.each(PLATFORMS)('the dashboard on %s', (platform) => {
       platform,
       dashboard: { authorize: () => answer() as boolean },
     });
-    const paths = ['', '/', '/main.js', '/uplot.css', '/setup', '/executors', '/failures'];
+    const paths = ['', '/', '/main.js', '/uplot.css', '/setup', '/status', '/failures'];
     const statuses = () => Promise.all(paths.map((path) => statusOf(`${origin}/tasks${path}`)));
     for (answer of [
       () => false,
@@ -192,7 +192,7 @@ describe('booting the dashboard', () => {
   });
 
   it('fails without forRoot, with two, and without AsyncModule', async () => {
-    const dashboard = () => DashboardModule.forRoot({ authorize });
+    const dashboard = () => DashboardModule.forRoot({ authorize: () => true });
     await expect(boot({ imports: [DashboardModule] })).rejects.toThrow(/'authorize'/);
     await expect(boot({ imports: [dashboard(), dashboard()] })).rejects.toThrow(/imported twice/);
     await expect(Test.createTestingModule({ imports: [dashboard()] }).compile()).rejects.toThrow(

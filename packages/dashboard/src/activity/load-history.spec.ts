@@ -13,15 +13,13 @@ describe('LoadHistory', () => {
     stats.active = 1;
     history.record(14_200, 'completed');
     stats.active = 0;
-    expect(history.read(16_000)).toMatchObject({
-      active: [0, 1, 1, 1, 1, 0, 0],
-      completed: [0, 0, 0, 0, 1, 0, 0],
-    });
+    expect(history.series('active', 16_000)).toEqual([0, 1, 1, 1, 1, 0, 0]);
+    expect(history.series('completed', 16_000)).toEqual([0, 0, 0, 0, 1, 0, 0]);
   });
 
   it('keeps five minutes, however long it was left alone', () => {
     const { history } = create();
     history.record(10_000, 'failed');
-    expect(history.read(1e13).failed).toEqual(Array(HISTORY_SECONDS).fill(0));
+    expect(history.series('failed', 1e13)).toEqual(Array(HISTORY_SECONDS).fill(0));
   });
 });

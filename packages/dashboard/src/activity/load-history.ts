@@ -1,28 +1,38 @@
-import type { TaskExecutor } from 'nestjs-async';
+import type { ExecutorStats } from 'nestjs-async';
 
 export const HISTORY_SECONDS = 300;
 
-/** `active` and `queued` are the peaks of one second, and the others are counts within it. */
-interface Second {
-  active: number;
-  queued: number;
-  completed: number;
-  failed: number;
-  rejected: number;
-}
+/** `retried` counts attempts. Each call ends as exactly one of the others. */
+export const OUTCOMES = ['completed', 'retried', 'recovered', 'failed', 'rejected'] as const;
 
-type Outcome = 'completed' | 'failed' | 'rejected';
+export type Outcome = (typeof OUTCOMES)[number];
+
+export type Counts = Record<Outcome, number>;
+
+type Load = Pick<ExecutorStats, 'active' | 'queued'>;
+
+/** `active` and `queued` are the peaks of one second, and the others are counts within it. */
+type Second = Counts & Record<keyof Load, number>;
+
+export const noCounts = (): Counts => ({
+  completed: 0,
+  retried: 0,
+  recovered: 0,
+  failed: 0,
+  rejected: 0,
+});
 
 /**
  * An executor's last five minutes. It needs no timer: load changes only around an event, so the
  * load found at an event or a read has held since the one before. A burst between two polls shows.
  */
 export class LoadHistory {
+  readonly sinceBoot = noCounts();
   readonly #seconds: Second[] = [];
   #latest: number;
 
   constructor(
-    private readonly executor: Pick<TaskExecutor, 'stats'>,
+    private readonly executor: { stats(): Load },
     since: number,
   ) {
     this.#latest = Math.floor(since / 1000) - 1;
@@ -37,23 +47,18 @@ export class LoadHistory {
     }
     const second = Math.floor(now / 1000);
     for (let gap = Math.min(second - this.#latest, HISTORY_SECONDS); gap > 0; gap--) {
-      const length = this.#seconds.push({ active, queued, completed: 0, failed: 0, rejected: 0 });
+      const length = this.#seconds.push({ active, queued, ...noCounts() });
       if (length > HISTORY_SECONDS) this.#seconds.shift();
     }
     this.#latest = second;
-    if (outcome) this.#seconds.at(-1)![outcome]++;
+    if (!outcome) return;
+    this.#seconds.at(-1)![outcome]++;
+    this.sinceBoot[outcome]++;
   }
 
-  /** One series for each figure, with a value a second and the present last. */
-  read(now: number): Record<keyof Second, number[]> {
+  /** A value for each second, the present last. */
+  series(figure: keyof Second, now: number): number[] {
     this.record(now);
-    const series = (figure: keyof Second): number[] => this.#seconds.map((each) => each[figure]);
-    return {
-      active: series('active'),
-      queued: series('queued'),
-      completed: series('completed'),
-      failed: series('failed'),
-      rejected: series('rejected'),
-    };
+    return this.#seconds.map((second) => second[figure]);
   }
 }

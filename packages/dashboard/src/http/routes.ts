@@ -1,9 +1,11 @@
 import { ForbiddenException, HttpException, HttpStatus } from '@nestjs/common';
-import { logError } from 'nestjs-async/internal';
+import { AsyncConfigurationError } from 'nestjs-async';
+import { FoldedLog, inCleanContext } from 'nestjs-async/internal';
 import type { Asset } from '../assets.js';
 import type { DashboardRequest, DashboardSettings } from '../dashboard-options.js';
 import { Query, type Handler, type Section } from '../sections/section.js';
-import { summaryOf } from '../task-text.js';
+import type { SharedReads } from '../shared-reads.js';
+import { clip, summaryOf } from '../text.js';
 import { answerWith, json, type Answer } from './answer.js';
 import { isCrossSite } from './cross-site.js';
 
@@ -21,17 +23,19 @@ export function dashboardRoutes(
   settings: DashboardSettings,
   assets: ReadonlyMap<string, Asset>,
   sections: readonly Section[],
+  reads: SharedReads,
 ): Route[] {
   const { title, readOnly } = settings;
   const views = sections.flatMap((section) => Object.entries(section.views));
   const actions = sections.flatMap((section) => Object.entries(section.actions ?? {}));
   const setup = { title, readOnly, views: views.map(([name]) => name) };
+  const log = new FoldedLog('DashboardModule');
   return [
     ...Array.from(assets, ([name, asset]) => fileRoutes(name, asset)).flat(),
     viewRoute('setup', () => setup),
     ...views.map(([name, view]) => viewRoute(name, view)),
-    ...actions.map(([name, action]) => actionRoute(name, action, readOnly)),
-  ].map((route) => guarded(route, settings));
+    ...actions.map(([name, action]) => actionRoute(name, action, readOnly, reads)),
+  ].map((route) => guarded(route, settings, log));
 }
 
 function fileRoutes(name: string, asset: Asset): Route[] {
@@ -57,7 +61,7 @@ function viewRoute(name: string, view: Handler): Route {
   return { method: 'get', path: `/${name}`, answer };
 }
 
-function actionRoute(name: string, action: Handler, readOnly: boolean): Route {
+function actionRoute(name: string, action: Handler, readOnly: boolean, reads: SharedReads): Route {
   const answer = async (request: DashboardRequest): Promise<Answer> => {
     // A form cannot set a header, which covers a browser that does not say where it comes from.
     if (isCrossSite(request.headers) || request.headers['x-requested-with'] === undefined) {
@@ -67,22 +71,28 @@ function actionRoute(name: string, action: Handler, readOnly: boolean): Route {
       );
     }
     if (readOnly) throw new ForbiddenException('This dashboard is read-only.');
-    return json(await action(new Query(urlOf(request).searchParams)));
+    try {
+      return json(await action(new Query(urlOf(request).searchParams)));
+    } finally {
+      reads.forget();
+    }
   };
   return { method: 'post', path: `/${name}`, answer };
 }
 
-function guarded(route: Route, { authorize, challenge }: DashboardSettings): Route {
+function guarded(route: Route, { authorize, challenge }: DashboardSettings, log: FoldedLog): Route {
   const answer = async (request: DashboardRequest): Promise<Answer> => {
-    if (!(await isAuthorized(authorize, request))) return refusal(challenge);
+    if (!(await isAuthorized(authorize, request, log))) return refusal(challenge);
     try {
-      return await route.answer(request);
+      // A job that an operator starts is not theirs, so it gets none of their request's context.
+      return await inCleanContext(() => route.answer(request));
     } catch (error) {
       if (error instanceof HttpException)
         return json({ message: error.message }, error.getStatus());
       // A companion's error is news for the operator: the job is gone, or the database is down.
       const status = route.method === 'get' ? HttpStatus.SERVICE_UNAVAILABLE : HttpStatus.CONFLICT;
-      return json({ message: summaryOf(error) }, status);
+      const isRefusal = error instanceof AsyncConfigurationError;
+      return json({ message: isRefusal ? clip(error.message) : summaryOf(error) }, status);
     }
   };
   return { ...route, answer };
@@ -91,12 +101,13 @@ function guarded(route: Route, { authorize, challenge }: DashboardSettings): Rou
 async function isAuthorized(
   authorize: DashboardSettings['authorize'],
   request: DashboardRequest,
+  log: FoldedLog,
 ): Promise<boolean> {
   try {
     return (await authorize(request)) === true;
   } catch (error) {
     // An HttpException is how Nest code says no. Anything else is a fault that nobody else sees.
-    if (!(error instanceof HttpException)) logError('DashboardModule: authorize failed', error);
+    if (!(error instanceof HttpException)) log.error('authorize', 'authorize failed', error);
     return false;
   }
 }

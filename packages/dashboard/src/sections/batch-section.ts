@@ -1,23 +1,41 @@
 import { ConflictException } from '@nestjs/common';
 import type { JobExecution, JobLauncher } from 'nestjs-async/batch';
-import { inCleanContext } from 'nestjs-async/internal';
-import { clip, type TaskText } from '../task-text.js';
+import type { SharedReads } from '../shared-reads.js';
+import { clip, storedErrorText, type Formatter } from '../text.js';
 import { PAGE_SIZE, type Page, type Section } from './section.js';
 
-export function batchSection(launcher: JobLauncher, text: TaskText): Section {
-  const toRow = (execution: JobExecution): object => {
-    const { id, job, status, isStopping, isRestartable, startedAt, endedAt, steps } = execution;
+export function batchSection(
+  launcher: JobLauncher,
+  formatter: Formatter,
+  reads: SharedReads,
+): Section {
+  const readPage = (after?: string): ReturnType<JobLauncher['executions']> =>
+    reads.get(`batches ${after ?? ''}`, () => launcher.executions({ after, limit: PAGE_SIZE }));
+
+  function toRow(execution: JobExecution): object {
+    const { id, job, status, isStopping, isRestartable, willResume, resumedBy, steps } = execution;
+    const { startedAt, endedAt, error, errorDetails } = execution;
     return {
-      ...{ id, job, status, isStopping, isRestartable, startedAt, endedAt, steps },
-      error: execution.error && clip(execution.error),
-      arguments: text.argumentsOf(job, [execution.params]),
+      ...{ id, job, status, isStopping, isRestartable, willResume, resumedBy, steps },
+      ...{ startedAt, endedAt },
+      error: errorDetails ? storedErrorText(errorDetails) : error && { summary: clip(error) },
+      arguments: formatter.argumentsOf(job, [execution.params]),
     };
-  };
+  }
+
+  /** The jobs whose latest execution has failed and will not go on by itself. */
+  async function readStatus(): Promise<object> {
+    const { items } = await readPage();
+    const latest = items.filter((each) => each === items.find(({ job }) => job === each.job));
+    const failed = latest.filter((each) => each.status === 'failed' && !each.willResume);
+    return { failed: failed.map(({ job }) => job) };
+  }
 
   return {
+    status: { key: 'batch', store: 'batch repository', read: readStatus },
     views: {
       async batches({ after }): Promise<Page<object>> {
-        const { items, next } = await launcher.executions({ after, limit: PAGE_SIZE });
+        const { items, next } = await readPage(after);
         return { items: items.map(toRow), next, now: Date.now() };
       },
     },
@@ -26,9 +44,8 @@ export function batchSection(launcher: JobLauncher, text: TaskText): Section {
         const wasRunning = await launcher.stop(query.text('id'));
         if (!wasRunning) throw new ConflictException('That execution is not running.');
       },
-      // The job is not the operator's, so it gets none of their request's context.
       async 'restart-batch'(query) {
-        await inCleanContext(() => launcher.restart(query.text('id')));
+        await launcher.restart(query.text('id'));
       },
     },
   };

@@ -1,10 +1,15 @@
 import { hostname } from 'node:os';
 import type { TaskView } from 'nestjs-async';
-import type { AsyncRuntime } from 'nestjs-async/extension';
-import { ActivityRecorder, type Run } from '../activity/activity-recorder.js';
+import type { AsyncRuntime, Executor } from 'nestjs-async/extension';
+import { ActivityRecorder, queueOf, type Run } from '../activity/activity-recorder.js';
 import { HISTORY_SECONDS } from '../activity/load-history.js';
-import { clip, type TaskText } from '../task-text.js';
+import { clip, errorText, type Formatter } from '../text.js';
 import { pageOf, type Section } from './section.js';
+
+/** How far back the top of the page looks for rejections, and for a queue that does not empty. */
+const RECENT_SECONDS = 10;
+
+const CHARTS = ['active', 'queued', 'rejected', 'retried'] as const;
 
 interface RunningTask {
   readonly task: TaskView;
@@ -12,8 +17,8 @@ interface RunningTask {
 }
 
 /** Executors, running tasks and recent failures: what this process alone knows. */
-export function processSection({ executors, events }: AsyncRuntime, text: TaskText): Section {
-  const recorder = new ActivityRecorder(executors, text);
+export function processSection({ executors, events }: AsyncRuntime, formatter: Formatter): Section {
+  const recorder = new ActivityRecorder(executors, formatter);
   events.observe(recorder);
 
   const oldestFirst = (): RunningTask[] =>
@@ -23,40 +28,69 @@ export function processSection({ executors, events }: AsyncRuntime, text: TaskTe
       .map((task) => ({ task, run: recorder.runOf(task) }))
       .sort((one, other) => one.run.id - other.run.id);
 
-  const toRow = ({ task, run: { id, startedAt, retry } }: RunningTask): object => {
+  function taskRow({ task, run: { id, startedAt, retry, hasFailed } }: RunningTask): object {
     const now = performance.now();
     return {
       id,
       name: clip(task.name),
-      arguments: text.argumentsOf(task.name, task.args),
+      jobId: queueOf(task.executor) === undefined ? undefined : task.id,
+      arguments: formatter.argumentsOf(task.name, task.args),
       worker: task.worker === 'caller' ? `${task.executor}, by its caller` : task.worker,
       attempt: task.attempt,
       age: Math.round(now - startedAt),
-      isAborted: task.signal.aborted,
+      isAborted: hasFailed,
       retryIn: retry && retry.at > now ? Math.round(retry.at - now) : undefined,
-      lastError: retry?.error,
+      lastError: retry && errorText(retry.error),
     };
-  };
+  }
+
+  /** JSON turns a limit of `Infinity` into `null`. */
+  function loadOf(executor: Executor): object {
+    const { name, limits } = executor;
+    const { active, queued } = executor.stats();
+    const recent = (figure: 'queued' | 'rejected'): number[] =>
+      recorder.historyOf(name).series(figure, performance.now()).slice(-RECENT_SECONDS);
+    return {
+      ...{ name, ...limits, active, queued },
+      queue: queueOf(name),
+      /** Calls that the `'wait'` policy holds until the queue has room. */
+      held: Math.max(queued - limits.queueCapacity, 0),
+      isBehind: queued > 0 && recent('queued').filter(Boolean).length === RECENT_SECONDS,
+      justRejected: recent('rejected').reduce((sum, count) => sum + count),
+      aborted: executor.activeTasks().filter((task) => recorder.runOf(task).hasFailed).length,
+    };
+  }
+
+  function executorRow(executor: Executor): object {
+    const history = recorder.historyOf(executor.name);
+    const charts = CHARTS.map(
+      (figure) => [figure, history.series(figure, performance.now())] as const,
+    );
+    return { ...loadOf(executor), ...history.sinceBoot, history: Object.fromEntries(charts) };
+  }
 
   return {
+    status: {
+      key: 'process',
+      store: 'process',
+      read: () =>
+        Promise.resolve({
+          ...{ host: hostname(), pid: process.pid, uptime: process.uptime() * 1000 },
+          executors: executors.all().map(loadOf),
+        }),
+    },
     views: {
       executors() {
         const [oldest] = oldestFirst();
         const now = performance.now();
         return {
-          process: { host: hostname(), pid: process.pid, uptime: process.uptime() * 1000 },
           historySeconds: HISTORY_SECONDS,
-          oldest: oldest && { name: clip(oldest.task.name), age: now - oldest.run.startedAt },
-          // JSON turns a limit of Infinity into null.
-          executors: executors.all().map((executor) => ({
-            name: executor.name,
-            ...executor.limits,
-            ...executor.stats(),
-            history: recorder.historyOf(executor.name).read(now),
-          })),
+          oldestAge: oldest && now - oldest.run.startedAt,
+          recent: recorder.recentCounts(now),
+          executors: executors.all().map(executorRow),
         };
       },
-      running: (query) => pageOf(oldestFirst(), query, toRow),
+      running: (query) => pageOf(oldestFirst(), query, taskRow),
       failures: (query) => pageOf(recorder.failures.latestFirst(), query, (failure) => failure),
     },
   };

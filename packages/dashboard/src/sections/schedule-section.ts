@@ -1,38 +1,75 @@
-import { inCleanContext } from 'nestjs-async/internal';
+import { endsWithin } from 'nestjs-async/internal';
 import type { JobInfo, Scheduler } from 'nestjs-async/scheduling';
-import { summaryOf } from '../task-text.js';
+import type { SharedReads } from '../shared-reads.js';
+import { errorText } from '../text.js';
 import { pageOf, type Section } from './section.js';
 
-function toRow({
-  name,
-  trigger,
-  state,
-  running,
-  locked,
-  lastRun,
-  nextRun,
-  missed,
-}: JobInfo): object {
+/** The list is this process's own, so a silent lock store must not hold it up. */
+const REFRESH_MILLIS = 500;
+
+const PROBE_REUSE_MILLIS = 2_000;
+
+function toRow(job: JobInfo): object {
+  const { name, trigger, state, running, locked, lastRun, nextRun, missed, lockFailure } = job;
   const last = lastRun && {
     outcome: lastRun.outcome,
     startedAt: lastRun.startedAt,
     endedAt: lastRun.endedAt,
-    error: lastRun.outcome === 'failed' ? summaryOf(lastRun.error) : undefined,
+    error: lastRun.outcome === 'failed' ? errorText(lastRun.error) : undefined,
   };
-  return { id: name, name, trigger, state, running, locked, last, nextRun, missed };
+  return {
+    ...{ id: name, name, trigger, state, running, locked, last, nextRun, missed },
+    canPauseInCluster: job.canPauseInCluster,
+    pausedInCluster: job.pausedInCluster,
+    lockFailure: lockFailure && { at: lockFailure.at, error: errorText(lockFailure.error) },
+  };
 }
 
-export function scheduleSection(scheduler: Scheduler): Section {
+export function scheduleSection(scheduler: Scheduler, reads: SharedReads): Section {
+  /** Asks the lock store about one job, since the next tick may be a day away. */
+  async function probeLockStore(): Promise<object> {
+    const locked = scheduler.list().filter((job) => job.locked && job.state !== 'disabled');
+    const probe =
+      locked.find((job) => job.canPauseInCluster) ?? locked.find((job) => job.lockFailure);
+    if (!probe) return {};
+    await scheduler.refresh([probe.name]);
+    const failure = scheduler.has(probe.name) && scheduler.get(probe.name).lockFailure;
+    if (failure) throw failure.error;
+    return {};
+  }
+
   return {
-    views: { schedules: (query) => pageOf(scheduler.list(), query, toRow) },
+    status: {
+      key: 'schedules',
+      store: 'lock store',
+      read: () => reads.get('lock-store', probeLockStore, PROBE_REUSE_MILLIS),
+    },
+    views: {
+      async schedules(query) {
+        // Another process may have paused one of them.
+        const names = pageOf(scheduler.list(), query, (job) => job.name).items;
+        const key = JSON.stringify(['schedules', names]);
+        await endsWithin(
+          REFRESH_MILLIS,
+          reads.get(key, () => scheduler.refresh(names)),
+        );
+        return pageOf(scheduler.list(), query, toRow);
+      },
+    },
     actions: {
       'run-schedule'(query) {
         const { name } = scheduler.get(query.text('name'));
         // The run may take hours. Not awaited, its failure goes to `onUncaughtError` as a tick's does.
-        void inCleanContext(() => scheduler.runNow(name));
+        void scheduler.runNow(name);
       },
-      'pause-schedule': (query) => scheduler.pause(query.text('name')),
-      'resume-schedule': (query) => scheduler.resume(query.text('name')),
+      'pause-schedule'(query) {
+        const { name, canPauseInCluster } = scheduler.get(query.text('name'));
+        return canPauseInCluster ? scheduler.pauseInCluster(name) : scheduler.pause(name);
+      },
+      'resume-schedule'(query) {
+        const { name, canPauseInCluster } = scheduler.get(query.text('name'));
+        return canPauseInCluster ? scheduler.resumeInCluster(name) : scheduler.resume(name);
+      },
     },
   };
 }

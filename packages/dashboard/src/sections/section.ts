@@ -8,6 +8,13 @@ export type Handler = (query: Query) => unknown;
 export interface Section {
   readonly views: Record<string, Handler>;
   readonly actions?: Record<string, Handler>;
+  /** What every page shows at its top. It rejects if `store` fails. */
+  readonly status?: {
+    readonly key: string;
+    /** The store's name for the operator, such as `'job store'`. */
+    readonly store: string;
+    read(): Promise<object>;
+  };
 }
 
 export interface Page<Item> {
@@ -24,11 +31,15 @@ export class Query {
   constructor(private readonly parameters: URLSearchParams) {}
 
   get after(): string | undefined {
-    return this.parameters.get('after') || undefined;
+    return this.optional('after');
+  }
+
+  optional(name: string): string | undefined {
+    return this.parameters.get(name) || undefined;
   }
 
   text(name: string): string {
-    const value = this.parameters.get(name);
+    const value = this.optional(name);
     if (value) return value;
     throw new BadRequestException(`'${name}' is missing.`);
   }

@@ -1,0 +1,103 @@
+import { byId, h, isInUse, keyOf } from './dom.js';
+import { count } from './format.js';
+import { addPanel, problemText, table } from './panel.js';
+import { ask, poll } from './server.js';
+
+function pager(title, { next, total, cursors }, turnTo) {
+  const button = (label, sign, target, isPossible) => {
+    const onclick = () => isPossible && turnTo(target);
+    const name = `${label} page of ${title.toLowerCase()}`;
+    return h(
+      'button',
+      { type: 'button', 'aria-label': name, 'aria-disabled': !isPossible, onclick },
+      sign,
+    );
+  };
+  const isPaged = cursors.length > 0 || next !== undefined;
+  const facts = [total > 0 && `${count(total)} in all`, isPaged && `page ${cursors.length + 1}`];
+  return h(
+    'div',
+    { class: 'pager' },
+    h('span', { class: 'muted' }, facts.filter(Boolean).join(' · ')),
+    isPaged && button('Previous', '‹', cursors.slice(0, -1), cursors.length > 0),
+    isPaged && button('Next', '›', [...cursors, next], next !== undefined),
+  );
+}
+
+/**
+ * Rows that match `selector` keep their positions while the others move. One that the new page
+ * lacks stays as it was last seen, and is marked.
+ */
+function withRowsKept(section, selector, shownItems, items) {
+  const ids = Array.from(section.querySelectorAll(`tbody tr:has(${selector})`), keyOf);
+  const merged = items.filter(({ id }) => !ids.includes(id));
+  shownItems.forEach((shown, index) => {
+    if (!ids.includes(shown.id)) return;
+    merged.splice(index, 0, items.find(({ id }) => id === shown.id) ?? { ...shown, hasLeft: true });
+  });
+  return merged;
+}
+
+const BEING_READ = 'details[open]';
+
+/** A touch leaves `:hover` on, and a click leaves the focus, so neither counts. */
+const ABOUT_TO_BE_USED = matchMedia('(hover: hover)').matches
+  ? ':is(a, button):hover, :focus-visible'
+  : ':focus-visible';
+
+/**
+ * A paged table that keeps itself up to date. `list.read(after)` replaces the request to its view,
+ * and `list.toolbar(page)` is drawn above the rows.
+ *
+ * @returns functions that read it again: where it is, and from its first page
+ */
+export function addList(list, { readOnly, signal }) {
+  const { view, title, every, read = (after) => ask('GET', view, { after }) } = list;
+  const columns = list.columns.filter(({ kind }) => !(readOnly && kind === 'actions'));
+  const drawPanel = addPanel(list);
+  /** One for each page that was turned. */
+  let cursors = [];
+  let shown;
+
+  function turnTo(target) {
+    cursors = target;
+    refresh();
+  }
+
+  function draw(problem) {
+    const emptyText = shown ? list.empty : !problem && 'Loading…';
+    drawPanel({
+      aside: shown && pager(title, shown, turnTo),
+      body: [
+        list.toolbar?.(shown),
+        problemText(problem),
+        shown?.items.length > 0
+          ? table(columns, shown.items, shown.now)
+          : emptyText && h('p', { class: 'empty' }, emptyText),
+      ],
+    });
+  }
+
+  function onData(page, isRoutine) {
+    const section = byId(view);
+    if (isRoutine && isInUse(section)) return;
+    const kept = isRoutine ? `${BEING_READ}, ${ABOUT_TO_BE_USED}` : BEING_READ;
+    const isSamePage = shown?.cursors === cursors;
+    const items = isSamePage ? withRowsKept(section, kept, shown.items, page.items) : page.items;
+    if (items.length === 0 && cursors.length > 0) return turnTo(cursors.slice(0, -1));
+    shown = { ...page, items, cursors };
+    draw();
+  }
+
+  const onError = (error) => draw(error.message);
+  const refresh = poll({ read: () => read(cursors.at(-1) ?? ''), every, signal, onData, onError });
+  draw();
+  return {
+    refresh,
+    restart() {
+      shown = undefined;
+      turnTo([]);
+      draw();
+    },
+  };
+}

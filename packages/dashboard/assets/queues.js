@@ -1,0 +1,112 @@
+import { actionButton } from './actions.js';
+import { linkTo } from './address.js';
+import { h } from './dom.js';
+import { badge, count, duration, link, note, outcomes, titled } from './format.js';
+import { bulkButton } from './job-actions.js';
+import { CLUSTER } from './panel.js';
+import { durableProblem, isBehind, knownQueues, latestStatus } from './status.js';
+
+const PAGE_SIZE = 10;
+
+const needsAttention = (queue) => queue.isPaused || isBehind(queue);
+
+/** From the status, so that the table and the warnings above it have the same figures. */
+async function readQueues(after) {
+  if (durableProblem()) throw new Error(durableProblem());
+  const { durable, now } = latestStatus();
+  if (!durable.queues) throw new Error('The jobs are still being counted.');
+  const all = knownQueues().map((queue) => ({ id: queue.queue, ...queue }));
+  // With one page the order stays fixed, so that no button moves.
+  if (all.length > PAGE_SIZE) all.sort((one, other) => needsAttention(other) - needsAttention(one));
+  const end = Number(after) + PAGE_SIZE;
+  const next = end < all.length ? String(end) : undefined;
+  return { items: all.slice(Number(after), end), next, total: all.length, now };
+}
+
+function queueCell(stats) {
+  const { queue, isPaused, concurrency } = stats;
+  return titled(
+    [
+      link(linkTo('jobs', { queue }), queue),
+      isPaused ? badge('Paused', 'warn') : isBehind(stats) && badge('Backlog', 'warn'),
+    ],
+    note(concurrency && `concurrency set to ${count(concurrency)}`),
+  );
+}
+
+function jobCount(label, field, state, toneOf = () => '') {
+  const cell = (stats) => {
+    if (stats[field] === 0) return h('span', { class: 'muted' }, '0');
+    const href = linkTo('jobs', { queue: stats.queue, state });
+    return h('a', { href, class: toneOf(stats) }, count(stats[field]));
+  };
+  return { label, kind: 'number narrow', cell };
+}
+
+function pauseButton({ queue, isPaused }) {
+  const [label, action, done] = isPaused
+    ? ['Resume', 'resume-queue', `Resumed ${queue}.`]
+    : ['Pause', 'pause-queue', `Paused ${queue} in every process. Running jobs go on.`];
+  return actionButton({ label, subject: queue, action, parameters: { queue }, done });
+}
+
+export const queues = {
+  view: 'queues',
+  title: 'Durable queues',
+  scope: CLUSTER,
+  read: readQueues,
+  every: 2000,
+  empty: 'There is no queue yet.',
+  columns: [
+    { label: 'Queue', kind: 'main', cell: queueCell },
+    jobCount('Waiting', 'ready', 'waiting', (stats) => (isBehind(stats) ? 'warn strong' : '')),
+    {
+      label: 'Oldest',
+      kind: 'number time',
+      cell: ({ ready, oldestWaiting }) =>
+        ready > 0 ? duration(oldestWaiting) : h('span', { class: 'muted' }, '–'),
+    },
+    jobCount('Delayed', 'delayed', 'delayed'),
+    jobCount('Running', 'active', 'running'),
+    jobCount('Dead', 'deadLetters', 'dead', () => 'bad strong'),
+    {
+      label: 'Last hour',
+      kind: 'outcomes',
+      cell: ({ lastHour }) =>
+        outcomes({ ...lastHour, failed: lastHour.dead }, ['completed', 'failed']),
+    },
+    { label: 'Pause', kind: 'actions narrow', cell: pauseButton },
+  ],
+};
+
+const filterOf = ({ queue, name, error }) => ({ queue, name, error, state: 'dead' });
+
+export const deadLetterGroups = {
+  view: 'dead-letter-groups',
+  title: 'Dead letters',
+  scope: CLUSTER,
+  every: 3000,
+  empty: 'There are no dead letters.',
+  columns: [
+    {
+      label: 'Method and error',
+      kind: 'main',
+      cell: (group) =>
+        titled(
+          link(
+            linkTo('jobs', filterOf(group)),
+            group.name,
+            ' · ',
+            h('span', { class: 'bad' }, group.error),
+          ),
+        ),
+    },
+    { label: 'Queue', cell: ({ queue }) => queue },
+    { label: 'Jobs', kind: 'number narrow', cell: (group) => count(group.count) },
+    {
+      label: 'Actions',
+      kind: 'actions',
+      cell: (group) => ['retry', 'delete'].map((action) => bulkButton(action, filterOf(group))),
+    },
+  ],
+};

@@ -1,0 +1,73 @@
+import { inspect } from 'node:util';
+import type { DurableJobs, JobRecord } from 'nestjs-async/durable';
+import { clip, storedErrorText, type Formatter } from '../text.js';
+
+const REMEMBERED_ARGUMENTS = 1_000;
+
+/** Turns durable jobs into what the page may see of them. */
+export class JobRows {
+  /** Reading a job's arguments takes a query, so their text is kept. */
+  readonly #arguments = new Map<string, string | undefined>();
+
+  constructor(
+    private readonly jobs: DurableJobs,
+    private readonly formatter: Formatter,
+  ) {}
+
+  async row(job: JobRecord): Promise<object> {
+    const { id, name, queue, state, waitingFor, tags, recovered, createdAt, runAt } = job;
+    return {
+      ...{ id, name, queue, state, waitingFor, tags, recovered, createdAt, runAt },
+      startedAt: job.attempts.at(-1)?.startedAt,
+      finishedAt: job.finishedAt,
+      attempt: job.attempts.at(-1)?.attempt,
+      progress: progressOf(job.progress),
+      error: job.error && storedErrorText(job.error),
+      errorClass: job.error?.name,
+      arguments: await this.#argumentsOf(job),
+    };
+  }
+
+  async details(job: JobRecord): Promise<object> {
+    return {
+      ...(await this.row(job)),
+      priority: job.priority,
+      hasResult: job.result !== undefined,
+      result: this.formatter.resultOf(job.name, job.result),
+      attempts: job.attempts.map(({ error, ...attempt }) => ({
+        ...attempt,
+        error: error && storedErrorText(error),
+      })),
+    };
+  }
+
+  async #argumentsOf({ id, name, runAt }: JobRecord): Promise<string | undefined> {
+    if (!this.formatter.showsArguments) return undefined;
+    // A debounced call replaces the arguments of a job, and moves its time too.
+    const key = `${id} ${runAt.getTime()}`;
+    if (this.#arguments.has(key)) return this.#arguments.get(key);
+    let args: unknown[] | undefined;
+    try {
+      args = await this.jobs.argumentsOf(id);
+    } catch {
+      // A job may be dead for this very reason, and must still be listed.
+      return '(the arguments cannot be read)';
+    }
+    const text = this.formatter.argumentsOf(name, args);
+    this.#arguments.set(key, text);
+    if (this.#arguments.size > REMEMBERED_ARGUMENTS) {
+      this.#arguments.delete(this.#arguments.keys().next().value!);
+    }
+    return text;
+  }
+}
+
+/** `share`, from 0 to 1, is known for the forms `{ done, total }` and `{ percent }`. */
+function progressOf(progress: unknown): { text: string; share?: number } | undefined {
+  if (progress === undefined) return undefined;
+  const text =
+    typeof progress === 'string' ? progress : inspect(progress, { breakLength: Infinity });
+  const { done, total, percent } = Object(progress) as Record<string, unknown>;
+  const share = Number(percent ?? done) / Number(percent === undefined ? total : 100);
+  return { text: clip(text), share: Number.isFinite(share) ? share : undefined };
+}

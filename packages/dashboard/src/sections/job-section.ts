@@ -1,0 +1,106 @@
+import { BadRequestException, ConflictException, NotFoundException } from '@nestjs/common';
+import type { DurableJobs, JobFilter, JobRecord, JobState } from 'nestjs-async/durable';
+import type { SharedReads } from '../shared-reads.js';
+import type { Formatter } from '../text.js';
+import { JobRows } from './job-rows.js';
+import type { Handler, Page, Query, Section } from './section.js';
+
+const JOBS_PER_PAGE = 20;
+
+const FILTER_FIELDS = ['queue', 'name', 'state', 'tag', 'error', 'since', 'until'];
+
+/** By the name of the method of `DurableJobs`: the states that it acts on, and why it may not. */
+const ACTIONS = {
+  retry: {
+    states: ['dead'],
+    refusal: 'That job is no longer a dead letter, or a newer job has its key.',
+  },
+  promote: { states: ['delayed'], refusal: 'That job is no longer delayed.' },
+  cancel: { states: ['waiting', 'delayed', 'running'], refusal: 'That job has already ended.' },
+  delete: {
+    states: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
+    refusal: 'That job is running, or was already deleted.',
+  },
+} satisfies Record<string, { states: JobState[]; refusal: string }>;
+
+type Action = keyof typeof ACTIONS;
+
+/** `DurableJobs` checks the values. */
+function filterOf(query: Query): JobFilter {
+  const entries = FILTER_FIELDS.map((field) => [field, query.optional(field)?.trim()]);
+  return Object.fromEntries(entries.filter(([, value]) => value)) as JobFilter;
+}
+
+/** The job explorer: lists, one job's view, and the actions on one job or on all that match. */
+export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: SharedReads): Section {
+  const rows = new JobRows(jobs, formatter);
+
+  /** An id finds its job whatever the rest of the filter is. Any other text is a tag. */
+  async function readPage(filter: JobFilter, after: string | undefined): Promise<object> {
+    const byId = filter.tag && (await jobs.get(filter.tag));
+    const page: { items: JobRecord[]; next?: string } = byId
+      ? { items: [byId] }
+      : await jobs.list({ ...filter, after, limit: JOBS_PER_PAGE });
+    const items = [];
+    // One at a time, to leave the pool's connections to the workers.
+    for (const job of page.items) items.push(await rows.row(job));
+    return { items, next: page.next, isById: Boolean(byId) };
+  }
+
+  async function readJob(id: string): Promise<object> {
+    const job = await jobs.get(id);
+    if (job) return rows.details(job);
+    throw new NotFoundException('There is no such job. It was deleted, or is no longer kept.');
+  }
+
+  function actionsFor(action: Action): [string, Handler][] {
+    const onOne: Handler = async (query) => {
+      if (!(await jobs[action](query.text('id')))) {
+        throw new ConflictException(ACTIONS[action].refusal);
+      }
+    };
+    const onAll: Handler = async (query) => {
+      const { until, ...filter } = filterOf(query);
+      if (Object.keys(filter).length === 0) throw new BadRequestException('The filter is empty.');
+      return { count: await jobs[`${action}All`]({ ...filter, until }) };
+    };
+    return [
+      [`${action}-job`, onOne],
+      [`${action}-jobs`, onAll],
+    ];
+  }
+
+  /** The action is then sent with the same `until`, so that it spares jobs which came after the count. */
+  function previewFor(action: Action): [string, Handler] {
+    const preview: Handler = async (query) => {
+      const filter = { until: new Date().toISOString(), ...filterOf(query) };
+      const wanted = String(filter.state ?? '').toLowerCase();
+      const state = ACTIONS[action].states.filter((each) => !wanted || each === wanted);
+      const count = state.length > 0 ? await jobs.count({ ...filter, state }) : 0;
+      return { count, until: filter.until };
+    };
+    return [`count-to-${action}`, preview];
+  }
+
+  const actions = Object.keys(ACTIONS) as Action[];
+  return {
+    views: {
+      async jobs(query): Promise<Partial<Page<object>>> {
+        const filter = filterOf(query);
+        const key = JSON.stringify(['jobs', filter, query.after]);
+        return { ...(await reads.get(key, () => readPage(filter, query.after))), now: Date.now() };
+      },
+      async 'job-count'(query) {
+        const filter = filterOf(query);
+        const key = JSON.stringify(['job-count', filter]);
+        return { count: await reads.get(key, () => jobs.count(filter)) };
+      },
+      async job(query) {
+        const id = query.text('id');
+        return { job: await reads.get(`job ${id}`, () => readJob(id)), now: Date.now() };
+      },
+      ...Object.fromEntries(actions.map(previewFor)),
+    },
+    actions: Object.fromEntries(actions.flatMap(actionsFor)),
+  };
+}
