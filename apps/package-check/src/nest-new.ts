@@ -14,7 +14,7 @@ const MAIL_METHOD = `
   @Async()
   async sendMail(): Promise<void> {
     await new Promise((resolve) => setTimeout(resolve, 500));
-    console.log('sent by', currentTask()?.worker);
+    process.stdout.write('sent by ' + currentTask()?.worker + '\\n');
   }
 `;
 

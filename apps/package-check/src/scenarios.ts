@@ -195,8 +195,8 @@ for (const [moduleResolution, module] of [
   ['bundler', 'esnext'],
 ]) {
   add(`types: ${moduleResolution} resolution`, bareNest11, async (project) => {
-    // Only its options show a peer's types. The others must compile with no peer installed.
-    const entries = ENTRY_POINTS.filter((entry) => !entry.endsWith('/telemetry'));
+    // Only these show the types of the library that they are for. The others must need none.
+    const entries = ENTRY_POINTS.filter((entry) => !/\/(telemetry|bullmq|eslint)$/.test(entry));
     const imports = entries.map((entry, index) => `export * as entry${index} from '${entry}';`);
     for (const format of FORMATS) await project.write(`${format}/all.ts`, imports.join('\n'));
     const files = FORMATS.flatMap((format) => [`${format}/all.ts`, `${format}/types.ts`]);

@@ -1,7 +1,7 @@
 // What this package's own companions share. It promises nothing, and may change in any release.
 
 export { ASYNC_RUNTIME, passiveApplication, runtimeProvider } from './async-runtime.js';
-export { defineCompanion } from './companion/define-companion.js';
+export { defineCompanion, type CompanionModule } from './companion/define-companion.js';
 export { HandlerRegistry } from './companion/handler-registry.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';
 export {

@@ -30,14 +30,14 @@ export function checkPeer(neededBy: string, name: PeerName): void {
  */
 export async function loadPeer<Exports>(
   neededBy: string,
-  name: PeerName | (string & {}),
+  name: PeerName,
   load: () => Promise<Exports>,
 ): Promise<Exports> {
-  if (name in PEERS) checkPeer(neededBy, name as PeerName);
+  checkPeer(neededBy, name);
   try {
     return await load();
   } catch (cause) {
-    throw explained(cause, neededBy, name as PeerName);
+    throw explained(cause, neededBy, name);
   }
 }
 
@@ -54,7 +54,7 @@ export function requirePeer<Exports>(neededBy: string, name: PeerName): Exports 
 function explained(cause: unknown, neededBy: string, name: PeerName): unknown {
   if (!NOT_FOUND.includes(String((cause as NodeJS.ErrnoException).code))) return cause;
   return new AsyncConfigurationError(
-    `${neededBy} needs a package that is not installed. Run: ${name in PEERS ? installCommand(name) : `npm install ${name}`}`,
+    `${neededBy} needs a package that is not installed. Run: ${installCommand(name)}`,
     { cause },
   );
 }
