@@ -34,7 +34,7 @@ export async function openTypeOrm(url: string, version: '0.3' | '1' = '1'): Prom
 export async function openPrisma(url: string, version: 6 | 7, isExtended = false) {
   const { createPrismaClient } = await import('../prisma/client.js');
   const { TransactionalAdapterPrisma } = await import('@nestjs-cls/transactional-adapter-prisma');
-  const plain = createPrismaClient(url, POOL_SIZE, version);
+  const { client: plain, close } = createPrismaClient(url, POOL_SIZE, version);
   const client = isExtended ? plain.$extends({ client: { $shop: () => 'open' } }) : plain;
   const sqlFlavor = isMysql(url) ? 'mysql' : 'postgresql';
   return complete({
@@ -44,7 +44,7 @@ export async function openPrisma(url: string, version: 6 | 7, isExtended = false
     query: async (text, handle = client) => await handle.$queryRawUnsafe(text),
     adapter: () =>
       connected(new TransactionalAdapterPrisma({ prismaInjectionToken: '', sqlFlavor }), client),
-    close: () => client.$disconnect(),
+    close,
   });
 }
 

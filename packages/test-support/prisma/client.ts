@@ -6,6 +6,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { PrismaMariaDb } from '@prisma/adapter-mariadb';
 import { PrismaPg } from '@prisma/adapter-pg';
+import pg from 'pg';
 
 const require = createRequire(import.meta.url);
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
@@ -65,7 +66,7 @@ function prisma6Client(provider: string) {
   });
 }
 
-export function prismaClientClass(provider: 'postgresql' | 'mysql', version: 6 | 7 = 7) {
+function prismaClientClass(provider: 'postgresql' | 'mysql', version: 6 | 7 = 7) {
   const found =
     version === 6
       ? prisma6Client(provider)
@@ -77,10 +78,20 @@ export function prismaClientClass(provider: 'postgresql' | 'mysql', version: 6 |
 export function createPrismaClient(url: string, max: number, version: 6 | 7 = 7) {
   const isMysql = url.startsWith('mysql');
   const PrismaClient = prismaClientClass(isMysql ? 'mysql' : 'postgresql', version);
-  return new PrismaClient({
+  // Prisma 6 never gives back the connection of a failed COMMIT, and would wait for it at the end.
+  const pool = new pg.Pool({ connectionString: url, max }).on('error', () => {});
+  const connections: pg.Client[] = [];
+  pool.on('connect', (connection) => connections.push(connection as never));
+  const client = new PrismaClient({
     adapter: isMysql
       ? new PrismaMariaDb(`${url}?connectionLimit=${max}&acquireTimeout=120000`)
-      : new PrismaPg({ connectionString: url, max }),
+      : new PrismaPg(pool),
     transactionOptions: { maxWait: 120_000, timeout: 120_000 },
   });
+  async function close() {
+    await client.$disconnect();
+    void pool.end();
+    await Promise.all(connections.map((connection) => connection.end()));
+  }
+  return { client, close };
 }

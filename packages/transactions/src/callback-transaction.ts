@@ -1,6 +1,5 @@
 import { frames, type Frame } from './current-transaction.js';
 import { addedFromNow, openScope } from './known-scopes.js';
-import { endingOf } from './manual-transaction.js';
 import type { HandleDescription } from './transaction-adapter.js';
 import type { TransactionScope } from './transaction-scope.js';
 import { NoTransactionError } from './transaction.js';
@@ -51,12 +50,10 @@ export async function runCallbackTransaction<Handle, Result>(
   try {
     const result = await transaction.begin(run);
     committed = attempts.at(-1);
-    // Knex resolves as soon as its callback calls commit or rollback.
-    if (committed && !committed.hasEnded) await endingOf(committed);
     return result;
   } finally {
     for (const scope of attempts) {
-      if (scope.isWorkDone && scope === committed) scope.end('committed');
+      if (scope.mayCommit && scope === committed) scope.end('committed');
       // A `begin` around this one may yet find out that a COMMIT with a lost answer has succeeded.
       if (scope.runner !== transaction) continue;
       scope.end('rolled-back');
@@ -83,7 +80,7 @@ async function perform(scope: TransactionScope, work: () => unknown): Promise<un
           'transaction must await the callback.',
       );
     }
-    scope.isWorkDone = true;
+    scope.mayCommit = true;
     return result;
   } catch (error) {
     // A write that came after the ROLLBACK would be kept.

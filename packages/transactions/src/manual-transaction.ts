@@ -8,8 +8,8 @@ import type { TransactionScope } from './transaction-scope.js';
 const WRITES_BEFORE_ROLLBACK_MS = 5000;
 
 interface Ending {
-  /** Resolves when the database has answered the COMMIT or ROLLBACK. */
-  answered?: Promise<unknown>;
+  /** Resolves when the database has answered the ROLLBACK. */
+  rolledBack?: Promise<unknown>;
   listeners?: Promise<void>;
   /** We have rolled back in place of a commit, and the application may now roll back too. */
   isRolledBackByUs?: boolean;
@@ -27,9 +27,6 @@ function endingFor(scope: TransactionScope): Ending {
 
 const ignore = (): void => {};
 
-export const endingOf = (scope: TransactionScope): Promise<unknown> | undefined =>
-  endings.get(scope)?.answered;
-
 export async function commitScope<Result>(
   id: object,
   commit: () => PromiseLike<Result>,
@@ -37,11 +34,8 @@ export async function commitScope<Result>(
 ): Promise<Result> {
   const scope = unendedScope(id);
   if (!scope) return commit();
-  const ending = endingFor(scope);
-  const committing = prepareAndCommit(scope, commit, rollback);
-  ending.answered ??= committing.catch(ignore);
   try {
-    const result = await committing;
+    const result = await prepareAndCommit(scope, commit, rollback);
     await runListeners(scope);
     return result;
   } catch (error) {
@@ -57,7 +51,7 @@ async function prepareAndCommit<Result>(
   rollback: (error: unknown) => PromiseLike<unknown>,
 ): Promise<Result> {
   // A rollback that nobody awaited must reach the database first.
-  if (scope.willRollBack) await endingOf(scope);
+  if (scope.willRollBack) await endings.get(scope)?.rolledBack;
   try {
     await frames.run({ scope, outer: undefined }, () => scope.prepare());
   } catch (error) {
@@ -67,6 +61,7 @@ async function prepareAndCommit<Result>(
     await rollBack(scope, () => rollback(error)).catch(ignore);
     throw error;
   }
+  scope.mayCommit = true;
   try {
     const result = await commit();
     scope.end('committed');
@@ -91,7 +86,7 @@ export async function rollBackScope(
   }
   if (endings.get(scope)?.isInDoubt) return rollback();
   const rollingBack = rollBack(scope, rollback);
-  endingFor(scope).answered = rollingBack.catch(ignore);
+  endingFor(scope).rolledBack = rollingBack.catch(ignore);
   return rollingBack.finally(() => runListeners(scope));
 }
 

@@ -25,8 +25,8 @@ export class TransactionScope implements Transaction {
   readonly outermost: TransactionScope;
   /** The call that has the last word on the outcome. Absent if the transaction has no callback. */
   runner: object | undefined;
-  /** Whether its callback has succeeded, so that the ORM was free to commit. */
-  isWorkDone = false;
+  /** Whether all that comes before COMMIT has succeeded. */
+  mayCommit = false;
   /** `'closing'` lasts from the end of the work until the database has answered. */
   #state: 'open' | 'closing' | TransactionOutcome = 'open';
   #willRollBack = false;

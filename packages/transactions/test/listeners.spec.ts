@@ -162,8 +162,8 @@ describe('a listener', () => {
     expect(witness.idsAt('after-commit')).toEqual([1]);
   });
 
-  it('that another decorator intercepts is called inside the transaction', async () => {
-    const STORED = { name: '@Stored', intercepts: true };
+  it('whose calls another decorator stores is called inside the transaction', async () => {
+    const STORED = { name: '@Stored', intercepts: true, storesCalls: true };
     const Stored: MethodDecorator = (...args) => annotate(STORED, {}, ...args);
     class Payments {
       @Listener('a') @Stored charge() {}

@@ -1,10 +1,15 @@
-import { afterAll, beforeAll, beforeEach, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Async } from 'nestjs-async';
-import { NoTransactionError, withTypeOrmTransactionEvents } from 'nestjs-async/transactions';
+import {
+  NoTransactionError,
+  trackTransactionsOf,
+  withTypeOrmTransactionEvents,
+} from 'nestjs-async/transactions';
 import { DataSource, EntitySchema, type Repository } from 'typeorm';
 import {
   addTransactionalDataSource,
+  deleteDataSourceByName,
   initializeTransactionalContext,
   IsolationLevel,
   Propagation,
@@ -25,14 +30,7 @@ const url = usePostgres();
 let source: DataSource;
 let orders: Repository<{ id: number }>;
 
-beforeAll(async () => {
-  initializeTransactionalContext({ storageDriver: StorageDriver.AUTO });
-  source = new DataSource({ type: 'postgres', url: url(), entities: [Order], poolSize: 4 });
-  await withTypeOrmTransactionEvents(addTransactionalDataSource(source));
-  orders = (await source.initialize()).getRepository(Order);
-});
-beforeEach(() => orders.clear());
-afterAll(() => source.destroy());
+beforeAll(() => void initializeTransactionalContext({ storageDriver: StorageDriver.AUTO }));
 
 @Injectable()
 class Audit {
@@ -52,84 +50,99 @@ async function shop() {
   return { ...booted, place, saved: () => savedOrders({ query: (text) => source.query(text) }) };
 }
 
-it('waits for the outermost commit, and keeps the isolation level', async () => {
-  const { witness, place } = await shop();
-  const work = async () => {
-    await runInTransaction(() => place(1));
-    expect(witness.heard).toEqual([]);
-    return source.query('SHOW transaction_isolation');
-  };
-  const level = await runInTransaction(work, { isolationLevel: IsolationLevel.SERIALIZABLE });
-  expect(level).toEqual([{ transaction_isolation: 'serializable' }]);
-  expect(witness.heard).toEqual(['before-commit 1', 'after-commit 1', 'after-completion 1']);
-});
-
-it("puts a before-commit listener's repository in the transaction, and no later one's", async () => {
-  const { witness, place, saved } = await shop();
-  witness.on['before-commit'] = async () => {
-    await orders.insert({ id: 2 });
-    throw boom;
-  };
-  witness.on['after-rollback'] = () => orders.insert({ id: 3 });
-  await expect(runInTransaction(() => place(1))).rejects.toBe(boom);
-  expect(await saved()).toEqual([3]);
-});
-
-it('keeps REQUIRES_NEW, its listeners and tasks apart from the transaction around them', async () => {
-  const { app, witness, place, saved } = await shop();
-  witness.on['after-commit'] = () => orders.insert({ id: 3 });
-  const placing = runInTransaction(async () => {
-    await runInTransaction(() => place(2), { propagation: Propagation.REQUIRES_NEW });
-    await app.get(Audit).record(4);
-    await place(1);
-    throw boom;
+describe.each(['never', 'before', 'after'])('with trackTransactionsOf called %s', (order) => {
+  beforeAll(async () => {
+    source = new DataSource({ type: 'postgres', url: url(), entities: [Order], poolSize: 4 });
+    if (order === 'before') trackTransactionsOf(source);
+    await withTypeOrmTransactionEvents(addTransactionalDataSource(source));
+    if (order === 'after') trackTransactionsOf(source);
+    orders = (await source.initialize()).getRepository(Order);
   });
-  await expect(placing).rejects.toBe(boom);
-  expect(witness.idsAt('after-commit')).toEqual([2]);
-  expect(witness.idsAt('after-rollback')).toEqual([1]);
-  expect(await saved()).toEqual([2, 3, 4]);
-});
+  beforeEach(() => orders.clear());
+  afterAll(() => (deleteDataSourceByName('default'), source.destroy()));
 
-it('knows no transaction under NOT_SUPPORTED', async () => {
-  const { witness, place } = await shop();
-  await runInTransaction(async () => {
-    const placing = runInTransaction(() => place(1), { propagation: Propagation.NOT_SUPPORTED });
-    await expect(placing).rejects.toBeInstanceOf(NoTransactionError);
-    await place(2);
+  it('waits for the outermost commit, and keeps the isolation level', async () => {
+    const { witness, place } = await shop();
+    const work = async () => {
+      await runInTransaction(() => place(1));
+      expect(witness.heard).toEqual([]);
+      return source.query('SHOW transaction_isolation');
+    };
+    const level = await runInTransaction(work, { isolationLevel: IsolationLevel.SERIALIZABLE });
+    expect(level).toEqual([{ transaction_isolation: 'serializable' }]);
+    expect(witness.heard).toEqual(['before-commit 1', 'after-commit 1', 'after-completion 1']);
   });
-  expect(witness.idsAt('after-commit')).toEqual([2]);
-});
 
-it('takes a swallowed SQL error for a rollback', async () => {
-  const { witness, place } = await shop();
-  const placing = runInTransaction(() => place(1).then(() => place(1).catch(ignore)));
-  await expect(placing).rejects.toThrow('cannot commit');
-  expect(witness.idsAt('after-commit')).toEqual([]);
-});
+  it("puts a before-commit listener's repository in the transaction, and no later one's", async () => {
+    const { witness, place, saved } = await shop();
+    witness.on['before-commit'] = async () => {
+      await orders.insert({ id: 2 });
+      throw boom;
+    };
+    witness.on['after-rollback'] = () => orders.insert({ id: 3 });
+    await expect(runInTransaction(() => place(1))).rejects.toBe(boom);
+    expect(await saved()).toEqual([3]);
+  });
 
-it('lets a late event follow the outcome', async () => {
-  const { witness, announce, idle } = await shop();
-  const { opened, open } = latch();
-  const { stray } = await runInTransaction(async () => ({ stray: opened.then(() => announce(1)) }));
-  open();
-  await stray;
-  await idle();
-  expect(witness.idsAt('after-commit')).toEqual([1]);
-});
+  it('keeps REQUIRES_NEW, its listeners and tasks apart from the transaction around them', async () => {
+    const { app, witness, place, saved } = await shop();
+    witness.on['after-commit'] = () => orders.insert({ id: 3 });
+    const placing = runInTransaction(async () => {
+      await runInTransaction(() => place(2), { propagation: Propagation.REQUIRES_NEW });
+      await app.get(Audit).record(4);
+      await place(1);
+      throw boom;
+    });
+    await expect(placing).rejects.toBe(boom);
+    expect(witness.idsAt('after-commit')).toEqual([2]);
+    expect(witness.idsAt('after-rollback')).toEqual([1]);
+    expect(await saved()).toEqual([2, 3, 4]);
+  });
 
-it("also tracks the data source's own transaction()", async () => {
-  const { witness, announce } = await shop();
-  await source.transaction(async () => announce(1));
-  expect(witness.idsAt('after-commit')).toEqual([1]);
-});
+  it('knows no transaction under NOT_SUPPORTED', async () => {
+    const { witness, place } = await shop();
+    await runInTransaction(async () => {
+      const placing = runInTransaction(() => place(1), { propagation: Propagation.NOT_SUPPORTED });
+      await expect(placing).rejects.toBeInstanceOf(NoTransactionError);
+      await place(2);
+    });
+    expect(witness.idsAt('after-commit')).toEqual([2]);
+  });
 
-it('refuses a data source that was not added', async () => {
-  await expect(withTypeOrmTransactionEvents(source, 'other')).rejects.toThrow(
-    /'other'.*addTransactionalDataSource/,
-  );
+  it('takes a swallowed SQL error for a rollback', async () => {
+    const { witness, place } = await shop();
+    const placing = runInTransaction(() => place(1).then(() => place(1).catch(ignore)));
+    await expect(placing).rejects.toThrow('cannot commit');
+    expect(witness.idsAt('after-commit')).toEqual([]);
+  });
+
+  it('lets a late event follow the outcome', async () => {
+    const { witness, announce, idle } = await shop();
+    const { opened, open } = latch();
+    const { stray } = await runInTransaction(async () => ({
+      stray: opened.then(() => announce(1)),
+    }));
+    open();
+    await stray;
+    await idle();
+    expect(witness.idsAt('after-commit')).toEqual([1]);
+  });
+
+  it("also tracks the data source's own transaction()", async () => {
+    const { witness, announce } = await shop();
+    await source.transaction(async () => announce(1));
+    expect(witness.idsAt('after-commit')).toEqual([1]);
+  });
+
+  it('refuses a data source that was not added', async () => {
+    await expect(withTypeOrmTransactionEvents(source, 'other')).rejects.toThrow(
+      /'other'.*addTransactionalDataSource/,
+    );
+  });
 });
 
 it('refuses cls-hooked', async () => {
   initializeTransactionalContext({ storageDriver: StorageDriver.CLS_HOOKED });
+  addTransactionalDataSource(source);
   await expect(withTypeOrmTransactionEvents(source)).rejects.toThrow('StorageDriver.AUTO');
 });

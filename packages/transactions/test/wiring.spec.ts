@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import type { ModuleMetadata } from '@nestjs/common';
+import { Inject, type ModuleMetadata } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { Async } from 'nestjs-async';
 import {
@@ -64,4 +64,24 @@ it('takes a symbol for an event', async () => {
   await trackTransaction(inMemory, () => app.get(EventEmitter2).emit(refund, 1));
   await idle();
   expect(heard).toEqual([1]);
+});
+
+it('calls the listener of each registration of one dynamic module', async () => {
+  const heard: string[] = [];
+  class Ledger {
+    constructor(@Inject('region') private readonly region: string) {}
+
+    @TransactionalEventListener('a')
+    note() {
+      heard.push(this.region);
+    }
+  }
+  class RegionModule {}
+  const regions = ['eu', 'us'].map((useValue) => ({
+    module: RegionModule,
+    providers: [Ledger, { provide: 'region', useValue }],
+  }));
+  const { app } = await boot({ imports: [...modules(), ...regions] });
+  await trackTransaction(inMemory, () => app.get(EventEmitter2).emit('a'));
+  expect(heard.sort()).toEqual(['eu', 'us']);
 });
