@@ -2,7 +2,13 @@ import { Readable } from 'node:stream';
 import { PGlite } from '@electric-sql/pglite';
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { chunkStep, csvReader, CsvRowError, type CsvReaderOptions } from 'nestjs-async/batch';
+import {
+  chunkStep,
+  csvReader,
+  CsvRowError,
+  type CsvReaderOptions,
+  type CsvRow,
+} from 'nestjs-async/batch';
 import { closeAfterTest } from '@nestjs-async/test-support';
 import { bootJob } from './support.js';
 
@@ -14,8 +20,8 @@ async function read(
   after?: number,
 ) {
   const reader = csvReader({ open: () => Readable.from([Buffer.from(file)]), columns, ...options });
-  const items: any[] = [];
-  for await (const item of await reader.read(after, undefined as never)) items.push(item);
+  const items: CsvRow[] = [];
+  for await (const item of await reader.read(after, undefined as never)) items.push(item as CsvRow);
   return items;
 }
 

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { afterAll, describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import pg from 'pg';
-import { createDatabase } from '@nestjs-async/test-support';
+import { closeAfterTest, createDatabase } from '@nestjs-async/test-support';
 
 const { url, drop } = await createDatabase();
 const pool = new pg.Pool({ connectionString: url, max: 1, options: '-c TimeZone=UTC' });
@@ -11,7 +11,7 @@ await pool.query(`CREATE TYPE mood AS ENUM ('glad', 'NULL');
                   CREATE TYPE pair AS (at timestamptz, amount numeric);
                   CREATE DOMAIN document AS jsonb; CREATE DOMAIN letter AS document`);
 
-async function startProcess(settings: 'usual' | 'odd') {
+async function startProcess(settings: 'usual' | 'odd' | 'drizzle') {
   const child = fork(new URL('zones.mjs', import.meta.url).pathname, [url, settings], {
     execArgv: [],
   });
@@ -141,6 +141,19 @@ it.each([
   await createTables(type, type, [value], `v::${type}`);
   await usual.run({ job: 'copy', zone: 'Asia/Dhaka', processor: 'mutate' });
   expect(await textsOf('target')).toEqual([expected]);
+});
+
+it("writes a Date to a timestamp as the transaction's ORM would", async () => {
+  const drizzle = await startProcess('drizzle');
+  closeAfterTest({ close: () => Promise.resolve(void drizzle.stop()) });
+  for (const [process, time] of [
+    [usual, '18:00:00'],
+    [drizzle, '12:00:00'],
+  ] as const) {
+    await createTables('timestamp', 'timestamp', [], 'NULL');
+    await process.run({ job: 'dates', zone: 'Asia/Dhaka', dates: 'noon' });
+    expect(await textsOf('target')).toEqual([`2026-03-01 ${time}`, `2026-03-01 ${time}`]);
+  }
 });
 
 describe.each(['America/New_York', 'Asia/Seoul'])('a date column in %s', (zone) => {

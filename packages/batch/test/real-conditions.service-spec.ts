@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { afterAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { actionStep, batchMigrationSql, bulkWriter } from 'nestjs-async/batch';
 import { chunkStep, keysetReader, type Queryable } from 'nestjs-async/batch';
@@ -16,61 +17,77 @@ afterAll(() => pool.end().then(drop));
 it('fails the attempt whose connection goes silent, and lets a slow one be', async () => {
   await pool.query(`CREATE TABLE input AS SELECT generate_series(1, 10) AS id;
                     CREATE TABLE copies (name text, id int, PRIMARY KEY (name, id))`);
-  const cases = {
+  const cases: Record<
+    string,
+    {
+      trap?: RegExp;
+      lose?: 'answer';
+      hasOrm?: boolean;
+      hasReplica?: boolean;
+      stall?: (tx: Queryable) => unknown;
+    }
+  > = {
     write: { trap: /INSERT INTO "copies"/, lose: 'answer' },
     read: { trap: /ORDER BY "id"/ },
+    replica: { trap: /ORDER BY "id"/, hasReplica: true },
     orm_begin: { trap: /START TRANSACTION/, hasOrm: true },
     orm_write: { trap: /INSERT INTO "copies"/, lose: 'answer', hasOrm: true },
     orm_commit: { trap: /^Q.{4}COMMIT\0/s, lose: 'answer', hasOrm: true },
     orm_slow_statement: { hasOrm: true, stall: (tx: Queryable) => tx.query('SELECT pg_sleep(12)') },
     orm_slow_writer: { hasOrm: true, stall: () => new Promise((done) => setTimeout(done, 12_000)) },
-  } as Record<string, any>;
+  };
 
-  const runs = Object.entries(cases).map(async ([name, { trap, lose, hasOrm, stall }]) => {
-    const proxy = await proxyTo(database);
-    const orm = hasOrm ? await openTypeOrm(proxy.url) : undefined;
-    const write = bulkWriter<{ id: number }>({
-      table: 'copies',
-      columns: { name: () => name, id: ({ id }) => id },
-    });
-    let attempts = 0;
-    const step = chunkStep({
-      name: 'copy',
-      reader: keysetReader<{ id: number }>({ table: 'input', key: 'id' }),
-      async writer(rows, tx) {
-        attempts++;
-        await stall?.(tx);
-        await write(rows);
-      },
-      retry: { backoff: 0 },
-    });
-    const options = {
-      database: hasOrm ? database : proxy.url,
-      schema: name,
-      transaction: orm?.begin,
-    };
-    const { app, launcher } = await bootJob(options, () => [step]);
-    const sprung = trap && proxy.silenceAt(trap, lose);
-    const { status } = await launcher.run('job');
-    await sprung;
-    await app.close();
-    await proxy.close();
-    await orm?.close();
-    return [name, { status, attempts }];
-  });
+  const runs = Object.entries(cases).map(
+    async ([name, { trap, lose, hasOrm, hasReplica, stall }]) => {
+      const proxy = await proxyTo(database);
+      const orm = hasOrm ? await openTypeOrm(proxy.url) : undefined;
+      const write = bulkWriter<{ id: number }>({
+        table: 'copies',
+        columns: { name: () => name, id: ({ id }) => id },
+      });
+      const replica = hasReplica
+        ? new pg.Pool({ connectionString: proxy.url }).on('error', () => {})
+        : undefined;
+      let attempts = 0;
+      const step = chunkStep({
+        name: 'copy',
+        reader: keysetReader<{ id: number }>({ table: 'input', key: 'id', database: replica }),
+        async writer(rows, tx) {
+          attempts++;
+          await stall?.(tx);
+          await write(rows);
+        },
+        retry: { backoff: 0 },
+      });
+      const options = {
+        database: hasOrm ? database : proxy.url,
+        schema: name,
+        transaction: orm?.begin,
+      };
+      const { app, launcher } = await bootJob(options, () => [step]);
+      const sprung = trap && proxy.silenceAt(trap, lose);
+      const { status } = await launcher.run('job');
+      await sprung;
+      await app.close();
+      await proxy.close();
+      await Promise.all([orm?.close(), replica?.end()]);
+      return [name, { status, attempts }];
+    },
+  );
 
   const once = { status: 'completed', attempts: 1 };
   const twice = { status: 'completed', attempts: 2 };
   expect(Object.fromEntries(await Promise.all(runs))).toEqual({
     write: twice,
     read: once,
+    replica: once,
     orm_begin: once,
     orm_write: twice,
     orm_commit: once,
     orm_slow_statement: once,
     orm_slow_writer: once,
   });
-  expect((await pool.query('SELECT FROM copies')).rowCount).toBe(70);
+  expect((await pool.query('SELECT FROM copies')).rowCount).toBe(80);
 });
 
 it("runs jobs side by side on the application's pool, whatever its settings", async () => {
@@ -115,6 +132,25 @@ describe('schema', () => {
     expect((await billing.launcher.run('job')).status).toBe('completed');
     gate.open();
     expect((await result).status).toBe('completed');
+  });
+});
+
+it('migrates while a process of version 1 has a chunk open, and lets that chunk commit', async () => {
+  await pool.query(readFileSync(new URL('stored-v1.sql', import.meta.url), 'utf8'));
+  await pool.query(
+    `UPDATE nestjs_async.batch_executions SET lease_until = now() + interval '1 hour'`,
+  );
+  const old = await pool.connect();
+  closeAfterTest({ close: () => Promise.resolve(old.release()) });
+  await old.query('BEGIN; SELECT commits FROM nestjs_async.batch_steps WHERE execution_id = 2');
+
+  const { launcher } = await bootJob({ database }, () => []);
+  await old.query(`UPDATE nestjs_async.batch_steps s SET written = 7 FROM nestjs_async.batch_executions e
+                    WHERE e.id = s.execution_id AND e.status = 'running' AND name = 'copy'; COMMIT`);
+  expect(await launcher.execution('2')).toMatchObject({
+    status: 'running',
+    willResume: false,
+    steps: [{}, { written: 7 }],
   });
 });
 

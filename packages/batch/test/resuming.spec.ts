@@ -2,7 +2,12 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { readFileSync } from 'node:fs';
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
-import { actionStep, JobAlreadyRunningError, JobCrashedError } from 'nestjs-async/batch';
+import {
+  actionStep,
+  JobAlreadyCompletedError,
+  JobAlreadyRunningError,
+  JobCrashedError,
+} from 'nestjs-async/batch';
 import type { BatchModuleOptions, JobLauncher, Step } from 'nestjs-async/batch';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { latch, until } from '@nestjs-async/test-support';
@@ -248,4 +253,17 @@ describe('what version 1 left unfinished', () => {
     const { launcher } = await bootJob({ database }, storedJobSteps);
     expect(await launcher.execution('2')).toMatchObject({ willResume: false, isRestartable: true });
   });
+});
+
+it('finishes, by itself, the state that version 2 stored', async () => {
+  await database.exec(readFileSync(new URL('stored-v2.sql', import.meta.url), 'utf8'));
+  const { launcher } = await bootJob(eager, ({ day }) =>
+    day === 'waiting' ? [] : storedJobSteps(),
+  );
+  await expect(launcher.run('job', { day: 'done' })).rejects.toThrow(JobAlreadyCompletedError);
+  await completion(launcher, 3);
+  expect(await outputOf(database)).toEqual([0, 1, ...range(4, 10)]);
+  expect((await launcher.skippedItems('4')).items).toMatchObject([
+    { item: { id: 2 }, error: { name: 'BadRow', cause: { name: 'RangeError' } } },
+  ]);
 });

@@ -39,11 +39,11 @@ export function copyStep(options: Partial<ChunkStepOptions<number, number, numbe
   });
 }
 
-/** A step that waits in its processor at item 5, the middle of the second chunk. */
-export function heldStep() {
+/** A step that waits in its processor, by default in the middle of the second chunk. */
+export function heldStep(at = 5) {
   const [reached, gate] = [latch(), latch()];
   const step = copyStep({
-    processor: (item) => (item === 5 ? (reached.open(), gate.opened.then(() => item)) : item),
+    processor: (item) => (item === at ? (reached.open(), gate.opened.then(() => item)) : item),
   });
   return { step, reached: reached.opened, release: gate.open };
 }

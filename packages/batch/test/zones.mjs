@@ -4,6 +4,7 @@ import 'reflect-metadata';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import dayjs from 'dayjs';
+import { drizzle } from 'drizzle-orm/node-postgres';
 import { DateTime } from 'luxon';
 import { AsyncModule } from 'nestjs-async';
 import * as batch from 'nestjs-async/batch';
@@ -26,6 +27,7 @@ const DATES = {
   evening: () => [new Date(2026, 2, 1, 23, 30)],
   dayjs: () => [dayjs('2026-03-01'), dayjs('2026-03-01T23:30')],
   luxon: () => [DateTime.fromISO('2026-03-01'), DateTime.fromISO('2026-03-01', { zone: 'utc' })],
+  noon: () => [new Date('2026-03-01T12:00Z'), dayjs('2026-03-01T12:00Z')],
   hours: () => Array.from({ length: 24 }, (_, hour) => new Date(2026, 2, 1, hour)),
 };
 
@@ -63,10 +65,12 @@ const options = isOdd
   ? '-c DateStyle=SQL,DMY -c extra_float_digits=0 -c TimeZone=Asia/Kolkata'
   : '';
 const database = new pg.Pool({ connectionString: url, options });
+const transaction =
+  settings === 'drizzle' ? (run) => drizzle(database).transaction(run) : undefined;
 
 class App {}
 Module({
-  imports: [AsyncModule.forRoot(), batch.BatchModule.forRoot({ database })],
+  imports: [AsyncModule.forRoot(), batch.BatchModule.forRoot({ database, transaction })],
   providers: [Copy, Dates],
 })(App);
 const app = await NestFactory.createApplicationContext(App, { logger: false });

@@ -47,6 +47,7 @@ export class ColumnEncoder {
 
   /** @param items the items of the values, if any of them came from a row with inexact values */
   encode(values: readonly unknown[], items: readonly unknown[] | undefined, zone: Zone): string {
+    // A number, a text or a `null` for these types is never inexact.
     const isTraced = items !== undefined && !/^(text|character varying|integer)$/.test(this.type);
     // Most columns are all numbers or all plain text, and need no string made for each value.
     if (!isTraced && values.every(isPlainNumber)) return `{${values.join()}}`;
@@ -68,9 +69,10 @@ export class ColumnEncoder {
   #textOf(value: unknown, type: string, zone: Zone, original?: Original): string | null {
     if (value === null || value === undefined) return null;
     if (isJson(type)) return JSON.stringify(value);
+    // Only floats have a minus zero. In a text column it would be a surprise.
+    if (Object.is(value, -0) && (type === 'real' || type === 'double precision')) return '-0';
     // eslint-disable-next-line @typescript-eslint/no-base-to-string -- it is a primitive
-    if (typeof value !== 'object')
-      return Object.is(value, -0) ? this.#minusZero(type) : String(value);
+    if (typeof value !== 'object') return String(value);
     if (original && isJson(original.type) && !type.endsWith('[]')) return original.text;
     if (Array.isArray(value) && type.endsWith('[]')) {
       return this.#arrayText(value, type.slice(0, -2), zone);
@@ -89,11 +91,6 @@ export class ColumnEncoder {
     // A decimal, say, is its JSON without the quotes.
     const json = 'toJSON' in value ? (value as { toJSON(): unknown }).toJSON() : value;
     return typeof json === 'string' ? json : JSON.stringify(json);
-  }
-
-  /** Only floats have one. In a text column it would be a surprise. */
-  #minusZero(type: string): string {
-    return type === 'real' || type === 'double precision' ? '-0' : '0';
   }
 
   /** The value of an array column, which may have several dimensions. */

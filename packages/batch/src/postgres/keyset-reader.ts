@@ -7,7 +7,7 @@ import {
   parseText,
   readOptions,
 } from 'nestjs-async/internal';
-import type { Queryable } from 'nestjs-async/internal/sql';
+import { openDatabase, type PgPool, type Queryable } from 'nestjs-async/internal/sql';
 import type { ItemReader, ReadContext } from '../step/item-reader.js';
 import { pagedItems } from '../step/paged-items.js';
 import { hasRepeatedKey, KeysetQuery } from './keyset-query.js';
@@ -34,7 +34,7 @@ export interface KeysetReaderOptions {
   pageSize?: Numeric;
   /** Whether to count the rows first, for the total and the time left. Default `true`. */
   count?: boolean;
-  /** Default `true`. Turn it off if the writer changes rows that come later in the order. */
+  /** Default `true`. Turn it off if the step changes rows that come later in the order. */
   readAhead?: boolean;
 }
 
@@ -56,6 +56,13 @@ const parsers = {
   readAhead: parseFlag,
 };
 
+/** Through the SQL layer, a pool's connection that goes silent fails the query and is dropped. */
+async function connect(given: Queryable): Promise<{ sql: Queryable; close: () => Promise<void> }> {
+  if (!('totalCount' in given)) return { sql: given, close: () => Promise.resolve() };
+  const database = await openDatabase(given as unknown as PgPool, 'keysetReader');
+  return { sql: database.user, close: () => database.close() };
+}
+
 /**
  * Reads rows in the order of a key, a page for each query, so the last page is as quick as the
  * first. A position is the key as PostgreSQL prints it: no bigint or microsecond is rounded.
@@ -75,7 +82,6 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
     ? `(${query.replace(/;$/, '')}\n) AS source`
     : quoteTable(table, schema, 'keysetReader');
   const source = { from, isTable: !query, where, values, key, columns };
-  const databaseOf = (context: ReadContext): Queryable => options.database ?? context.database;
 
   function unfitKey(fault: string): Error {
     return new Error(
@@ -85,22 +91,28 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
   }
 
   async function* pages(after: string | undefined, context: ReadContext): AsyncGenerator<Row[]> {
-    const database = databaseOf(context);
     const size = options.pageSize ?? context.chunkSize;
-    const statements = await KeysetQuery.prepare(database, source);
-    if (after === undefined && (await statements.hasNullKey(database))) throw unfitKey('is NULL');
-    do {
-      // One row more than a page shows whether there is another, and whether it has the same key.
-      const page = await statements.page(database, after, size + 1);
-      if (hasRepeatedKey(page)) throw unfitKey('repeats');
-      after = page.length > size ? page[size - 1]![POSITION_COLUMN] : undefined;
-      yield page.slice(0, size).map((row) => userRowOf(row, statements.shape) as Row);
-    } while (after !== undefined);
+    const { sql, close } = await connect(options.database ?? context.database);
+    try {
+      const statements = await KeysetQuery.prepare(sql, source);
+      if (after === undefined && (await statements.hasNullKey(sql))) throw unfitKey('is NULL');
+      do {
+        // One row more than a page shows whether there is another, and whether it has the same key.
+        const page = await statements.page(sql, after, size + 1);
+        if (hasRepeatedKey(page)) throw unfitKey('repeats');
+        after = page.length > size ? page[size - 1]![POSITION_COLUMN] : undefined;
+        yield page.slice(0, size).map((row) => userRowOf(row, statements.shape) as Row);
+      } while (after !== undefined);
+    } finally {
+      await close();
+    }
   }
 
   async function count(after: string | undefined, context: ReadContext): Promise<number> {
-    const database = databaseOf(context);
-    return (await KeysetQuery.prepare(database, source)).count(database, after);
+    const { sql, close } = await connect(options.database ?? context.database);
+    return KeysetQuery.prepare(sql, source)
+      .then((statements) => statements.count(sql, after))
+      .finally(close);
   }
 
   return {

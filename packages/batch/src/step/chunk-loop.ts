@@ -1,4 +1,3 @@
-import { AsyncResource } from 'node:async_hooks';
 import { logError, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
 import { causeChain } from 'nestjs-async/internal/codec';
 import { SkipLimitExceededError } from '../errors.js';
@@ -15,8 +14,8 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 /** Takes a chunk step from its checkpoint to its end. */
 export class ChunkLoop {
-  /** Starts the read ahead. It waits for the write, during which the process has time to spare. */
-  #onWriting: (() => void) | undefined;
+  /** Lets the read ahead go on past its first item. */
+  #resumeReading: (() => void) | undefined;
 
   constructor(
     private readonly settings: ChunkSettings,
@@ -27,19 +26,16 @@ export class ChunkLoop {
     const { settings, run } = this;
     const reader = new ChunkReader(settings, run);
     let ahead: Promise<Chunk> | undefined;
-    // Bound, so that the read runs outside of the transaction. The transaction does not wait for
-    // the read, so a database with one connection is enough.
-    const readAhead = AsyncResource.bind(() => void (ahead ??= reader.next()).catch(() => {}));
     await run.begin(() => reader.count());
     try {
       while (!run.isCompleted) {
         if (run.signal.aborted && !run.abandonment.aborted && !ahead) await reader.peek();
         const { entries, isLast } = await (ahead ?? reader.next());
         run.signal.throwIfAborted();
-        ahead = undefined;
-        this.#onWriting = settings.reader.readAhead && !isLast ? readAhead : undefined;
+        ahead = settings.reader.readAhead && !isLast ? this.#readAhead(reader) : undefined;
         await this.#process(entries);
         await this.#write(entries, isLast, settings.retry);
+        this.#resumeReading?.();
       }
     } catch (error) {
       // A read that is under way would keep the reader from closing.
@@ -49,6 +45,17 @@ export class ChunkLoop {
     } finally {
       await reader.close();
     }
+  }
+
+  /**
+   * Asking for the first item sends the reader's query at once. The other items cost our own CPU,
+   * so they are taken while the database is busy with the write. The transaction does not wait for
+   * any of this, so a database with one connection is enough.
+   */
+  #readAhead(reader: ChunkReader): Promise<Chunk> {
+    const chunk = reader.next(new Promise((resolve) => (this.#resumeReading = resolve)));
+    chunk.catch(() => {});
+    return chunk;
   }
 
   /** Tells the next launch whether the item after the checkpoint has a position of its own. */
@@ -70,7 +77,7 @@ export class ChunkLoop {
     const slice = new TimeSlice();
     for (const entry of entries) {
       if (entry.fate) continue;
-      if (slice.isUsedUp) await slice.renew(abandonment);
+      if (slice.isUsedUp()) await slice.renew(abandonment);
       const { item } = entry;
       try {
         // To await a plain value would cost more than most processors do.
@@ -146,7 +153,7 @@ export class ChunkLoop {
     const work = (tx: unknown): unknown => {
       // Each attempt gets an array of its own, which the writer may sort or empty.
       const writing = writer([...items], tx);
-      this.#onWriting?.();
+      this.#resumeReading?.();
       return writing;
     };
     return {

@@ -76,14 +76,15 @@ export class ChunkReader {
     return integerFrom(0)(count, `The answer of ${label}.reader.count`);
   }
 
-  async next(): Promise<Chunk> {
+  /** @param pause is awaited after the first item */
+  async next(pause?: Promise<void>): Promise<Chunk> {
     const { chunkSize } = this.settings;
     const { signal } = this.#context;
     const slice = new TimeSlice();
     const entries: Entry[] = [];
     while (entries.length < chunkSize) {
       signal.throwIfAborted();
-      if (slice.isUsedUp) await slice.renew(signal);
+      if (slice.isUsedUp()) await slice.renew(signal);
       const iterator = this.#iterator;
       let next: IteratorResult<unknown> | undefined;
       let failure: { error: unknown } | undefined;
@@ -98,7 +99,7 @@ export class ChunkReader {
         signal.throwIfAborted();
         return { entries, isLast: true };
       }
-      entries.push(this.#entryOf(next.value));
+      if (entries.push(this.#entryOf(next.value)) === 1) await pause;
     }
     return { entries, isLast: false };
   }

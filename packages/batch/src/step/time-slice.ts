@@ -1,6 +1,8 @@
 import { nextTurn } from 'nestjs-async/internal';
 
 const SLICE_MILLIS = 50;
+/** To read the clock costs more than a quick item does. */
+const QUICK_ITEMS_PER_LOOK = 16;
 
 /**
  * Lets a loop over items give way to the event loop. A chunk of slow synchronous work would
@@ -8,9 +10,16 @@ const SLICE_MILLIS = 50;
  */
 export class TimeSlice {
   #end = Date.now() + SLICE_MILLIS;
+  #lastLook = 0;
+  #itemsUntilLook = 0;
 
-  get isUsedUp(): boolean {
-    return Date.now() > this.#end;
+  /** Call it once for each item. */
+  isUsedUp(): boolean {
+    if (this.#itemsUntilLook-- > 0) return false;
+    const now = Date.now();
+    this.#itemsUntilLook = now === this.#lastLook ? QUICK_ITEMS_PER_LOOK : 0;
+    this.#lastLook = now;
+    return now > this.#end;
   }
 
   async renew(signal: AbortSignal): Promise<void> {
