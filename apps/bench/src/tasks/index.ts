@@ -23,7 +23,7 @@ const together = await compare({
   warmUps: 2,
   contenders: byName((name) => async () => measures.cpu(await calls[name], TASKS)),
 });
-target('CPU against the fastest peer', ratioToFastestPeer(together), { atMost: 1.2 });
+target('CPU against the fastest peer', ratioToFastestPeer(together), { atMost: 1.1 });
 
 // In one process the contenders share a heap, and before Node 24 the cost of each other's storages.
 const processes = byName((name) => fork(new URL('contender-process.js', import.meta.url), [name]));
@@ -42,7 +42,7 @@ const alone = await compare({
   warmUps: 2,
   contenders: byName((name) => apart(name, { measure: 'cpu', count: TASKS })),
 });
-target('CPU against the fastest peer', ratioToFastestPeer(alone), { atMost: 1.2 });
+target('CPU against the fastest peer', ratioToFastestPeer(alone), { atMost: 1.1 });
 
 const heap = await compare({
   title: 'Heap while 100,000 calls are queued',
