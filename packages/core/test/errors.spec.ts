@@ -60,6 +60,29 @@ it.each([
   ]);
 });
 
+it('settles any number of combinators on one call, before and after it has ended', async () => {
+  const { app, uncaught, idle } = await bootMailer();
+  const executor = app.get(TaskExecutor);
+  const calls = [executor.submit(() => 1), executor.submit(() => Promise.reject(failure))];
+  const handedOn = (call) =>
+    new Promise((done) =>
+      new Promise((...both) =>
+        Promise.resolve(call)
+          .then(...both)
+          .then(done),
+      ).catch(String),
+    );
+  const outcomes = [{ value: 1 }, { reason: failure }];
+
+  const chains = calls.map((call) => handedOn(call.then((value) => value)));
+  const early = [Promise.allSettled(calls), Promise.allSettled(calls)];
+  expect(await Promise.all(early)).toMatchObject([outcomes, outcomes]);
+  expect(await Promise.allSettled(calls)).toMatchObject(outcomes);
+  expect(await Promise.all(chains)).toEqual([undefined, undefined]);
+  await idle();
+  expect(uncaught).toEqual([]);
+});
+
 it('treats a synchronous throw, and @Retryable alone, the same way', async () => {
   const { mailer, uncaught, idle } = await bootMailer();
   mailer.throwAtOnce();

@@ -1,5 +1,6 @@
 import { processWide } from '../process-wide.js';
 import type { TaskMethod } from '../seams/methods.js';
+import { LazyPromise } from '../task/lazy-promise.js';
 import { layoutOfInstance } from './class-layout.js';
 
 const targets = processWide('proxy-targets', () => new WeakMap<object, object>());
@@ -57,11 +58,5 @@ export function proxyOf<Instance extends object>(instance: Instance): Instance {
 function afterConstructor(call: () => unknown): Promise<unknown> {
   // In a list, because resolving with the call itself would count as awaiting it.
   const made = Promise.resolve().then(() => [call()]);
-  const outcome = (): Promise<unknown> => made.then(([result]) => result);
-  return {
-    then: (...handlers) => outcome().then(...handlers),
-    catch: (handler) => outcome().catch(handler),
-    finally: (handler) => outcome().finally(handler),
-    [Symbol.toStringTag]: 'Promise',
-  };
+  return new LazyPromise(() => made.then(([result]) => result));
 }
