@@ -1,5 +1,5 @@
 // Types flow from reader to processor to writer. step-types.spec.ts compiles this file.
-import { bulkWriter, chunkStep, type ItemReader } from 'nestjs-async/batch';
+import { bulkWriter, chunkStep, csvReader, type ItemReader } from 'nestjs-async/batch';
 
 declare const reader: ItemReader<{ id: number }, number>;
 declare function writeTexts(items: string[]): void;
@@ -31,6 +31,13 @@ chunkStep({
   reader: { read: (after) => rows(after), positionOf: (item) => item.id },
   // @ts-expect-error The items keep their type, though `after` has no annotation.
   writer: (items) => items.map(({ fee }) => void fee),
+});
+chunkStep({
+  name,
+  reader: csvReader({ open: () => ['email'], columns: ['email'] }),
+  // @ts-expect-error That column was not asked for.
+  processor: ({ values }) => (values.name ? null : values),
+  writer: bulkWriter({ table: 't', columns: ['email'] }),
 });
 
 // @ts-expect-error Nothing turns the items into text.

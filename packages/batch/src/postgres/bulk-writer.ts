@@ -15,12 +15,15 @@ import { ColumnEncoder } from './column-encoder.js';
 import { hasInexactSource } from './source-row.js';
 import { quoteTable } from './table-name.js';
 
+/** TypeScript does not infer the item when the step's reader is a generic call too. */
+type PropertyOf<Item> = unknown extends Item ? string : keyof Item & string;
+
 export interface BulkWriterOptions<Item> {
   /** `'orders'` or `'billing.orders'`, spelt as the catalog has it. */
   table: string;
   schema?: string;
   /** Properties that are named as their columns, or a function for each column. */
-  columns: readonly (keyof Item & string)[] | Record<string, (item: Item) => unknown>;
+  columns: readonly PropertyOf<Item>[] | Record<string, (item: Item) => unknown>;
   /** `{ key }` updates the other columns of the row that has that key. Default: it is an error. */
   onConflict?: 'ignore' | { key: string | readonly string[] };
 }
