@@ -23,6 +23,5 @@ async function create(runtime: AsyncRuntime, options: BatchModuleOptions): Promi
 export class BatchModule extends defineCompanion<BatchModuleOptions>({
   name: 'BatchModule',
   provide: JobLauncher,
-  parts: [[Symbol.for('nestjs-async:JobLauncher'), (launcher) => launcher]],
   create,
 }) {}
