@@ -1,4 +1,4 @@
-import type { PGliteLike, PgPool, Queryable } from './database-source.js';
+import type { Queryable } from './database-source.js';
 
 export interface StatementOptions {
   /** Milliseconds for each statement. Default: 5,000, and 1,000 more for each MB of values. */
@@ -32,10 +32,6 @@ export interface Database extends Statements {
   readonly isSingleProcess: boolean;
   /** One connection outside the pool, for short statements that must not queue, like heartbeats. */
   readonly reserved: Statements;
-  /** To be removed: use `isSingleProcess`. */
-  readonly kind: 'postgres' | 'pglite';
-  /** To be removed: use `reserved`, `listen` or `userTransaction`. */
-  readonly driver: PgPool | PGliteLike;
 
   /**
    * A transaction of the library's own statements. It resolves only if `work` was committed. The

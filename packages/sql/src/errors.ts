@@ -1,4 +1,4 @@
-import { causeChain } from 'nestjs-async/internal';
+import { causeChain } from 'nestjs-async/internal/codec';
 
 /** The database, or a connection to it, was not to be had in time. */
 export class DatabaseTimeoutError extends Error {

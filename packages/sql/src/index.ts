@@ -11,4 +11,3 @@ export { DEFAULT_PAGE_LIMIT, isRowId, pageOf, pageParsers, type Page } from './p
 export { isBackendWorking, terminateBackend } from './postgres/user-transaction.js';
 export { quoteIdentifier } from './quote.js';
 export { DEFAULT_SCHEMA_NAME, parseSchemaName } from './schema-name.js';
-export { storedError, type StoredError } from './stored-error.js';

@@ -8,7 +8,7 @@ import { DEFAULT_SCHEMA_NAME } from './schema-name.js';
 type Script = (quotedSchema: string) => string;
 
 /** `compatibleFrom` is the oldest version whose code can work with the result. Default: 1. */
-export type Migration = Script | { readonly sql: Script; readonly compatibleFrom: number } | string;
+export type Migration = Script | { readonly sql: Script; readonly compatibleFrom: number };
 
 /** One component's tables. */
 export interface Schema {
@@ -51,7 +51,7 @@ export function migrationSql(schema: Schema, name = DEFAULT_SCHEMA_NAME): string
     return `
   IF NOT EXISTS (SELECT FROM ${quoted}.migrations WHERE component = '${component}' AND version = ${index + 1}) THEN
     EXECUTE $script$
-${(typeof sql === 'string' ? sql : sql(quoted)).trim()}
+${sql(quoted).trim()}
     $script$;
     INSERT INTO ${quoted}.migrations (component, version, compatible_from) VALUES ('${component}', ${index + 1}, ${compatibleFrom});
   END IF;

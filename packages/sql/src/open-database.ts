@@ -1,3 +1,4 @@
+import { checkPeer } from 'nestjs-async/internal';
 import { isPGlite, parseDatabase, type DatabaseSource } from './database-source.js';
 import type { Database } from './database.js';
 import { PGliteDatabase } from './pglite-database.js';
@@ -32,8 +33,6 @@ export async function openDatabase(given: DatabaseSource, neededBy: string): Pro
     isSingleProcess: database.isSingleProcess,
     reserved: database.reserved,
     user: database.user,
-    kind: database.kind,
-    driver: database.driver,
     query: database.query.bind(database),
     transaction: database.transaction.bind(database),
     userTransaction: database.userTransaction.bind(database),
@@ -43,7 +42,10 @@ export async function openDatabase(given: DatabaseSource, neededBy: string): Pro
 }
 
 async function open(source: DatabaseSource, neededBy: string): Promise<Database> {
-  if (isPGlite(source)) return new PGliteDatabase(source);
+  if (isPGlite(source)) {
+    checkPeer(neededBy, '@electric-sql/pglite');
+    return new PGliteDatabase(source);
+  }
   if (typeof source !== 'string') return new PostgresDatabase(source, { isOurs: false });
   return new PostgresDatabase(await createPool(source, neededBy), { isOurs: true });
 }

@@ -19,7 +19,6 @@ function behindTransaction(): Error {
 
 export class PGliteDatabase implements Database {
   readonly isSingleProcess = true;
-  readonly kind = 'pglite';
   readonly reserved: Statements = { query: this.query.bind(this) };
   readonly user: Queryable = {
     query: async (text, values) => {
@@ -32,7 +31,7 @@ export class PGliteDatabase implements Database {
   readonly #turns = new Turns(1, { seconds: DEFAULT_TIMEOUT / 1_000, error: behindTransaction });
   readonly #userTurns = new Turns(1);
 
-  constructor(readonly driver: PGliteLike) {
+  constructor(driver: PGliteLike) {
     this.#pglite = driver as PGlite;
   }
 

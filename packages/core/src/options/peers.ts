@@ -11,7 +11,7 @@ export interface Peer {
  * application uses for something else never blocks an install. The real ranges are checked at boot.
  */
 export const PEERS = {
-  '@electric-sql/pglite': { range: '>=0.3.0', install: 'latest' },
+  '@electric-sql/pglite': { range: '>=0.3.1', install: 'latest' },
   '@nestjs-cls/transactional': { range: '^3.1.0 || ^4.0.0', install: '3' },
   '@nestjs/event-emitter': { range: '^3.0.0 || ^12.0.0', install: '12', installOnNest11: '3' },
   '@opentelemetry/api': { range: '^1.9.0', install: '1' },

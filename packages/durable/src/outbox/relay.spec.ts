@@ -111,6 +111,14 @@ it('gives a flush during a pass the rows that were committed meanwhile', async (
   expect(delivered).toEqual(['early', 'late']);
 });
 
+it('delivers the last commit before it stops', async () => {
+  const { relay, delivered } = relayTo();
+  await commit('last');
+  relay.wake();
+  await relay.stop();
+  expect(delivered).toEqual(['last']);
+});
+
 it('tells its PGlite from another, without harm to the transaction', async () => {
   const other = await PGlite.create();
   const joinsOn = (database: PGlite) =>

@@ -42,6 +42,7 @@ export class Relay<Within, Receipt = unknown> {
 
   /** Resolves when every row that was committed before the call is delivered or postponed. */
   flush(): Promise<void> {
+    if (this.#isStopped) return Promise.resolve();
     return (this.#waiting ??= inCleanContext(() => {
       const pass = this.#latest.then(() => {
         this.#waiting = undefined;
@@ -66,7 +67,7 @@ export class Relay<Within, Receipt = unknown> {
     this.#flushInBackground();
   }
 
-  /** Waits for the rows that are being delivered. The rest stay for the next relay. */
+  /** Each pass that was asked for gets one more take. The rest stay for the next relay. */
   async stop(): Promise<void> {
     this.#isStopped = true;
     this.#timer?.cancel();
@@ -89,13 +90,14 @@ export class Relay<Within, Receipt = unknown> {
 
   async #pass(): Promise<void> {
     const startedAt = performance.now();
-    while (!this.#isStopped) {
+    if (this.#isStopped && this.#isFailing) return;
+    do {
       const elapsed = performance.now() - startedAt;
       const newest = (await this.#takeOnce()).at(-1);
       if (!newest) return;
       // Under steady load the table is never empty. A row from after the start ends this pass.
       if (originOf(newest).waited < elapsed) return this.#flushInBackground();
-    }
+    } while (!this.#isStopped);
   }
 
   /** Gives the jobs that it has delivered or postponed. */

@@ -27,7 +27,6 @@ type Work<Result> = (connection: Connection) => Promise<Result>;
 
 export class PostgresDatabase implements Database {
   readonly isSingleProcess = false;
-  readonly kind = 'postgres';
   readonly reserved: Statements = {
     query: (text, values, options) =>
       this.#reservedTurns.run(() =>
@@ -56,10 +55,7 @@ export class PostgresDatabase implements Database {
   #warnedAt = -Infinity;
   #isClosed = false;
 
-  constructor(
-    readonly driver: PgPool,
-    { isOurs }: { isOurs: boolean },
-  ) {
+  constructor(driver: PgPool, { isOurs }: { isOurs: boolean }) {
     const pool = driver as Pool;
     refuseNativeClient(pool);
     const spare = singleConnectionLike(pool, { idleTimeoutMillis: 10_000 });

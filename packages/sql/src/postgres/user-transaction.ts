@@ -1,4 +1,5 @@
-import { causeChain, type Timer } from 'nestjs-async/internal';
+import type { Timer } from 'nestjs-async/internal';
+import { causeChain } from 'nestjs-async/internal/codec';
 import type { Queryable } from '../database-source.js';
 import type { Statements } from '../database.js';
 import { DEFAULT_TIMEOUT, startDeadline } from '../deadline.js';
