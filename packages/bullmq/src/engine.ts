@@ -130,7 +130,10 @@ export class BullmqEngine implements JobEngine {
   }
 
   async catchUp(): Promise<void> {
-    while ((await this.store.run<PollResult>('poll', { freesClaims: true })).hasMore);
+    let result: PollResult;
+    do result = await this.store.run('poll', { freesClaims: true });
+    while (result.hasMore);
+    this.#poller?.tellControls(result);
   }
 
   async cancel(allIds: readonly string[]): Promise<number> {

@@ -19,6 +19,7 @@ export interface FetchedTicket {
 export class Fetcher {
   readonly #completed = new Map<string, string[]>();
   #timer: NodeJS.Timeout | undefined;
+  #flushing: Promise<unknown> | undefined;
 
   constructor(
     private readonly use: <Value>(work: (session: Session) => Promise<Value>) => Promise<Value>,
@@ -56,9 +57,10 @@ export class Fetcher {
     this.#timer = undefined;
     const left = [...this.#completed].flatMap(([queue, ids]) => ids.map((id) => ({ queue, id })));
     this.#completed.clear();
-    if (left.length === 0) return;
-    await this.use((session) =>
-      Promise.all(left.map(({ queue, id }) => completeTicket(session, queue, id, false))),
-    ).catch(this.onTrouble);
+    if (left.length > 0)
+      this.#flushing = this.use((session) =>
+        Promise.all(left.map(({ queue, id }) => completeTicket(session, queue, id, false))),
+      ).catch(this.onTrouble);
+    await this.#flushing;
   }
 }

@@ -60,6 +60,24 @@ export class Poller {
     await this.#polling;
   }
 
+  /** Tells the watcher of each queue whose controls it has not heard yet. */
+  tellControls({ controls, controlsVersion }: PollResult): void {
+    if (controls) {
+      const parse = (json: string): QueueControls => ({
+        ...NO_CONTROLS,
+        ...(JSON.parse(json) as QueueControls),
+      });
+      this.#controls = new Map(pairsOf(controls).map(([queue, json]) => [queue, parse(json)]));
+      this.#controlsVersion = controlsVersion;
+    }
+    for (const queue of this.watcher.queues()) {
+      const current = this.#controls.get(queue) ?? NO_CONTROLS;
+      if (this.#told.get(queue) === current) continue;
+      this.#told.set(queue, current);
+      this.watcher.onControls(queue, current);
+    }
+  }
+
   #onMessage(message: string): void {
     if (this.#isStopped) return;
     if (message === 'poll') return this.#pollIn(SHORTEST_PAUSE);
@@ -107,7 +125,7 @@ export class Poller {
 
     const served = new Set(this.watcher.queues());
     const busy = fromLua(result.busy).filter(({ queue }) => served.has(queue));
-    this.#tellControls(served, result);
+    this.tellControls(result);
     for (const backlog of busy) this.#tellBacklog(backlog.queue, backlog);
 
     const { nextJobIn = Infinity, nextTickIn = Infinity } = result;
@@ -115,23 +133,6 @@ export class Poller {
     else this.#pollIn(nextTickIn);
     this.#pollIn(result.hasMore ? 0 : nextJobIn);
     await this.#auditor.audit(busy.filter(({ ready }) => ready > 0).map(({ queue }) => queue));
-  }
-
-  #tellControls(queues: Iterable<string>, { controls, controlsVersion }: PollResult): void {
-    if (controls) {
-      const parse = (json: string): QueueControls => ({
-        ...NO_CONTROLS,
-        ...(JSON.parse(json) as QueueControls),
-      });
-      this.#controls = new Map(pairsOf(controls).map(([queue, json]) => [queue, parse(json)]));
-      this.#controlsVersion = controlsVersion;
-    }
-    for (const queue of queues) {
-      const current = this.#controls.get(queue) ?? NO_CONTROLS;
-      if (this.#told.get(queue) === current) continue;
-      this.#told.set(queue, current);
-      this.watcher.onControls(queue, current);
-    }
   }
 
   #tellBacklog(queue: string, { ready, lanes }: Backlog): void {

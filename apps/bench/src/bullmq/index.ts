@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { Redis } from 'ioredis';
 import { bullmqEngine } from 'nestjs-async/bullmq';
-import { bullmq, CONCURRENCY, durableOn, REDIS_URL } from '../durable/contenders.js';
+import { CONCURRENCY } from '../durable/application.js';
+import { bullmq, durableOn, REDIS_URL } from '../durable/contenders.js';
 import type { Contender } from '../durable/contenders.js';
 import { JOBS, jobsPerSecond, medianPickup, PICKUPS } from '../durable/measures.js';
 import { compare, target } from '../harness.js';

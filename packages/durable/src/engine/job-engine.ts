@@ -104,7 +104,7 @@ export interface JobEngine {
    */
   watch(watcher: Watcher): Promise<void>;
   unwatch(): Promise<void>;
-  /** Does now, with no timer, whatever makes due jobs ready to be claimed. */
+  /** Does now, with no timer, whatever makes due jobs ready to be claimed, and tells of controls. */
   catchUp(): Promise<void>;
   /**
    * Due jobs that `canRun` accepts: by priority, and then in the order in which they became due.
