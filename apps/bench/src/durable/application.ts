@@ -19,6 +19,12 @@ export class Jobs {
   later(id: number): Promise<void> {
     return Promise.resolve(this.onJob(id));
   }
+}
+
+/** Apart from the others, because the BullMQ engine refuses an `orderKey`. */
+@Injectable()
+export class OrderedJobs {
+  constructor(private readonly onJob: (key: number) => void) {}
 
   @Durable('bench', { orderKey: (key: number) => key })
   ordered(key: number): Promise<void> {
@@ -37,7 +43,10 @@ export function boot(
       AsyncModule.forRoot(),
       DurableModule.forRoot({ ...options, queues, workers: !!onJob }),
     ],
-    providers: [{ provide: Jobs, useValue: new Jobs(onJob ?? (() => {})) }],
+    providers: (options.engine ? [Jobs] : [Jobs, OrderedJobs]).map((type) => ({
+      provide: type,
+      useValue: new type(onJob ?? (() => {})),
+    })),
   })
   class BenchModule {}
   return NestFactory.createApplicationContext(BenchModule, { logger: ['warn', 'error'] });

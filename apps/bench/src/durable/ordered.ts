@@ -1,6 +1,6 @@
 import { PgBoss } from 'pg-boss';
 import { compare, target, withScratchDatabase } from '../harness.js';
-import { analyze, boot, CONCURRENCY, Jobs } from './application.js';
+import { analyze, boot, CONCURRENCY, OrderedJobs } from './application.js';
 import { inChunks, type Contender } from './contenders.js';
 import { jobsPerSecond } from './measures.js';
 import { ROUNDS } from './throughput.js';
@@ -45,7 +45,7 @@ async function strictFifo(url: string): Promise<number> {
 /** The jobs of the hot key run too, and are not counted. */
 async function orderKey(database: string, hotJobs: number): Promise<number> {
   const producer = await boot({ database });
-  const jobs = producer.get(Jobs);
+  const jobs = producer.get(OrderedJobs);
   await inChunks(hotJobs, (ids) => Promise.all(ids.map(() => jobs.ordered(HOT_KEY))));
   await inChunks(JOBS, (ids) => Promise.all(ids.map((id) => jobs.ordered(id % KEYS))));
   await producer.close();
