@@ -1,4 +1,8 @@
 import { describeDurableBehaviour } from '@nestjs-async/test-support/durable-behaviour';
+import { describeLimits } from './limits-suite.js';
 import { schemaForEachTest } from './support.js';
 
-describeDurableBehaviour(schemaForEachTest());
+const store = schemaForEachTest();
+
+describeDurableBehaviour(store);
+describeLimits(store);

@@ -1,6 +1,8 @@
 import { describeDurableBehaviour } from '@nestjs-async/test-support/durable-behaviour';
+import { describeLimits } from './limits-suite.js';
 import { sharedPGlite } from './support.js';
 
 const database = sharedPGlite();
 
 describeDurableBehaviour(() => ({ database }));
+describeLimits(() => ({ database }));

@@ -1,99 +1,12 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
-import { beforeAll, describe, expect, it } from '@jest/globals';
-import { Injectable } from '@nestjs/common';
-import { Test } from '@nestjs/testing';
-import { AsyncModule, currentTask } from 'nestjs-async';
-import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
-import pg from 'pg';
-import { createDatabase, latch, proxyTo, until } from '@nestjs-async/test-support';
-import { storedJobs } from './support.js';
+import { describe, expect } from '@jest/globals';
+import { latch, until } from '@nestjs-async/test-support';
+import { sideBySide } from './world.js';
 
-const WORKER = fileURLToPath(new URL('worker-process.mjs', import.meta.url));
 /** Longer than a claim lasts without a heartbeat, plus the time that it takes to notice. */
 const PAST_A_CLAIM = 15_000;
 
-/** The twin of the class in the worker process. */
-@Injectable()
-class Work {
-  readonly runs = [];
-  behaviour: (order: unknown) => unknown = () => {};
-
-  @Durable('work')
-  async run(order: unknown): Promise<void> {
-    this.runs.push({ order, attempt: currentTask().attempt });
-    await this.behaviour(order);
-  }
-
-  @Durable('work', { dedupeKey: () => 'same' })
-  async runOnce(order: unknown): Promise<void> {
-    this.runs.push({ order, attempt: currentTask().attempt });
-    await this.behaviour(order);
-  }
-}
-
-// These tests wait out real heartbeats, so they run side by side, each on a database of its own.
-// Under `it.concurrent`, Jest would refuse one test's dynamic import once another has ended.
-const scenarios: (() => Promise<void>)[] = [];
-beforeAll(() => Promise.allSettled(scenarios.map((start) => start())), 240_000);
-
-function scenario(name: string, body: (world: ReturnType<typeof worldOn>) => Promise<void>) {
-  const test = async () => {
-    const { url, drop } = await createDatabase();
-    const cleanUps: (() => unknown)[] = [drop];
-    try {
-      await body(worldOn(url, (cleanUp) => cleanUps.unshift(cleanUp)));
-    } finally {
-      for (const cleanUp of cleanUps) await cleanUp();
-    }
-  };
-  let outcome: Promise<void>;
-  scenarios.push(() => (outcome = test()));
-  it(name, () => outcome);
-}
-
-function worldOn(url: string, defer: (cleanUp: () => unknown) => void) {
-  const createPool = (max: number, connectionString = url) => {
-    const pool = new pg.Pool({ connectionString, max }).on('error', () => {});
-    defer(() => pool.end());
-    return pool;
-  };
-  const observer = createPool(1);
-  const runs = [];
-
-  async function startApp(options = {}) {
-    const durable = DurableModule.forRoot({ database: createPool(2), ...options });
-    const imports = [AsyncModule.forRoot({ shutdownTimeout: '1s' }), durable];
-    const app = await Test.createTestingModule({ imports, providers: [Work] }).compile();
-    app.useLogger(false);
-    defer(() => app.close());
-    await app.init();
-    return { work: app.get(Work), jobs: app.get(DurableJobs) };
-  }
-
-  async function startProcess(options = {}) {
-    const child = spawn(process.execPath, [WORKER, JSON.stringify({ database: url, ...options })], {
-      stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
-    });
-    const ended = once(child, 'close');
-    defer(() => (child.kill('SIGKILL'), ended));
-    const ready = latch();
-    createInterface(child.stdout).on('line', (text) => {
-      const line = JSON.parse(text);
-      if (line.isReady) ready.open();
-      else runs.push({ ...line, pid: child.pid });
-    });
-    await Promise.race([ready.opened, ended]);
-    return { child, ended };
-  }
-
-  const stored = () => storedJobs(observer);
-  const emptied = () => until(async () => (await stored()).length === 0);
-  return { url, defer, createPool, observer, runs, startApp, startProcess, stored, emptied };
-}
+const scenario = sideBySide();
 
 describe('on PostgreSQL', () => {
   scenario(
@@ -113,6 +26,57 @@ describe('on PostgreSQL', () => {
       expect(world.runs.filter(({ order }) => order === 'poison')).toHaveLength(4);
     },
   );
+
+  scenario('a long job outlives the jobs that keep crashing its process', async (world) => {
+    const { work, jobs } = await world.startApp({ workers: false });
+    await work.run('long');
+    const isDone = async () => (await jobs.count({ state: 'completed' })) === 1;
+    const longRuns = () => world.runs.filter(({ order }) => order === 'long').length;
+    let [worker, poisoned] = [undefined, 0];
+    await until(async () => {
+      if (!worker || worker.child.signalCode) worker = await world.startProcess();
+      // A fresh one arrives during each of its runs.
+      if (longRuns() > poisoned) await work.run('poison').then(() => poisoned++);
+      return isDone();
+    }, 220_000);
+    const [job] = (await jobs.list({ state: 'completed' })).items;
+    expect(await jobs.argumentsOf(job.id)).toEqual(['long']);
+    expect(job.attempts.slice(0, 2)).toMatchObject([
+      { attempt: 1, outcome: 'crashed', error: { name: 'JobCrashedError' } },
+      { attempt: 1, outcome: 'crashed' },
+    ]);
+  });
+
+  scenario(
+    'a job that blocks the event loop past its lease, and succeeds, is done',
+    async (world) => {
+      const { work, jobs } = await world.startApp({ workers: false });
+      await Promise.all([world.startProcess(), world.startProcess()]);
+      await work.run('blocking');
+      const [{ id }] = (await jobs.list()).items;
+      expect(await jobs.finished(id)).toMatchObject({ state: 'completed' });
+      await until(
+        async () => (await world.observer.query('SELECT FROM nestjs_async.job')).rowCount === 0,
+      );
+      expect(world.runs.length).toBeLessThanOrEqual(2);
+    },
+  );
+
+  scenario('calls that nobody awaits are reported if the process exits', async (world) => {
+    const producer = await world.startProcess({ workers: false });
+    producer.child.send({ callAndExit: 500 });
+    await producer.ended;
+    expect(new Set(producer.reports.flat()).size).toBe(500);
+  });
+
+  scenario('calls that nobody awaits are reported at a SIGTERM with no database', async (world) => {
+    const proxy = await world.createProxy();
+    const producer = await world.startProcess({ database: proxy.url, workers: false });
+    proxy.cut();
+    producer.child.send({ callAndStop: 500 });
+    await producer.ended;
+    expect(new Set(producer.reports.flat()).size).toBe(500);
+  });
 
   scenario("a killed worker's job runs again, with the same id and attempt", async (world) => {
     const { work } = await world.startApp({ workers: false });
@@ -148,8 +112,7 @@ describe('on PostgreSQL', () => {
   );
 
   scenario('workers outlast an outage, and start no job twice because of it', async (world) => {
-    const proxy = await proxyTo(world.url);
-    world.defer(proxy.close);
+    const proxy = await world.createProxy();
     const apps = [
       await world.startApp({ database: proxy.url }),
       await world.startApp({ database: proxy.url }),
@@ -173,8 +136,7 @@ describe('on PostgreSQL', () => {
   });
 
   scenario('a stale worker leaves a later job with the same dedupe key alone', async (world) => {
-    const proxy = await proxyTo(world.url);
-    world.defer(proxy.close);
+    const proxy = await world.createProxy();
     const stale = await world.startApp({ database: proxy.url });
     const [oldGate, newGate] = [latch(), latch()];
     world.defer(() => (oldGate.open(), newGate.open()));

@@ -19,8 +19,9 @@ class Work {
     const { id, attempt, signal } = currentTask();
     say({ order, id, attempt });
     if (order === 'poison') die();
+    if (order === 'blocking') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 16_000);
     if (holds) await new Promise((end) => signal.addEventListener('abort', end));
-    else await new Promise((end) => setTimeout(end, 20));
+    else await new Promise((end) => setTimeout(end, order === 'long' ? 5_000 : 20));
   }
 }
 const descriptor = Object.getOwnPropertyDescriptor(Work.prototype, 'run');
@@ -28,13 +29,19 @@ Reflect.decorate([Durable('work')], Work.prototype, 'run', descriptor);
 
 class App {}
 const imports = [
-  AsyncModule.forRoot({ shutdownTimeout: '1s', onUncaughtError: () => {} }),
+  AsyncModule.forRoot({
+    shutdownTimeout: '1s',
+    onUncaughtError: (_, { args }) => say({ reported: args }),
+  }),
   DurableModule.forRoot({ database, workers, queues: { work: { concurrency: 4 } } }),
 ];
 Reflect.decorate([Module({ imports, providers: [Work] })], App);
 const app = await NestFactory.createApplicationContext(App, { logger: false });
 
-process.on('message', async ({ commitAndDie }) => {
+process.on('message', async ({ commitAndDie, callAndExit, callAndStop }) => {
+  for (let order = 0; order < (callAndExit ?? callAndStop); order++) void app.get(Work).run(order);
+  if (callAndExit) process.exit();
+  if (callAndStop) return process.kill(process.pid, 'SIGTERM');
   const client = new pg.Client(database);
   await client.connect();
   const begin = async (run) => {

@@ -1,24 +1,18 @@
 import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import type { TaskInfo, TaskView } from 'nestjs-async';
-import type { AsyncRuntime, ContextSnapshot, PortableContext } from 'nestjs-async/extension';
+import type { TaskView } from 'nestjs-async';
+import type { AsyncRuntime, PortableContext } from 'nestjs-async/extension';
 import { endsWithin, RETRY_LATER } from 'nestjs-async/internal';
 import { causeChain, describeError } from 'nestjs-async/internal/codec';
 import { withinACentury } from '../durable-options.js';
 import type { Outcome, Settlement } from '../engine/claim.js';
 import type { StoredAttempt } from '../engine/job.js';
 import { jobsByTask } from './current-job.js';
-import type { HeldJob } from './held-job.js';
-
-export interface RestoredCall {
-  readonly args: unknown[];
-  readonly context: ContextSnapshot;
-}
+import type { HeldJob, RestoredCall } from './held-job.js';
 
 /** What is to be stored about a job, and what its report needs if it is a dead letter. */
 export interface Verdict {
   readonly settlement: Settlement;
   readonly failure?: Failure;
-  readonly call?: RestoredCall;
 }
 
 interface Failure {
@@ -33,9 +27,11 @@ export const PAUSE: Outcome = { type: 'snooze', delay: 1_000 };
 
 export const executorOf = (queue: string): string => `durable:${queue}`;
 
-export function taskInfoOf({ claim }: HeldJob, call: RestoredCall | undefined): TaskInfo {
-  const { name, id, queue } = claim;
-  return { name, id, executor: executorOf(queue), args: call?.args ?? [] };
+/** Tells `onUncaughtError` of a job's error, in the job's context. */
+export function report({ errors }: AsyncRuntime, job: HeldJob, error: unknown): void {
+  const { name, id, queue } = job.claim;
+  const { args = [], context } = job.call ?? {};
+  errors.report(error, { name, id, executor: executorOf(queue), args }, context);
 }
 
 /** Makes one attempt at a job, and decides what becomes of the job. */
@@ -72,8 +68,7 @@ export class AttemptRunner {
     if (delay !== undefined) {
       return verdict(job, { type: 'retry', delay: withinACentury(delay) }, 'failed', failure);
     }
-    if (!target.recoveryFor(error))
-      return { ...verdict(job, { type: 'dead' }, 'failed', failure), call };
+    if (!target.recoveryFor(error)) return verdict(job, { type: 'dead' }, 'failed', failure);
 
     // A task of its own, so that it runs after a timeout too.
     const second = await this.#asTask(job, call, (instance) =>
@@ -83,13 +78,13 @@ export class AttemptRunner {
     if (interrupted) return interrupted;
     const { settlement } = verdict(job, { type: second ? 'dead' : 'completed' }, 'failed', failure);
     const last = second ? describeError(second.error) : settlement.error;
-    return { settlement: { ...settlement, error: last, recovered: true }, failure: second, call };
+    return { settlement: { ...settlement, error: last, recovered: true }, failure: second };
   }
 
-  restore({ claim, handler }: HeldJob): RestoredCall {
-    const { args, context } = handler.method.codec.decode(claim.call);
+  restore(job: HeldJob): RestoredCall {
+    const { args, context } = job.handler.method.codec.decode(job.claim.call);
     const snapshot = this.runtime.contexts.deserialize(context as PortableContext);
-    return { args: args as unknown[], context: snapshot };
+    return (job.call = { args: args as unknown[], context: snapshot });
   }
 
   /** The verdict for a failure that spends no attempt. */
@@ -139,7 +134,7 @@ export class AttemptRunner {
       await task.result;
       return undefined;
     } catch (error) {
-      await this.#waitForBody(job, call, error, task.ended);
+      await this.#waitForBody(job, error, task.ended);
       // A body that has never looked at its signal cannot have returned early because of it.
       const hasSucceededLate =
         hasReturned && !task.isSignalRead && job.interruption?.kind === 'lost';
@@ -147,19 +142,13 @@ export class AttemptRunner {
     }
   }
 
-  async #waitForBody(
-    job: HeldJob,
-    call: RestoredCall,
-    reason: unknown,
-    ended: Promise<void>,
-  ): Promise<void> {
+  async #waitForBody(job: HeldJob, reason: unknown, ended: Promise<void>): Promise<void> {
     let giveUp!: () => void;
     const abandoned = new Promise<void>((resolve) => this.#stuck.add((giveUp = resolve)));
     if (!(await endsWithin(ABORT_GRACE_MILLIS, ended)) && !(reason instanceof TaskAbandonedError)) {
       job.isStuck = true;
       // Its timeout would otherwise be told of only when it ends, which it may never do.
-      if (!job.interruption)
-        this.runtime.errors.report(reason, taskInfoOf(job, call), call.context);
+      if (!job.interruption) report(this.runtime, job, reason);
       await Promise.race([ended, abandoned]);
     }
     this.#stuck.delete(giveUp);

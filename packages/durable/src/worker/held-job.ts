@@ -1,9 +1,14 @@
-import type { StartedTask } from 'nestjs-async/extension';
+import type { ContextSnapshot, StartedTask } from 'nestjs-async/extension';
 import { inCleanContext, startTimer } from 'nestjs-async/internal';
 import type { Payload } from 'nestjs-async/internal/codec';
 import type { Handler } from '../durable-methods.js';
 import type { Claim, ClaimPatch } from '../engine/claim.js';
 import type { CurrentJob } from './current-job.js';
+
+export interface RestoredCall {
+  readonly args: unknown[];
+  readonly context: ContextSnapshot;
+}
 
 const PROGRESS_MILLIS = 250;
 
@@ -11,6 +16,7 @@ const PROGRESS_MILLIS = 250;
 export class HeldJob implements CurrentJob {
   /** Epoch milliseconds, once its method has been called. */
   startedAt: number | undefined;
+  call: RestoredCall | undefined;
   task: StartedTask | undefined;
   result: Payload | undefined;
   /** Why the job is no longer this worker's to run. */

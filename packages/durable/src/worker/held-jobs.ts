@@ -6,7 +6,7 @@ import { Batcher, coalesce } from '../engine/batcher.js';
 import type { Claim, ClaimPatch, Settlement } from '../engine/claim.js';
 import type { JobEngine } from '../engine/job-engine.js';
 import { JobCancelledError } from '../errors.js';
-import { taskInfoOf, type Verdict } from './attempt-runner.js';
+import { report, type Verdict } from './attempt-runner.js';
 import { HeldJob } from './held-job.js';
 
 const RETRY_MILLIS = 500;
@@ -91,32 +91,32 @@ export class HeldJobs {
   readonly #save = (claim: Claim, patch: ClaimPatch): Promise<void> =>
     this.engine.save(claim, patch).catch(this.onTrouble);
 
-  async #settle(job: HeldJob, { settlement, failure, call }: Verdict): Promise<void> {
+  async #settle(job: HeldJob, { settlement, failure }: Verdict): Promise<void> {
     const isStored = await this.#persist(() => this.#settlements.add(settlement));
     const { type } = settlement.outcome;
     if (type === 'dead' && isStored) {
       const { queue, name, id } = job.claim;
       const { error } = failure!;
       this.runtime.events.publish({ type: 'durable.dead-letter', queue, name, id, error });
-      this.runtime.errors.report(error, taskInfoOf(job, call), call?.context);
+      report(this.runtime, job, error);
     }
     if (type === 'dead' || type === 'completed') this.onFinished(job.id);
   }
 
   /** The store has refused the outcome, so the job ends as a dead letter with what can be stored. */
-  async #settleBare(job: HeldJob, { settlement, call }: Verdict, cause: unknown): Promise<void> {
+  async #settleBare(job: HeldJob, { settlement }: Verdict, cause: unknown): Promise<void> {
     const { claim, outcome } = settlement;
     const message = `The outcome '${outcome.type}' of ${claim.name} could not be stored.`;
     const error = new Error(message, { cause });
     for (const described of [describeError(error), { name: errorClassName(cause), message }]) {
       const bare = { claim, outcome: { type: 'dead' }, error: described } as const;
       try {
-        return await this.#settle(job, { settlement: bare, failure: { error }, call });
+        return await this.#settle(job, { settlement: bare, failure: { error } });
       } catch (refusal) {
         this.onTrouble(refusal);
       }
     }
-    this.runtime.errors.report(error, taskInfoOf(job, call), call?.context);
+    report(this.runtime, job, error);
   }
 
   /** Outlasts an outage. */

@@ -2,7 +2,7 @@ import type { AsyncRuntime } from 'nestjs-async/extension';
 import { describeError } from 'nestjs-async/internal/codec';
 import type { Outcome } from '../engine/claim.js';
 import { JobCrashedError } from '../errors.js';
-import { AttemptRunner, PAUSE, type RestoredCall, type Verdict } from './attempt-runner.js';
+import { AttemptRunner, PAUSE, type Verdict } from './attempt-runner.js';
 import { isProvenCulprit, isSuspect, type CrashIsolation } from './crash-isolation.js';
 import type { HeldJob } from './held-job.js';
 import type { HeldJobs } from './held-jobs.js';
@@ -71,14 +71,13 @@ export class JobRuns {
   #giveUp(job: HeldJob): Verdict {
     const { claim } = job;
     const error = new JobCrashedError(claim.name, claim.crashes);
-    let call: RestoredCall | undefined;
     try {
-      call = this.#runner.restore(job);
+      this.#runner.restore(job);
     } catch {
       // The report then has no arguments.
     }
     const settlement = { claim, outcome: { type: 'dead' }, error: describeError(error) } as const;
-    return { settlement, failure: { error }, call };
+    return { settlement, failure: { error } };
   }
 }
 

@@ -1,0 +1,59 @@
+import { expect } from '@jest/globals';
+import { until } from '@nestjs-async/test-support';
+import { Declined } from '@nestjs-async/test-support/durable-behaviour/start';
+import { sideBySide } from './world.js';
+
+// A silent connection stays open and passes nothing more. New connections work.
+
+const scenario = sideBySide();
+
+const STATEMENTS = {
+  'a fetch': /FOR UPDATE OF j SKIP LOCKED/,
+  'the reading of a claim': /mustAsk/,
+  'a start': /WITH started/,
+  'a retry': /attempt = j.attempt \+ 1/,
+  'a poll': /lanesWithTickets/,
+  'the storing of a job': /INSERT INTO \S+durable_jobs/,
+};
+
+for (const [name, pattern] of Object.entries(STATEMENTS)) {
+  for (const lost of ['request', 'answer'] as const) {
+    scenario(`work goes on if the ${lost} of ${name} is lost`, async (world) => {
+      const proxy = await world.createProxy();
+      const { work, uncaught } = await world.startApp({ database: proxy.url });
+      work.behaviour = () => work.runs.length === 1 && Promise.reject(new Declined());
+      const silenced = proxy.silenceAt(pattern, lost);
+      await work.runOnce('job');
+      await silenced;
+      await until(() => work.runs.length === 2, 60_000);
+      await world.emptied();
+      expect(work.runs.map(({ attempt }) => attempt)).toEqual([1, 2]);
+      expect(uncaught).toEqual([]);
+    });
+  }
+}
+
+scenario('a dead letter is reported once if the answer to its write is lost', async (world) => {
+  const proxy = await world.createProxy();
+  const producer = await world.startApp({ workers: false });
+  await producer.work.run(1);
+  await world.observer.query('UPDATE nestjs_async.durable_jobs SET attempt = 10');
+  const silenced = proxy.silenceAt(/SET state = 'dead'/, 'answer');
+  const { work, uncaught, jobs } = await world.startApp({ database: proxy.url, workers: false });
+  work.behaviour = () => Promise.reject(new Declined());
+  await Promise.all([jobs.runDue(), silenced]);
+  await until(() => uncaught.length > 0);
+  expect(uncaught).toMatchObject([{ error: expect.any(Declined), task: { args: [1] } }]);
+});
+
+scenario('health() answers while the database does not', async (world) => {
+  const proxy = await world.createProxy();
+  const { jobs } = await world.startApp({ database: proxy.url });
+  proxy.silence();
+  expect(await jobs.health()).toMatchObject({
+    ok: false,
+    isReachable: false,
+    error: expect.stringContaining('no answer'),
+  });
+  await until(async () => (await jobs.health()).ok);
+});
