@@ -4,4 +4,7 @@ exports.packageFolders = module.paths ?? [];
 
 // Node's own `require`, which can load an ES module. Jest replaces the one that this file is given.
 exports.requirePackage = (name) =>
-  process.getBuiltinModule('module').createRequire(__filename)(name);
+  require('node:vm')
+    .runInThisContext('process')
+    .getBuiltinModule('module')
+    .createRequire(__filename)(name);

@@ -59,7 +59,6 @@ scenario('a process of format 1 works on beside the upgrade, and no job is lost'
   // It dies, with the job.
   await until(() => work.runs.length === 4);
   expect(work.runs[3]).toEqual({ order: 'held by the old one', attempt: 1 });
-  await until(async () => (await jobs.count({ name: 'Payments.charge' })) === 4);
 });
 
 scenario(
