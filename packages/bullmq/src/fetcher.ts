@@ -1,10 +1,14 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { Job } from 'bullmq';
+import { nextTurn } from 'nestjs-async/internal';
 import type { Session } from './redis/session.js';
 import { completeTicket, NO_LOCK, type TicketData } from './tickets.js';
 
 /** For how many milliseconds a completion waits for a fetch to share its command with. */
 const COMPLETION_WAIT = 50;
+
+/** Redis works on one slice of a fetch while this process prepares the next. */
+const SLICE = 32;
 
 export interface FetchedTicket {
   readonly id: string;
@@ -34,6 +38,16 @@ export class Fetcher {
   }
 
   async fetch(queue: string, count: number): Promise<FetchedTicket[]> {
+    const slices = [];
+    for (let left = count; left > 0; left -= SLICE) {
+      const slice = this.#fetchSlice(queue, Math.min(left, SLICE));
+      slices.push(slice);
+      if (left > SLICE) await Promise.race([slice, nextTurn()]);
+    }
+    return (await Promise.all(slices)).flat();
+  }
+
+  async #fetchSlice(queue: string, count: number): Promise<FetchedTicket[]> {
     const completed = this.#completed.get(queue)?.splice(0, count) ?? [];
     const tickets = await this.use((session) => {
       const worker = session.worker(queue);
