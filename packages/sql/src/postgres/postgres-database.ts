@@ -10,7 +10,7 @@ import type { Connection } from './connection.js';
 import { Connections, PoolUsedUpError } from './connections.js';
 import { Listener } from './listener.js';
 import { OWN_POOL_SIZE, singleConnectionLike } from './pools.js';
-import { runUserTransaction } from './user-transaction.js';
+import { runUserStatement, runUserTransaction } from './user-transaction.js';
 
 /** How long a statement of ours waits for a full pool before it takes the spare connection. */
 const SPARE_AFTER = 250;
@@ -36,7 +36,13 @@ export class PostgresDatabase implements Database {
 
   readonly user: Queryable = {
     query: <Row>(text: string, values?: unknown[]) =>
-      this.#userStatementTurns.run(() => this.#asUser((tx) => tx.query<Row>(text, values))),
+      this.#userStatementTurns.run(() =>
+        use(
+          this.#main,
+          (connection) => runUserStatement<Row>(connection, this, text, values),
+          USER_WAIT,
+        ),
+      ),
   };
 
   readonly #main: Connections;
@@ -102,7 +108,10 @@ export class PostgresDatabase implements Database {
     work: (tx: Queryable) => Promise<Result>,
     { signal }: UserOptions = {},
   ): Promise<Result> {
-    return this.#userTurns.run(() => this.#asUser(work), signal);
+    return this.#userTurns.run(
+      () => use(this.#main, (connection) => runUserTransaction(connection, this, work), USER_WAIT),
+      signal,
+    );
   }
 
   listen(
@@ -120,10 +129,6 @@ export class PostgresDatabase implements Database {
     // Not awaited: a pool also waits for connection attempts, and for work that ignores its failure.
     for (const pool of this.#ownPools) void pool.on('error', () => {}).end();
     await Promise.resolve();
-  }
-
-  #asUser<Result>(work: (tx: Queryable) => Promise<Result>): Promise<Result> {
-    return use(this.#main, (connection) => runUserTransaction(connection, this, work), USER_WAIT);
   }
 
   async #use<Result>(work: Work<Result>): Promise<Result> {

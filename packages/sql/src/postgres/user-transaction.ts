@@ -1,10 +1,10 @@
 import type { Timer } from 'nestjs-async/internal';
-import { causeChain } from 'nestjs-async/internal/codec';
 import type { Queryable } from '../database-source.js';
 import type { Statements } from '../database.js';
 import { DEFAULT_TIMEOUT, startDeadline } from '../deadline.js';
 import { isOutage, rolledBack } from '../errors.js';
 import { script } from '../protocol.js';
+import { isBackendWorking, terminateBackend, type Backend } from './backend.js';
 import type { Connection } from './connection.js';
 
 // Behind a pooler, only the transaction itself can tell which process serves it. The query takes a
@@ -17,10 +17,29 @@ const CHECK_INTERVAL = 2_000;
 /** The server shows no activity until a statement has arrived whole. 100 kB a second is assumed. */
 const UPLOAD_PER_CHECK = 200_000;
 
-/** A transaction, by the server process that runs it and its start in epoch seconds. */
-export interface Backend {
-  readonly pid: number;
-  readonly began: string;
+/** The server's process for each client that has no pooler in between, and so always has the same. */
+const ownBackends = new WeakMap<object, number>();
+
+/** One statement. Once we know which process serves the client, it needs no BEGIN and COMMIT. */
+export async function runUserStatement<Row>(
+  connection: Connection,
+  sql: Statements,
+  text: string,
+  values: unknown[] | undefined,
+): Promise<{ rows: Row[] }> {
+  const send = (client: Queryable): Promise<{ rows: Row[] }> => client.query<Row>(text, values);
+  const pid = ownBackends.get(connection.client);
+  if (pid === undefined) return runUserTransaction(connection, sql, send);
+  const watch = watchForSilence(connection, sql, { pid });
+  try {
+    return await send(connection.client);
+  } catch (error) {
+    // The error may be the server's last word, and the connection must not be used again.
+    if (isOutage(error)) connection.discard();
+    throw error;
+  } finally {
+    watch.cancel();
+  }
 }
 
 /** @param sql runs on another connection */
@@ -33,7 +52,11 @@ export async function runUserTransaction<Result>(
   let watch: Timer | undefined;
   try {
     const { rows } = await connection.send(BEGIN, 'BEGIN', DEFAULT_TIMEOUT);
-    watch = watchForSilence(connection, sql, rows[0] as unknown as Backend);
+    const backend = rows[0] as unknown as Backend;
+    // A pooler makes up the process id that it gives a client.
+    if (backend.pid === (client as { processID?: number }).processID)
+      ownBackends.set(client, backend.pid);
+    watch = watchForSilence(connection, sql, backend);
     const result = await work(client);
     if (connection.failure) throw connection.failure;
     const { command } = await client.query('COMMIT');
@@ -48,7 +71,11 @@ export async function runUserTransaction<Result>(
 }
 
 /** Drops the connection if it waits for an answer that the server, asked twice, is not working on. */
-function watchForSilence(connection: Connection, sql: Statements, backend: Backend): Timer {
+function watchForSilence(
+  connection: Connection,
+  sql: Statements,
+  backend: { pid: number; began?: string },
+): Timer {
   const { socket } = connection;
   const client = connection.client as { readyForQuery?: boolean };
   let { bytesRead, bytesWritten } = socket;
@@ -73,8 +100,9 @@ function watchForSilence(connection: Connection, sql: Statements, backend: Backe
     } else if (uploading > UPLOAD_PER_CHECK) {
       uploading -= UPLOAD_PER_CHECK;
     } else if (++misses >= 2 && isQuiet()) {
-      // Its locks would hold up the next attempt.
-      void terminateBackend(sql, backend).catch(() => {});
+      // An open transaction's locks would hold up the next attempt.
+      const { pid, began } = backend;
+      if (began) void terminateBackend(sql, { pid, began }).catch(() => {});
       return void connection.giveUp(misses * CHECK_INTERVAL);
     }
     if (isWatching) timer = startDeadline(CHECK_INTERVAL, () => void check());
@@ -87,36 +115,4 @@ function watchForSilence(connection: Connection, sql: Statements, backend: Backe
       timer.cancel();
     },
   };
-}
-
-// A role that was set on connect may not see the sessions of the role that logged in.
-const AS_LOGIN_ROLE = 'SET LOCAL ROLE NONE';
-
-/** Whether the server is running a statement there. Never rejects. */
-export async function isBackendWorking(
-  sql: Statements,
-  { pid }: Pick<Backend, 'pid'>,
-): Promise<boolean> {
-  try {
-    const { rows } = await sql.query(
-      `${AS_LOGIN_ROLE};
-       SELECT FROM pg_stat_activity
-        WHERE pid = ${pid} AND pid <> pg_backend_pid()
-          AND coalesce(state, '') NOT LIKE 'idle%' AND wait_event IS DISTINCT FROM 'ClientWrite'`,
-    );
-    return rows.length > 0;
-  } catch (error) {
-    // A server that refuses the question, say for too many connections, is at least there.
-    const isRefusal = causeChain(error).some((link) => 'severity' in Object(link));
-    return isRefusal || !isOutage(error);
-  }
-}
-
-/** Ends that transaction and its connection, and no later one of the same process. */
-export function terminateBackend(sql: Statements, { pid, began }: Backend): Promise<unknown> {
-  return sql.query(
-    `${AS_LOGIN_ROLE};
-     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-      WHERE pid = ${pid} AND extract(epoch FROM xact_start)::numeric = ${began}`,
-  );
 }

@@ -1,0 +1,41 @@
+import { causeChain } from 'nestjs-async/internal/codec';
+import type { Statements } from '../database.js';
+import { isOutage } from '../errors.js';
+
+/** A transaction, by the server process that runs it and its start in epoch seconds. */
+export interface Backend {
+  readonly pid: number;
+  readonly began: string;
+}
+
+// A role that was set on connect may not see the sessions of the role that logged in.
+const AS_LOGIN_ROLE = 'SET LOCAL ROLE NONE';
+
+/** Whether the server is running a statement there. Never rejects. */
+export async function isBackendWorking(
+  sql: Statements,
+  { pid }: Pick<Backend, 'pid'>,
+): Promise<boolean> {
+  try {
+    const { rows } = await sql.query(
+      `${AS_LOGIN_ROLE};
+       SELECT FROM pg_stat_activity
+        WHERE pid = ${pid} AND pid <> pg_backend_pid()
+          AND coalesce(state, '') NOT LIKE 'idle%' AND wait_event IS DISTINCT FROM 'ClientWrite'`,
+    );
+    return rows.length > 0;
+  } catch (error) {
+    // A server that refuses the question, say for too many connections, is at least there.
+    const isRefusal = causeChain(error).some((link) => 'severity' in Object(link));
+    return isRefusal || !isOutage(error);
+  }
+}
+
+/** Ends that transaction and its connection, and no later one of the same process. */
+export function terminateBackend(sql: Statements, { pid, began }: Backend): Promise<unknown> {
+  return sql.query(
+    `${AS_LOGIN_ROLE};
+     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE pid = ${pid} AND extract(epoch FROM xact_start)::numeric = ${began}`,
+  );
+}
