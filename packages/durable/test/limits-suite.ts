@@ -46,7 +46,6 @@ export function describeLimits(store) {
     });
 
     it('spans the methods that give it one name', async () => {
-      let runs;
       class Other {
         @Durable('other', { orderKey: { key, name: 'hooks' } })
         async run(name: string): Promise<void> {
@@ -55,7 +54,7 @@ export function describeLimits(store) {
       }
       const method = { orderKey: { key, name: 'hooks' } };
       const { app, add, work, advance } = await start(method, idle, [Other]);
-      runs = work.runs;
+      const { runs } = work;
       await Promise.all([add('a1'), app.get(Other).run('a2'), add('a3'), app.get(Other).run('a4')]);
       await advance();
       expect(runs).toEqual(['a1', 'a2', 'a3', 'a4']);
@@ -101,7 +100,6 @@ export function describeLimits(store) {
     });
 
     it('is shared by name, and a paused queue keeps no place', async () => {
-      let runs;
       const concurrencyLimit = { max: 1, name: 'provider' };
       class Other {
         @Durable('other', { concurrencyLimit }) async run(name: string): Promise<void> {
@@ -109,7 +107,7 @@ export function describeLimits(store) {
         }
       }
       const { app, add, work, jobs, advance } = await start({ concurrencyLimit }, idle, [Other]);
-      runs = work.runs;
+      const { runs } = work;
       await app.get(Other).run('other');
       await until(async () => (await jobs.list()).items[0].waitingFor === 'worker');
       const id = await add('work');

@@ -8,7 +8,6 @@ const one = { workers: false, queues: { work: { concurrency: 1 } } };
 export function describeOrder(start: Start) {
   describe('the order of starts', () => {
     it('is by priority, and then by when the jobs became due, across methods', async () => {
-      let runs;
       class Other {
         @Durable('work') async run(name: string): Promise<void> {
           runs.push(name);
@@ -16,7 +15,7 @@ export function describeOrder(start: Start) {
       }
       const method = { priority: (name) => ({ high: 9, low: -1 })[name] ?? 0 };
       const { app, add, work, advance } = await start(method, one, [Other]);
-      runs = work.runs;
+      const { runs } = work;
       await add('low');
       await add('a');
       await app.get(Other).run('b');

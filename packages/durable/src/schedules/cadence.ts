@@ -12,7 +12,7 @@ export function parseCadence(given: unknown, label: string): Cadence {
   const parsers = { cron: asGiven, zone: asGiven, every: parsePositiveDuration };
   const { cron, zone, every } = readOptions(given, parsers, label);
   if (every === undefined) {
-    const schedule = parseSchedule(cron as string, zone as string | undefined, label);
+    const schedule = parseSchedule(cron, zone, label);
     return { cron: schedule.pattern.expression, zone: schedule.zone.name };
   }
   if (cron !== undefined || zone !== undefined) {
