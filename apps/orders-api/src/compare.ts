@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { startServer } from './server-process.js';
+import { NO_SERVICES, startServer } from './server-process.js';
 
 const MODES = ['none', 'async', 'sync'] as const;
 const WARM_UP_ROUNDS = 3;
@@ -52,7 +52,7 @@ function print(times: Record<Mode, number[]>): void {
 
 console.log('Starting the application on a database of its own.');
 const DATA_DIR = await mkdtemp(join(tmpdir(), 'orders-api-'));
-const server = startServer({ DATA_DIR, DATABASE_URL: '', PAYMENT_URL: '', AMQP_URL: '' });
+const server = startServer({ ...NO_SERVICES, DATA_DIR, PAYMENT_URL: '', WEBHOOK_URL: '' });
 const cleanUp = (): Promise<void> =>
   server.stop().then(() => rm(DATA_DIR, { recursive: true, force: true }));
 process.on('SIGINT', () => void cleanUp().then(() => process.exit(130)));

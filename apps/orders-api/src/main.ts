@@ -1,15 +1,15 @@
 import { NestFactory } from '@nestjs/core';
-import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import { SwaggerModule } from '@nestjs/swagger';
 import { Logger } from 'nestjs-pino';
 import { AppModule } from './app.module.js';
+import { describeApi } from './openapi/openapi-document.js';
 import { Settings } from './settings/settings.js';
 
 console.log('Starting. The first time, creating the database takes some seconds.');
 const app = await NestFactory.create(AppModule, { logger: ['warn'] });
 app.enableShutdownHooks();
 
-const api = new DocumentBuilder().setTitle('Orders API').setDescription('The nestjs-async demo');
-SwaggerModule.setup('docs', app, () => SwaggerModule.createDocument(app, api.build()));
+SwaggerModule.setup('docs', app, () => describeApi(app));
 
 // The switch comes after init, to spare the reader a line for each route.
 await app.init();
@@ -29,5 +29,9 @@ Listening on ${url}
   Open the dashboard at ${url}/tasks, and give it something to show:
     curl -X POST ${url}/lab/load
     curl -X POST ${url}/lab/settlement
+  Export the orders, and follow the id that comes back:
+    curl -X POST ${url}/exports
+  Import a file that has bad rows, and ask for the report:
+    curl ${url}/imports -F file=@apps/orders-api/orders.csv
   Every route is in Swagger UI, at ${url}/docs
 `);

@@ -10,6 +10,9 @@ export interface ServerProcess {
   stop(signal?: NodeJS.Signals): Promise<void>;
 }
 
+/** Overrides whatever the shell or a `.env` file has. */
+export const NO_SERVICES = { DATABASE_URL: '', REDIS_URL: '', AMQP_URL: '', KAFKA_BROKERS: '' };
+
 /** Runs the built application in a process of its own, on a free port. */
 export function startServer(environment: NodeJS.ProcessEnv): ServerProcess {
   const main = fileURLToPath(new URL('../dist/main.js', import.meta.url));

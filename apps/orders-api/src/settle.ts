@@ -6,8 +6,10 @@ import { isDateString } from 'class-validator';
 import { Presets, SingleBar } from 'cli-progress';
 import { AsyncModule, TaskEvents } from 'nestjs-async';
 import { JobAlreadyCompletedError, JobAlreadyRunningError, JobLauncher } from 'nestjs-async/batch';
-import type { JobResult } from 'nestjs-async/batch';
+import { BatchModule, type JobResult } from 'nestjs-async/batch';
 import { DatabaseModule } from './database/database.module.js';
+import { Database } from './database/database.js';
+import { Settings } from './settings/settings.js';
 import { SettingsModule } from './settings/settings.module.js';
 import { OrderDays } from './settlement/order-days.js';
 import { SETTLEMENT } from './settlement/settlement.job.js';
@@ -18,6 +20,15 @@ import { SettlementModule } from './settlement/settlement.module.js';
     SettingsModule,
     DatabaseModule.forRoot('settle'),
     AsyncModule.forRoot(),
+    BatchModule.forRootAsync({
+      inject: [Database, Settings],
+      useFactory: ({ source }: Database, { LEASE }: Settings) => ({
+        database: source,
+        lease: LEASE,
+        // This command runs the day that it is asked for, and takes up no other interrupted one.
+        pollInterval: '1d',
+      }),
+    }),
     SettlementModule,
   ],
 })

@@ -7,8 +7,9 @@ import request from 'supertest';
 import { isFromLoopback } from '../src/dashboard/operator-dashboard.module.js';
 import { Database } from '../src/database/database.js';
 import { settlements } from '../src/database/schema.js';
-import type { GatewayCall } from '../src/gateway/stand-in-gateway.js';
-import type { TrialResult } from '../src/lab/policy-trial.js';
+import type { GatewayCall } from '../src/gateway/gateway.dto.js';
+import type { TrialResult } from '../src/lab/lab.dto.js';
+import { describeApi } from '../src/openapi/openapi-document.js';
 import { OrderDays } from '../src/settlement/order-days.js';
 import { startApp, TEA } from './test-app.js';
 
@@ -106,9 +107,52 @@ describe('the settlement', () => {
   });
 });
 
+describe('GET /health', () => {
+  it('is up while the jobs can be reached', async () => {
+    expect(await get('/health')).toMatchObject({
+      status: 'ok',
+      info: { jobs: { status: 'up', isReachable: true, isMoving: true } },
+    });
+  });
+});
+
+describe('the OpenAPI document', () => {
+  it('gives each answer a body, and each route with input a 400', () => {
+    const operations = Object.entries(describeApi(app).paths).flatMap(([path, methods]) =>
+      Object.values(methods).map((operation) => ({ path, ...operation })),
+    );
+    expect(operations.length).toBeGreaterThan(20);
+    const undocumented = operations.filter(
+      ({ responses, parameters, requestBody }) =>
+        Object.keys(responses).some((status) => status !== '204' && !responses[status].content) ||
+        ((parameters.length > 0 || requestBody) && !responses[400]),
+    );
+    // Terminus documents its route through a require() of Swagger, which fails under Jest alone.
+    expect(undocumented.filter(({ path }) => path !== '/health')).toEqual([]);
+  });
+
+  it('says how to read the event stream', () => {
+    const { description, responses } = describeApi(app).paths['/notifications/stream']!.get!;
+    expect(description).toContain('curl -N');
+    expect(responses[200]).toHaveProperty(['content', 'text/event-stream']);
+  });
+});
+
 describe('the dashboard', () => {
   it('is served at /tasks', async () => {
     await http().get('/tasks').redirects(1).expect(200).expect('content-type', /html/);
+  });
+
+  it('tells declined payments apart by their order, and settlements by their day', async () => {
+    await http().put('/gateway').send({ latencyMillis: 0, declineRate: 1 }).expect(200);
+    const { body: order } = await http().post('/orders?notify=none').send(TEA).expect(201);
+    const { body: sample } = await http().post('/lab/settlement?orders=1').expect(202);
+    await expect(settled(app, { timeout: '30s' })).rejects.toThrow('was declined');
+
+    const deadLetters = JSON.stringify(await get('/tasks/jobs?state=dead'));
+    expect(deadLetters).toContain(`"order ${order.id}"`);
+    expect(deadLetters).toContain('CardDeclinedError');
+    expect(JSON.stringify(await get('/tasks/batches'))).toContain(`"day ${sample.day}"`);
   });
 
   it.each([

@@ -2,10 +2,11 @@ import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/glob
 import type { INestApplication } from '@nestjs/common';
 import { getExecutorToken, TaskEvents, type TaskExecutor } from 'nestjs-async';
 import { DurableJobs } from 'nestjs-async/durable';
-import { settled } from 'nestjs-async/testing';
+import { runDurableJobs, settled } from 'nestjs-async/testing';
 import { filter, firstValueFrom } from 'rxjs';
 import request from 'supertest';
-import { latch } from '@nestjs-async/test-support';
+import { latch, until } from '@nestjs-async/test-support';
+import type { OrderJob } from '../src/orders/orders.dto.js';
 import { startApp, TEA } from './test-app.js';
 import { TestGateway } from './test-gateway.js';
 
@@ -98,7 +99,7 @@ describe('POST /orders', () => {
 
 describe('a payment', () => {
   it('is retried under one idempotency key, and marks the order as charged', async () => {
-    gateway.answer = () => (gateway.payments.length < 3 ? 503 : 200);
+    gateway.answer = ({ path }) => (path === '/pay' && gateway.payments.length < 3 ? 503 : 200);
     const { body: order } = await place('?notify=none').expect(201);
     await settle();
 
@@ -109,7 +110,7 @@ describe('a payment', () => {
   });
 
   it('becomes a dead letter if it fails for good, and can be retried from there', async () => {
-    gateway.answer = () => 503;
+    gateway.answer = ({ path }) => (path === '/pay' ? 503 : 200);
     const { body: order } = await place('?notify=none').expect(201);
     await expect(settle()).rejects.toThrow('The gateway answered 503.');
     expect((await http().get(`/orders/${order.id}`)).body.chargedAt).toBeNull();
@@ -119,6 +120,78 @@ describe('a payment', () => {
     await app.get(DurableJobs).retry(items[0]!.id);
     await settle();
     expect(gateway.payments).toMatchObject([{ orderId: order.id, idempotencyKey: items[0]!.id }]);
+  });
+});
+
+describe("a seller's webhooks", () => {
+  it('tell of the charge only after the order, though that one had to be retried', async () => {
+    const charged = latch<number>();
+    gateway.answer = ({ event }) =>
+      event === 'order.placed' && gateway.webhooks.length === 1 ? charged.opened : 200;
+    const { body: order } = await place().expect(201);
+    await until(async () => (await http().get(`/orders/${order.id}`)).body.chargedAt);
+    charged.open(503);
+    await settle();
+
+    const events = gateway.webhooks.map(({ event }) => event);
+    expect(events).toEqual(['order.placed', 'order.placed', 'order.charged']);
+  });
+
+  it("go out four at a time, and a backlog does not hold up another seller's", async () => {
+    const recovered = latch<number>();
+    gateway.answer = ({ path }) => (path === '/webhook' ? recovered.opened : 200);
+    for (let n = 0; n < 6; n++) await place().expect(201);
+    await until(() => gateway.webhooks.length === 4);
+
+    const { body: other } = await place().send({ item: 'coffee' }).expect(201);
+    await until(() => gateway.webhooks.some(({ orderId }) => orderId === other.id));
+    expect(gateway.webhooks).toHaveLength(5);
+    recovered.open(200);
+  });
+
+  it('spend no attempt on a 429', async () => {
+    gateway.answer = ({ path }) =>
+      path === '/webhook' && gateway.webhooks.length === 1 ? 429 : 200;
+    await place().expect(201);
+    await until(() => gateway.webhooks.length > 0);
+
+    const job = await app.get(DurableJobs).finished(gateway.webhooks[0]!.idempotencyKey!);
+    expect(job.attempts).toMatchObject([
+      { attempt: 1, outcome: 'postponed' },
+      { attempt: 1, outcome: 'completed' },
+    ]);
+  });
+});
+
+describe('a reminder', () => {
+  it('is sent after three days, unless it is cancelled by its tag', async () => {
+    await app.get(DurableJobs).cancelAll({ queue: 'reminders' });
+    const { body: forgotten } = await place().expect(201);
+    const { body: collected } = await place().expect(201);
+    await http().delete(`/orders/${collected.id}/reminder`).expect(204);
+    await http().delete(`/orders/${collected.id}/reminder`).expect(404);
+
+    await runDurableJobs(app, { advance: '71h' });
+    expect(gateway.reminders).toEqual([]);
+    await runDurableJobs(app, { advance: '1h' });
+    expect(gateway.reminders).toMatchObject([{ orderId: forgotten.id }]);
+  });
+
+  it("leaves the order's other jobs alone when it is cancelled", async () => {
+    const answer = latch<number>();
+    gateway.answer = () => answer.opened;
+    const { body: order } = await place().expect(201);
+    await http().delete(`/orders/${order.id}/reminder`).expect(204);
+    answer.open(200);
+    await settle();
+
+    const { body: jobs } = await http().get(`/orders/${order.id}/jobs`).expect(200);
+    expect(jobs.map(({ name, state }: OrderJob) => `${name} ${state}`).sort()).toEqual([
+      'Payments.charge completed',
+      'Reminders.remind cancelled',
+      'Webhooks.deliver completed',
+      'Webhooks.deliver completed',
+    ]);
   });
 });
 

@@ -1,6 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { sql } from 'drizzle-orm';
-import type { Pool } from 'pg';
 import { latch } from '@nestjs-async/test-support';
 import { openPostgres } from '../src/database/open-postgres.js';
 import { afterTest, eventually, launch, logLines, placeOrder } from './processes.js';
@@ -49,13 +48,14 @@ describe('the built application on PostgreSQL', () => {
     const server = launch({ ...environment, NOTIFY_CONCURRENCY: '1', SHUTDOWN_TIMEOUT: '3s' });
     const shuttingDown = latch<number>();
     gateway.answer = ({ path, orderId }) =>
-      path === '/pay' ? 200 : orderId < 3 ? shuttingDown.opened : new Promise(() => {});
+      path !== '/notify' ? 200 : orderId < 3 ? shuttingDown.opened : new Promise(() => {});
     for (const n of [1, 2, 3, 4]) {
       await placeOrder(server, '', { 'x-request-id': `r-${n}`, 'x-user': 'ada' });
     }
 
     const stopped = server.stop('SIGTERM');
-    await eventually(async () => expect(fetch(await server.url)).rejects.toThrow());
+    // A request that is sent after the signal is handled after it, whatever its answer.
+    await fetch(`${await server.url}/gateway/calls`).catch(() => {});
     shuttingDown.open(200);
     await stopped;
 
@@ -92,7 +92,7 @@ describe('the built application on PostgreSQL', () => {
 
   it('outlives the loss of its connections under load', async () => {
     const { database, gateway, environment } = await setUp();
-    const proxy = await useProxy(database.url, 5432);
+    const proxy = await useProxy(database.url);
     const server = launch({ ...environment, DATABASE_URL: proxy.url });
 
     for (let outage = 0; outage < 3; outage++) {
@@ -101,6 +101,7 @@ describe('the built application on PostgreSQL', () => {
       proxy.cut();
       await Promise.all(burst);
       expect(await placeOrder(server)).toMatchObject({ status: 500 });
+      expect(await fetch(`${await server.url}/health`)).toMatchObject({ status: 503 });
       proxy.mend();
     }
 
@@ -112,16 +113,19 @@ describe('the built application on PostgreSQL', () => {
 });
 
 describe('openPostgres', () => {
-  it('gives back a connection that dies at its BEGIN', async () => {
-    const proxy = await useProxy((await useDatabase()).url, 5432);
-    const database = openPostgres(proxy.url, 1);
-    afterTest(() => database.onApplicationShutdown());
-    const selectOne = () => database.drizzle.transaction((tx) => tx.execute(sql`SELECT 1 AS one`));
+  it.each([/begin/, /AS one/, /commit/])(
+    'drops a connection that goes silent at %s',
+    async (at) => {
+      const proxy = await useProxy((await useDatabase()).url);
+      const database = openPostgres(proxy.url, 1, 1000);
+      afterTest(() => database.onApplicationShutdown());
+      const selectOne = () =>
+        database.drizzle.transaction((tx) => tx.execute(sql`SELECT 1 AS one`));
 
-    (database.driver as Pool).once('acquire', proxy.cut);
-    await expect(selectOne()).rejects.toThrow('begin');
+      void proxy.silenceAt(at);
+      await expect(selectOne()).rejects.toThrow('Failed query');
 
-    proxy.mend();
-    expect(await selectOne()).toMatchObject({ rows: [{ one: 1 }] });
-  });
+      expect(await selectOne()).toMatchObject({ rows: [{ one: 1 }] });
+    },
+  );
 });

@@ -1,10 +1,9 @@
-import { once } from 'node:events';
-import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach } from '@jest/globals';
 import pg from 'pg';
-import { createDatabase } from '@nestjs-async/test-support';
-import { startServer, type ServerProcess } from '../src/server-process.js';
+import { createDatabase, proxyTo } from '@nestjs-async/test-support';
+import type { OrderJob } from '../src/orders/orders.dto.js';
+import { NO_SERVICES, startServer, type ServerProcess } from '../src/server-process.js';
 import { TestGateway } from './test-gateway.js';
 
 const cleanUps: (() => unknown)[] = [];
@@ -30,7 +29,7 @@ export async function eventually(assertion: () => unknown, timeout = 60_000) {
 }
 
 export function launch(environment: NodeJS.ProcessEnv) {
-  const defaults = { WORK_MILLIS: '0', DATABASE_POOL_SIZE: '4', DATABASE_URL: '', AMQP_URL: '' };
+  const defaults = { ...NO_SERVICES, WORK_MILLIS: '0', DATABASE_POOL_SIZE: '4' };
   const server = startServer({ ...defaults, ...environment });
   afterTest(() => server.stop('SIGKILL'));
   return server;
@@ -43,6 +42,12 @@ export async function placeOrder(server: ServerProcess, query = '', headers = {}
     body: JSON.stringify({ customer: 'c-1', item: 'tea', quantity: 1 }),
   });
   return { status: response.status, ...((await response.json()) as { id: number }) };
+}
+
+/** The order's job of one method, as `GET /orders/:id/jobs` shows it. */
+export async function jobOf(server: ServerProcess, orderId: number, name: string) {
+  const response = await fetch(`${await server.url}/orders/${orderId}/jobs`);
+  return ((await response.json()) as OrderJob[]).find((job) => job.name === name);
 }
 
 export function logLines(server: ServerProcess, message: string) {
@@ -66,38 +71,8 @@ export async function useGateway() {
 }
 
 /** Stands between the application and a test service, so that the test can cut the line. */
-export async function useProxy(serviceUrl: string, defaultPort: number) {
-  const url = new URL(serviceUrl);
-  const target = { host: url.hostname, port: Number(url.port || defaultPort) };
-  const sockets = new Set<Socket>();
-  let isCut = false;
-  let refusals = 0;
-  const server = createServer((client) => {
-    if (isCut) {
-      refusals++;
-      return void client.destroy();
-    }
-    const service = connect(target);
-    for (const [from, to] of [
-      [client, service],
-      [service, client],
-    ] as const) {
-      sockets.add(from);
-      from
-        .on('error', () => {})
-        .on('close', () => to.destroy())
-        .pipe(to);
-    }
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  url.host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const cut = () => {
-    isCut = true;
-    sockets.forEach((socket) => socket.destroy());
-  };
-  afterTest(() => {
-    cut();
-    server.close();
-  });
-  return { url: url.href, cut, mend: () => void (isCut = false), refusals: () => refusals };
+export async function useProxy(serviceUrl: string) {
+  const proxy = await proxyTo(serviceUrl);
+  afterTest(() => proxy.close());
+  return proxy;
 }

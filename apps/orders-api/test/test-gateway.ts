@@ -6,6 +6,7 @@ import { json } from 'node:stream/consumers';
 interface Call {
   path: string;
   orderId: number;
+  event?: string;
   requestId?: string;
   user?: string;
   idempotencyKey?: string;
@@ -22,19 +23,26 @@ export class TestGateway {
     const call = {
       path: request.url!,
       orderId: (body as Call).orderId,
+      event: (body as Call).event,
       requestId: request.headersDistinct['x-request-id']?.[0],
       user: request.headersDistinct['x-user']?.[0],
       idempotencyKey: request.headersDistinct['idempotency-key']?.[0],
     };
     this.calls.push(call);
-    response.writeHead(await this.answer(call)).end();
+    const status = await this.answer(call);
+    response.writeHead(status, status === 429 ? { 'retry-after': '1' } : {}).end();
   });
 
   /** @returns the variables that send the application here */
   async start() {
     await once(this.#server.listen(0, '127.0.0.1'), 'listening');
     const url = `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
-    return { NOTIFY_URL: `${url}/notify`, PAYMENT_URL: `${url}/pay` };
+    return {
+      NOTIFY_URL: `${url}/notify`,
+      PAYMENT_URL: `${url}/pay`,
+      WEBHOOK_URL: `${url}/webhook`,
+      REMINDER_URL: `${url}/remind`,
+    };
   }
 
   get notifications() {
@@ -43,6 +51,14 @@ export class TestGateway {
 
   get payments() {
     return this.calls.filter(({ path }) => path === '/pay');
+  }
+
+  get webhooks() {
+    return this.calls.filter(({ path }) => path === '/webhook');
+  }
+
+  get reminders() {
+    return this.calls.filter(({ path }) => path === '/remind');
   }
 
   reset() {

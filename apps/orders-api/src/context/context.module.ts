@@ -1,15 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { ClsPluginTransactional } from '@nestjs-cls/transactional';
-import { TransactionalAdapterDrizzleOrm } from '@nestjs-cls/transactional-adapter-drizzle-orm';
 import { Module } from '@nestjs/common';
 import type { Request, Response } from 'express';
-import { clsPropagator, withTransactionEvents } from 'nestjs-async/cls';
+import { clsPropagator } from 'nestjs-async/cls';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { CLS_ID, ClsModule } from 'nestjs-cls';
-import { DRIZZLE } from '../database/database.module.js';
-import type { Drizzle } from '../database/schema.js';
 
-/** Each request's id, user and transaction. Tasks inherit the first two, and never the third. */
+/** Each request's id and user, which its tasks and jobs inherit. */
 @Module({
   imports: [
     ClsModule.forRoot({
@@ -25,17 +21,6 @@ import type { Drizzle } from '../database/schema.js';
           response.set('x-request-id', cls.getId());
         },
       },
-      plugins: [
-        new ClsPluginTransactional({
-          adapter: withTransactionEvents(
-            new TransactionalAdapterDrizzleOrm<Drizzle>({
-              drizzleInstanceToken: DRIZZLE,
-              // The default, spelt out: given no option, Drizzle sends PGlite an empty SET TRANSACTION.
-              defaultTxOptions: { isolationLevel: 'read committed' },
-            }),
-          ),
-        }),
-      ],
     }),
     // `persist` lists what may also be stored with a durable job.
     ContextPropagationModule.forRoot({

@@ -13,8 +13,9 @@ export class DatabaseModule {
   /** @param folder of DATA_DIR, for the PGlite that is used when there is no DATABASE_URL */
   static forRoot(folder: string): DynamicModule {
     const open = async (settings: Settings): Promise<Database> => {
-      const database = settings.DATABASE_URL
-        ? openPostgres(settings.DATABASE_URL, settings.DATABASE_POOL_SIZE)
+      const { DATABASE_URL, DATABASE_POOL_SIZE, DATABASE_TIMEOUT_MILLIS } = settings;
+      const database = DATABASE_URL
+        ? openPostgres(DATABASE_URL, DATABASE_POOL_SIZE, DATABASE_TIMEOUT_MILLIS)
         : await openPglite(resolve(settings.DATA_DIR, folder));
       await createSchema(database.drizzle);
       return database;

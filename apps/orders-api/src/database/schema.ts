@@ -1,5 +1,5 @@
 import { sql } from 'drizzle-orm';
-import { date, integer, pgTable, serial, text, timestamp } from 'drizzle-orm/pg-core';
+import { customType, date, integer, pgTable, serial, text, timestamp } from 'drizzle-orm/pg-core';
 import type { PgDatabase, PgQueryResultHKT } from 'drizzle-orm/pg-core';
 
 export type Drizzle = PgDatabase<PgQueryResultHKT>;
@@ -27,6 +27,14 @@ export const settlements = pgTable('settlements', {
   day: date().notNull(),
   feeCents: integer('fee_cents').notNull(),
   payoutCents: integer('payout_cents').notNull(),
+});
+
+const bytea = customType<{ data: Uint8Array }>({ dataType: () => 'bytea' });
+
+export const files = pgTable('files', {
+  id: text().primaryKey(),
+  content: bytea().notNull(),
+  savedAt: timestamp('saved_at', { withTimezone: true }).notNull().defaultNow(),
 });
 
 /** Stands in for the migrations of a real application. */
@@ -58,6 +66,12 @@ export async function createSchema(drizzle: Drizzle): Promise<void> {
         day date NOT NULL,
         fee_cents integer NOT NULL,
         payout_cents integer NOT NULL
+      )`);
+    await tx.execute(sql`
+      CREATE TABLE IF NOT EXISTS files (
+        id text PRIMARY KEY,
+        content bytea NOT NULL,
+        saved_at timestamptz NOT NULL DEFAULT now()
       )`);
   });
 }

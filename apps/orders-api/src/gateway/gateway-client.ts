@@ -1,20 +1,24 @@
 import { Injectable } from '@nestjs/common';
 import { currentTask, parseRetryAfter } from 'nestjs-async';
 import { currentRequest } from '../context/request-context.js';
-import type { OrderSummary } from '../orders/order-events.js';
+import type { OrderSummary, OrderWebhook } from '../orders/order-events.js';
 import { Settings } from '../settings/settings.js';
 import { StandInGateway } from './stand-in-gateway.js';
 
-const TIMEOUT_MILLIS = 10_000;
-
 export class GatewayError extends Error {
   override readonly name = 'GatewayError';
+  readonly status: number | undefined;
   readonly retryAfter: number | undefined;
 
-  constructor(message: string, details: ErrorOptions & { retryAfter?: number }) {
+  constructor(message: string, details: ErrorOptions & { status?: number; retryAfter?: number }) {
     super(message, details);
+    this.status = details.status;
     this.retryAfter = details.retryAfter;
   }
+}
+
+export class CardDeclinedError extends Error {
+  override readonly name = 'CardDeclinedError';
 }
 
 /** The wait that the gateway asked for, if it did. */
@@ -31,38 +35,53 @@ export class GatewayClient {
   ) {}
 
   notify(order: OrderSummary): Promise<void> {
-    return post(this.settings.NOTIFY_URL ?? `${this.standIn.url}/notifications`, order);
+    return this.post(this.settings.NOTIFY_URL ?? `${this.standIn.url}/notifications`, order);
   }
 
-  charge(order: OrderSummary, idempotencyKey: string): Promise<void> {
+  async charge(order: OrderSummary, idempotencyKey: string): Promise<void> {
     const url = this.settings.PAYMENT_URL ?? `${this.standIn.url}/payments`;
-    return post(url, order, { 'idempotency-key': idempotencyKey });
+    try {
+      await this.post(url, order, idempotencyKey);
+    } catch (cause) {
+      if ((cause as GatewayError).status !== 402) throw cause;
+      throw new CardDeclinedError(`The card for order ${order.orderId} was declined.`, { cause });
+    }
   }
-}
 
-async function post(url: string, body: object, headers?: Record<string, string>): Promise<void> {
-  const request = currentRequest();
-  const task = currentTask();
-  const timeout = AbortSignal.timeout(TIMEOUT_MILLIS);
-  let response: Response;
-  try {
-    response = await fetch(url, {
-      method: 'POST',
-      headers: {
-        'content-type': 'application/json',
-        ...(request && { 'x-request-id': request.requestId, 'x-user': request.user }),
-        ...headers,
-      },
-      body: JSON.stringify(body),
-      signal: task ? AbortSignal.any([timeout, task.signal]) : timeout,
-    });
-    await response.body?.cancel();
-  } catch (cause) {
-    const problem = timeout.aborted ? 'did not answer in time' : 'could not be reached';
-    throw new GatewayError(`The gateway ${problem}.`, { cause });
+  sendWebhook(hook: OrderWebhook, idempotencyKey: string): Promise<void> {
+    const url = this.settings.WEBHOOK_URL ?? `${this.standIn.url}/webhooks`;
+    return this.post(url, { ...hook, sentAt: new Date() }, idempotencyKey);
   }
-  if (!response.ok) {
-    const retryAfter = parseRetryAfter(response.headers.get('retry-after'));
-    throw new GatewayError(`The gateway answered ${response.status}.`, { retryAfter });
+
+  remind(order: OrderSummary, idempotencyKey: string): Promise<void> {
+    const url = this.settings.REMINDER_URL ?? `${this.standIn.url}/reminders`;
+    return this.post(url, order, idempotencyKey);
+  }
+
+  private async post(url: string, body: object, idempotencyKey?: string): Promise<void> {
+    const request = currentRequest();
+    const task = currentTask();
+    const timeout = AbortSignal.timeout(this.settings.GATEWAY_TIMEOUT_MILLIS);
+    let response: Response;
+    try {
+      response = await fetch(url, {
+        method: 'POST',
+        headers: {
+          'content-type': 'application/json',
+          ...(request && { 'x-request-id': request.requestId, 'x-user': request.user }),
+          ...(idempotencyKey && { 'idempotency-key': idempotencyKey }),
+        },
+        body: JSON.stringify(body),
+        signal: task ? AbortSignal.any([timeout, task.signal]) : timeout,
+      });
+      await response.body?.cancel();
+    } catch (cause) {
+      const problem = timeout.aborted ? 'did not answer in time' : 'could not be reached';
+      throw new GatewayError(`The gateway ${problem}.`, { cause });
+    }
+    if (response.ok) return;
+    const { status, headers } = response;
+    const retryAfter = parseRetryAfter(headers.get('retry-after'));
+    throw new GatewayError(`The gateway answered ${status}.`, { status, retryAfter });
   }
 }

@@ -4,22 +4,13 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
-import { GatewayBehaviour } from './gateway.dto.js';
+import { GatewayBehaviour, type GatewayCall } from './gateway.dto.js';
 
 const CALLS_KEPT = 200;
 
-export interface GatewayCall {
-  path?: string;
-  requestId?: string;
-  user?: string;
-  idempotencyKey?: string;
-  body: unknown;
-  status: number;
-}
-
 /**
- * Plays a slow outside service. It has a server of its own because shutdown closes the
- * application's first, while tasks still have calls to make.
+ * Plays a slow outside service. It has a server of its own because shutdown may turn requests
+ * away from the application's while tasks still have calls to make.
  */
 @Injectable()
 export class StandInGateway implements OnModuleInit, OnApplicationShutdown {
@@ -48,7 +39,7 @@ export class StandInGateway implements OnModuleInit, OnApplicationShutdown {
   private async answer(request: IncomingMessage): Promise<number> {
     const body = await json(request);
     await sleep(this.behaviour.latencyMillis, undefined, { ref: false });
-    const status = Math.random() < this.behaviour.failureRate ? 503 : 200;
+    const status = this.statusFor(request.url);
     const header = (name: string): string | undefined => request.headersDistinct[name]?.[0];
     this.calls.push({
       path: request.url,
@@ -60,5 +51,10 @@ export class StandInGateway implements OnModuleInit, OnApplicationShutdown {
     });
     if (this.calls.length > CALLS_KEPT) this.calls.shift();
     return status;
+  }
+
+  private statusFor(path: string | undefined): number {
+    if (Math.random() < this.behaviour.failureRate) return 503;
+    return path === '/payments' && Math.random() < this.behaviour.declineRate ? 402 : 200;
   }
 }

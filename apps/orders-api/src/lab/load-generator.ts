@@ -5,6 +5,7 @@ import { PlacementOptions } from '../orders/orders.dto.js';
 import { OrdersService } from '../orders/orders.service.js';
 import { OrderDays } from '../settlement/order-days.js';
 import { SETTLEMENT } from '../settlement/settlement.job.js';
+import type { SampleDay } from './lab.dto.js';
 
 const ITEMS = ['tea', 'coffee', 'cocoa'];
 
@@ -26,7 +27,7 @@ export class LoadGenerator {
     await this.orders.place(order, new PlacementOptions());
   }
 
-  async settleSampleDay(orders: number): Promise<{ day: string; executionId: string }> {
+  async settleSampleDay(orders: number): Promise<SampleDay> {
     const day = await this.days.beforeAllOrders();
     await this.days.seed(day, orders);
     const { executionId } = await this.launcher.start(SETTLEMENT, { day });

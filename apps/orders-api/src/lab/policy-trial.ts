@@ -3,14 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { accepted, currentTask, getExecutorToken } from 'nestjs-async';
 import type { RejectionPolicyName, TaskExecutor } from 'nestjs-async';
-
-export interface TrialResult {
-  task: number;
-  /** Whether `accepted()` resolved. */
-  accepted: boolean;
-  /** `null` if the task never ran. */
-  worker: string | null;
-}
+import type { TrialResult } from './lab.dto.js';
 
 @Injectable()
 export class PolicyTrial {

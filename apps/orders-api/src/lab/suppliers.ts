@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { Async, currentTask } from 'nestjs-async';
 
-export interface Quote {
+interface Quote {
   priceCents: number;
   worker: string | undefined;
 }

@@ -2,13 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { eq, sql } from 'drizzle-orm';
 import { DRIZZLE } from '../database/database.module.js';
 import { failedNotifications, orders, type Drizzle } from '../database/schema.js';
-import type { Order } from '../orders/order-events.js';
-
-export interface FailedNotification {
-  order: Order;
-  reason: string;
-  failedAt: Date;
-}
+import type { FailedNotification } from './notifications.dto.js';
 
 @Injectable()
 export class FailedNotifications {

@@ -1,17 +1,19 @@
 import { Controller, Get, Query, Sse, type MessageEvent } from '@nestjs/common';
-import { ApiOperation, ApiProperty } from '@nestjs/swagger';
+import { ApiOkResponse, ApiOperation, ApiProduces } from '@nestjs/swagger';
 import { TaskEvents, type TaskEvent } from 'nestjs-async';
 import { mergeMap, type Observable } from 'rxjs';
+import { ApiErrors } from '../openapi/api-errors.js';
 import { orderOf } from '../orders/order-events.js';
-import { IsName } from '../validation/validators.js';
-import { FailedNotifications, type FailedNotification } from './failed-notifications.js';
+import { FailedNotifications } from './failed-notifications.js';
+import { CustomerQuery, FailedNotification, NotificationEvent } from './notifications.dto.js';
 import { NOTIFY_EXECUTOR } from './notifier.js';
 
-class CustomerQuery {
-  @ApiProperty({ example: 'c-1' })
-  @IsName()
-  customer!: string;
-}
+const HOW_TO_READ = `The answer never ends, so "Try it out" cannot show it. Read it with
+\`curl -N 'localhost:3000/notifications/stream?customer=c-1'\`, or in a browser with
+\`new EventSource(url).onmessage = ({ data }) => console.log(JSON.parse(data))\`.
+
+To cause an event, set \`failureRate\` to 1 with \`PUT /gateway\` and place an order. A stream tells
+only of the instance that serves it, and repeats nothing after a reconnect.`;
 
 @Controller('notifications')
 export class NotificationsController {
@@ -22,6 +24,7 @@ export class NotificationsController {
 
   @Get('failed')
   @ApiOperation({ summary: 'The 100 oldest notifications that wait for the sweep' })
+  @ApiOkResponse({ type: [FailedNotification] })
   listFailed(): Promise<FailedNotification[]> {
     return this.failed.oldest(100);
   }
@@ -29,7 +32,11 @@ export class NotificationsController {
   @Sse('stream')
   @ApiOperation({
     summary: "Server-sent events for a customer's rejected and failed notifications",
+    description: HOW_TO_READ,
   })
+  @ApiProduces('text/event-stream')
+  @ApiOkResponse({ type: NotificationEvent, description: 'The `data` of each event, as JSON.' })
+  @ApiErrors({ 400: 'There is no customer.' })
   stream(@Query() { customer }: CustomerQuery): Observable<MessageEvent> {
     return this.taskEvents.stream.pipe(mergeMap((event) => messagesFor(customer, event)));
   }
@@ -41,5 +48,5 @@ function messagesFor(customer: string, event: TaskEvent): MessageEvent[] {
   const order = event.task?.executor === NOTIFY_EXECUTOR ? orderOf(event.task) : undefined;
   if (order?.customer !== customer) return [];
   const outcome = event.type === 'rejected' ? 'rejected' : 'failed';
-  return [{ data: { orderId: order.orderId, outcome } }];
+  return [{ data: { orderId: order.orderId, outcome } satisfies NotificationEvent }];
 }

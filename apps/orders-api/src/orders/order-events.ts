@@ -2,6 +2,7 @@ import type { TaskInfo } from 'nestjs-async';
 import type { orders } from '../database/schema.js';
 
 export const ORDER_PLACED = 'order.placed';
+export const ORDER_CHARGED = 'order.charged';
 export const NOTIFICATION_REQUESTED = 'notification.requested';
 
 export type Order = typeof orders.$inferSelect;
@@ -13,6 +14,15 @@ export interface OrderSummary {
   item: string;
   quantity: number;
   amountCents: number;
+}
+
+export interface OrderWebhook extends OrderSummary {
+  event: typeof ORDER_PLACED | typeof ORDER_CHARGED;
+}
+
+/** Every job that is about an order has this tag, so one query finds them all. */
+export function orderTag({ orderId }: { orderId: number }): string {
+  return `order:${orderId}`;
 }
 
 export function summarise({ id, customer, item, quantity, amountCents }: Order): OrderSummary {

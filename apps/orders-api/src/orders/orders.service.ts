@@ -1,26 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Transactional, TransactionHost } from '@nestjs-cls/transactional';
-import type { TransactionalAdapterDrizzleOrm } from '@nestjs-cls/transactional-adapter-drizzle-orm';
-import { ConflictException, Injectable } from '@nestjs/common';
+import { ConflictException, Inject, Injectable } from '@nestjs/common';
 import { EventEmitter2 } from '@nestjs/event-emitter';
 import { eq } from 'drizzle-orm';
 import { currentRequest } from '../context/request-context.js';
+import { DRIZZLE } from '../database/database.module.js';
 import { orders, type Drizzle } from '../database/schema.js';
 import { Notifier } from '../notifications/notifier.js';
 import { Payments } from '../payments/payments.js';
 import { Settings } from '../settings/settings.js';
+import { Webhooks } from '../webhooks/webhooks.js';
 import { NOTIFICATION_REQUESTED, ORDER_PLACED, summarise, type Order } from './order-events.js';
-import type { NewOrder, PlacementOptions } from './orders.dto.js';
-
-const UNIT_PRICE_CENTS = 450;
+import { amountOf, type NewOrder, type PlacementOptions } from './orders.dto.js';
 
 @Injectable()
 export class OrdersService {
   constructor(
-    private readonly database: TransactionHost<TransactionalAdapterDrizzleOrm<Drizzle>>,
+    @Inject(DRIZZLE) private readonly drizzle: Drizzle,
     private readonly events: EventEmitter2,
     private readonly notifier: Notifier,
     private readonly payments: Payments,
+    private readonly webhooks: Webhooks,
     private readonly settings: Settings,
   ) {}
 
@@ -33,32 +32,34 @@ export class OrdersService {
   }
 
   async find(id: number): Promise<Order | undefined> {
-    const [order] = await this.database.tx.select().from(orders).where(eq(orders.id, id));
+    const [order] = await this.drizzle.select().from(orders).where(eq(orders.id, id));
     return order;
   }
 
-  /** The payment and the events take effect only if this transaction commits. */
-  @Transactional()
-  private async save(newOrder: NewOrder, options: PlacementOptions): Promise<Order> {
-    const order = await this.insert(newOrder);
-    const summary = summarise(order);
-    await this.payments.charge(summary);
-    this.events.emit(ORDER_PLACED, summary);
-    if (options.notify === 'async') this.events.emit(NOTIFICATION_REQUESTED, summary);
+  /** An ordinary Drizzle transaction. The jobs and the events take effect only if it commits. */
+  private save(newOrder: NewOrder, options: PlacementOptions): Promise<Order> {
+    return this.drizzle.transaction(async (tx) => {
+      const order = await insert(tx, newOrder);
+      const summary = summarise(order);
+      await this.payments.charge(summary);
+      await this.webhooks.deliver({ event: ORDER_PLACED, ...summary });
+      this.events.emit(ORDER_PLACED, summary);
+      if (options.notify === 'async') this.events.emit(NOTIFICATION_REQUESTED, summary);
 
-    if (options.rollback) {
-      throw new ConflictException({ message: 'Rolled back, as asked.', orderId: order.id });
-    }
-    return order;
+      if (options.rollback) {
+        throw new ConflictException({ message: 'Rolled back, as asked.', orderId: order.id });
+      }
+      return order;
+    });
   }
+}
 
-  private async insert({ customer, item, quantity }: NewOrder): Promise<Order> {
-    const { requestId, user } = currentRequest()!;
-    const amountCents = quantity * UNIT_PRICE_CENTS;
-    const [order] = await this.database.tx
-      .insert(orders)
-      .values({ customer, item, quantity, amountCents, requestId, placedBy: user })
-      .returning();
-    return order!;
-  }
+async function insert(tx: Drizzle, newOrder: NewOrder): Promise<Order> {
+  const { customer, item, quantity } = newOrder;
+  const { requestId, user: placedBy } = currentRequest()!;
+  const [order] = await tx
+    .insert(orders)
+    .values({ customer, item, quantity, amountCents: amountOf(newOrder), requestId, placedBy })
+    .returning();
+  return order!;
 }

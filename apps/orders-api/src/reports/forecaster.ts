@@ -2,21 +2,12 @@ import { threadId } from 'node:worker_threads';
 import { Injectable } from '@nestjs/common';
 import { Async } from 'nestjs-async';
 import { currentRequest } from '../context/request-context.js';
+import type { Forecast } from './reports.dto.js';
 import { Sampler } from './sampler.js';
 
 export const CPU_EXECUTOR = 'cpu';
 
 const ORDERS_AHEAD = 1000;
-
-/** The revenue of the next 1,000 orders: its 5th, 50th and 95th percentile. */
-export interface Forecast {
-  lowCents: number;
-  likelyCents: number;
-  highCents: number;
-  /** 0 would be the main thread. */
-  threadId: number;
-  requestedBy: string | undefined;
-}
 
 @Injectable()
 export class Forecaster {

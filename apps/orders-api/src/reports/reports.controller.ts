@@ -1,22 +1,11 @@
 import { Controller, Get, Inject, Query } from '@nestjs/common';
-import { ApiOperation, ApiPropertyOptional } from '@nestjs/swagger';
+import { ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { desc } from 'drizzle-orm';
 import { DRIZZLE } from '../database/database.module.js';
 import { orders, type Drizzle } from '../database/schema.js';
-import { ParseWhole } from '../validation/validators.js';
-import { Forecaster, type Forecast } from './forecaster.js';
-
-class ReportQuery {
-  @ApiPropertyOptional({ default: 100_000 })
-  @ParseWhole(1, 1_000_000)
-  simulations: number = 100_000;
-}
-
-interface SalesReport {
-  orders: number;
-  revenueCents: number;
-  forecast: Forecast;
-}
+import { ApiErrors } from '../openapi/api-errors.js';
+import { Forecaster } from './forecaster.js';
+import { ReportQuery, SalesReport } from './reports.dto.js';
 
 @Controller('reports')
 export class ReportsController {
@@ -27,6 +16,8 @@ export class ReportsController {
 
   @Get('sales')
   @ApiOperation({ summary: 'The latest 1,000 orders, and a forecast simulated on a worker thread' })
+  @ApiOkResponse({ type: SalesReport })
+  @ApiErrors({ 400: 'simulations is out of its range.', 503: 'Four reports are waiting already.' })
   async sales(@Query() { simulations }: ReportQuery): Promise<SalesReport> {
     const latest = await this.drizzle.select().from(orders).orderBy(desc(orders.id)).limit(1000);
     const amounts = latest.map(({ amountCents }) => amountCents);

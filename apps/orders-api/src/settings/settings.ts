@@ -1,6 +1,6 @@
 import { plainToInstance, Transform } from 'class-transformer';
-import { IsIn, IsOptional, IsUrl, Matches, validateSync } from 'class-validator';
-import { ParseWhole } from '../validation/validators.js';
+import { IsIn, IsOptional, IsUrl, Matches } from 'class-validator';
+import { ParseWhole, problemsOf } from '../validation/validators.js';
 
 const HTTP_URL = { protocols: ['http', 'https'], require_protocol: true, require_tld: false };
 
@@ -20,6 +20,15 @@ export class Settings {
   @ParseWhole(2, 1_000_000)
   readonly DATABASE_POOL_SIZE: number = 10;
 
+  @ParseWhole(1, 3_600_000)
+  readonly DATABASE_TIMEOUT_MILLIS: number = 60_000;
+
+  @IsOptional()
+  @Matches(/^rediss?:\/\//, { message: 'REDIS_URL must start with redis:// or rediss://' })
+  readonly REDIS_URL?: string;
+
+  readonly REDIS_PREFIX: string = 'orders-api';
+
   readonly DATA_DIR: string = '.data';
 
   @ParseWhole(0, 1_000_000)
@@ -32,6 +41,17 @@ export class Settings {
   @IsOptional()
   @IsUrl(HTTP_URL)
   readonly PAYMENT_URL?: string;
+
+  @IsOptional()
+  @IsUrl(HTTP_URL)
+  readonly WEBHOOK_URL?: string;
+
+  @IsOptional()
+  @IsUrl(HTTP_URL)
+  readonly REMINDER_URL?: string;
+
+  @ParseWhole(1, 3_600_000)
+  readonly GATEWAY_TIMEOUT_MILLIS: number = 10_000;
 
   @ParseWhole(1, 1_000_000)
   readonly NOTIFY_CONCURRENCY: number = 32;
@@ -48,6 +68,12 @@ export class Settings {
   readonly AMQP_URL?: string;
 
   readonly AMQP_QUEUE: string = 'orders';
+
+  @IsOptional()
+  @Matches(/^[\w.-]+:\d+(\s*,\s*[\w.-]+:\d+)*$/, {
+    message: 'KAFKA_BROKERS must be host:port, or several of those with commas between',
+  })
+  readonly KAFKA_BROKERS?: string;
 
   /** How long a schedule's lock or a batch job stays with an instance that has died. */
   readonly LEASE: string = '20s';
@@ -68,7 +94,7 @@ export function readSettings(environment: NodeJS.ProcessEnv): Settings {
     .map(([name, value]) => [name, value?.trim()])
     .filter(([, value]) => value);
   const settings = plainToInstance(Settings, Object.fromEntries(given) as object);
-  const problems = validateSync(settings).flatMap((error) => Object.values(error.constraints!));
-  if (problems.length > 0) throw new Error(`Check the environment: ${problems.join('; ')}.`);
+  const problems = problemsOf(settings);
+  if (problems) throw new Error(`Check the environment: ${problems}.`);
   return settings;
 }

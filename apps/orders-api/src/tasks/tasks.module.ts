@@ -1,13 +1,15 @@
 import { Module } from '@nestjs/common';
 import { EventEmitterModule } from '@nestjs/event-emitter';
-import { ScheduleModule } from '@nestjs/schedule';
 import { AsyncModule, type AsyncModuleOptions } from 'nestjs-async';
-import { DurableModule, type DurableModuleOptions } from 'nestjs-async/durable';
+import { BatchModule } from 'nestjs-async/batch';
+import { bullmqEngine } from 'nestjs-async/bullmq';
+import { DurableModule, postgresOutbox, type DurableModuleOptions } from 'nestjs-async/durable';
 import { postgresLockStore, SchedulingModule } from 'nestjs-async/scheduling';
 import type { SchedulingModuleOptions } from 'nestjs-async/scheduling';
 import { threadPool } from 'nestjs-async/threads';
 import { TransactionalEventsModule } from 'nestjs-async/transactions';
 import { Database } from '../database/database.js';
+import { EXPORT_QUEUE } from '../exports/exporter.js';
 import { labExecutors } from '../lab/lab-executors.js';
 import { NotificationsModule } from '../notifications/notifications.module.js';
 import { NOTIFY_EXECUTOR } from '../notifications/notifier.js';
@@ -17,6 +19,15 @@ import { UncaughtTaskErrors } from './uncaught-task-errors.js';
 
 // A thread needs compiled code, also when a test runs this file from src.
 const REPORT_THREAD = new URL('../../dist/reports/report-thread.module.js', import.meta.url);
+
+/** Redis cannot join a transaction, so its jobs commit to an outbox table and are relayed. */
+function jobStore({ source }: Database, settings: Settings): DurableModuleOptions {
+  if (!settings.REDIS_URL) return { database: source };
+  return {
+    engine: bullmqEngine({ connection: settings.REDIS_URL, prefix: settings.REDIS_PREFIX }),
+    outbox: postgresOutbox(source),
+  };
+}
 
 @Module({
   imports: [NotificationsModule],
@@ -56,16 +67,30 @@ class UncaughtTaskErrorsModule {}
     DurableModule.forRootAsync({
       inject: [Database, Settings],
       useFactory: (database: Database, settings: Settings): DurableModuleOptions => ({
-        database: database.driver,
-        queues: { payments: { concurrency: settings.PAYMENT_CONCURRENCY }, broker: {} },
+        ...jobStore(database, settings),
+        queues: {
+          payments: { concurrency: settings.PAYMENT_CONCURRENCY },
+          webhooks: { concurrency: 32 },
+          [EXPORT_QUEUE]: { concurrency: 2 },
+          reminders: {},
+          broker: {},
+          kafka: {},
+        },
       }),
     }),
 
-    ScheduleModule.forRoot(),
+    BatchModule.forRootAsync({
+      inject: [Database, Settings],
+      useFactory: ({ source }: Database, { LEASE }: Settings) => ({
+        database: source,
+        lease: LEASE,
+      }),
+    }),
+
     SchedulingModule.forRootAsync({
       inject: [Database, Settings],
       useFactory: (database: Database, settings: Settings): SchedulingModuleOptions => ({
-        lockStore: postgresLockStore(database.driver),
+        lockStore: postgresLockStore(database.source),
         lease: settings.LEASE,
         jobs: {
           sweep: { fixedDelay: settings.SWEEP_INTERVAL },

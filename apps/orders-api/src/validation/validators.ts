@@ -1,6 +1,13 @@
 import { applyDecorators } from '@nestjs/common';
 import { Type } from 'class-transformer';
-import { Matches, ValidateBy } from 'class-validator';
+import { Matches, ValidateBy, validateSync } from 'class-validator';
+
+/** What is wrong with an object, as one line. Empty if nothing is. */
+export function problemsOf(object: object): string {
+  return validateSync(object)
+    .flatMap((error) => Object.values(error.constraints!))
+    .join('; ');
+}
 
 export function IsName(): PropertyDecorator {
   const message = '$property must be a line of text, of 1 to 100 characters';
@@ -24,4 +31,16 @@ export function ParseWhole(min: number, max: number): PropertyDecorator {
     Type(() => Number),
     IsWhole(min, max),
   );
+}
+
+export function IsEncoding(): PropertyDecorator {
+  const validate = (name: string): boolean => {
+    try {
+      return Boolean(new TextDecoder(name));
+    } catch {
+      return false;
+    }
+  };
+  const defaultMessage = (): string => '$property must be a name such as utf-8 or windows-1252';
+  return ValidateBy({ name: 'isEncoding', validator: { validate, defaultMessage } });
 }
