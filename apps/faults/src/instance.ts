@@ -1,20 +1,29 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import type { Release } from './releases.js';
 
 export interface LogLine {
+  readonly level: number;
   readonly msg: string;
   readonly task?: string;
   readonly orderId?: number;
   readonly scheduledFor?: string;
-  readonly err?: { readonly type: string };
+  readonly err?: { readonly type: string; readonly message: string };
 }
 
 const DEMO = fileURLToPath(new URL('../../orders-api/dist/main.js', import.meta.url));
 
+/** After a freeze, the calls that were about to leave arrive within this time. */
+const THAW_MILLIS = 1_000;
+
 const alive = new Set<Instance>();
 process.once('exit', () => alive.forEach((instance) => instance.signal('SIGKILL')));
+
+/** How often each warning or error has been logged, for when a run fails. */
+export const complaints = new Map<string, number>();
 
 /** One life of one process of the demo. */
 export class Instance {
@@ -27,8 +36,12 @@ export class Instance {
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #closed: Promise<unknown>;
   readonly #text: string[] = [];
+  readonly #freezes: { from: number; to: number }[] = [];
 
-  constructor(environment: NodeJS.ProcessEnv) {
+  constructor(
+    readonly release: Release | undefined,
+    environment: NodeJS.ProcessEnv,
+  ) {
     this.#child = spawn(process.execPath, [DEMO], { env: { ...environment, PORT: '0' } });
     alive.add(this);
     for (const input of [this.#child.stdout, this.#child.stderr]) {
@@ -46,6 +59,21 @@ export class Instance {
     this.#child.kill(signal);
   }
 
+  async freeze(millis: number): Promise<void> {
+    const { url } = this;
+    const from = performance.now();
+    this.signal('SIGSTOP');
+    this.url = undefined;
+    await sleep(millis);
+    this.signal('SIGCONT');
+    this.url = url;
+    this.#freezes.push({ from, to: performance.now() + THAW_MILLIS });
+  }
+
+  wasFrozenBetween(start: number, end: number): boolean {
+    return this.#freezes.some(({ from, to }) => start < to && end > from);
+  }
+
   async end(signal: 'SIGTERM' | 'SIGKILL'): Promise<void> {
     this.endedBy = signal;
     this.signal(signal);
@@ -60,5 +88,8 @@ export class Instance {
     const entry = JSON.parse(line) as LogLine;
     if (entry.msg === 'Settlement started') this.lastSettlement = performance.now();
     this.log.push(entry);
+    if (entry.level < 40) return;
+    const complaint = `${entry.msg} ${entry.err?.message ?? ''}`.replace(/\d+/g, 'N').slice(0, 200);
+    complaints.set(complaint, (complaints.get(complaint) ?? 0) + 1);
   }
 }

@@ -1,11 +1,10 @@
 import { execFile, execFileSync, spawnSync } from 'node:child_process';
-import { once } from 'node:events';
 import { chownSync, mkdtempSync, rmSync } from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
+import { freePort } from './support.js';
 
 const output = (program: string, ...args: string[]): string =>
   execFileSync(program, args, { encoding: 'utf8' }).trim();
@@ -23,11 +22,7 @@ export class PostgresServer {
   #databases = 0;
 
   async start(): Promise<void> {
-    const probe = createServer().listen(0, '127.0.0.1');
-    await once(probe, 'listening');
-    this.#port = (probe.address() as AddressInfo).port;
-    await once(probe.close(), 'close');
-
+    this.#port = await freePort();
     if (this.#owner) chownSync(this.#folder, this.#owner.uid, this.#owner.gid);
     process.once('exit', () => this.#destroy());
     await this.#run('initdb', '-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '-N');
@@ -41,7 +36,7 @@ export class PostgresServer {
 
   async resume(): Promise<void> {
     // The machine itself does not crash, so nothing is lost without fsync.
-    const settings = `-h 127.0.0.1 -p ${this.#port} -k '' -F`;
+    const settings = `-h 127.0.0.1 -p ${this.#port} -k '' -F -N 200`;
     await this.#run('pg_ctl', 'start', '-D', 'data', '-l', 'log', '-o', settings);
   }
 

@@ -1,4 +1,4 @@
-// Loaded with --import ahead of the demo. Its query names the figure whose safeguard is to go.
+// Loaded with --import ahead of the demo.
 import { register } from 'node:module';
 
-register('./safeguards.js', import.meta.url, { data: new URL(import.meta.url).search.slice(1) });
+register('./patches.js', import.meta.url, { data: process.env.PATCHES });

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 export type Random = () => number;
@@ -26,4 +28,39 @@ export async function waitFor(
   condition: () => boolean | Promise<boolean>,
 ): Promise<void> {
   if (!(await cameTrue(condition, 90_000))) throw new Error(`Gave up waiting for ${what}.`);
+}
+
+/**
+ * A slow machine only makes this longer.
+ *
+ * @returns false if the count has reached no new low for `patienceMillis`
+ */
+export async function fellToZero(
+  count: () => number | Promise<number>,
+  patienceMillis: number,
+): Promise<boolean> {
+  let lowest = Infinity;
+  let since = performance.now();
+  while (performance.now() - since < patienceMillis) {
+    const now = await count();
+    if (now <= 0) return true;
+    if (now < lowest) [lowest, since] = [now, performance.now()];
+    await sleep(250);
+  }
+  return false;
+}
+
+export async function waitForZero(
+  what: string,
+  count: () => number | Promise<number>,
+): Promise<void> {
+  if (!(await fellToZero(count, 90_000))) throw new Error(`No progress is made with ${what}.`);
+}
+
+export async function freePort(): Promise<number> {
+  const probe = createServer().listen(0, '127.0.0.1');
+  await once(probe, 'listening');
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), 'close');
+  return port;
 }

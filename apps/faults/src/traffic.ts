@@ -9,16 +9,26 @@ export interface AnsweredOrder {
   readonly instance: Instance;
 }
 
-const CLIENTS = 12;
-const PAUSE_MILLIS = 80;
+export const SLOW_SELLER = 'slow';
+
+const CLIENTS = 8;
+const PAUSE_MILLIS = 100;
 const MOST_REQUESTS = 40_000;
 
 export const requestIdOf = (customer: string): string => `request-of-${customer}`;
 export const userOf = (customer: string): string => `user-of-${customer}`;
 
+/** Every so often two sellers get a rush, one up to its rate limit and one up to its concurrency limit. */
+function sellerOf(request: number): string {
+  if (request % 500 < 60) return 'quick';
+  return request % 500 < 90 ? SLOW_SELLER : `seller-${request % 100}`;
+}
+
 /** Clients that place orders on the instances in turn, and ask for a fifth to be rolled back. */
 export class Traffic {
   readonly answered: AnsweredOrder[] = [];
+  /** By customer, and also for the orders that got no answer. */
+  readonly takenBy = new Map<string, Instance>();
   #requests = 0;
   #isStopped = false;
   readonly #clients: Promise<void>[];
@@ -40,12 +50,14 @@ export class Traffic {
       const listening = this.instances.filter(({ url }) => url !== undefined);
       const instance = listening[++this.#requests % listening.length];
       // An order with no answer may or may not have been stored. The audit asks the database.
-      if (instance) await this.#order(instance, `c-${this.#requests}`).catch(() => {});
+      if (instance) await this.#order(instance, this.#requests).catch(() => {});
       await sleep(PAUSE_MILLIS);
     }
   }
 
-  async #order(instance: Instance, customer: string): Promise<void> {
+  async #order(instance: Instance, request: number): Promise<void> {
+    const customer = `c-${request}`;
+    this.takenBy.set(customer, instance);
     const response = await fetch(`${instance.url}/orders?rollback=${this.random() < 0.2}`, {
       method: 'POST',
       headers: {
@@ -53,7 +65,7 @@ export class Traffic {
         'x-request-id': requestIdOf(customer),
         'x-user': userOf(customer),
       },
-      body: JSON.stringify({ customer, item: 'tea', quantity: 1 }),
+      body: JSON.stringify({ customer, item: sellerOf(request), quantity: 1 }),
       signal: AbortSignal.timeout(3_000),
     });
     const { id, orderId = id } = (await response.json()) as { id: number; orderId?: number };

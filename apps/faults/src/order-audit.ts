@@ -1,34 +1,24 @@
+import type { Audit } from './figures.js';
 import type { GatewayCall } from './gateway.js';
 import type { Instance } from './instance.js';
 import { query } from './postgres-server.js';
-import { requestIdOf, userOf, type AnsweredOrder } from './traffic.js';
-
-/** Each must be zero. */
-export const FIGURES = {
-  uncharged: 'committed orders left uncharged',
-  phantom: 'rolled-back orders charged or notified',
-  lost: 'in-memory tasks lost without a report on SIGTERM',
-  doubled: 'ticks run twice',
-  misbatched: 'batch rows missing or repeated',
-  misplaced: "tasks in another request's context",
-} as const;
-
-export type Figure = keyof typeof FIGURES;
+import { requestIdOf, userOf, type AnsweredOrder, type Traffic } from './traffic.js';
 
 export interface Records {
   readonly database: string;
   readonly calls: readonly GatewayCall[];
-  readonly answered: readonly AnsweredOrder[];
+  readonly traffic: Traffic;
   readonly instances: readonly Instance[];
 }
 
-export interface Audit {
-  readonly figures: Record<Figure, number>;
-  /** Shows that the faults struck work in progress. None may be zero in a full run. */
-  readonly evidence: Record<string, number>;
-}
-
-export async function audit({ database, calls, answered, instances }: Records): Promise<Audit> {
+/** Compares what was ordered with what the database, the gateway and the logs have. */
+export async function auditOrders({
+  database,
+  calls,
+  traffic,
+  instances,
+}: Records): Promise<Audit> {
+  const { answered, takenBy } = traffic;
   const count = async (rows: string): Promise<number> => (await query(database, rows)).length;
   const stored = await query<{ customer: string }>(
     database,
@@ -38,12 +28,17 @@ export async function audit({ database, calls, answered, instances }: Records): 
   // An order that was confirmed to its client counts, even if the database has lost it.
   for (const order of answered) if (order.isCommitted) committed.add(order.customer);
 
-  const delivered = (kind: string): GatewayCall[] =>
-    calls.filter((call) => call.kind === kind && call.isDelivered);
-  const customersOf = (some: GatewayCall[]): Set<string> =>
-    new Set(some.map(({ customer }) => customer));
-  const charged = customersOf(delivered('pay'));
-  const notified = customersOf(delivered('notify'));
+  const customersOf = (fits: (call: GatewayCall) => boolean): Set<string> =>
+    new Set(calls.filter(fits).map(({ customer }) => customer));
+  const delivered = (what: string): Set<string> =>
+    customersOf(({ kind, event = kind, isDelivered }) => event === what && isDelivered);
+  const without = (what: string): string[] => {
+    const served = delivered(what);
+    return [...committed].filter((customer) => !served.has(customer));
+  };
+  const inVain = (kind: string): number =>
+    customersOf((call) => call.kind === kind && !committed.has(call.customer)).size;
+  const notified = delivered('notify');
 
   const isReported = ({ orderId, instance }: AnsweredOrder): boolean =>
     instance.log.some(
@@ -60,8 +55,10 @@ export async function audit({ database, calls, answered, instances }: Records): 
 
   return {
     figures: {
-      uncharged: [...committed].filter((customer) => !charged.has(customer)).length,
-      phantom: customersOf(calls.filter(({ customer }) => !committed.has(customer))).size,
+      uncharged: without('pay').length,
+      untold: new Set([...without('order.placed'), ...without('order.charged')]).size,
+      chargedInVain: inVain('pay'),
+      notifiedInVain: inVain('notify'),
       lost: unnotified.filter((it) => it.instance.endedBy === 'SIGTERM' && !isReported(it)).length,
       doubled: ticks.length - new Set(ticks).size,
       misbatched: await count(
@@ -69,9 +66,14 @@ export async function audit({ database, calls, answered, instances }: Records): 
           WHERE customer = 'past' GROUP BY id HAVING count(order_id) <> 1`,
       ),
       misplaced: calls.filter(
-        (call) =>
-          call.requestId !== requestIdOf(call.customer) || call.user !== userOf(call.customer),
+        ({ kind, customer, requestId, user }) =>
+          ['notify', 'pay', 'webhook'].includes(kind) &&
+          (requestId !== requestIdOf(customer) || user !== userOf(customer)),
       ).length,
+      strayed: [
+        ...without('receipt').filter((customer) => takenBy.get(customer)!.release === 'old'),
+        ...without('invoice').filter((customer) => takenBy.get(customer)!.release === 'new'),
+      ].length,
     },
     evidence: {
       'orders committed': committed.size,

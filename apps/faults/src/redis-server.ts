@@ -1,0 +1,43 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { freePort, waitFor } from './support.js';
+
+/** A Redis server of the suite's own, in a temporary folder, so that it may be killed. */
+export class RedisServer {
+  readonly #folder = mkdtempSync(join(tmpdir(), 'nestjs-async-faults-'));
+  #port = 0;
+  #child: ChildProcess | undefined;
+
+  get url(): string {
+    return `redis://127.0.0.1:${this.#port}`;
+  }
+
+  async start(): Promise<void> {
+    this.#port = await freePort();
+    process.once('exit', () => {
+      this.#child?.kill('SIGKILL');
+      rmSync(this.#folder, { recursive: true, force: true });
+    });
+    await this.resume();
+  }
+
+  /** The next start has nothing but the append-only file. */
+  async crash(): Promise<void> {
+    this.#child!.kill('SIGKILL');
+    await once(this.#child!, 'close');
+  }
+
+  async resume(): Promise<void> {
+    const address = ['--bind', '127.0.0.1', '--port', String(this.#port)];
+    // Under `everysec`, Redis may answer a write before the file has it.
+    const storage = ['--save', '', '--appendonly', 'yes', '--appendfsync', 'always'];
+    const child = spawn('redis-server', [...address, ...storage], { cwd: this.#folder });
+    this.#child = child;
+    let log = '';
+    child.stdout.on('data', (text) => (log += String(text)));
+    await waitFor('Redis to start', () => log.includes('Ready to accept connections'));
+  }
+}
