@@ -42,10 +42,8 @@ export async function openDatabase(given: DatabaseSource, neededBy: string): Pro
 }
 
 async function open(source: DatabaseSource, neededBy: string): Promise<Database> {
-  if (isPGlite(source)) {
-    checkPeer(neededBy, '@electric-sql/pglite');
-    return new PGliteDatabase(source);
-  }
+  checkPeer(neededBy, isPGlite(source) ? '@electric-sql/pglite' : 'pg');
+  if (isPGlite(source)) return new PGliteDatabase(source);
   if (typeof source !== 'string') return new PostgresDatabase(source, { isOurs: false });
   return new PostgresDatabase(await createPool(source, neededBy), { isOurs: true });
 }

@@ -307,6 +307,13 @@ describe('waits', () => {
     await until(() => isGone(pid), 5_000);
   });
 
+  it.concurrent("for the application's single statement end there too", async () => {
+    const { proxy, database } = await behindProxy();
+    await database.user.query('SELECT');
+    proxy.silence();
+    expect((await failureOf(database.user.query('SELECT'))).message).toContain('gave no answer');
+  });
+
   it.concurrent.each(['silence', 'cut'] as const)('for messages survive a %s', async (fault) => {
     const { proxy, database } = await behindProxy();
     const heard: string[] = [];
