@@ -8,7 +8,7 @@ export const rules: Record<'no-self-call', Rule.RuleModule> = { 'no-self-call': 
 
 export const configs = {} as Record<'recommended', Linter.Config>;
 
-const plugin = { meta, rules, configs } satisfies ESLint.Plugin;
+const plugin: ESLint.Plugin & { configs: typeof configs } = { meta, rules, configs };
 
 configs.recommended = {
   name: 'nestjs-async/recommended',
