@@ -1,4 +1,4 @@
-import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
+import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import type { TaskView } from 'nestjs-async';
 import type { AsyncRuntime, PortableContext } from 'nestjs-async/extension';
 import { endsWithin, RETRY_LATER } from 'nestjs-async/internal';
@@ -6,7 +6,6 @@ import { causeChain, describeError } from 'nestjs-async/internal/codec';
 import { withinACentury } from '../durable-options.js';
 import type { Outcome, Settlement } from '../engine/claim.js';
 import type { StoredAttempt } from '../engine/job.js';
-import { jobsByTask } from './current-job.js';
 import type { HeldJob, RestoredCall } from './held-job.js';
 
 /** What is to be stored about a job, and what its report needs if it is a dead letter. */
@@ -116,7 +115,6 @@ export class AttemptRunner {
     const { id, attempt, scheduledFor } = claim;
     let hasReturned = false;
     const work = async (): Promise<void> => {
-      jobsByTask.set(currentTask()!, job);
       await body(provider.singleton ?? (await provider.resolve()));
       hasReturned = true;
     };

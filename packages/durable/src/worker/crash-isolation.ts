@@ -67,8 +67,7 @@ export class CrashIsolation {
         await endsWithin(Math.max(waitsUntil - performance.now(), 0), drained);
       }
       const isAlone = this.#others === 0;
-      this.enter();
-      running = run(isAlone).finally(() => this.leave());
+      running = run(isAlone);
       const limit = ALONE_MILLIS * 4 ** (crashes - SUSPECT_CRASHES);
       if (isAlone && !(await endsWithin(limit, running))) await onCompany();
       if (--this.#suspects === 0) this.onOpen();

@@ -10,13 +10,17 @@ export interface CurrentJob {
   setResult(value: unknown): void;
 }
 
-export const jobsByTask = processWide('jobs-by-task', () => new WeakMap<TaskView, CurrentJob>());
+type JobsById = ReadonlyMap<string, CurrentJob & { readonly task?: { readonly view: TaskView } }>;
+
+/** Those of each application in this process. */
+export const runningJobs = processWide('running-jobs', () => new Set<JobsById>());
 
 /** For use in a `@Durable` method or its `@Recover`. It throws anywhere else. */
 export function currentJob(): CurrentJob {
   const task = currentTask();
-  const job = task && jobsByTask.get(task);
-  if (job) {
+  for (const jobs of runningJobs) {
+    const job = jobs.get(task?.id ?? '');
+    if (!job || job.task?.view !== task) continue;
     return {
       id: job.id,
       setProgress: (value) => job.setProgress(value),

@@ -30,9 +30,12 @@ export class HeldJobs {
     private readonly onFinished: (id: string) => void,
   ) {
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
-    this.#starts = new Batcher({ write: (claims) => engine.start(claims), isOutage });
+    this.#starts = new Batcher({
+      write: (claims) => this.#persist(() => engine.start(claims)),
+      isOutage,
+    });
     this.#settlements = new Batcher({
-      write: (settlements) => engine.settle(settlements),
+      write: (settlements) => this.#persist(() => engine.settle(settlements)),
       sizeOf: ({ progress, result }) =>
         (progress?.payload.length ?? 0) + (result?.payload.length ?? 0),
       isOutage,
@@ -62,7 +65,7 @@ export class HeldJobs {
 
   /** Whether the job may start now. It never rejects. */
   askToStart({ claim }: HeldJob): Promise<boolean> {
-    return this.#persist(() => this.#starts.add(claim)).catch((error: unknown) => {
+    return this.#starts.add(claim).catch((error: unknown) => {
       this.onTrouble(error);
       // Handed back at once, it would be claimed and refused again without a pause.
       return sleep(RETRY_MILLIS).then(() => false);
@@ -73,7 +76,7 @@ export class HeldJobs {
   async release(job: HeldJob, verdict: Verdict): Promise<void> {
     job.hasEnded = true;
     try {
-      await this.#settle(job, verdict);
+      if (await this.#settlements.add(verdict.settlement)) this.#announce(job, verdict);
     } catch (error) {
       this.onTrouble(error);
       if (!this.engine.isOutage(error)) await this.#settleBare(job, verdict, error);
@@ -91,16 +94,14 @@ export class HeldJobs {
   readonly #save = (claim: Claim, patch: ClaimPatch): Promise<void> =>
     this.engine.save(claim, patch).catch(this.onTrouble);
 
-  async #settle(job: HeldJob, { settlement, failure }: Verdict): Promise<void> {
-    const isStored = await this.#persist(() => this.#settlements.add(settlement));
-    const { type } = settlement.outcome;
-    if (type === 'dead' && isStored) {
+  #announce(job: HeldJob, { settlement: { outcome }, failure }: Verdict): void {
+    if (outcome.type === 'dead') {
       const { queue, name, id } = job.claim;
       const { error } = failure!;
       this.runtime.events.publish({ type: 'durable.dead-letter', queue, name, id, error });
       report(this.runtime, job, error);
     }
-    if (type === 'dead' || type === 'completed') this.onFinished(job.id);
+    if (outcome.type === 'dead' || outcome.type === 'completed') this.onFinished(job.id);
   }
 
   /** The store has refused the outcome, so the job ends as a dead letter with what can be stored. */
@@ -111,7 +112,8 @@ export class HeldJobs {
     for (const described of [describeError(error), { name: errorClassName(cause), message }]) {
       const bare = { claim, outcome: { type: 'dead' }, error: described } as const;
       try {
-        return await this.#settle(job, { settlement: bare, failure: { error } });
+        const isStored = await this.#settlements.add(bare);
+        return isStored ? this.#announce(job, { settlement: bare, failure: { error } }) : undefined;
       } catch (refusal) {
         this.onTrouble(refusal);
       }

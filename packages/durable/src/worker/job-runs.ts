@@ -4,6 +4,7 @@ import type { Outcome } from '../engine/claim.js';
 import { JobCrashedError } from '../errors.js';
 import { AttemptRunner, PAUSE, type Verdict } from './attempt-runner.js';
 import { isProvenCulprit, isSuspect, type CrashIsolation } from './crash-isolation.js';
+import { runningJobs } from './current-job.js';
 import type { HeldJob } from './held-job.js';
 import type { HeldJobs } from './held-jobs.js';
 
@@ -11,8 +12,7 @@ import type { HeldJobs } from './held-jobs.js';
 export class JobRuns {
   attemptsEnded = 0;
   readonly #runner: AttemptRunner;
-  /** By id. A job that was taken from this process can come back while its body still runs here. */
-  readonly #running = new Set<string>();
+  readonly #running = new Map<string, HeldJob>();
 
   constructor(
     private readonly runtime: AsyncRuntime,
@@ -20,6 +20,15 @@ export class JobRuns {
     readonly isolation: CrashIsolation,
   ) {
     this.#runner = new AttemptRunner(runtime);
+  }
+
+  open(): void {
+    runningJobs.add(this.#running);
+  }
+
+  close(): void {
+    runningJobs.delete(this.#running);
+    this.held.close();
   }
 
   abandon(): void {
@@ -31,26 +40,15 @@ export class JobRuns {
    *
    * @param freeSlot is called when the body has ended, before the outcome is stored
    */
-  async run(job: HeldJob, mustAsk: boolean, freeSlot: () => void): Promise<void> {
+  run(job: HeldJob, mustAsk: boolean, freeSlot: () => void): Promise<void> {
     const { claim } = job;
-    const finish = async (verdict: Verdict | Promise<Verdict>): Promise<void> => {
-      const decided = await verdict;
-      freeSlot();
-      await this.held.release(job, decided);
-      if (decided.settlement.attempt ?? decided.failure) this.attemptsEnded++;
-    };
-    if (isProvenCulprit(claim)) return finish(this.#giveUp(job));
-    if (this.#running.has(claim.id)) return finish(unstarted(job, PAUSE));
-    if (isSuspect(claim)) {
-      return this.isolation.isolate(
-        claim,
-        (isAlone) => finish(this.#attempt(job, true, isAlone)),
-        () => job.save(claim, { isAlone: false }),
-      );
-    }
-    this.isolation.enter();
-    await finish(this.#attempt(job, mustAsk, false));
-    this.isolation.leave();
+    if (!isSuspect(claim) || isProvenCulprit(claim))
+      return this.#run(job, mustAsk, false, freeSlot);
+    return this.isolation.isolate(
+      claim,
+      (isAlone) => this.#run(job, true, isAlone, freeSlot),
+      () => job.save(claim, { isAlone: false }),
+    );
   }
 
   /** Spends neither an attempt nor a crash. */
@@ -58,14 +56,32 @@ export class JobRuns {
     return this.held.release(job, unstarted(job));
   }
 
-  async #attempt(job: HeldJob, mustAsk: boolean, isAlone: boolean): Promise<Verdict> {
+  async #run(
+    job: HeldJob,
+    mustAsk: boolean,
+    isAlone: boolean,
+    freeSlot: () => void,
+  ): Promise<void> {
+    this.isolation.enter();
+    let verdict = this.#verdictWithoutRun(job);
+    if (!verdict && mustAsk && !(await this.held.askToStart(job))) verdict = unstarted(job);
+    if (!verdict) {
+      if (isAlone) await job.save(job.claim, { isAlone });
+      this.#running.set(job.id, job);
+      verdict = await this.#runner.run(job);
+      this.#running.delete(job.id);
+    }
+    freeSlot();
+    await this.held.release(job, verdict);
+    if (verdict.settlement.attempt ?? verdict.failure) this.attemptsEnded++;
+    this.isolation.leave();
+  }
+
+  #verdictWithoutRun(job: HeldJob): Verdict | undefined {
+    if (isProvenCulprit(job.claim)) return this.#giveUp(job);
     if (this.runtime.lifecycle.isShuttingDown || job.interruption) return unstarted(job);
-    if (mustAsk && !(await this.held.askToStart(job))) return unstarted(job);
-    if (isAlone) await job.save(job.claim, { isAlone });
-    this.#running.add(job.id);
-    const verdict = await this.#runner.run(job);
-    this.#running.delete(job.id);
-    return verdict;
+    // A job that was taken from this process can come back while its body still runs here.
+    return this.#running.has(job.id) ? unstarted(job, PAUSE) : undefined;
   }
 
   #giveUp(job: HeldJob): Verdict {

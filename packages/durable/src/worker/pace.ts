@@ -13,6 +13,8 @@ const MEMORY = 32;
 export class Pace {
   #duration = 0;
   #bytes = 0;
+  /** How many jobs the engine can claim in `AHEAD_MILLIS`. */
+  #claimable = MAX_AHEAD;
   /** Quick jobs in a row. No more than that are claimed, so a few cannot pull in many slow ones. */
   #streak = 0;
 
@@ -21,6 +23,12 @@ export class Pace {
     this.#duration += (duration - this.#duration) * weight;
     this.#bytes += (bytes - this.#bytes) * weight;
     this.#streak = this.#duration < AHEAD_MILLIS ? this.#streak + 1 : 0;
+  }
+
+  /** A claim that uses up the time in which its jobs may start unasked gains nothing by its size. */
+  noteClaim(count: number, duration: number): void {
+    const fitting = (count * AHEAD_MILLIS) / duration;
+    this.#claimable = duration > AHEAD_MILLIS ? fitting : Math.max(this.#claimable, fitting);
   }
 
   /** Jobs that were claimed ahead have had to be handed back. */
@@ -32,6 +40,7 @@ export class Pace {
     const earned = this.#streak - 2 * slots;
     if (earned <= 0) return 0;
     const work = (slots * AHEAD_MILLIS) / this.#duration;
-    return Math.floor(Math.min(work, earned, MAX_AHEAD, MAX_AHEAD_BYTES / this.#bytes));
+    const claimable = Math.max(this.#claimable, 4 * slots);
+    return Math.floor(Math.min(work, earned, claimable, MAX_AHEAD, MAX_AHEAD_BYTES / this.#bytes));
   }
 }

@@ -155,6 +155,7 @@ export class QueueWorker {
 
   #hold(claims: readonly Claim[], askedAt: number): void {
     const { runs, methods } = this.parts;
+    this.#pace.noteClaim(claims.length, performance.now() - askedAt);
     // Only a backlog of quick jobs is worth starting unasked, which saves a write for each.
     const isBacklog = claims.length + this.#ready.length > this.#slots;
     const batch = claims.map((claim) => ({

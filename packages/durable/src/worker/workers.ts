@@ -79,7 +79,7 @@ export class Workers implements Watcher {
   }
 
   async close(): Promise<void> {
-    this.#runs.held.close();
+    this.#runs.close();
     await this.#watching?.catch(() => {});
     await this.parts.engine.unwatch();
   }
@@ -149,6 +149,7 @@ export class Workers implements Watcher {
   }
 
   #watch(): Promise<void> {
+    this.#runs.open();
     return (this.#watching ??= inCleanContext(() => this.parts.engine.watch(this)));
   }
 }

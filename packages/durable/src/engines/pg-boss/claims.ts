@@ -6,13 +6,14 @@ import type { Ticket, Tickets } from './tickets.js';
 /** Every write names the ticket, so a worker that has lost a job cannot disturb the next. */
 export interface TicketClaim extends Claim, Ticket {
   readonly rateKey: string;
+  scheduledFor?: number;
 }
 
 /** Short, so that a silent connection leaves time for another try before the lease lapses. */
 const RENEWAL_TIMEOUT = 2_000;
 
 const isPaused = (schema: string): string =>
-  `EXISTS (SELECT FROM ${schema}.durable_queues WHERE name = j.queue AND is_paused)`;
+  `j.queue = ANY (ARRAY(SELECT name FROM ${schema}.durable_queues WHERE is_paused))`;
 
 const GIVEN = 'unnest($1::uuid[], $2::uuid[]) g (id, ticket)';
 
@@ -33,18 +34,18 @@ export class Claims {
     const tickets = lanes.length > 0 ? await this.tickets.claim(lanes, limit) : [];
     if (tickets.length === 0) return [];
     const [loaded] = await this.store.rows<{ claims: TicketClaim[] | null }>(
-      `SELECT json_agg(json_strip_nulls(json_build_object(
-                'id', j.id, 'ticket', j.ticket, 'lane', j.lane, 'queue', j.queue, 'name', j.name,
-                'call', j.call, 'priority', j.priority, 'attempt', j.attempt, 'crashes', j.crashes,
-                'loneCrashes', j.lone_crashes, 'rateKey', j.rate_key,
-                'scheduledFor', round(extract(epoch FROM j.scheduled_for) * 1000),
-                'mustAsk', j.is_limited OR j.has_lapsed OR j.finished_at IS NOT NULL
-                           OR ${isPaused(this.store.schema)}))
-              ORDER BY j.priority DESC, j.run_at, j.position) AS claims
-         FROM ${GIVEN} JOIN ${this.store.jobs} j USING (id, ticket)`,
+      `SELECT json_agg(claim) AS claims FROM (
+         SELECT j.id, j.ticket, j.lane, j.queue, j.name, j.call, j.priority, j.attempt, j.crashes,
+                j.lone_crashes AS "loneCrashes", j.rate_key AS "rateKey",
+                round(extract(epoch FROM j.scheduled_for) * 1000) AS "scheduledFor",
+                j.is_limited OR j.has_lapsed OR j.finished_at IS NOT NULL
+                  OR ${isPaused(this.store.schema)} AS "mustAsk"
+           FROM ${GIVEN} JOIN ${this.store.jobs} j USING (id, ticket)
+          ORDER BY j.priority DESC, j.run_at, j.position) claim`,
       idsAndTickets(tickets),
     );
     const claims = loaded!.claims ?? [];
+    for (const claim of claims) claim.scheduledFor ??= undefined;
     if (claims.length === tickets.length) return claims;
 
     // The others are void: their jobs were changed or deleted after they had been issued.
