@@ -11,11 +11,10 @@ export {
 } from './container/passive-boot.js';
 export { inCleanContext } from './context/clean-context.js';
 export { EMPTY_CONTEXT } from './context/context-carrier.js';
-export type { OldExecutor as PoolExecutor, TaskOptions } from './executor/pool-executor.js';
+export { countNames, describeTasks } from './executor/describe-tasks.js';
 export { FoldedLog, kindOf } from './log/folded-log.js';
 export { logError } from './log/log-error.js';
 export { ASYNC, type DeferrableMethodDecorator } from './method/decorators.js';
-export type { MethodTaskOptions } from './method/method-dispatcher.js';
 export { methodBehind, unwrap } from './method/proxy-registry.js';
 export { checkPeer, installedVersion, loadPeer, requirePeer } from './options/load-peer.js';
 export { PEERS } from './options/peers.js';
@@ -34,13 +33,12 @@ export {
   type OptionParser,
 } from './options/parsers.js';
 export { mapOf, readOptions } from './options/read-options.js';
-export { processWide, threadRole } from './process-wide.js';
+export { processWide } from './process-wide.js';
 export { distanceTo, parseErrorClasses } from './retry/error-classes.js';
+export { RETRY_LATER } from './retry/retry-later.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
-export { receiptOf } from './task/receipts.js';
+export { runtimeObservers, type Runtime } from './runtime.js';
 export { awaitedByCaller, runAsTask } from './task/current-task.js';
 export { causeChain, messageOf } from 'nestjs-async/internal/codec';
-export { countNames, describeTasks } from './executor/describe-tasks.js';
-export { runtimeObservers, type Runtime } from './runtime.js';
+export { receiptOf } from './task/receipts.js';
 export { endsWithin, nextTurn, sleep, startTimer, type Timer } from './time/timers.js';
-export { RETRY_LATER } from './retry/retry-later.js';

@@ -6,9 +6,3 @@ export function processWide<Value>(name: string, create: () => Value): Value {
   const holder = globalThis as Record<symbol, Value | undefined>;
   return (holder[Symbol.for(`nestjs-async:${name}`)] ??= create());
 }
-
-/**
- * `isPoolThread` is set in a thread that serves an executor. An application that boots there starts
- * no work of its own, and sends no call back to a pool of threads.
- */
-export const threadRole = processWide('thread-role', () => ({ isPoolThread: false }));

@@ -6,7 +6,7 @@ import { AsyncModule, TaskExecutor } from 'nestjs-async';
 
 const scenario = process.argv[2];
 let reported = 0;
-const count = async () => void reported++;
+const count = async () => ++reported === 100_000 && console.error(`${reported} reported`);
 
 class AppModule {}
 const root = AsyncModule.forRoot({
@@ -25,7 +25,5 @@ if (scenario === 'late failure') {
   const send = () => new Promise((resolve) => setTimeout(resolve, 60_000));
   for (let call = 0; call < 100_000; call++) void executor.submit(send);
   if (scenario === 'backlog at exit') process.exit(0);
-  await app.close();
-  console.error(`${reported} reported`);
-  process.exit(0);
+  process.kill(process.pid, 'SIGTERM');
 }

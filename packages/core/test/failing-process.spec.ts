@@ -18,15 +18,19 @@ it.each(['late failure', 'early failure'])(
 );
 
 it.each([
-  ['backlog with a handler', /^100000 reported/],
-  ['backlog', /9999\d more like this: send failed/],
-  ['backlog at exit', /99997 more like this: send failed/],
+  ['backlog with a handler', /^100000 reported/m, 'SIGTERM'],
+  ['backlog', /9999\d more like this: send failed/, 'SIGTERM'],
+  ['backlog at exit', /99997 more like this: send failed/, 0],
 ])(
   'accounts for 100,000 tasks in a small heap and a short log: %s',
-  (scenario, account) => {
-    const { status, stderr } = run(scenario);
+  (scenario, account, end) => {
+    const { status, signal, error, stderr } = run(scenario);
 
-    expect({ status, stderr }).toEqual({ status: 0, stderr: expect.stringMatching(account) });
+    expect([error, signal ?? status, stderr]).toEqual([
+      undefined,
+      end,
+      expect.stringMatching(account),
+    ]);
     expect(stderr.length).toBeLessThan(5_000);
   },
   60_000,

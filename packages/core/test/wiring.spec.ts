@@ -5,7 +5,7 @@ import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
 import { Async, AsyncModule, InjectExecutor, Recover, Retryable } from 'nestjs-async';
 import { annotate } from 'nestjs-async/extension';
-import { parseDuration, runtimeProvider } from 'nestjs-async/internal';
+import { defineCompanion, parseDuration } from 'nestjs-async/internal';
 import { boot, compile, latch } from '@nestjs-async/test-support';
 
 /** A class `Mailer` whose method `send` has the decorators. */
@@ -167,7 +167,8 @@ it('refuses a second forRoot, none at all, and a companion alone', async () => {
 
   await expect(boot({ imports: [AsyncModule.forRoot()] })).rejects.toThrow('imported twice');
   await expect(alone({ imports: [AsyncModule] })).rejects.toThrow('Add AsyncModule.forRoot()');
-  await expect(alone({ providers: [runtimeProvider('BatchModule')] })).rejects.toThrow(
+  const Batch = defineCompanion({ name: 'BatchModule', create: () => ({}) });
+  await expect(alone({ imports: [Batch.forRoot()] })).rejects.toThrow(
     'BatchModule needs AsyncModule',
   );
 });

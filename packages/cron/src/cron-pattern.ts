@@ -1,7 +1,8 @@
 import { inspect } from 'node:util';
 import { Cron, CronPattern as CronerFields } from 'croner';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { invalidOption, messageOf, type OptionParser } from 'nestjs-async/internal';
+import { invalidOption, type OptionParser } from 'nestjs-async/internal';
+import { messageOf } from 'nestjs-async/internal/codec';
 import { normalise, type Alternative } from './normalise.js';
 import { DAY, HORIZON, HOUR, MINUTE, SECOND } from './time.js';
 

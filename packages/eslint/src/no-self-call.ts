@@ -1,3 +1,4 @@
+/* eslint-disable @typescript-eslint/no-unsafe-enum-comparison -- the enum would be a dependency */
 import type { TSESTree } from '@typescript-eslint/types';
 import type { Rule, Scope } from 'eslint';
 
@@ -38,7 +39,7 @@ export const noSelfCall: Rule.RuleModule = {
     const [{ decorators: ownNames = [] } = {}] = context.options as [{ decorators?: string[] }?];
 
     function definitionOf(identifier: TSESTree.Identifier): Node | undefined {
-      let scope: Scope.Scope | null = context.sourceCode.getScope(identifier as Rule.Node);
+      let scope: Scope.Scope | null = context.sourceCode.getScope(identifier);
       while (scope && !scope.set.has(identifier.name)) scope = scope.upper;
       return scope?.set.get(identifier.name)?.defs[0]?.node as Node | undefined;
     }

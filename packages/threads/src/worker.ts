@@ -2,7 +2,6 @@
 
 import { workerData } from 'node:worker_threads';
 import type { ErrorClass } from 'nestjs-async';
-import { threadRole } from 'nestjs-async/internal';
 import { CloneCheck } from './clone-check.js';
 import { packThrown } from './error-transfer.js';
 import type { BootRequest, Call, Reply, WorkerData } from './protocol.js';
@@ -11,8 +10,6 @@ import { explainSendFailure } from './thread-errors.js';
 
 const port = (workerData as WorkerData).nestjsAsyncPort;
 const application = new ThreadApplication();
-
-threadRole.isPoolThread = true;
 
 port.on('message', (request: BootRequest | Call | 'close') => {
   if (Array.isArray(request)) return serve(request);

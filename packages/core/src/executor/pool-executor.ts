@@ -8,7 +8,7 @@ import type { Executor, ExecutorBackend } from '../seams/executors.js';
 import { taskScopes } from '../task/current-task.js';
 import { abandonedError, TaskRejectedError } from '../task/task-errors.js';
 import type { TaskView } from '../task/task-info.js';
-import { CALLER, Task, type TaskExtras, type Worker } from '../task/task.js';
+import { CALLER, Task, type Worker } from '../task/task.js';
 import type { UncaughtErrors } from '../task/uncaught-errors.js';
 import { AbortWatch } from './abort-watch.js';
 import { Backlog } from './backlog.js';
@@ -27,14 +27,6 @@ export interface ExecutorServices {
   readonly errors: UncaughtErrors;
   readonly waits: DeadlockResolver;
   readonly log: FoldedLog;
-}
-
-export interface TaskOptions extends SubmitOptions, TaskExtras {
-  readonly args?: readonly unknown[];
-}
-
-export interface OldExecutor extends Executor {
-  submit<Result>(work: () => Result | PromiseLike<Result>, options?: TaskOptions): Promise<Result>;
 }
 
 /** Admits tasks as the JDK's ThreadPoolExecutor does: core, then queue, then max, then reject. */
@@ -88,7 +80,7 @@ export class PoolExecutor extends TaskExecutor implements Executor, Pool {
 
   submit<Result>(
     work: () => Result | PromiseLike<Result>,
-    options: TaskOptions = {},
+    options: SubmitOptions = {},
   ): Promise<Result> {
     this.checkTakesFunctions();
     const name = options.name ?? (work.name || 'anonymous');
@@ -97,8 +89,9 @@ export class PoolExecutor extends TaskExecutor implements Executor, Pool {
         ? undefined
         : parsePositiveDuration(options.timeout, `${name}: timeout`);
     const { errors, waits } = this.#services;
+    const { signal } = options;
     const definition = { name, timeout, errors, waits, executor: this.name, run: () => work() };
-    const task = new Task(definition, undefined, options.args ?? [], options);
+    const task = new Task(definition, undefined, [], signal && { signal });
     this.execute(task);
     return task.promise as Promise<Result>;
   }

@@ -4,7 +4,7 @@ import type { PendingWorkList } from '../seams/lifecycle.js';
 import type { Dispatcher, MethodInterceptor, TaskMethod } from '../seams/methods.js';
 import type { Retries } from '../seams/outcomes.js';
 import { keepReceipt } from '../task/receipts.js';
-import { Task, type TaskDefinition, type TaskExtras } from '../task/task.js';
+import { Task, type TaskDefinition } from '../task/task.js';
 import type { UncaughtErrors } from '../task/uncaught-errors.js';
 import { missingModule, type Annotation } from './annotation.js';
 import type { DecoratedMethod } from './decorated-method.js';
@@ -17,13 +17,6 @@ interface DispatcherServices {
   readonly pending: PendingWorkList;
   readonly retrier: Retries;
   readonly isPassive: boolean;
-}
-
-export interface MethodTaskOptions extends TaskExtras {
-  /** Default: the method's. */
-  readonly name?: string;
-  /** In milliseconds. Default: the method's, or else the executor's. */
-  readonly timeout?: number;
 }
 
 /**
@@ -40,27 +33,6 @@ export class MethodDispatcher implements Dispatcher {
   intercept(annotation: Annotation, interceptor: MethodInterceptor): void {
     this.#interceptors.set(annotation.name, interceptor);
     this.#earlyCalls.retry();
-  }
-
-  /** Runs a method as a task on `executor`, with its `@Retryable` and `@Recover`. */
-  submit(
-    executor: PoolExecutor,
-    method: TaskMethod,
-    instance: object,
-    args: readonly unknown[],
-    options: MethodTaskOptions = {},
-  ): Promise<unknown> {
-    const { name = method.name, timeout = method.timeout } = options;
-    const run = this.bodyOf(method, executor.name);
-    const definition = this.services.executors.define({
-      name,
-      timeout,
-      executor: executor.name,
-      run,
-    });
-    const task = new Task(definition, instance, args, options);
-    executor.execute(task);
-    return task.promise;
   }
 
   onConfigured(): void {

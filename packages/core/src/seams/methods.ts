@@ -22,7 +22,6 @@ export interface TaskMethod {
   readonly dispatchedBy: string | undefined;
   /** Whether a call is stored, in the caller's transaction if there is one, and runs later. */
   readonly storesCalls: boolean;
-  readonly interceptedBy: Annotation | undefined;
   /** The values of one kind of decorator, in the order in which they are written. */
   annotations<Value>(annotation: Annotation<Value>): Value[];
   has(annotation: Annotation): boolean;
@@ -71,12 +70,4 @@ export interface Dispatcher {
    * reported, and shutdown waits for the interceptor.
    */
   intercept(annotation: Annotation, interceptor: MethodInterceptor): void;
-  /** @deprecated Use `tasks.start`. */
-  submit(
-    executor: object,
-    method: TaskMethod,
-    instance: object,
-    args: readonly unknown[],
-    options?: object,
-  ): Promise<unknown>;
 }
