@@ -1,6 +1,6 @@
 // What this package's own companions share. It promises nothing, and may change in any release.
 
-export { ASYNC_RUNTIME, passiveApplication, runtimeProvider } from './async-runtime.js';
+export { ASYNC_RUNTIME, passiveApplication } from './async-runtime.js';
 export { defineCompanion, type CompanionModule } from './companion/define-companion.js';
 export { HandlerRegistry } from './companion/handler-registry.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';
@@ -39,6 +39,5 @@ export { RETRY_LATER } from './retry/retry-later.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
 export { runtimeObservers, type Runtime } from './runtime.js';
 export { awaitedByCaller, runAsTask } from './task/current-task.js';
-export { causeChain, messageOf } from 'nestjs-async/internal/codec';
 export { receiptOf } from './task/receipts.js';
 export { endsWithin, nextTurn, sleep, startTimer, type Timer } from './time/timers.js';

@@ -137,7 +137,7 @@ it('folds repeats in the log and counts them, but logs a failure of another kind
   expect(log.mock.calls.map(([message]) => message)).toEqual([
     ...[0, 1, 2].map((order) => `send failed: order ${order} failed`),
     'send failed: something else',
-    '1997 more like this: send failed: order 1999 failed',
+    '1997 more like this: send failed: order 3 failed',
     '1 more like this: send failed: order 2000 failed',
     ...Array(3).fill('send failed: order 1 failed'),
     '1 more like this: send failed: order 1 failed',

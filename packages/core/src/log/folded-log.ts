@@ -20,7 +20,7 @@ interface Repeats {
   folded: number;
   /** The first count comes early, to show the size of a flood. */
   isCounting?: boolean;
-  latest: { level: 'warn' | 'error'; message: string };
+  example: { level: 'warn' | 'error'; message: string };
   timer: Timer | undefined;
 }
 
@@ -60,12 +60,12 @@ export class FoldedLog {
   }
 
   /** Whether to log the entry in full. If not, it is counted. */
-  #admit(givenKey: string, text: string, latest: Repeats['latest']): boolean {
+  #admit(givenKey: string, text: string, example: Repeats['example']): boolean {
     let key = kindOf(givenKey);
     if (this.#repeats.size >= KEY_LIMIT && !this.#repeats.has(key)) key = '';
     let repeats = this.#repeats.get(key);
     if (!repeats) {
-      repeats = { logged: 0, loggedByKind: new Map(), folded: 0, latest, timer: undefined };
+      repeats = { logged: 0, loggedByKind: new Map(), folded: 0, example, timer: undefined };
       this.#repeats.set(key, repeats);
       this.#countAfter(COUNT_MILLIS, key, repeats);
     }
@@ -76,7 +76,7 @@ export class FoldedLog {
       repeats.logged++;
       return true;
     }
-    repeats.latest = latest;
+    if (repeats.folded === 0) repeats.example = example;
     if (repeats.folded++ === 0 && !repeats.isCounting) {
       repeats.isCounting = true;
       this.#countAfter(FIRST_COUNT_MILLIS, key, repeats);
@@ -95,8 +95,8 @@ export class FoldedLog {
   }
 
   #logCount(repeats: Repeats): void {
-    const { folded, latest } = repeats;
-    if (folded > 0) this.#logger[latest.level](`${folded} more like this: ${latest.message}`);
+    const { folded, example } = repeats;
+    if (folded > 0) this.#logger[example.level](`${folded} more like this: ${example.message}`);
     repeats.folded = 0;
   }
 }
