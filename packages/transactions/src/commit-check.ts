@@ -23,20 +23,25 @@ export function commitCheckFor({
   sql,
   mysql,
   isActive,
+  isHealthy,
 }: HandleDescription): CommitCheck | undefined {
-  if (sql) return new PostgresCheck(sql);
+  if (sql) return new PostgresCheck(sql, isHealthy);
   return mysql && new MysqlCheck(mysql, isActive);
 }
 
 /** After any error, PostgreSQL refuses each statement and answers COMMIT with ROLLBACK. */
 class PostgresCheck implements CommitCheck {
-  constructor(private readonly sql: TransactionSql) {}
+  constructor(
+    private readonly sql: TransactionSql,
+    private readonly isHealthy: (() => boolean) | undefined,
+  ) {}
 
   guard<Result>(write: () => Promise<Result>): Promise<Result> {
     return write();
   }
 
   async verify(): Promise<void> {
+    if (this.isHealthy?.()) return;
     try {
       await this.sql.query('SELECT 1');
     } catch (cause) {

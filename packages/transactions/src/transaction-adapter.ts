@@ -32,6 +32,8 @@ export interface HandleDescription {
   readonly sql?: TransactionSql | undefined;
   /** On MySQL and MariaDB: raw SQL with `?` parameters. */
   readonly mysql?: TransactionSql | undefined;
+  /** On PostgreSQL: `true` if the driver knows that no statement has failed or is under way. */
+  readonly isHealthy?: () => boolean;
   /** On MySQL, for a library that cannot send SAVEPOINT: whether the transaction is still open. */
   readonly isActive?: () => Promise<boolean>;
   /** See `Transaction.utcOffset`. Default: the offset of the process's time zone. */

@@ -1,5 +1,5 @@
 // What is particular to one library. The contract suite has what they share.
-import { beforeEach, describe, expect, it } from '@jest/globals';
+import { beforeEach, describe, expect, it, jest } from '@jest/globals';
 import { EntitySchema, RequestContext, TransactionPropagation } from '@mikro-orm/core';
 import { Inject, Injectable } from '@nestjs/common';
 import { SequelizeModule } from '@nestjs/sequelize';
@@ -69,6 +69,22 @@ it.each(
   const orm = closeAfterTest(await open(url()));
   const nesting = orm.begin((tx) => trackTransaction(orm.savepoint(tx), ignore));
   await expect(nesting).rejects.toThrow(/savepoint.*not known.*trackTransactionsOf/);
+});
+
+it('pg: asks the server only if a statement has failed or is under way', async () => {
+  const { orm, place, outcome } = await shop(orms.openPg(url()), { isTracked: false });
+  const sent = await trackTransaction(orm.begin, async (tx) => {
+    await place(1, tx);
+    return jest.spyOn(tx, 'query');
+  });
+  expect(sent.mock.calls).toEqual([['COMMIT']]);
+  sent.mockRestore();
+  const placing = trackTransaction(orm.begin, async (tx) => {
+    await place(2, tx);
+    void tx.query('SELECT 1 / 0').catch(ignore);
+  });
+  await expect(placing).rejects.toThrow('cannot commit');
+  expect(await outcome()).toEqual({ ...kept(1), rolledBack: [2] });
 });
 
 describe('TypeORM', () => {

@@ -2,9 +2,22 @@ import type { TransactionAdapter } from '../transaction-adapter.js';
 import type { TransactionSql } from '../transaction.js';
 import { hasMethods, intercept, inUtc, sqlFrom } from './support.js';
 
-const pg: TransactionAdapter<never, TransactionSql> = {
+interface PgClient extends TransactionSql {
+  readyForQuery?: boolean;
+  pipeline?: boolean;
+  /** Only in recent versions. 'T' is a transaction with no error. */
+  getTransactionStatus?(): string | null;
+}
+
+const pg: TransactionAdapter<never, PgClient> = {
   isHandle: (value) => hasMethods(value, 'query', 'escapeLiteral'),
-  describe: (client) => ({ id: client, sql: client }),
+  describe: (client) => ({
+    id: client,
+    sql: client,
+    // An ORM on top of pg cannot use this: it may hold a statement that pg has not yet seen.
+    isHealthy: () =>
+      client.readyForQuery === true && !client.pipeline && client.getTransactionStatus?.() === 'T',
+  }),
 };
 
 interface Pglite {
