@@ -15,7 +15,7 @@ export async function postgresJs(url: string) {
   return (await import('postgres')).default(url, { max: POOL_SIZE, onnotice: () => {} });
 }
 
-const beginOn = (connect: () => Promise<any>) => async (run: Run) => {
+const beginOn = (connect: () => Promise<unknown>) => async (run: Run) => {
   const client = await connect();
   const ending = between(
     (text) => client.query(text),

@@ -4,11 +4,11 @@ import { complete, connected, isMysql, POOL_SIZE } from './orm.js';
 import type { ManualTransaction, Orm, Rows } from './orm.js';
 
 export async function openTypeOrm(url: string, version: '0.3' | '1' = '1'): Promise<Orm> {
-  const { DataSource }: any = await (version === '1' ? import('typeorm') : import('typeorm-0.3'));
+  const { DataSource } = await (version === '1' ? import('typeorm') : import('typeorm-0.3'));
   const { TransactionalAdapterTypeOrm } = await import('@nestjs-cls/transactional-adapter-typeorm');
   const type = isMysql(url) ? 'mariadb' : 'postgres';
   const client = await new DataSource({ type, url, poolSize: POOL_SIZE }).initialize();
-  async function beginOn(runner: any, release: () => unknown): Promise<ManualTransaction> {
+  async function beginOn(runner, release: () => unknown): Promise<ManualTransaction> {
     await runner.startTransaction();
     return {
       handle: runner.manager,
@@ -49,8 +49,8 @@ export async function openPrisma(url: string, version: 6 | 7, isExtended = false
 }
 
 async function overDrizzle(
-  client: any,
-  rowsOf: (result: any) => Rows,
+  client,
+  rowsOf: (result: unknown) => Rows,
   close: Orm['close'],
 ): Promise<Orm> {
   const { TransactionalAdapterDrizzleOrm: DrizzleAdapter } =
@@ -117,7 +117,7 @@ export async function openKysely(url: string, driver?: 'postgres.js') {
       ? new MysqlDialect({ pool: (await mysqlPool(url)).pool as never })
       : new PostgresDialect({ pool: await pgPool(url) });
   const client = new Kysely({ dialect, plugins: [new CamelCasePlugin()] });
-  const savepointIn = (trx: any, name: string) => async (): Promise<ManualTransaction> => {
+  const savepointIn = (trx, name: string) => async (): Promise<ManualTransaction> => {
     const handle = await trx.savepoint(name).execute();
     const commit = () => handle.releaseSavepoint(name).execute();
     const rollback = () => handle.rollbackToSavepoint(name).execute().then(commit);
@@ -144,7 +144,7 @@ export async function openKysely(url: string, driver?: 'postgres.js') {
 }
 
 async function beginOn(
-  begin: (outer?: any) => Promise<any>,
+  begin: (outer?: unknown) => Promise<unknown>,
   outer?: unknown,
 ): Promise<ManualTransaction> {
   const handle = await begin(outer);
@@ -162,8 +162,7 @@ export async function openKnex(url: string) {
     begin: (run) => client.transaction(run),
     savepoint: (handle) => (run) => handle.transaction(run),
     beginManually: () => beginOn((outer = client) => outer.transaction()),
-    query: (text, handle = client) =>
-      handle.raw(text).then((result: any) => result.rows ?? result[0]),
+    query: (text, handle = client) => handle.raw(text).then((result) => result.rows ?? result[0]),
     close: () => client.destroy(),
   });
 }
@@ -185,7 +184,7 @@ export async function openSequelize(url: string) {
 }
 
 export async function openMikroOrm(url: string, options: object = {}) {
-  const { MikroORM }: any = await (isMysql(url)
+  const { MikroORM } = await (isMysql(url)
     ? import('@mikro-orm/mariadb')
     : import('@mikro-orm/postgresql'));
   const client = await MikroORM.init({

@@ -1,6 +1,6 @@
 import type { TransactionalAdapter } from '@nestjs-cls/transactional';
 
-export type Run = (handle: any) => Promise<unknown>;
+export type Run = (handle: unknown) => Promise<unknown>;
 export type Rows = Record<string, unknown>[];
 export type Adapter = TransactionalAdapter<unknown, unknown, object>;
 
@@ -13,15 +13,15 @@ export interface ManualTransaction {
 
 export interface Orm {
   /** What `trackTransactionsOf` takes, or else the pool of pg or mysql2. */
-  client: any;
+  client: unknown;
   /** The first argument of `trackTransaction`. */
   begin: (run: Run) => Promise<unknown>;
   /** The same, for a savepoint in the transaction of `handle`. */
-  savepoint: (handle: any) => (run: Run) => Promise<unknown>;
+  savepoint: (handle: unknown) => (run: Run) => Promise<unknown>;
   /** Begins a transaction with no callback, if the library has those. */
   beginManually?: () => Promise<ManualTransaction>;
   /** Through the ORM's own API, on a transaction's handle or else outside of any. */
-  query: (text: string, handle?: any) => Promise<Rows>;
+  query: (text: string, handle?: unknown) => Promise<Rows>;
   /** A new adapter for ClsPluginTransactional. */
   adapter: () => Adapter;
   close: () => Promise<void>;

@@ -22,12 +22,16 @@ import {
 } from '@nestjs-async/test-support/shop';
 import { prepareDeadlock } from './deadlock.js';
 
-type Work = (tx: any) => unknown;
+type Work = (tx: unknown) => unknown;
 
 /** The ways to make a transaction known: by wrapping the call, by the one line, or by both. */
 export const WAYS = ['trackTransaction', 'trackTransactionsOf', 'both'] as const;
 
-export const waysOf = ({ isPool }: { isPool?: boolean }) => WAYS.slice(0, isPool ? 1 : undefined);
+/** A pool has only the first. A second version or driver of a library gets the one line alone. */
+export function waysOf({ name, isPool }: OrmEntry) {
+  if (isPool) return WAYS.slice(0, 1);
+  return /^(TypeORM 0|Prisma.*extended|Kysely on)/.test(name) ? WAYS.slice(1, 2) : WAYS;
+}
 
 /** What every adapter promises. The database has the table `orders`. */
 export function contractSuite<Source>(
@@ -37,7 +41,7 @@ export function contractSuite<Source>(
   way: (typeof WAYS)[number],
 ) {
   const open = () => entry.open(source());
-  const call = (begin: Orm['begin'], work: Work, isWrapped: boolean): Promise<any> =>
+  const call = (begin: Orm['begin'], work: Work, isWrapped: boolean): Promise<unknown> =>
     isWrapped ? trackTransaction(begin, work) : begin(async (tx) => work(tx));
   const isWrapped = way !== 'trackTransactionsOf';
   const transaction = (work: Work) => call(orm.begin, work, isWrapped);
@@ -157,7 +161,7 @@ export function contractSuite<Source>(
     });
   }
 
-  const orders = way === 'both' || kind === 'pglite' ? 20 : 200;
+  const orders = kind !== 'pglite' && (entry.isPool || way === 'trackTransactionsOf') ? 200 : 20;
   it(`notifies exactly the committed of ${orders} concurrent orders`, async () => {
     const requestId = new AsyncLocalStorage<string>();
     const notified: { id: number; rows: number; requestId: unknown }[] = [];

@@ -94,7 +94,7 @@ describe('TypeORM', () => {
       columns: { id: { type: 'int', primary: true } },
     });
     const statements: string[] = [];
-    const logger: any = {
+    const logger = {
       log: ignore,
       logQuery: (text: string) => statements.push(text.split(' "')[0]!),
     };
@@ -151,7 +151,7 @@ describe('Prisma', () => {
     async (version) => {
       const { db, place, outcome } = await shop(orms.openPrisma(url(), version, true));
       const extended = db.$extends({ client: { $more: () => 'more' } });
-      await extended.$transaction(async (tx: any) => {
+      await extended.$transaction(async (tx) => {
         expect([tx.$shop(), tx.$more()]).toEqual(['open', 'more']);
         await place(1, tx);
       });
@@ -164,12 +164,12 @@ describe('Prisma', () => {
 
   it('finds a swallowed deadlock on a server that skips the comments of MariaDB', async () => {
     const { db, place, outcome } = await shop(orms.openPrisma(mariaDbUrl(), 7));
-    const $queryRawUnsafe = ({ args: [text, ...values], query }: any) =>
+    const $queryRawUnsafe = ({ args: [text, ...values], query }) =>
       query([text.replace('/*M!', '/*'), ...values]);
     const asMysql = db.$extends({ query: { $queryRawUnsafe } });
     await asMysql.$transaction((tx: unknown) => place(1, tx));
     const deadlock = await prepareDeadlock(mariaDbUrl());
-    const placing = asMysql.$transaction((tx: any) =>
+    const placing = asMysql.$transaction((tx) =>
       place(2, tx).then(() => deadlock((text) => tx.$executeRawUnsafe(text))),
     );
     await expect(placing).rejects.toThrow('already ended');
@@ -196,7 +196,7 @@ it('Kysely: tracks derived instances and builders', async () => {
   await strict.setAccessMode('read write').execute((trx: unknown) => place(1, trx));
   await db
     .connection()
-    .execute((one: any) => one.transaction().execute((trx: unknown) => place(2, trx)));
+    .execute((one) => one.transaction().execute((trx: unknown) => place(2, trx)));
   const trx = await db.startTransaction().setIsolationLevel('serializable').execute();
   const inner = await trx.withSchema('public').savepoint('left_open').execute();
   await withinTransaction(inner, () => place(3, inner));
@@ -208,7 +208,7 @@ describe.each([true, false])('Knex, tracked: %s', (isTracked) => {
   async function knexShop() {
     const booted = await shop(orms.openKnex(url()), { isTracked });
     const { begin } = booted.orm;
-    const transaction = (work: (trx: any) => any) =>
+    const transaction = (work: (trx: unknown) => unknown) =>
       isTracked ? begin(work) : trackTransaction(begin, work);
     return { ...booted, transaction };
   }
@@ -227,7 +227,7 @@ describe.each([true, false])('Knex, tracked: %s', (isTracked) => {
   it('takes trx.commit() for a commit, and trx.rollback() in a savepoint for its end', async () => {
     const { transaction, place, outcome, witness } = await knexShop();
     await transaction(async (trx) => {
-      await trx.transaction((inner: any) => place(2, inner).then(() => inner.rollback()));
+      await trx.transaction((inner) => place(2, inner).then(() => inner.rollback()));
       await place(1, trx);
       await trx.commit();
     });
@@ -238,7 +238,7 @@ describe.each([true, false])('Knex, tracked: %s', (isTracked) => {
 
 it('Knex: waits for a callback that returns no promise, and tracks providers and clones', async () => {
   const { db, place, outcome } = await shop(orms.openKnex(url()));
-  await db.transaction((trx: any) => void place(1, trx).then(trx.commit, trx.rollback));
+  await db.transaction((trx) => void place(1, trx).then(trx.commit, trx.rollback));
   await db.withUserParams({}).transaction((trx: unknown) => place(2, trx));
   const trx = await db.transactionProvider()();
   await withinTransaction(trx, () => place(3, trx));
@@ -274,7 +274,7 @@ describe('Sequelize', () => {
   it('counts a commit whose afterCommit hook fails', async () => {
     const { db, place, outcome } = await shop(orms.openSequelize(url()));
     const placing = db.transaction(
-      (tx: any) => (tx.afterCommit(() => Promise.reject(boom)), place(1, tx)),
+      (tx) => (tx.afterCommit(() => Promise.reject(boom)), place(1, tx)),
     );
     await expect(placing).rejects.toBe(boom);
     expect(await outcome()).toEqual(kept(1));
@@ -290,7 +290,7 @@ describe('MikroORM', () => {
   const open = (options = {}) => orms.openMikroOrm(url(), { entities: [Order], ...options });
 
   it('hears entity hooks at the flush, and flushes what before-commit listeners change', async () => {
-    const afterCreate = ({ entity }: any) => entity.id < 10 && announce(entity.id);
+    const afterCreate = ({ entity }) => entity.id < 10 && announce(entity.id);
     const { db, announce, witness, outcome } = await shop(open({ subscribers: [{ afterCreate }] }));
     witness.on['before-commit'] = (id) => db.em.create(Order, { id: id * 10 });
     await RequestContext.create(db.em, () =>
@@ -305,7 +305,7 @@ describe('MikroORM', () => {
   it('follows each propagation', async () => {
     const { db, place, announce, outcome } = await shop(open());
     const { REQUIRED, REQUIRES_NEW, NOT_SUPPORTED } = TransactionPropagation;
-    const placing = db.em.fork().transactional(async (em: any) => {
+    const placing = db.em.fork().transactional(async (em) => {
       await em.transactional((same: unknown) => place(1, same), { propagation: REQUIRED });
       await em.transactional((own: unknown) => place(2, own), { propagation: REQUIRES_NEW });
       const outside = em.transactional(async () => announce(3), { propagation: NOT_SUPPORTED });

@@ -1,9 +1,16 @@
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { drizzle } from 'drizzle-orm/pglite';
-import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
+import { Durable, DurableModule } from 'nestjs-async/durable';
+import { runDurableJobs } from 'nestjs-async/testing';
+import {
+  currentTransaction,
+  trackTransaction,
+  trackTransactionsOf,
+} from 'nestjs-async/transactions';
+import { boot } from '@nestjs-async/test-support';
 import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
-import { ignore, POSTGRES_TABLE } from '@nestjs-async/test-support/shop';
+import { boom, ignore, POSTGRES_TABLE } from '@nestjs-async/test-support/shop';
 import { contractSuite, WAYS } from './contract-suite.js';
 
 let db: PGlite;
@@ -41,4 +48,24 @@ it("runs raw SQL through Drizzle when it does not know Drizzle's driver", async 
     () => currentTransaction()!.sql!.query('SELECT $1::int AS seven', [7]),
   );
   expect(rows).toEqual([{ seven: 7 }]);
+});
+
+it('stores a job exactly if the transaction commits, on the PGlite that holds the jobs', async () => {
+  const charged: number[] = [];
+  class Payments {
+    @Durable()
+    async charge(id: number): Promise<void> {
+      charged.push(id);
+    }
+  }
+  const imports = [DurableModule.forRoot({ database: trackTransactionsOf(db), workers: false })];
+  const { app } = await boot({ imports, providers: [Payments] });
+  const payments = app.get(Payments);
+  for (const orm of [db, trackTransactionsOf(drizzle(db))]) {
+    await orm.transaction(() => payments.charge(1));
+    await orm.transaction(() => payments.charge(-1).then(() => Promise.reject(boom))).catch(ignore);
+  }
+  await db.transaction((tx) => payments.charge(-2).then(() => tx.rollback()));
+  await runDurableJobs(app);
+  expect(charged).toEqual([1, 1]);
 });
