@@ -24,6 +24,25 @@ export class Payments {
 @Durable() export class Everything {}
 `;
 
-it('compiles only on a method that returns Promise<void>', () => {
-  expect(compileSnippets({ methods })).toEqual({ methods: [] });
+const schedules = `
+import type { StoredSchedules } from 'nestjs-async/durable';
+
+declare const schedules: StoredSchedules;
+declare const reports: { send(tenant: string, days?: number): Promise<void>; sweep(): Promise<void> };
+const daily = { cron: '@daily' };
+
+schedules.upsert('a', daily, reports.send, ['acme']);
+schedules.upsert('a', { every: '1h' }, reports.send, ['acme', 7]);
+schedules.upsert('a', daily, reports.sweep);
+schedules.upsert('a', daily, reports.sweep, []);
+// @ts-expect-error
+schedules.upsert('a', daily, reports.send, [7]);
+// @ts-expect-error
+schedules.upsert('a', daily, reports.send);
+// @ts-expect-error
+schedules.upsert('a', daily, reports.sweep, ['acme']);
+`;
+
+it('compiles only on a method that returns Promise<void>, and checks the arguments of a schedule', () => {
+  expect(compileSnippets({ methods, schedules })).toEqual({ methods: [], schedules: [] });
 }, 120_000);

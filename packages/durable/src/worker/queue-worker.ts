@@ -10,6 +10,7 @@ import { Pace } from './pace.js';
 
 export const MAX_SLOTS = 10_000;
 const MAX_CLAIM = 1_000;
+const RETRY_MILLIS = 1_000;
 
 /** Failures of a claim in a row, after which the queue counts as stalled. */
 const STALLING_FAILURES = 3;
@@ -124,7 +125,7 @@ export class QueueWorker {
     if (!this.#mayStart) this.#handBack(this.#ready.splice(0));
     if (this.#claiming) return;
     if (this.isWorking && this.#mayStart && this.#mayHaveJobs && this.#room > 0) {
-      this.#claim().catch(this.parts.onTrouble);
+      this.#claim().catch(this.#retryClaim);
     } else if (this.#held === 0) {
       for (const resolve of this.#onIdle.splice(0)) resolve();
     }
@@ -198,6 +199,11 @@ export class QueueWorker {
     };
     void this.parts.runs.run(job, startedAt >= unaskedUntil, freeSlot).then(this.#letGo);
   }
+
+  readonly #retryClaim = (error: unknown): void => {
+    this.parts.onTrouble(error);
+    startTimer(RETRY_MILLIS, () => this.wake(), { background: true });
+  };
 
   readonly #letGo = (): void => {
     this.#held--;

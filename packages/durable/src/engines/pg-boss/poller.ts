@@ -4,7 +4,7 @@ import type { QueueControls } from '../../engine/job-engine.js';
 import { PURGEABLE } from './job-controls.js';
 import { CONTROLS } from './queue-table.js';
 import { millisUntil, type Store } from './store.js';
-import { headOfLaneSql, IN_INDEX_ORDER, version1QueuesSql } from './tickets.js';
+import { hasVersion1JobsSql, headOfLaneSql, IN_INDEX_ORDER } from './tickets.js';
 
 /** What there is to do. A time is in milliseconds from now, and `null` if nothing is to come. */
 export interface Agenda {
@@ -60,7 +60,7 @@ export class Poller {
       ${first('id', `${schema}.durable_signals`)} IS NOT NULL AS "hasSignals",
       ${hasInboxRowsSql} AS "hasInboxRows",
       ${first('expires_at', `${jobs} WHERE ${PURGEABLE}`)} IS NOT NULL AS "hasExpired",
-      EXISTS (${version1QueuesSql(schema)}) AS "hasVersion1"`;
+      ${hasVersion1JobsSql(schema)} OR EXISTS (SELECT FROM ${schema}.durable_dead_letters) AS "hasVersion1"`;
   }
 
   /**

@@ -61,8 +61,12 @@ export const headOfLaneSql = (schema: string, lane: string, limit: string): stri
 const LAPSED = `state = 'active' AND heartbeat_on < now() - interval '${LEASE_MILLIS} milliseconds'`;
 
 /** The queues of format 1, whose rows hold whole jobs. pg-boss cannot list queues in SQL. */
-export const version1QueuesSql = (schema: string): string =>
+const version1QueuesSql = (schema: string): string =>
   `SELECT name FROM ${schema}.queue WHERE name NOT LIKE '${LANE_PREFIX}%'`;
+
+export const hasVersion1JobsSql = (schema: string): string => `EXISTS (
+  SELECT FROM (${version1QueuesSql(schema)}) q,
+         LATERAL (SELECT FROM ${schema}.job WHERE name = q.name ORDER BY created_on LIMIT 1) oldest)`;
 
 export interface Version1Row {
   readonly queue: string;
