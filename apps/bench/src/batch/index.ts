@@ -23,6 +23,7 @@ function measure(url: string, contender: Contender, flags: string[] = []): Measu
 
 const LOOP = 'hand-written keyset and unnest loop';
 const SHIPPED = 'keysetReader and bulkWriter';
+const OWN = 'a generator and a writer of your own';
 
 const rates = await withScratchDatabase(async (url) => {
   await seed(url, ROWS);
@@ -34,11 +35,12 @@ const rates = await withScratchDatabase(async (url) => {
     contenders: {
       [LOOP]: () => measure(url, 'loop').rate,
       [SHIPPED]: () => measure(url, 'shipped').rate,
-      'a generator and a writer of your own': () => measure(url, 'own').rate,
+      [OWN]: () => measure(url, 'own').rate,
     },
   });
 });
-target('against the hand-written loop', rates[SHIPPED] / rates[LOOP], { atLeast: 0.9 });
+target('shipped parts against the loop', rates[SHIPPED] / rates[LOOP], { atLeast: 0.9 });
+target('your own parts against the loop', rates[OWN] / rates[LOOP], { atLeast: 0.9 });
 
 if (LONG_ROWS > 0) {
   const { rate, heapMegabytes } = await withScratchDatabase(async (url) => {
