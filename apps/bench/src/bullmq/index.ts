@@ -33,7 +33,9 @@ async function deleteKeys(prefix: string): Promise<void> {
   redis.disconnect();
 }
 
-const forBoth = (measure: Measure) => ({
+type Both = Record<'BullMQ worker' | '@Durable on BullMQ', () => Promise<number>>;
+
+const forBoth = (measure: Measure): Both => ({
   'BullMQ worker': () => onBullmq(measure),
   '@Durable on BullMQ': () => onEngine(measure),
 });

@@ -55,7 +55,7 @@ export async function clientFactory(connection: Options | Client): Promise<() =>
     } as const;
     return () => connection.duplicate([], options);
   }
-  if (isClient(connection)) return () => (connection as Redis).duplicate(OURS);
+  if (isClient(connection)) return () => connection.duplicate(OURS);
 
   const { Redis } = await loadPeer('bullmqEngine', 'ioredis', () => import('ioredis'));
   const { url, ...options } = { host: '127.0.0.1', ...connection, ...OURS };
