@@ -4,6 +4,12 @@ import { ask, refreshAll } from './server.js';
 const dialog = byId('confirm');
 byId('cancel').onclick = () => dialog.close();
 byId('proceed').onclick = () => dialog.close('yes');
+dialog.onkeydown = (event) => {
+  if (event.key !== 'Enter' || !event.target.matches('input')) return;
+  // The key would otherwise press the button that gets the focus back.
+  event.preventDefault();
+  dialog.close('yes');
+};
 
 /** Resolves with whether the operator has agreed. `details` say exactly what it is about. */
 export function confirmed({ question, details, label, isDangerous = true }) {

@@ -1,12 +1,12 @@
 import { linkTo } from './address.js';
 import { h } from './dom.js';
 import { count, duration, errorText, link, plural } from './format.js';
-import { isBehind, trendOf } from './status.js';
+import { durableProblem, hasWaitingCalls, isBehind, trendOf } from './status.js';
 
 const SHOWN = 5;
 
-/** As many waiting calls or outbox rows as this are worth a warning by themselves. */
-const MANY = 100;
+/** The outbox holds a few rows whenever transactions commit. */
+const OUTBOX_BACKLOG = 100;
 
 /** The stores that do not answer. */
 export function outagesOf({ outages, durable }) {
@@ -22,7 +22,7 @@ function outageAlert({ store, error }) {
 }
 
 function queueAlert(stats, stalledQueues) {
-  const { queue, ready, oldestWaiting, isPaused } = stats;
+  const { queue, ready, active, oldestWaiting, isPaused } = stats;
   const trend = trendOf(stats);
   const waiting =
     ready > 0
@@ -36,10 +36,12 @@ function queueAlert(stats, stalledQueues) {
     return alert('bad', 'Stalled', `this process cannot start its jobs. ${waiting}`);
   }
   if (isPaused) return alert('warn', 'Paused', waiting);
-  return isBehind(stats) && alert('warn', 'Backlog', waiting);
+  const idle = active === 0 ? ' None is running.' : '';
+  return isBehind(stats) && alert('warn', 'Backlog', waiting + idle);
 }
 
-function executorAlerts({ name, queued, held, isBehind, justRejected, aborted }) {
+function executorAlerts(executor) {
+  const { name, queued, held, justRejected, aborted } = executor;
   const alert = (tone, title, text) => ({
     key: `${title} ${name}`,
     tone,
@@ -50,14 +52,14 @@ function executorAlerts({ name, queued, held, isBehind, justRejected, aborted })
   return [
     justRejected > 0 &&
       alert('bad', 'Rejecting', `${plural(justRejected, 'call')} refused in the last 10 s.`),
-    (held > 0 || isBehind || queued >= MANY) &&
+    hasWaitingCalls(executor) &&
       alert('warn', 'Backlog', `${plural(queued, 'call')} waiting in this process${ofThem}.`),
     aborted > 0 && alert('warn', 'Stuck', `${plural(aborted, 'task')} aborted, but still running.`),
   ];
 }
 
 function outboxAlert({ outboxBacklog, error }) {
-  const isPilingUp = outboxBacklog >= (error ? 1 : MANY);
+  const isPilingUp = outboxBacklog >= (error ? 1 : OUTBOX_BACKLOG);
   const text = isPilingUp && `${plural(outboxBacklog, 'committed job')} not in a queue yet.`;
   return isPilingUp && { key: 'outbox', tone: 'warn', title: 'Outbox', text };
 }
@@ -70,7 +72,9 @@ function batchAlert(job) {
 /** What needs an operator now, the worst first. */
 export function alertsView(status) {
   const { process, durable = {}, batch } = status;
-  const { queues = [], stalledQueues = [] } = durable;
+  const { stalledQueues = [] } = durable;
+  // In an outage the figures of the queues are old.
+  const queues = durableProblem() ? [] : (durable.queues ?? []);
   const longestFirst = queues.toSorted((one, other) => other.oldestWaiting - one.oldestWaiting);
   const alerts = [
     ...outagesOf(status).map(outageAlert),

@@ -11,7 +11,7 @@ import { ask } from './server.js';
 function jobCell(job) {
   const { id, name, tags, error, state } = job;
   return titled(
-    [link(linkTo('job', { id }), name), note(id.slice(0, 8)), tagLinks(tags)],
+    [link(linkTo('job', { id }), name), note(`…${id.slice(-8)}`), tagLinks(tags)],
     code(job.arguments),
     errorText(error),
     state === 'running' && progressView(job.progress),

@@ -53,7 +53,7 @@ const ABOUT_TO_BE_USED = matchMedia('(hover: hover)').matches
  */
 export function addList(list, { readOnly, signal }) {
   const { view, title, every, read = (after) => ask('GET', view, { after }) } = list;
-  const columns = list.columns.filter(({ kind }) => !(readOnly && kind === 'actions'));
+  const columns = list.columns.filter(({ kind }) => !(readOnly && kind?.startsWith('actions')));
   const drawPanel = addPanel(list);
   /** One for each page that was turned. */
   let cursors = [];

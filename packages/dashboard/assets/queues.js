@@ -1,9 +1,10 @@
-import { actionButton } from './actions.js';
+import { actionButton, confirmed, taskButton } from './actions.js';
 import { linkTo } from './address.js';
-import { h } from './dom.js';
+import { byId, h } from './dom.js';
 import { badge, count, duration, link, note, outcomes, titled } from './format.js';
 import { bulkButton } from './job-actions.js';
 import { CLUSTER } from './panel.js';
+import { ask } from './server.js';
 import { durableProblem, isBehind, knownQueues, latestStatus } from './status.js';
 
 const PAGE_SIZE = 10;
@@ -50,6 +51,24 @@ function pauseButton({ queue, isPaused }) {
   return actionButton({ label, subject: queue, action, parameters: { queue }, done });
 }
 
+function concurrencyButton({ queue, concurrency }) {
+  async function run() {
+    const mount = (input) => (input.value = concurrency ?? '');
+    const field = h('input', { id: 'concurrency', inputmode: 'numeric', autofocus: '', mount });
+    const details = [
+      h('label', {}, 'Jobs at a time, in each process', field),
+      h('p', {}, 'It holds after a restart too. Leave it empty to use the configured value.'),
+    ];
+    const question = `Set the concurrency of ${queue}`;
+    if (!(await confirmed({ question, details, label: 'Set', isDangerous: false })))
+      return undefined;
+    const value = byId('concurrency').value.trim();
+    await ask('POST', 'set-concurrency', { queue, concurrency: value });
+    return `The concurrency of ${queue} is now ${value || 'the configured one'}.`;
+  }
+  return taskButton({ label: 'Concurrency', subject: `of ${queue}`, run });
+}
+
 export const queues = {
   view: 'queues',
   title: 'Durable queues',
@@ -75,7 +94,11 @@ export const queues = {
       cell: ({ lastHour }) =>
         outcomes({ ...lastHour, failed: lastHour.dead }, ['completed', 'failed']),
     },
-    { label: 'Pause', kind: 'actions narrow', cell: pauseButton },
+    {
+      label: 'Actions',
+      kind: 'actions',
+      cell: (stats) => [concurrencyButton(stats), pauseButton(stats)],
+    },
   ],
 };
 

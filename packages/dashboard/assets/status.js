@@ -43,6 +43,10 @@ export const backlogOf = (queue) => backlogs.get(queue) ?? [];
 export const isBehind = ({ ready, oldestWaiting }) =>
   ready >= BEHIND.jobs || (ready > 0 && oldestWaiting >= BEHIND.millis);
 
+/** The same for an executor. */
+export const hasWaitingCalls = ({ queued, held, isQueueLasting }) =>
+  queued >= BEHIND.jobs || held > 0 || isQueueLasting;
+
 /** Whether a backlog grows or drains, once it has been watched for some seconds. */
 export function trendOf({ queue, ready }) {
   const values = backlogOf(queue).slice(-TREND_SECONDS);

@@ -1,6 +1,7 @@
 import { linkTo } from './address.js';
 import { h } from './dom.js';
 import { count, duration, link, plural, sum } from './format.js';
+import { hasWaitingCalls, isBehind } from './status.js';
 
 function tile(label, value, detail, { tone = '', to } = {}) {
   return h(
@@ -18,16 +19,17 @@ export function summaryView({ executors, recent, oldestAge, historySeconds }, qu
   const calls = total(executors, 'queued');
   const jobs = queues ? total(queues, 'ready') : undefined;
   const outcome = (label, figure, tone) =>
-    tile(label, recent[figure], `here, last ${historySeconds / 60} min`, { tone });
+    tile(label, recent[figure], `this process, ${historySeconds / 60} min`, { tone });
   const waitingDetail = queues
     ? `${plural(jobs, 'job')} · ${plural(calls, 'call')}`
     : 'in this process';
+  const hasBacklog = executors.some(hasWaitingCalls) || queues?.some(isBehind);
   return [
-    tile('Waiting', calls + (jobs ?? 0), waitingDetail, { tone: 'warn' }),
+    tile('Waiting', calls + (jobs ?? 0), waitingDetail, { tone: hasBacklog ? 'warn' : '' }),
     tile(
       'Running',
       total(executors, 'active'),
-      oldestAge === undefined ? 'here' : `here, oldest ${duration(oldestAge)}`,
+      oldestAge === undefined ? 'this process' : `oldest ${duration(oldestAge)}`,
     ),
     outcome('Completed', 'completed'),
     outcome('Retried', 'retried', 'warn'),

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
 import { postgresLockStore, Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
@@ -123,6 +123,22 @@ describe('batch jobs on the page', () => {
     proxy.mend();
     await page.locator('#connection', { hasText: 'Live' }).waitFor();
     await page.getByText('Not up to date.').waitFor({ state: 'detached' });
+  });
+
+  it('takes a repository that does not answer for an outage, and asks it only once', async () => {
+    const { app, read } = await serve({
+      imports: [BatchModule.forRoot({ database: database.url })],
+    });
+    const executions = jest
+      .spyOn(app.get(JobLauncher), 'executions')
+      .mockReturnValue(new Promise(() => {}));
+    for (const status of await Promise.all([read('status'), read('status')])) {
+      expect(status).toMatchObject({
+        process: { pid: process.pid },
+        outages: [{ store: 'batch repository' }],
+      });
+    }
+    expect(executions).toHaveBeenCalledTimes(1);
   });
 
   it('shows progress, and stops and restarts a job of another node', async () => {

@@ -188,6 +188,27 @@ describe('durable jobs on the page', () => {
     expect(JSON.stringify(answers)).not.toMatch(/(card|result)-secret/);
   });
 
+  it("sets a queue's concurrency by keyboard, and gives the configured one back", async () => {
+    const { origin, runtime } = await serveShop('pg-boss');
+    const slots = () => runtime.executors.find('durable:payments')!.limits.maxPoolSize;
+    const configured = slots();
+    const page = await open(`${origin}/tasks`);
+    const enter = async (text: string) => {
+      await page
+        .getByRole('button', { name: 'Concurrency of payments', disabled: false })
+        .press('Enter');
+      await page.locator('#concurrency:focus').fill(text);
+      await page.keyboard.press('Enter');
+    };
+    await enter('many');
+    await page.locator('#toast', { hasText: "concurrency of 'payments' must be" }).waitFor();
+    await enter(' 20 ');
+    await page.getByText('concurrency set to 20').waitFor();
+    await until(() => slots() === 20);
+    await enter('');
+    await until(() => slots() === configured);
+  });
+
   it('counts retries, recoveries and dead letters apart, and a postponement as none', async () => {
     const { payments, read, kill, jobs, uncaught } = await serveShop('pg-boss');
     await payments.postpone(1);

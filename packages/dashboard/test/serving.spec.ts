@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import {
   BadRequestException,
   Controller,
@@ -13,7 +13,8 @@ import type { Request } from 'express';
 import type { FastifyRequest } from 'fastify';
 import { DashboardModule } from 'nestjs-async/dashboard';
 import { map } from 'rxjs';
-import { boot } from '@nestjs-async/test-support';
+import { boot, closeAfterTest, compile } from '@nestjs-async/test-support';
+import { ActivityRecorder } from '../src/activity/activity-recorder.js';
 import { PLATFORMS, serve } from './serve.js';
 
 /** Loads the page, and all that it links to, as a browser would. */
@@ -201,8 +202,10 @@ describe('booting the dashboard', () => {
   });
 
   it('records nothing in an application with no HTTP server', async () => {
-    const { runtime } = await bootWith({ authorize });
-    expect(runtime.events.isObserved).toBe(false);
+    const { app, runtime } = await compile({ imports: [DashboardModule.forRoot({ authorize })] });
+    const observe = jest.spyOn(runtime.events, 'observe');
+    await closeAfterTest(app).init();
+    expect(observe).not.toHaveBeenCalledWith(expect.any(ActivityRecorder));
   });
 
   it("hands authorize the platform's own request", async () => {

@@ -4,9 +4,11 @@ import {
   Durable,
   DurableJobs,
   DurableModule,
+  postgresOutbox,
   type DurableModuleOptions,
 } from 'nestjs-async/durable';
 import { TelemetryModule } from 'nestjs-async/telemetry';
+import { trackTransaction } from 'nestjs-async/transactions';
 import pg from 'pg';
 import { boot, closeAfterTest, createDatabase, proxyTo, until } from '@nestjs-async/test-support';
 import { startSdk } from './sdk.js';
@@ -50,6 +52,29 @@ it('reports the age of the oldest waiting job, in seconds, and a pause', async (
   await until(async () => (await age()) > 0.05);
   expect(await age()).toBeLessThanOrEqual((Date.now() - before) / 1000 + 0.01);
   expect(await sdk.points('durable.paused')).toEqual({ payments: 1 });
+});
+
+it('reports the committed jobs that wait in the outbox while the engine is down', async () => {
+  const proxy = closeAfterTest(await proxyTo(database.url));
+  const pool = new pg.Pool({ connectionString: database.url });
+  closeAfterTest({ close: () => pool.end() });
+  const { sdk, payments } = await start({ database: proxy.url, outbox: postgresOutbox(pool) });
+  const backlog = async () => (await sdk.points('durable.outbox.backlog'))[''];
+  expect(await backlog()).toBe(0);
+
+  proxy.cut();
+  const client = await pool.connect();
+  await trackTransaction(
+    async (work) => {
+      await client.query('BEGIN');
+      await work(client);
+      await client.query('COMMIT');
+    },
+    () => payments.charge(),
+  ).finally(() => client.release());
+  expect(await backlog()).toBe(1);
+  proxy.mend();
+  await until(async () => (await backlog()) === 0);
 });
 
 it('answers while the pool that it shares is used up', async () => {

@@ -55,7 +55,7 @@ export function processSection({ executors, events }: AsyncRuntime, formatter: F
       queue: queueOf(name),
       /** Calls that the `'wait'` policy holds until the queue has room. */
       held: Math.max(queued - limits.queueCapacity, 0),
-      isBehind: queued > 0 && recent('queued').filter(Boolean).length === RECENT_SECONDS,
+      isQueueLasting: queued > 0 && recent('queued').filter(Boolean).length === RECENT_SECONDS,
       justRejected: recent('rejected').reduce((sum, count) => sum + count),
       aborted: executor.activeTasks().filter((task) => recorder.runOf(task).hasFailed).length,
     };

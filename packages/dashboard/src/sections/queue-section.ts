@@ -36,6 +36,8 @@ export function queueSection(jobs: DurableJobs, reads: SharedReads): Section {
     actions: {
       'pause-queue': (query) => jobs.pause(query.text('queue')),
       'resume-queue': (query) => jobs.resume(query.text('queue')),
+      'set-concurrency': (query) =>
+        jobs.setConcurrency(query.text('queue'), query.optional('concurrency') ?? null),
     },
   };
 }
