@@ -68,7 +68,7 @@ function executorRow(executor, seconds) {
 /** Rows of blank charts would push the rest of the page out of sight. */
 function isUnused(executor) {
   const figures = ['active', 'completed', 'retried', 'recovered', 'failed', 'rejected'];
-  return executor.name !== 'default' && sum(figures.map((figure) => executor[figure])) === 0;
+  return sum(figures.map((figure) => executor[figure])) === 0;
 }
 
 function unusedRow(executors) {
@@ -90,8 +90,11 @@ function unusedRow(executors) {
 export function executorsView({ executors, historySeconds }) {
   const minutes = Math.ceil(executors[0].history.active.length / 60);
   const seconds = Math.min(minutes * 60, historySeconds);
-  const unused = executors.filter(isUnused);
-  const used = executors.filter((executor) => !isUnused(executor));
+  const hasRow = executors.every(isUnused)
+    ? ({ name }) => name === 'default'
+    : (executor) => !isUnused(executor);
+  const used = executors.filter(hasRow);
+  const unused = executors.filter((executor) => !hasRow(executor));
   return {
     aside: h('span', { class: 'muted aside' }, `last ${seconds / 60} min`),
     body: [

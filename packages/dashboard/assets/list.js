@@ -1,9 +1,12 @@
 import { byId, h, isInUse, keyOf } from './dom.js';
-import { count } from './format.js';
+import { count, duration } from './format.js';
 import { addPanel, problemText, table } from './panel.js';
 import { ask, poll } from './server.js';
 
-function pager(title, { next, total, cursors }, turnTo) {
+/** The server repeats an answer that is costly to get. */
+const OLD_MILLIS = 5000;
+
+function pager(title, { next, total, cursors, now, readAt }, turnTo) {
   const button = (label, sign, target, isPossible) => {
     const onclick = () => isPossible && turnTo(target);
     const name = `${label} page of ${title.toLowerCase()}`;
@@ -14,7 +17,11 @@ function pager(title, { next, total, cursors }, turnTo) {
     );
   };
   const isPaged = cursors.length > 0 || next !== undefined;
-  const facts = [total > 0 && `${count(total)} in all`, isPaged && `page ${cursors.length + 1}`];
+  const facts = [
+    now - readAt > OLD_MILLIS && `as of ${duration(now - readAt)} ago`,
+    total > 0 && `${count(total)} in all`,
+    isPaged && `page ${cursors.length + 1}`,
+  ];
   return h(
     'div',
     { class: 'pager' },

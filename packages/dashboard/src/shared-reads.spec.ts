@@ -10,7 +10,7 @@ async function timesAsked(durationOf: (turn: number) => number) {
   let asked = 0;
   const ask = () => new Promise((resolve) => setTimeout(resolve, durationOf(asked++)));
   for (let second = 0; second < 600; second++) {
-    void reads.get('question', ask);
+    void reads.scan('question', ask);
     await jest.advanceTimersByTimeAsync(1000);
   }
   return asked;
@@ -20,8 +20,8 @@ it('asks a cheap question every two seconds', async () => {
   expect(await timesAsked(() => 5)).toBe(300);
 });
 
-it('spends about a thirtieth of the time on an expensive one', async () => {
-  expect(await timesAsked(() => 1000)).toBeLessThanOrEqual(22);
+it('spends about a twentieth of the time on an expensive one', async () => {
+  expect(await timesAsked(() => 1000)).toBeLessThanOrEqual(33);
 });
 
 it('does not slow down after one slow answer', async () => {

@@ -56,8 +56,10 @@ it('reports the age of the oldest waiting job, in seconds, and a pause', async (
 
 it('reports the committed jobs that wait in the outbox while the engine is down', async () => {
   const proxy = closeAfterTest(await proxyTo(database.url));
-  const pool = new pg.Pool({ connectionString: database.url });
-  closeAfterTest({ close: () => pool.end() });
+  const orders = await createDatabase();
+  const pool = new pg.Pool({ connectionString: orders.url });
+  pool.on('error', () => {});
+  closeAfterTest({ close: () => pool.end().then(orders.drop) });
   const { sdk, payments } = await start({ database: proxy.url, outbox: postgresOutbox(pool) });
   const backlog = async () => (await sdk.points('durable.outbox.backlog'))[''];
   expect(await backlog()).toBe(0);

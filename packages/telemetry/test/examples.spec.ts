@@ -12,13 +12,24 @@ const manual = readFileSync('docs/metrics.md', 'utf8');
 /** Enough of a job store for each of its gauges to have a value. */
 const jobs = {
   queueStats: async () => [
-    { queue: 'mail', ready: 0, delayed: 0, active: 0, deadLetters: 0, oldestWaiting: 0, isPaused: false },
+    {
+      queue: 'mail',
+      ready: 0,
+      delayed: 0,
+      active: 0,
+      deadLetters: 0,
+      oldestWaiting: 0,
+      isPaused: false,
+    },
   ],
   health: async () => ({ isReachable: true, outboxBacklog: 0 }),
 };
 
 async function serve(example: Type) {
-  const { app, idle, runtime } = await compile({ imports: [example], providers: [Mailer] }, { executors });
+  const { app, idle, runtime } = await compile(
+    { imports: [example], providers: [Mailer] },
+    { executors },
+  );
   runtime.offers.add('durable', { jobs } as never);
   const server = closeAfterTest(app.createNestApplication({ logger: false }));
   await server.listen(0, '127.0.0.1');

@@ -3,11 +3,17 @@ import type { DurableJobs, JobRecord } from 'nestjs-async/durable';
 import { clip, storedErrorText, type Formatter } from '../text.js';
 
 const REMEMBERED_ARGUMENTS = 1_000;
+const RETRY_MILLIS = 10_000;
+
+interface KnownArguments {
+  readonly text: Promise<string | undefined>;
+  isGoodUntil: number;
+}
 
 /** Turns durable jobs into what the page may see of them. */
 export class JobRows {
   /** Reading a job's arguments takes a query, so their text is kept. */
-  readonly #arguments = new Map<string, string | undefined>();
+  readonly #arguments = new Map<string, KnownArguments>();
 
   constructor(
     private readonly jobs: DurableJobs,
@@ -41,20 +47,23 @@ export class JobRows {
     };
   }
 
-  async #argumentsOf({ id, name, runAt }: JobRecord): Promise<string | undefined> {
+  #argumentsOf({ id, name, runAt }: JobRecord): Promise<string | undefined> | undefined {
     if (!this.formatter.showsArguments) return undefined;
     // A debounced call replaces the arguments of a job, and moves its time too.
     const key = `${id} ${runAt.getTime()}`;
-    if (this.#arguments.has(key)) return this.#arguments.get(key);
-    let args: unknown[] | undefined;
-    try {
-      args = await this.jobs.argumentsOf(id);
-    } catch {
-      // A job may be dead for this very reason, and must still be listed.
-      return '(the arguments cannot be read)';
-    }
-    const text = this.formatter.argumentsOf(name, args);
-    this.#arguments.set(key, text);
+    const known = this.#arguments.get(key);
+    if (known && performance.now() < known.isGoodUntil) return known.text;
+
+    const text = this.jobs.argumentsOf(id).then(
+      (args) => this.formatter.argumentsOf(name, args),
+      () => {
+        // A job may be dead for this very reason, and must still be listed. Or the store is down.
+        entry.isGoodUntil = performance.now() + RETRY_MILLIS;
+        return '(the arguments cannot be read)';
+      },
+    );
+    const entry: KnownArguments = { text, isGoodUntil: Infinity };
+    this.#arguments.set(key, entry);
     if (this.#arguments.size > REMEMBERED_ARGUMENTS) {
       this.#arguments.delete(this.#arguments.keys().next().value!);
     }

@@ -25,6 +25,12 @@ const ACTIONS = {
 
 type Action = keyof typeof ACTIONS;
 
+interface Found {
+  readonly items: JobRecord[];
+  readonly next?: string;
+  readonly isById?: boolean;
+}
+
 /** `DurableJobs` checks the values. */
 function filterOf(query: Query): JobFilter {
   const entries = FILTER_FIELDS.map((field) => [field, query.optional(field)?.trim()]);
@@ -36,15 +42,10 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
   const rows = new JobRows(jobs, formatter);
 
   /** An id finds its job whatever the rest of the filter is. Any other text is a tag. */
-  async function readPage(filter: JobFilter, after: string | undefined): Promise<object> {
+  async function find(filter: JobFilter, after: string | undefined): Promise<Found> {
     const byId = filter.tag && (await jobs.get(filter.tag));
-    const page: { items: JobRecord[]; next?: string } = byId
-      ? { items: [byId] }
-      : await jobs.list({ ...filter, after, limit: JOBS_PER_PAGE });
-    const items = [];
-    // One at a time, to leave the pool's connections to the workers.
-    for (const job of page.items) items.push(await rows.row(job));
-    return { items, next: page.next, isById: Boolean(byId) };
+    if (byId) return { items: [byId], isById: true };
+    return jobs.list({ ...filter, after, limit: JOBS_PER_PAGE });
   }
 
   async function readJob(id: string): Promise<object> {
@@ -85,15 +86,19 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
   const actions = Object.keys(ACTIONS) as Action[];
   return {
     views: {
-      async jobs(query): Promise<Partial<Page<object>>> {
+      async jobs(query): Promise<Page<object>> {
         const filter = filterOf(query);
         const key = JSON.stringify(['jobs', filter, query.after]);
-        return { ...(await reads.get(key, () => readPage(filter, query.after))), now: Date.now() };
+        const { answer, readAt } = await reads.scan(key, () => find(filter, query.after));
+        const items = [];
+        // One at a time, to leave the pool's connections to the workers.
+        for (const job of answer.items) items.push(await rows.row(job));
+        return { next: undefined, ...answer, items, readAt, now: Date.now() };
       },
       async 'job-count'(query) {
         const filter = filterOf(query);
         const key = JSON.stringify(['job-count', filter]);
-        return { count: await reads.get(key, () => jobs.count(filter)) };
+        return { count: (await reads.scan(key, () => jobs.count(filter))).answer };
       },
       async job(query) {
         const id = query.text('id');

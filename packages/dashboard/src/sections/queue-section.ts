@@ -3,8 +3,6 @@ import { endsWithin } from 'nestjs-async/internal';
 import type { SharedReads } from '../shared-reads.js';
 import { pageOf, type Section } from './section.js';
 
-const HEALTH_REUSE_MILLIS = 2_000;
-
 /** Counting a very large backlog can take longer, and that is no outage. */
 const COUNT_MILLIS = 1_000;
 
@@ -13,8 +11,9 @@ export function queueSection(jobs: DurableJobs, reads: SharedReads): Section {
   let queues: QueueStats[] | undefined;
 
   async function readStatus(): Promise<object> {
-    const health = await reads.get('health', () => jobs.health(), HEALTH_REUSE_MILLIS);
+    const health = await reads.get('health', () => jobs.health());
     if (health.isReachable) {
+      // The engine itself reuses the counts of a very large backlog.
       const counting = reads.get('queues', async () => void (queues = await jobs.queueStats()));
       await endsWithin(COUNT_MILLIS, counting);
     }
@@ -26,11 +25,12 @@ export function queueSection(jobs: DurableJobs, reads: SharedReads): Section {
     status: { key: 'durable', store: 'job store', read: readStatus },
     views: {
       async 'dead-letter-groups'(query) {
-        const groups = await reads.get('dead-letter-groups', () => jobs.deadLetterGroups());
-        return pageOf(groups, query, (group) => ({
+        const { answer, readAt } = await reads.scan('groups', () => jobs.deadLetterGroups());
+        const page = pageOf(answer, query, (group) => ({
           id: JSON.stringify([group.queue, group.name, group.error]),
           ...group,
         }));
+        return { ...page, readAt };
       },
     },
     actions: {

@@ -7,8 +7,6 @@ import { pageOf, type Section } from './section.js';
 /** The list is this process's own, so a silent lock store must not hold it up. */
 const REFRESH_MILLIS = 500;
 
-const PROBE_REUSE_MILLIS = 2_000;
-
 function toRow(job: JobInfo): object {
   const { name, trigger, state, running, locked, lastRun, nextRun, missed, lockFailure } = job;
   const last = lastRun && {
@@ -42,7 +40,7 @@ export function scheduleSection(scheduler: Scheduler, reads: SharedReads): Secti
     status: {
       key: 'schedules',
       store: 'lock store',
-      read: () => reads.get('lock-store', probeLockStore, PROBE_REUSE_MILLIS),
+      read: () => reads.get('lock-store', probeLockStore),
     },
     views: {
       async schedules(query) {

@@ -24,6 +24,8 @@ export interface Page<Item> {
   readonly total?: number;
   /** The server's clock. Ages are counted from it, as the browser's may be wrong. */
   readonly now: number;
+  /** Set if the items can be older than a few seconds. */
+  readonly readAt?: number;
 }
 
 /** Parameters travel in the URL, so the dashboard needs no body parser. */
