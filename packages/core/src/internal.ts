@@ -16,7 +16,7 @@ export { FoldedLog, kindOf } from './log/folded-log.js';
 export { logError } from './log/log-error.js';
 export { ASYNC, type DeferrableMethodDecorator } from './method/decorators.js';
 export { methodBehind, unwrap } from './method/proxy-registry.js';
-export { checkPeer, installedVersion, loadPeer, requirePeer } from './options/load-peer.js';
+export { checkPeer, loadPeer, requirePeer } from './options/load-peer.js';
 export { PEERS } from './options/peers.js';
 export {
   functionOf,

@@ -8,7 +8,7 @@ import { PEERS, type Peer, type PeerName } from './peers.js';
 const NOT_FOUND = ['ERR_MODULE_NOT_FOUND', 'MODULE_NOT_FOUND'];
 
 /** `undefined` if the package is missing, and in a bundle. */
-export function installedVersion(name: string): string | undefined {
+function installedVersion(name: string): string | undefined {
   // Not `require.resolve`: many packages do not export their package.json.
   const file = packageFolders.map((folder) => join(folder, name, 'package.json')).find(existsSync);
   return file && (JSON.parse(readFileSync(file, 'utf8')) as { version?: string }).version;
