@@ -20,6 +20,7 @@ export function checkPatch(patch: Patch): void {
 
 /** The variables that make a new process load its modules with these patches. */
 export function environmentWith(patches: readonly Patch[]): NodeJS.ProcessEnv {
+  if (patches.length === 0) return {};
   patches.forEach(checkPatch);
   const preload = new URL('saboteur.js', import.meta.url);
   return { NODE_OPTIONS: `--import ${preload.href}`, PATCHES: JSON.stringify(patches) };
