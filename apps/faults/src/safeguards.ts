@@ -83,8 +83,8 @@ const underAPause: Safeguard[] = [
     cut: [
       patch(
         'durable/worker/job-runs',
-        'this.#running.add(job.id);',
-        "$& await this.held.release(job, unstarted(job, { type: 'completed' }));",
+        'await this.#runner.run(job)',
+        "(await this.held.release(job, unstarted(job, { type: 'completed' })), $&)",
       ),
     ],
   },
