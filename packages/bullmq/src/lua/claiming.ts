@@ -77,7 +77,7 @@ for _, fetched in ipairs(jobs) do
     }
   else
     park(job)
-    if job.rate then publish('poll') end
+    publish('poll')
   end
   save(job)
 end
