@@ -1,6 +1,6 @@
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { badge, count, outcomes, sum } from './format.js';
+import { badge, count, outcomes } from './format.js';
 import { backlogOf, isBehind, knownQueues } from './status.js';
 
 /** @param stored the durable queue that it serves, if any */
@@ -65,12 +65,6 @@ function executorRow(executor, seconds) {
   );
 }
 
-/** Rows of blank charts would push the rest of the page out of sight. */
-function isUnused(executor) {
-  const figures = ['active', 'completed', 'retried', 'recovered', 'failed', 'rejected'];
-  return sum(figures.map((figure) => executor[figure])) === 0;
-}
-
 function unusedRow(executors) {
   const chip = ({ name, maxPoolSize, queueCapacity }) =>
     h(
@@ -88,13 +82,10 @@ function unusedRow(executors) {
 
 /** The charts of a young process span less time, so that they are not mostly blank. */
 export function executorsView({ executors, historySeconds }) {
-  const minutes = Math.ceil(executors[0].history.active.length / 60);
+  const used = executors.filter(({ history }) => history);
+  const unused = executors.filter(({ history }) => !history);
+  const minutes = Math.ceil(used[0].history.active.length / 60);
   const seconds = Math.min(minutes * 60, historySeconds);
-  const hasRow = executors.every(isUnused)
-    ? ({ name }) => name === 'default'
-    : (executor) => !isUnused(executor);
-  const used = executors.filter(hasRow);
-  const unused = executors.filter((executor) => !hasRow(executor));
   return {
     aside: h('span', { class: 'muted aside' }, `last ${seconds / 60} min`),
     body: [

@@ -90,9 +90,7 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
         const filter = filterOf(query);
         const key = JSON.stringify(['jobs', filter, query.after]);
         const { answer, readAt } = await reads.scan(key, () => find(filter, query.after));
-        const items = [];
-        // One at a time, to leave the pool's connections to the workers.
-        for (const job of answer.items) items.push(await rows.row(job));
+        const items = await Promise.all(answer.items.map((job) => rows.row(job)));
         return { next: undefined, ...answer, items, readAt, now: Date.now() };
       },
       async 'job-count'(query) {

@@ -61,12 +61,22 @@ export function processSection({ executors, events }: AsyncRuntime, formatter: F
     };
   }
 
-  function executorRow(executor: Executor): object {
-    const history = recorder.historyOf(executor.name);
-    const charts = CHARTS.map(
-      (figure) => [figure, history.series(figure, performance.now())] as const,
-    );
-    return { ...loadOf(executor), ...history.sinceBoot, history: Object.fromEntries(charts) };
+  function isUsed(executor: Executor): boolean {
+    const { active, completed, failed, rejected } = executor.stats();
+    return active + completed + failed + rejected > 0;
+  }
+
+  /** Only executors that have had a task get charts. Blank ones would push the rest out of sight. */
+  function executorRows(now: number): object[] {
+    const all = executors.all();
+    const charted = all.some(isUsed) ? isUsed : ({ name }: Executor): boolean => name === 'default';
+    return all.map((executor) => {
+      const history = recorder.historyOf(executor.name);
+      const row = { ...loadOf(executor), ...history.sinceBoot };
+      if (!charted(executor)) return row;
+      const charts = CHARTS.map((figure) => [figure, history.series(figure, now)] as const);
+      return { ...row, history: Object.fromEntries(charts) };
+    });
   }
 
   return {
@@ -87,7 +97,7 @@ export function processSection({ executors, events }: AsyncRuntime, formatter: F
           historySeconds: HISTORY_SECONDS,
           oldestAge: oldest && now - oldest.run.startedAt,
           recent: recorder.recentCounts(now),
-          executors: executors.all().map(executorRow),
+          executors: executorRows(now),
         };
       },
       running: (query) => pageOf(oldestFirst(), query, taskRow),
