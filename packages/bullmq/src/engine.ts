@@ -131,7 +131,7 @@ export class BullmqEngine implements JobEngine {
 
   async catchUp(): Promise<void> {
     let result: PollResult;
-    do result = await this.store.run('poll', { freesClaims: true });
+    do result = await this.store.run('poll', {});
     while (result.hasMore);
     this.#poller?.tellControls(result);
   }

@@ -8,8 +8,6 @@ import type { Store } from './store.js';
 
 const POLL_INTERVAL = 500;
 const SHORTEST_PAUSE = 5;
-/** After an outage, live workers get this long to renew their claims before any is freed. */
-const RENEWAL_GRACE = 3000;
 
 const NO_CONTROLS: QueueControls = { isPaused: false, concurrency: null };
 
@@ -35,7 +33,7 @@ export class Poller {
   #polling: Promise<void> | undefined;
   /** When the next poll is due, by `performance.now()`. */
   #nextAt = Infinity;
-  #failedAt = -Infinity;
+  #hasFailed = false;
   #isStopped = false;
 
   constructor(
@@ -105,7 +103,7 @@ export class Poller {
     clearTimeout(this.#timer);
     return (this.#polling ??= this.#poll()
       .catch((error: unknown) => {
-        this.#failedAt = performance.now();
+        this.#hasFailed = true;
         this.#report(error);
       })
       .finally(() => {
@@ -118,8 +116,9 @@ export class Poller {
     this.#nextAt = performance.now() + POLL_INTERVAL;
     const result = await this.store.run<PollResult>('poll', {
       controlsVersion: this.#controlsVersion,
-      freesClaims: performance.now() - this.#failedAt > RENEWAL_GRACE,
+      hasFailed: this.#hasFailed,
     });
+    this.#hasFailed = false;
     if (this.#isStopped) return;
     this.#subscription.keepUp().catch((error: unknown) => this.#report(error));
 

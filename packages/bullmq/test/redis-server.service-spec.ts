@@ -113,6 +113,25 @@ describe('in an outage', () => {
     await until(async () => (await subscribers()) === 2, 15_000);
   });
 
+  it('gives live workers time to renew after Redis was frozen for longer than a lease', async () => {
+    const server = await startRedis();
+    const worker = await openProcess({ connection: server.url });
+    const [, abandoned] = await worker.add({}, {});
+    const [alive] = [await worker.start(), await worker.start()];
+    const leasesEnd = Date.now() + worker.engine.leaseDuration;
+    server.signal('SIGSTOP');
+    await until(() => Date.now() > leasesEnd);
+    server.signal('SIGCONT');
+
+    const newcomer = await openProcess({ connection: server.url });
+    expect(await newcomer.claim()).toEqual([]);
+    let statuses: string[] = [];
+    await until(async () => (statuses = await worker.engine.renew([alive]).catch(() => [])).length);
+    expect(statuses).toEqual(['held']);
+    await until(async () => (await newcomer.stateOf(abandoned)) === 'waiting');
+    expect(idsOf(await newcomer.claim())).toEqual([abandoned]);
+  });
+
   it('takes a full or read-only Redis for an outage', async () => {
     const server = await startRedis();
     const worker = await openProcess({ connection: server.url, watches: false });

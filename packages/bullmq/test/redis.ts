@@ -108,5 +108,6 @@ export async function startRedis(settings: Record<string, string> = {}) {
     const client = new Redis(url);
     return client.call(name, ...values).finally(() => client.disconnect());
   };
-  return { url, port, start, kill, command };
+  const signal = (name: 'SIGSTOP' | 'SIGCONT') => server?.kill(name);
+  return { url, port, start, kill, signal, command };
 }

@@ -113,6 +113,18 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       expect(await main.claim()).toMatchObject([{ id, call: payload('last') }]);
     });
 
+    it('does not give a call to a job that was cancelled after it was claimed', async () => {
+      const { main } = store;
+      const [cancelled] = await main.add({ keys });
+      const [claim] = await main.claim();
+      await main.engine.cancel([cancelled]);
+      const [next] = await main.add({ keys });
+      await main.settle(claim, { type: 'requeue' });
+
+      expect(await main.stateOf(cancelled)).toBe('cancelled');
+      expect((await main.start()).id).toBe(next);
+    });
+
     it('makes the job due at `maxWait` at the latest', async () => {
       const { main } = store;
       const call = { keys: { debounce: { key: 'k', maxWait: 15 * MINUTE } }, delay: 10 * MINUTE };

@@ -35,7 +35,7 @@ local function existingJobFor(new)
   if holder and holder ~= new.parent then return holder end
   local lastId = new.debounce and call('LINDEX', debounceKey(new), -1)
   local last = lastId and load(lastId)
-  if last and not last.hasStarted then
+  if last and not last.hasStarted and not isFinished(last) then
     takeOver(last, new)
     return last.id
   end

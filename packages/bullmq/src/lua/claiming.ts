@@ -176,12 +176,12 @@ local function decide(job, settlement)
     publish('poll')
   else
     if outcome == 'retry' then
-      job.attempt, job.crashes, job.loneCrashes = job.attempt + 1, nil, nil
+      job.attempt = job.attempt + 1
       count(job, 'retried')
     else
       holdRate(job, settlement.delay)
     end
-    job.hasLapsed = nil
+    job.crashes, job.loneCrashes, job.hasLapsed = nil, nil, nil
     enqueue(job, after(settlement.delay))
   end
 end

@@ -16,7 +16,7 @@
 //   queues, busy               set     every queue, and those that may have waiting jobs
 //   controls, hour:<queue>     hash    pause and concurrency, and outcomes by minute
 //   schedules, schedule-keys, schedule-times
-//   meta                       hash    the clock's offset, the last stamp, the controls' version
+//   meta                       hash    the clock's offset, the last stamp, the controls' version, the last poll
 
 /** No script handles more jobs than this, so none keeps Redis busy for long. */
 export const BATCH = 500;

@@ -1,21 +1,38 @@
 /** All of a watching process's periodic work. When nothing is due, its cost is constant. */
 export const poll = /* lua */ `
+local function free(job)
+  if job.state == 'running' then
+    job.crashes = (job.crashes or 0) + 1
+    if job.isAlone then job.loneCrashes = (job.loneCrashes or 0) + 1 end
+    call('HSET', jobKey(job.id), 'attempts', withAttempt(job, cjson.encode({
+      attempt = job.attempt, outcome = 'crashed', startedAt = job.startedAt, finishedAt = realNow,
+    })))
+  end
+  endClaim(job)
+  job.hasLapsed, job.graceEnd = true, nil
+  if isFinished(job) then sync(job) else park(job) end
+  publish('poll')
+end
+
+-- A gap in the polls may have been an outage, in which live workers could not renew their claims.
+-- They get time to do so, but only once for each renewal, or repeated gaps would never free a job.
+local LONGEST_GAP, GRACE = 2500, 3000
 local function freeLapsedClaims()
+  local times = call('HMGET', base .. 'meta', 'polledAt', 'graceEnd')
+  local hadGap = input.hasFailed or realNow - (tonumber(times[1]) or 0) > LONGEST_GAP
+  local graceEnd = hadGap and realNow + GRACE or tonumber(times[2])
+  -- A full Redis refuses this, and the poll must still remove expired jobs.
+  redis.pcall('HSET', base .. 'meta', 'polledAt', realNow, 'graceEnd', graceEnd)
+
   local jobs, hasMore = dueJobs('leases', realNow)
   for _, job in ipairs(jobs) do
-    if job.state == 'running' then
-      job.crashes = (job.crashes or 0) + 1
-      if job.isAlone then job.loneCrashes = (job.loneCrashes or 0) + 1 end
-      call('HSET', jobKey(job.id), 'attempts', withAttempt(job, cjson.encode({
-        attempt = job.attempt, outcome = 'crashed',
-        startedAt = job.startedAt, finishedAt = realNow,
-      })))
+    if realNow < graceEnd and job.graceEnd ~= tonumber(call('ZSCORE', base .. 'leases', job.id)) then
+      job.graceEnd = graceEnd
+      call('ZADD', base .. 'leases', graceEnd, job.id)
+    else
+      free(job)
     end
-    endClaim(job)
-    job.hasLapsed = true
-    if isFinished(job) then sync(job) else park(job) end
     save(job)
-    publish('poll')
   end
   return hasMore
 end
@@ -44,10 +61,9 @@ local function eraseExpired()
 end
 
 local hasMore = false
-for _, step in ipairs({ resumeSyncing, promoteDue, expire, eraseExpired }) do
+for _, step in ipairs({ expire, eraseExpired, resumeSyncing, promoteDue, freeLapsedClaims }) do
   hasMore = step() or hasMore
 end
-if input.freesClaims then hasMore = freeLapsedClaims() or hasMore end
 
 local busy = {}
 for _, queue in ipairs(call('SMEMBERS', base .. 'busy')) do
