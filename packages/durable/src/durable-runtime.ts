@@ -1,6 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
-import { FoldedLog, inCleanContext, quoted } from 'nestjs-async/internal';
+import { inCleanContext, quoted } from 'nestjs-async/internal';
 import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
 import { EngineJobs } from './control/engine-jobs.js';
 import { FinishWaits } from './control/finish-waits.js';
@@ -16,6 +16,7 @@ import { Enqueuer } from './enqueue/enqueuer.js';
 import { RelayedOutbox } from './enqueue/relayed-outbox.js';
 import { EngineSchedules } from './schedules/engine-schedules.js';
 import { Ticker } from './schedules/ticker.js';
+import { StoreLog } from './store-log.js';
 import type { StoredSchedules } from './stored-schedules.js';
 import { Workers } from './worker/workers.js';
 
@@ -37,7 +38,7 @@ export class DurableRuntime implements LifecycleParticipant {
     methods: DurableMethods,
     private readonly engine: JobEngine,
     private readonly outbox: RelayedOutbox | undefined,
-    private readonly log: FoldedLog,
+    private readonly log: StoreLog,
     onTrouble: (error: unknown) => void,
   ) {
     const flush = (): Promise<void> => outbox?.flush() ?? Promise.resolve();
@@ -66,6 +67,7 @@ export class DurableRuntime implements LifecycleParticipant {
     runtime.discovery.onMethod(DURABLE, (method, provider) => {
       const declaration = methods.register(method, provider);
       this.#declarations.push(declaration);
+      this.#enqueuer.prepareFor(methods.of(method));
       workers.add(declaration.queue, declaration.owner);
       // Nothing waits for the methods of a lazy module.
       if (this.#isBooted) inCleanContext(() => this.#declare()).catch(onTrouble);
@@ -77,9 +79,8 @@ export class DurableRuntime implements LifecycleParticipant {
 
   static async open(runtime: AsyncRuntime, settings: DurableSettings): Promise<DurableRuntime> {
     const methods = new DurableMethods(settings.queues, await ValueCodecs.load(settings.classes));
-    const log = new FoldedLog('DurableModule');
-    const onTrouble = (error: unknown): void =>
-      log.warn('store', `The job store has failed, and is tried again: ${messageOf(error)}`);
+    const log = new StoreLog();
+    const onTrouble = (error: unknown): void => log.warn(error);
     const context: EngineContext = {
       keepFinished: (queue) => settings.queues?.get(queue)?.keepFinished ?? settings.keepFinished,
       onTrouble,
@@ -133,10 +134,11 @@ export class DurableRuntime implements LifecycleParticipant {
   async close(): Promise<void> {
     this.#enqueuer.close();
     this.#waits.close();
+    this.log.close();
     try {
       await this.outbox?.close();
     } finally {
-      await this.engine.close().finally(() => this.log.flush());
+      await this.engine.close();
     }
   }
 

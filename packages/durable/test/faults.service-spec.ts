@@ -193,6 +193,23 @@ describe('on PostgreSQL', () => {
     expect(performance.now() - bootedAt).toBeGreaterThan(3_000);
   });
 
+  scenario('a row that someone has locked holds up no other outcome', async (world) => {
+    const { work, jobs } = await world.startApp({ database: world.url });
+    const gate = latch();
+    work.behaviour = (order) => order === 'locked' && gate.opened;
+    await work.run('locked');
+    await until(() => work.runs.length === 1);
+    const locker = await world.createPool(1).connect();
+    world.defer(() => locker.release());
+    await locker.query('BEGIN; SELECT FROM nestjs_async.durable_jobs FOR UPDATE');
+    gate.open();
+    await Promise.all(Array.from({ length: 100 }, (_, order) => work.run(order)));
+    await until(async () => (await jobs.count({ state: 'completed' })) === 100, 90_000);
+    await locker.query('COMMIT');
+    await world.emptied();
+    expect(work.runs).toHaveLength(101);
+  });
+
   scenario('a kill just after the commit still leads to a run', async (world) => {
     const producer = await world.startProcess({ workers: false });
     producer.child.send({ commitAndDie: 7 });

@@ -187,6 +187,38 @@ export function describeLimits(store) {
   });
 
   describe('a limit', () => {
+    it('is not kept by the jobs of a method that no process has', async () => {
+      const concurrencyLimit = { max: 1, name: 'mail' };
+      class Removed {
+        runs = 0;
+        @Durable('work', { concurrencyLimit }) async run(): Promise<void> {
+          this.runs++;
+        }
+      }
+      const old = await start({ concurrencyLimit }, idle, [Removed]);
+      await Promise.all(range(20).map(() => old.app.get(Removed).run()));
+      const { add, jobs } = await start({ concurrencyLimit });
+      expect(await jobs.finished(await add(1))).toMatchObject({ state: 'completed' });
+      expect(await jobs.count({ state: 'waiting' })).toBe(20);
+
+      const { app } = await start({ concurrencyLimit }, {}, [Removed]);
+      await until(() => app.get(Removed).runs === 20);
+    });
+
+    it('strands no job that is stored while its queue is being resumed', async () => {
+      const { add, jobs } = await start({ concurrencyLimit: { max: 1, key: (n) => n } });
+      for (const round of range(3)) {
+        await jobs.pause('work');
+        const ids = [];
+        const calls = async () => {
+          for (const n of range(6)) ids.push(await add(10 * round + n));
+        };
+        await Promise.all([calls(), jobs.resume('work')]);
+        const records = await Promise.all(ids.map((id) => jobs.finished(id, { timeout: '30s' })));
+        expect(records.map(({ state }) => state)).toEqual(Array(6).fill('completed'));
+      }
+    });
+
     it.each([undefined, null, '', NaN, {}])('refuses the key %p at the call', async (given) => {
       const { add } = await start(
         { rateLimit: { max: 1, per: 1, key: () => given as string } },

@@ -292,7 +292,7 @@ describe('crashes', () => {
   it('use up no attempt, and suspects run one at a time', async () => {
     const { payments, jobs } = await start({ workers: false });
     await Promise.all([payments.charge(1), payments.charge(2)]);
-    await crash(9, 1);
+    await crash(9);
     const beside = [];
     payments.behaviour = async () =>
       beside.push((await storedJobs(database)).map(({ state }) => state).sort());
@@ -301,10 +301,10 @@ describe('crashes', () => {
     expect(payments.runs).toMatchObject([{ attempt: 1 }, { attempt: 1 }]);
   });
 
-  it('make a dead letter at the fourth, if the job was alone in two of them', async () => {
+  it('make a dead letter at the fourth, if the job was alone in one of them', async () => {
     const { payments, jobs, uncaught } = await start({ workers: false });
     await payments.charge(1);
-    await crash(4, 2);
+    await crash(4, 1);
     await jobs.runDue();
     expect(payments.runs).toEqual([]);
     expect(uncaught).toMatchObject([{ error: expect.any(JobCrashedError) }]);

@@ -1,6 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
-import { currentTask } from 'nestjs-async';
+import { currentTask, TaskExecutor } from 'nestjs-async';
 import { Durable, JobCancelledError } from 'nestjs-async/durable';
+import { nextTurn } from 'nestjs-async/internal';
 import { settled } from 'nestjs-async/testing';
 import { latch, until } from '../waiting.js';
 import { aborted, Declined, Gone, type Start } from './start.js';
@@ -43,6 +44,25 @@ export function describeControl(start: Start) {
     });
   });
 
+  it('survives cancels that race with claims, when nothing is kept', async () => {
+    const { add, jobs, advance, uncaught } = await start({}, { keepFinished: 0 });
+    await Promise.all(range(40).map(async (n) => jobs.cancel(await add(n))));
+    await advance();
+    expect([await jobs.count(), uncaught]).toEqual([0, []]);
+  });
+
+  it('runs no @Recover for a job that fails just after a cancel', async () => {
+    const [web, worker] = [await start({}, idle), await start({}, idle)];
+    worker.work.behaviour = () => {
+      const { id, attempt } = currentTask();
+      const failure = () => Promise.reject(new Declined());
+      return attempt === 3 ? web.jobs.cancel(id).then(failure) : failure();
+    };
+    await web.add(1);
+    await worker.advance('3h');
+    expect(worker.work.runs).toEqual([1, 1, 1]);
+  });
+
   describe('bulk actions', () => {
     it('act on what the filter matches, and keep the ids', async () => {
       const { add, work, jobs, advance } = await start({ tags: (n) => [`n:${n % 2}`] }, idle);
@@ -66,6 +86,9 @@ export function describeControl(start: Start) {
       await Promise.all(range(1_100).map((n) => work.run(n)));
       await expect(jobs.cancelAll({})).rejects.toThrow('empty filter');
       await expect(jobs.deleteAll({ tag: undefined })).rejects.toThrow('empty filter');
+      await expect(jobs.cancelAll({ queue: 'work', tag: undefined })).rejects.toThrow(
+        'tag must be',
+      );
       expect(await jobs.cancelAll({ queue: 'work' })).toBe(1_100);
       expect(await jobs.deleteAll({ state: 'cancelled' })).toBe(1_100);
       expect(await jobs.count()).toBe(0);
@@ -175,6 +198,13 @@ export function describeControl(start: Start) {
       expect(seen).toEqual(['a,4', 'a,6', 'b,0']);
     });
 
+    it('of a debounce runs by maxWait under calls that never pause', async () => {
+      const { add, work } = await start({ debounce: { wait: '200ms', maxWait: '200ms' } });
+      const deadline = Date.now() + 40_000;
+      while (work.runs.length < 2 && Date.now() < deadline) await add('again').then(nextTurn);
+      expect(work.runs.length).toBeGreaterThanOrEqual(2);
+    });
+
     it('of a debounce runs once more after a call during the run, and never beside it', async () => {
       const { add, work, jobs } = await start({ debounce: { wait: 1 } });
       const gate = latch();
@@ -193,6 +223,14 @@ export function describeControl(start: Start) {
     it('of a dedupe is passed on to the follow-up of its job', async () => {
       const { add, work, advance } = await start({ dedupeKey: () => 'sync' }, idle);
       work.behaviour = (page) => page < 3 && Promise.all([add(page + 1), add('duplicate')]);
+      await add(1);
+      await advance();
+      expect(work.runs).toEqual([1, 2, 3]);
+    });
+
+    it('of a dedupe is passed on through a task that its job starts', async () => {
+      const { app, add, work, advance } = await start({ dedupeKey: () => 'sync' }, idle);
+      work.behaviour = (page) => page < 3 && app.get(TaskExecutor).submit(() => add(page + 1));
       await add(1);
       await advance();
       expect(work.runs).toEqual([1, 2, 3]);

@@ -8,14 +8,14 @@ import type { QueueCounts, QueueStats } from '../durable-jobs.js';
 import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
 import type { DeadLetterGroup, JobEngine, QueueControls } from '../engine/job-engine.js';
-import type { JobState, StoredJob } from '../engine/job.js';
+import type { JobState, StoredJob, StoredJobFilter } from '../engine/job.js';
 import type { Page } from '../engine/page.js';
 import { JobNotFoundError } from '../errors.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
 import type { FinishWaits } from './finish-waits.js';
 import { toRecord } from './job-record.js';
 import { filterParsers, MAX_LIMIT, pageParsers, toJobId } from './queries.js';
-import { toStoredFilter, withDefaultLimit } from './queries.js';
+import { requireNarrowing, toStoredFilter, withDefaultLimit } from './queries.js';
 
 type Action = 'cancel' | 'promote' | 'retry' | 'delete';
 
@@ -200,30 +200,27 @@ export class EngineJobs extends DurableJobs {
     return count > 0;
   }
 
-  /** The ids are read first, so that a job which fails again is not retried over and over. */
   async #actOnAll(action: Action, given: JobFilter): Promise<number> {
     const fields = readOptions(given, filterParsers, `${action}All`);
-    if (Object.keys(fields).length === 0 && (action === 'cancel' || action === 'delete')) {
-      throw new AsyncConfigurationError(
-        `${action}All() was given an empty filter, which would match every job. Give it a ` +
-          'queue, name, state, tag, since, until or error.',
-      );
-    }
-    const filter = toStoredFilter(fields, ACTS_ON[action]);
+    const isDestructive = action === 'cancel' || action === 'delete';
+    if (isDestructive) requireNarrowing(given, `${action}All()`);
     await this.#parts.flush();
-    const pages: string[][] = [];
+    const pages = this.#idPages(toStoredFilter(fields, ACTS_ON[action]));
+    let count = 0;
+    for await (const ids of isDestructive ? pages : await oldestFirst(pages)) {
+      count += await this.#engine[action](ids);
+    }
+    return count;
+  }
+
+  /** The newest first. */
+  async *#idPages(filter: StoredJobFilter): AsyncGenerator<string[]> {
     let after: string | undefined;
     do {
       const page = await this.#engine.listIds(filter, { limit: MAX_LIMIT, after });
-      if (page.items.length > 0) pages.push(page.items);
+      if (page.items.length > 0) yield page.items;
       after = page.next;
     } while (after !== undefined);
-
-    // Jobs that are to run go oldest first. Those that are to go leave from the back of their line.
-    if (action === 'retry' || action === 'promote') pages.reverse().forEach((ids) => ids.reverse());
-    let count = 0;
-    for (const ids of pages) count += await this.#engine[action](ids);
-    return count;
   }
 
   async #control(action: string, given: string, change: QueueControls): Promise<void> {
@@ -235,4 +232,10 @@ export class EngineJobs extends DurableJobs {
         `Known queues: ${quoted(known) || 'none'}.`,
     );
   }
+}
+
+async function oldestFirst(pages: AsyncIterable<string[]>): Promise<string[][]> {
+  const all: string[][] = [];
+  for await (const ids of pages) all.push(ids.reverse());
+  return all.reverse();
 }

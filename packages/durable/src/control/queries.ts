@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { AsyncConfigurationError } from 'nestjs-async';
 import { integerFrom, invalidOption, listOf, oneOf, parseDuration } from 'nestjs-async/internal';
 import { parseText, type OptionParser } from 'nestjs-async/internal';
 import { parseQueueName } from '../durable-options.js';
@@ -25,7 +26,7 @@ export function withDefaultLimit({ limit, after }: Partial<PageRequest>): PageRe
 /** A Date, an ISO date as a query string has it, or a duration before now. */
 const parseTime: OptionParser<number> = (value, label) => {
   const isDate = types.isDate(value) || /^\s*\d{4}-\d\d-\d\d/.test(String(value));
-  if (!isDate) return Math.max(Date.now() - parseDuration(value, label), 0);
+  if (!isDate) return Math.max(Date.now() - parseDuration(value, `${label}, if it is no date,`), 0);
   const time = types.isDate(value) ? value.getTime() : Date.parse(parseText(value, label));
   if (!Number.isNaN(time)) return Math.max(time, 0);
   throw invalidOption(label, 'a valid date, or a duration before now', value);
@@ -50,8 +51,22 @@ export function toStoredFilter(
   return { ...fields, states: allowed.filter((each) => state?.includes(each) ?? true) };
 }
 
+/** A field that the caller's data happens to lack must not widen what is destroyed. */
+export function requireNarrowing(filter: object, action: string): void {
+  const fields = Object.entries(filter);
+  if (fields.every(([, value]) => value === undefined)) {
+    throw new AsyncConfigurationError(
+      `${action} was given an empty filter, which would match every job. Give it a queue, name, ` +
+        'state, tag, since, until or error.',
+    );
+  }
+  const [missing] = fields.find(([, value]) => value === undefined) ?? [];
+  if (missing) throw invalidOption(`${action}: ${missing}`, 'a value, or left out', undefined);
+}
+
 /** Text that is no UUID names no job. */
 export function toJobId(given: unknown): string | undefined {
+  if (typeof given === 'object' && given !== null) throw invalidOption("A job's id", 'text', given);
   const id = String(given).trim().toLowerCase();
   return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id) ? id : undefined;
 }

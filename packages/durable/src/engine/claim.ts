@@ -45,7 +45,10 @@ export type Outcome =
   | { readonly type: 'completed' }
   /** The next attempt is due after `delay`, and crashes are counted anew. */
   | { readonly type: 'retry'; readonly delay: number }
-  /** The same attempt is due after `delay`. The job's whole rate key is held for as long. */
+  /**
+   * The same attempt is due after `delay`. The job's whole rate key is held for as long. If the
+   * job has run, crashes are counted anew.
+   */
   | { readonly type: 'snooze'; readonly delay: number }
   /** It goes back to its place in the queue, with nothing spent. */
   | { readonly type: 'requeue' }

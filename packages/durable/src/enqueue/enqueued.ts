@@ -8,6 +8,8 @@ import { receiptOf } from 'nestjs-async/internal';
 export async function enqueued(call: Promise<void>): Promise<{ id: string }> {
   const receipt = receiptOf(call);
   if (receipt) return { id: (await receipt) as string };
+  if (call === undefined)
+    throw new TypeError('enqueued() needs the call itself. Remove the inner await.');
   await call;
   throw new TypeError(
     'enqueued() needs the very promise that a @Durable method returns through an injected ' +

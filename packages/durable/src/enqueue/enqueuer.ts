@@ -1,4 +1,4 @@
-import { currentTask, TaskAbandonedError, type TaskInfo } from 'nestjs-async';
+import { TaskAbandonedError, type TaskInfo } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
 import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
 import type { Transaction } from 'nestjs-async/transactions';
@@ -6,6 +6,7 @@ import type { DurableMethod } from '../durable-methods.js';
 import { Batcher } from '../engine/batcher.js';
 import type { JobEngine } from '../engine/job-engine.js';
 import { dependsOnEarlierCalls, type NewJob } from '../engine/job.js';
+import { CallingJob } from './calling-job.js';
 import { describeCall, jobId, sizeOf } from './new-job.js';
 import type { RelayedOutbox } from './relayed-outbox.js';
 import { TransactionJobs } from './transaction-jobs.js';
@@ -23,6 +24,7 @@ export class Enqueuer {
   // Apart, so that a job with no key never waits for the lock or the turn of one that has.
   readonly #plain: Batcher<NewJob, string>;
   readonly #keyed: Batcher<NewJob, string>;
+  readonly #callingJob = new CallingJob();
   #isClosed = false;
 
   constructor(
@@ -64,6 +66,13 @@ export class Enqueuer {
     const call = this.#read(method, args, false);
     if (transaction) await requireCommit(transaction, call.task.name);
     return this.#store(call);
+  }
+
+  /** Only an application with a dedupe key pays for carrying a job's id into tasks. */
+  prepareFor({ dedupeKey }: DurableMethod): void {
+    const { contexts } = this.runtime;
+    if (dedupeKey && !contexts.names.includes(this.#callingJob.name))
+      contexts.add(this.#callingJob);
   }
 
   /** Reports the calls that are not stored yet, each with its arguments. */
@@ -131,7 +140,7 @@ export class Enqueuer {
     const job: NewJob = Object.assign(
       described,
       { id: jobId() },
-      described.keys && { isAnnounced, parent: currentTask()?.id },
+      described.keys && { isAnnounced, parent: this.#callingJob.capture() },
     );
     return {
       job,

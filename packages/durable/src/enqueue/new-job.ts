@@ -57,7 +57,9 @@ function timingOf(method: DurableMethod, args: Args): Pick<NewJob, 'delay' | 'ru
     const now = Date.now();
     return { runAt: Math.max(now + withinACentury(given.getTime() - now), 0) };
   }
-  return { delay: withinACentury(parseDuration(given, `The delay of ${target.name}`)) };
+  return {
+    delay: withinACentury(parseDuration(given, `The delay of ${target.name}, if it is no Date,`)),
+  };
 }
 
 function keysOf(method: DurableMethod, args: Args): JobKeys | undefined {

@@ -37,7 +37,11 @@ export function report({ errors }: AsyncRuntime, job: HeldJob, error: unknown): 
 export class AttemptRunner {
   readonly #stuck = new Set<() => void>();
 
-  constructor(private readonly runtime: AsyncRuntime) {}
+  constructor(
+    private readonly runtime: AsyncRuntime,
+    /** Interrupts the jobs that have been cancelled or lost. */
+    private readonly checkClaims: () => Promise<void>,
+  ) {}
 
   /** Shutdown has run out of time, so a body that does not stop is waited for no longer. */
   abandon(): void {
@@ -69,6 +73,8 @@ export class AttemptRunner {
     }
     if (!target.recoveryFor(error)) return verdict(job, { type: 'dead' }, 'failed', failure);
 
+    // A job that has just been cancelled must not be recovered.
+    await this.checkClaims();
     // A task of its own, so that it runs after a timeout too.
     const second = await this.#asTask(job, call, (instance) =>
       retrier.recover(target, instance, call.args, error),
@@ -159,7 +165,8 @@ function verdict(
   ending: StoredAttempt['outcome'],
   failure?: Failure,
 ): Verdict {
-  const { claim, progress, result } = job;
+  const { claim, progress } = job;
+  const result = outcome.type === 'completed' ? job.result : undefined;
   const error = failure && describeError(failure.error);
   const [startedAt, finishedAt] = [job.startedAt!, Date.now()];
   const attempt = { attempt: claim.attempt, outcome: ending, startedAt, finishedAt, error };

@@ -1,11 +1,10 @@
 import { endsWithin } from 'nestjs-async/internal';
 import type { Claim } from '../engine/claim.js';
 
-const SUSPECT_CRASHES = 2;
+const SUSPECT_CRASHES = 3;
 const MAX_CRASHES = 4;
-const MAX_LONE_CRASHES = 2;
 
-/** How long a suspect waits for the other jobs to end. After that it runs beside them. */
+/** A suspect does not wait for a job that has run for longer than this, but runs beside it. */
 const DRAIN_MILLIS = 30_000;
 
 /** How long a suspect keeps the process to itself. Each further crash makes it four times as long. */
@@ -14,14 +13,15 @@ const ALONE_MILLIS = 45_000;
 export const isSuspect = ({ crashes }: Claim): boolean => crashes >= SUSPECT_CRASHES;
 
 export const isProvenCulprit = ({ crashes, loneCrashes }: Claim): boolean =>
-  crashes >= MAX_CRASHES && loneCrashes >= MAX_LONE_CRASHES;
+  crashes >= MAX_CRASHES && loneCrashes > 0;
 
 /**
- * A crash is counted against every job that was running. After two crashes a job runs alone in its
- * process, so that we can tell which one caused them. Only crashes of its own make a dead letter.
+ * A crash is counted against every job that was running. After three crashes a job runs alone in its
+ * process, so that we can tell which one caused them. Only a crash of its own makes a dead letter.
  */
 export class CrashIsolation {
-  #others = 0;
+  /** When each of the other jobs started, the oldest first. */
+  readonly #others = new Map<object, number>();
   #suspects = 0;
   #lastTurn: Promise<void> = Promise.resolve();
   #onDrained: (() => void) | undefined;
@@ -35,12 +35,13 @@ export class CrashIsolation {
   }
 
   /** Counts a job from its start until its outcome is stored. */
-  enter(): void {
-    this.#others++;
+  enter(job: object): void {
+    this.#others.set(job, performance.now());
   }
 
-  leave(): void {
-    if (--this.#others === 0) this.#onDrained?.();
+  leave(job: object): void {
+    this.#others.delete(job);
+    if (this.#others.size === 0) this.#onDrained?.();
   }
 
   /** At shutdown, suspects wait for nothing, and their `run` hands them back. */
@@ -59,14 +60,14 @@ export class CrashIsolation {
     onCompany: () => Promise<void>,
   ): Promise<void> {
     this.#suspects++;
-    const waitsUntil = performance.now() + DRAIN_MILLIS;
     let running!: Promise<void>;
     this.#lastTurn = this.#lastTurn.then(async () => {
-      if (this.#others > 0 && !this.#isStopped) {
+      const [oldest] = this.#others.values();
+      if (oldest !== undefined && !this.#isStopped) {
         const drained = new Promise<void>((end) => (this.#onDrained = end));
-        await endsWithin(Math.max(waitsUntil - performance.now(), 0), drained);
+        await endsWithin(Math.max(oldest + DRAIN_MILLIS - performance.now(), 0), drained);
       }
-      const isAlone = this.#others === 0;
+      const isAlone = this.#others.size === 0;
       running = run(isAlone);
       const limit = ALONE_MILLIS * 4 ** (crashes - SUSPECT_CRASHES);
       if (isAlone && !(await endsWithin(limit, running))) await onCompany();

@@ -6,7 +6,7 @@ export interface CurrentJob {
   readonly id: string;
   /** Cheap to call in a loop: the latest value is stored a few times a second, and at the end. */
   setProgress(value: unknown): void;
-  /** It is stored with the attempt's outcome. */
+  /** It is stored if this attempt completes the job. */
   setResult(value: unknown): void;
 }
 

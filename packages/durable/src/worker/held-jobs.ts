@@ -2,23 +2,19 @@ import type { AsyncRuntime } from 'nestjs-async/extension';
 import { Lease, LeaseLostError, sleep } from 'nestjs-async/internal';
 import { describeError, errorClassName } from 'nestjs-async/internal/codec';
 import type { Handler } from '../durable-methods.js';
-import { Batcher, coalesce } from '../engine/batcher.js';
+import { coalesce } from '../engine/batcher.js';
 import type { Claim, ClaimPatch, Settlement } from '../engine/claim.js';
 import type { JobEngine } from '../engine/job-engine.js';
 import { JobCancelledError } from '../errors.js';
 import { report, type Verdict } from './attempt-runner.js';
 import { HeldJob } from './held-job.js';
-
-const RETRY_MILLIS = 500;
-
-/** At shutdown, how often an outcome is offered to a store that is down. */
-const LAST_TRIES = 3;
+import { PatientWriter, RETRY_MILLIS } from './patient-writer.js';
 
 /** The jobs that this process has claimed. It keeps their lease, and writes what becomes of them. */
 export class HeldJobs {
   readonly #jobs = new Set<HeldJob>();
-  readonly #starts: Batcher<Claim, boolean>;
-  readonly #settlements: Batcher<Settlement, boolean>;
+  readonly #starts: PatientWriter<Claim, boolean>;
+  readonly #settlements: PatientWriter<Settlement, boolean>;
   readonly #renewals = coalesce(() => this.#renew());
   #holding: { readonly lease: Lease; readonly end: () => void } | undefined;
 
@@ -29,17 +25,13 @@ export class HeldJobs {
     /** A job of this process has reached its final state. */
     private readonly onFinished: (id: string) => void,
   ) {
-    const isOutage = (error: unknown): boolean => engine.isOutage(error);
-    this.#starts = new Batcher({
-      write: (claims) => this.#persist(() => engine.start(claims)),
-      isOutage,
-    });
-    this.#settlements = new Batcher({
-      write: (settlements) => this.#persist(() => engine.settle(settlements)),
-      sizeOf: ({ progress, result }) =>
-        (progress?.payload.length ?? 0) + (result?.payload.length ?? 0),
-      isOutage,
-    });
+    const parts = { engine, onTrouble, isShuttingDown: () => runtime.lifecycle.isShuttingDown };
+    this.#starts = new PatientWriter(parts, (claims) => engine.start(claims));
+    this.#settlements = new PatientWriter(
+      parts,
+      (settlements) => engine.settle(settlements),
+      ({ progress, result }) => (progress?.payload.length ?? 0) + (result?.payload.length ?? 0),
+    );
   }
 
   hold(claim: Claim, handler: Handler): HeldJob {
@@ -119,19 +111,6 @@ export class HeldJobs {
       }
     }
     report(this.runtime, job, error);
-  }
-
-  /** Outlasts an outage. */
-  async #persist<Result>(write: () => Promise<Result>): Promise<Result> {
-    for (let triesLeft = LAST_TRIES; ; await sleep(RETRY_MILLIS)) {
-      try {
-        return await write();
-      } catch (error) {
-        if (!this.engine.isOutage(error)) throw error;
-        if (this.runtime.lifecycle.isShuttingDown && --triesLeft === 0) throw error;
-        this.onTrouble(error);
-      }
-    }
   }
 
   async #renew(): Promise<void> {

@@ -19,7 +19,7 @@ export class JobRuns {
     readonly held: HeldJobs,
     readonly isolation: CrashIsolation,
   ) {
-    this.#runner = new AttemptRunner(runtime);
+    this.#runner = new AttemptRunner(runtime, () => held.renew());
   }
 
   open(): void {
@@ -62,7 +62,7 @@ export class JobRuns {
     isAlone: boolean,
     freeSlot: () => void,
   ): Promise<void> {
-    this.isolation.enter();
+    this.isolation.enter(job);
     let verdict = this.#verdictWithoutRun(job);
     if (!verdict && mustAsk && !(await this.held.askToStart(job))) verdict = unstarted(job);
     if (!verdict) {
@@ -74,7 +74,7 @@ export class JobRuns {
     freeSlot();
     await this.held.release(job, verdict);
     if (verdict.settlement.attempt ?? verdict.failure) this.attemptsEnded++;
-    this.isolation.leave();
+    this.isolation.leave(job);
   }
 
   #verdictWithoutRun(job: HeldJob): Verdict | undefined {

@@ -14,6 +14,7 @@ const RETRY_MILLIS = 1_000;
 
 /** Failures of a claim in a row, after which the queue counts as stalled. */
 const STALLING_FAILURES = 3;
+const STALLING_MILLIS = 10_000;
 
 export interface WorkerParts {
   readonly runtime: AsyncRuntime;
@@ -44,6 +45,7 @@ export class QueueWorker {
   #isPaused = false;
   #mayHaveJobs = false;
   #failures = 0;
+  #lastLetGo = performance.now();
   #claiming: Promise<void> | undefined;
   #onIdle: (() => void)[] = [];
 
@@ -62,7 +64,9 @@ export class QueueWorker {
 
   get isStalled(): boolean {
     const stuck = [...this.#inSlots].filter(({ isStuck }) => isStuck).length;
-    return this.#failures >= STALLING_FAILURES || stuck >= this.#slots;
+    const isClogged =
+      this.#isFullOfOutcomes && performance.now() - this.#lastLetGo > STALLING_MILLIS;
+    return this.#failures >= STALLING_FAILURES || stuck >= this.#slots || isClogged;
   }
 
   start(): void {
@@ -105,11 +109,16 @@ export class QueueWorker {
     return this.#state !== 'stopped' && !this.#isPaused && this.parts.runs.isolation.isOpen;
   }
 
+  /** Jobs must not be run much faster than their outcomes are stored. */
+  get #isFullOfOutcomes(): boolean {
+    return this.#held > 3 * (this.#slots + this.#pace.aheadOf(this.#slots));
+  }
+
   /** How many to claim now. */
   get #room(): number {
     const ahead = this.#pace.aheadOf(this.#slots);
-    // Waiting until half are gone keeps claims large. Outcomes that are not stored yet count too.
-    if (this.#ready.length > ahead / 2 || this.#held > 3 * (this.#slots + ahead)) return 0;
+    // Waiting until half are gone keeps claims large.
+    if (this.#ready.length > ahead / 2 || this.#isFullOfOutcomes) return 0;
     return Math.min(this.#slots - this.#inSlots.size + ahead - this.#ready.length, MAX_CLAIM);
   }
 
@@ -207,6 +216,7 @@ export class QueueWorker {
 
   readonly #letGo = (): void => {
     this.#held--;
+    this.#lastLetGo = performance.now();
     this.#move();
   };
 }

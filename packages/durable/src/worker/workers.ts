@@ -1,9 +1,10 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { inCleanContext, type FoldedLog } from 'nestjs-async/internal';
+import { inCleanContext } from 'nestjs-async/internal';
 import type { DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import type { JobEngine, QueueControls, Watcher } from '../engine/job-engine.js';
 import type { Ticker } from '../schedules/ticker.js';
+import type { StoreLog } from '../store-log.js';
 import { executorOf } from './attempt-runner.js';
 import { CrashIsolation } from './crash-isolation.js';
 import { HeldJobs } from './held-jobs.js';
@@ -18,7 +19,7 @@ export interface WorkersParts {
   readonly engine: JobEngine;
   readonly methods: DurableMethods;
   readonly ticker: Ticker;
-  readonly log: FoldedLog;
+  readonly log: StoreLog;
   readonly onTrouble: (error: unknown) => void;
   readonly onFinished: (id: string) => void;
 }
@@ -27,7 +28,6 @@ export interface WorkersParts {
 export class Workers implements Watcher {
   readonly #workers = new Map<string, QueueWorker>();
   readonly #runs: JobRuns;
-  readonly #unknownNames = new Set<string>();
   #watching: Promise<void> | undefined;
   #isStarted = false;
   #watchesAll = false;
@@ -122,13 +122,7 @@ export class Workers implements Watcher {
   }
 
   onUnknownJobs(queue: string, name: string): void {
-    if (!this.#workers.get(queue)?.isWorking || this.#unknownNames.has(name)) return;
-    this.#unknownNames.add(name);
-    this.parts.log.warn(
-      'unknown jobs',
-      `Queue '${queue}' has jobs '${name}' whose method or classes this process lacks. They wait ` +
-        'for one that has them. If the method was renamed, give it @Durable({ name }).',
-    );
+    if (this.#workers.get(queue)?.isWorking) this.parts.log.warnOfUnknownJobs(queue, name);
   }
 
   onControls(queue: string, controls: QueueControls): void {

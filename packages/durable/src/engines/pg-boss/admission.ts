@@ -53,13 +53,23 @@ export class Admission {
     await rates.refill(rateKeys);
 
     const concurrencyKeys = touched.map(({ concurrency_key }) => concurrency_key);
-    const shares = shareTurns(await this.#openLines(concurrencyKeys, rateKeys));
+    const open = await this.#openLines(concurrencyKeys, rateKeys);
+    const shares = shareTurns(open);
+    // A line that has lost one key to another line may have kept a third from its other key.
+    for (const line of open) {
+      if (line.concurrency_key && line.rate_key && line.held > 0 && !shares.has(line))
+        shares.set(line, 0);
+    }
     const lanes = await this.#admit(shares);
     const dueIn = await rates.planWaking([
       ...rateKeys,
       ...[...shares.keys()].map((line) => line.rate_key),
     ]);
-    return { lanes, dueIn, isUnfinished: signals === STEP || [...shares.values()].includes(STEP) };
+    return {
+      lanes,
+      dueIn,
+      isUnfinished: signals === STEP || [...shares.values()].some((count) => count % STEP === 0),
+    };
   }
 
   /** Gives the turn to the oldest job of each order key that has none with it. */
@@ -148,15 +158,17 @@ export class Admission {
       `WITH given AS (SELECT * FROM json_to_recordset($1) g (${LINE_COLUMNS}, count int, place int)),
        changed AS (
          UPDATE ${jobs} j SET state = 'waiting', ticket = gen_random_uuid()
-          WHERE j.state || '' = 'held' AND j.id = ANY (ARRAY(
-                  SELECT held.id FROM given g, LATERAL (${this.#heldSql('g', 'g.count')}) held))
+          WHERE j.id = ANY (ARRAY(
+                  SELECT id FROM ${jobs} WHERE state || '' = 'held' AND id = ANY (ARRAY(
+                    SELECT held.id FROM given g, LATERAL (${this.#heldSql('g', 'g.count')}) held))
+                   ORDER BY id FOR UPDATE))
          RETURNING ${CHANGED}),
        ${issueTicketsSql(schema, 'now()')},
        served AS (
          UPDATE ${schema}.durable_lines l SET turn = now() + g.place * interval '1 microsecond'
-           FROM given g WHERE ${lineOf('l')} = ${lineOf('g')}),
+           FROM given g WHERE ${lineOf('l')} = ${lineOf('g')} AND g.count > 0),
        continued AS (
-         INSERT INTO ${schema}.durable_signals (${LINE}) SELECT ${LINE} FROM given WHERE count = ${STEP}),
+         INSERT INTO ${schema}.durable_signals (${LINE}) SELECT ${LINE} FROM given WHERE count IN (0, ${STEP})),
        reserved AS (
          UPDATE ${schema}.durable_rates r SET reserved = r.reserved + taken.count
            FROM (SELECT rate_key, count(*) FROM changed GROUP BY rate_key) taken

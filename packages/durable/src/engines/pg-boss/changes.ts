@@ -1,3 +1,4 @@
+import type { StatementOptions } from 'nestjs-async/internal/sql';
 import { MAX_ATTEMPTS_KEPT } from '../../engine/job.js';
 import { millis, millisUntil, type Store } from './store.js';
 import { issueTicketsSql } from './tickets.js';
@@ -55,11 +56,13 @@ export async function changeJobs(
   store: Store,
   ctes: string,
   values: readonly unknown[],
+  options?: StatementOptions,
 ): Promise<Change> {
   const { schema } = store;
   const [change] = await store.rows<Change>(
     `WITH ${ctes}, ${issueTicketsSql(schema)}, ${signalSql(schema)} SELECT ${SUMMARY} FROM changed`,
     values,
+    options,
   );
   return change!;
 }

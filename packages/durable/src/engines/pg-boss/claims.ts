@@ -35,7 +35,9 @@ export class Claims {
     if (tickets.length === 0) return [];
     const [loaded] = await this.store.rows<{ claims: TicketClaim[] | null }>(
       `SELECT json_agg(claim) AS claims FROM (
-         SELECT j.id, j.ticket, j.lane, j.queue, j.name, j.call, j.priority, j.attempt, j.crashes,
+         SELECT j.id, j.ticket, j.lane, j.queue, j.name, j.priority, j.attempt, j.crashes,
+                -- One that was cancelled and keeps nothing has no call, and will not be started.
+                coalesce(j.call, '{"payload": ""}') AS call,
                 j.lone_crashes AS "loneCrashes", j.rate_key AS "rateKey",
                 round(extract(epoch FROM j.scheduled_for) * 1000) AS "scheduledFor",
                 j.is_limited OR j.has_lapsed OR j.finished_at IS NOT NULL

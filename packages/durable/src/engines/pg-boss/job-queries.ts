@@ -9,11 +9,15 @@ import { instant, millisUntil, type Store } from './store.js';
 const SLOW = { timeout: 60_000 };
 
 /** A delayed job whose time has come is waiting, whether or not a worker has noticed. */
-const STATE = `CASE WHEN j.state = 'held' OR (j.state = 'delayed' AND j.run_at <= now())
+const STATE = `CASE WHEN j.state IN ('held', 'shelved') OR (j.state = 'delayed' AND j.run_at <= now())
                     THEN 'waiting' ELSE j.state END`;
 
 const storedStatesOf = (states: readonly JobState[]): string[] => [
-  ...new Set(states.flatMap((state) => (state === 'waiting' ? [state, 'held', 'delayed'] : state))),
+  ...new Set(
+    states.flatMap((state) =>
+      state === 'waiting' ? [state, 'held', 'shelved', 'delayed'] : state,
+    ),
+  ),
 ];
 
 /** `$1` to `$8` are `valuesOf(filter)`. */
@@ -52,7 +56,7 @@ export class JobQueries {
       'waitingFor', CASE
         WHEN ${STATE} <> 'waiting' THEN NULL
         WHEN (SELECT is_paused FROM ${store.schema}.durable_queues WHERE name = j.queue) THEN 'resume'
-        WHEN j.state = 'waiting' THEN 'worker'
+        WHEN j.state IN ('waiting', 'shelved') THEN 'worker'
         WHEN j.is_behind THEN 'order'
         WHEN ${freePlacesSql(store, 'j.concurrency_key')} <= 0 THEN 'concurrency'
         WHEN j.rate_key <> '' THEN 'rate'
@@ -125,7 +129,7 @@ export class JobQueries {
     const rows = await this.store.rows<QueueCounts>(
       `SELECT queue, ${(['waiting', 'delayed', 'running', 'dead'] as const).map(count).join()},
               round(greatest(-${millisUntil(oldest)}, 0)) AS "oldestWaiting"
-         FROM ${this.store.jobs} j WHERE state IN ('waiting', 'held', 'delayed', 'running', 'dead')
+         FROM ${this.store.jobs} j WHERE state IN ('waiting', 'held', 'shelved', 'delayed', 'running', 'dead')
         GROUP BY queue`,
       [],
       SLOW,

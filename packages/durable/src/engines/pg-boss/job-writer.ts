@@ -98,14 +98,14 @@ export class JobWriter {
     const rows = await store.rows<{ isKey: boolean; key: string; id: string }>(
       // A debounced job that has waited its longest and has a ticket is not put off again.
       `WITH debounced AS (
-         SELECT j.order_key, j.id FROM unnest($3::text[]) key,
-                LATERAL (SELECT id FROM ${store.jobs}
-                          WHERE order_key = key AND (finished_at IS NULL OR ticket IS NOT NULL)
-                          ORDER BY is_behind DESC, position DESC LIMIT 1) latest,
-                LATERAL (SELECT order_key, id FROM ${store.jobs}
-                          WHERE id = latest.id AND NOT has_started AND finished_at IS NULL
-                            AND (ticket IS NULL OR debounce_until > now())
-                            FOR UPDATE) j)
+         SELECT order_key, id FROM ${store.jobs}
+          WHERE id = ANY (ARRAY(
+                  SELECT latest.id FROM unnest($3::text[]) key,
+                         LATERAL (SELECT id FROM ${store.jobs}
+                                   WHERE order_key = key AND (finished_at IS NULL OR ticket IS NOT NULL)
+                                   ORDER BY is_behind DESC, position DESC LIMIT 1) latest))
+            AND NOT has_started AND finished_at IS NULL AND (ticket IS NULL OR debounce_until > now())
+          ORDER BY id FOR UPDATE)
        SELECT false AS "isKey", id::text AS key, id FROM ${store.jobs} WHERE id = ANY ($1::uuid[])
        UNION ALL
        SELECT false, id::text, job_id FROM ${store.schema}.durable_aliases WHERE id = ANY ($1::uuid[])
@@ -136,7 +136,7 @@ export class JobWriter {
                  concurrency_key, rate_key, is_limited)
          SELECT id, queue, name, lane, call, coalesce(priority, 0), tags, coalesce(attempt, 1),
                 coalesce(${instant('"createdAt"')}, now()), ${instant('"scheduledFor"')},
-                due_at + ordinality * interval '1 microsecond',
+                due_at + ordinality * (due_at <= now())::int * interval '1 microsecond',
                 CASE WHEN due_at > now() THEN 'delayed' WHEN is_limited THEN 'held' ELSE 'waiting' END,
                 CASE WHEN due_at <= now() AND NOT is_limited THEN gen_random_uuid() END,
                 dedupe, "order", "order" IS NOT NULL,
@@ -159,7 +159,8 @@ export class JobWriter {
          UPDATE ${store.jobs} j
             SET call = g.call, lane = g.lane, tags = g.tags, priority = coalesce(g.priority, 0),
                 concurrency_key = coalesce(g.concurrency, ''), rate_key = coalesce(g.rate, ''),
-                run_at = least(g.due_at, j.debounce_until), state = 'delayed', ticket = NULL
+                run_at = least(g.due_at, j.debounce_until), ticket = NULL,
+                state = CASE WHEN least(g.due_at, j.debounce_until) > now() THEN 'delayed' ELSE 'held' END
            FROM given g WHERE j.id = g.id
          RETURNING ${CHANGED}),
        left_behind AS (

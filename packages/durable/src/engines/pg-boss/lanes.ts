@@ -14,6 +14,8 @@ export interface Lane {
   readonly classes: readonly string[];
 }
 
+const COLUMNS = 'id, queue, name, classes';
+
 export class Lanes {
   readonly #byContent = new Map<string, Lane>();
   /** Those that are known to exist in the database. */
@@ -45,7 +47,9 @@ export class Lanes {
   }
 
   async load(): Promise<void> {
-    const lanes = await this.store.rows<Lane>(`SELECT * FROM ${this.store.schema}.durable_lanes`);
+    const lanes = await this.store.rows<Lane>(
+      `SELECT ${COLUMNS} FROM ${this.store.schema}.durable_lanes`,
+    );
     for (const lane of lanes) this.#stored.set(lane.id, lane);
   }
 
@@ -55,8 +59,8 @@ export class Lanes {
     const { schema } = store;
     await store.rows(
       `WITH lanes AS (
-         INSERT INTO ${schema}.durable_lanes
-         SELECT * FROM json_populate_recordset(NULL::${schema}.durable_lanes, $1) ORDER BY id
+         INSERT INTO ${schema}.durable_lanes (${COLUMNS})
+         SELECT ${COLUMNS} FROM json_populate_recordset(NULL::${schema}.durable_lanes, $1) ORDER BY id
              ON CONFLICT DO NOTHING RETURNING id, queue),
        queues AS (
          INSERT INTO ${schema}.durable_queues (name) SELECT DISTINCT queue FROM lanes ORDER BY 1

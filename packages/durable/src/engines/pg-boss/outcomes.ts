@@ -1,3 +1,4 @@
+import { isOutage } from 'nestjs-async/internal/sql';
 import { Batcher } from '../../engine/batcher.js';
 import type { Outcome, Settlement } from '../../engine/claim.js';
 import type { EngineContext } from '../../engine/job-engine.js';
@@ -7,7 +8,6 @@ import type { TicketClaim } from './claims.js';
 import type { OutcomeCounts } from './outcome-counts.js';
 import { byId, millis, type Store } from './store.js';
 import type { Ticket, Tickets } from './tickets.js';
-import { isOutage } from 'nestjs-async/internal/sql';
 
 export interface TicketSettlement extends Settlement {
   readonly claim: TicketClaim;
@@ -29,7 +29,8 @@ const COMPLETE = `state = 'completed', finished_at = now(), error = g.error, ${e
 const UPDATES: Record<Outcome['type'], string> = {
   completed: `${COMPLETE}, ticket = NULL`,
   retry: `${PUT_OFF}, ${KEEP_ERROR}, attempt = j.attempt + 1, crashes = 0, lone_crashes = 0`,
-  snooze: `${PUT_OFF}, ${KEEP_ERROR}`,
+  snooze: `${PUT_OFF}, ${KEEP_ERROR}, crashes = j.crashes * (g.attempt IS NULL)::int,
+    lone_crashes = j.lone_crashes * (g.attempt IS NULL)::int`,
   requeue: `${BECOME_DUE}, ${KEEP_ERROR}`,
   dead: `state = 'dead', finished_at = now(), ticket = NULL, ${KEEP_ERROR}`,
 };
@@ -42,10 +43,16 @@ const CRASH = `CASE WHEN j.started_at IS NOT NULL THEN jsonb_build_object(
                               'message', 'Its worker died or stopped answering.')) END`;
 
 const RESCUES_AT_ONCE = 1_000;
+const LOCK_NOT_AVAILABLE = '55P03';
 
 /** Ends claims: those that their workers settle, and those of workers that have died. */
 export class Outcomes {
-  readonly #rescues = new Batcher<Ticket>({ write: (lapsed) => this.#free(lapsed), isOutage });
+  readonly #rescues = new Batcher<Ticket>({
+    write: (lapsed) => this.#free(lapsed),
+    // A row that someone has locked must not keep the others from being freed.
+    isOutage: (error) =>
+      isOutage(error) && (error as { code?: string }).code !== LOCK_NOT_AVAILABLE,
+  });
 
   constructor(
     private readonly store: Store,

@@ -1,4 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { endsWithin } from 'nestjs-async/internal';
 import { isOutage, openDatabase } from 'nestjs-async/internal/sql';
 import type { DatabaseSource, Statements } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
@@ -15,6 +16,7 @@ import { Admission } from './admission.js';
 import { startBoss } from './boss.js';
 import type { Change } from './changes.js';
 import { Claims, type TicketClaim } from './claims.js';
+import { attendLanes } from './deserted-lanes.js';
 import { JobControls } from './job-controls.js';
 import { JobQueries } from './job-queries.js';
 import { JobWriter, type Written } from './job-writer.js';
@@ -50,6 +52,9 @@ export function pgBossEngine(source: DatabaseSource, schema: string): JobEngineF
 
 /** At boot, a large store of format 1 is moved this many steps. Workers move the rest. */
 const ADOPTIONS_AT_BOOT = 25;
+
+/** How long upkeep that is under way may delay a shutdown. Any other process can finish it. */
+const PARTING_MILLIS = 1_000;
 
 /**
  * Jobs in PostgreSQL. A caller's transaction writes only to the inbox, a plain table with no keys,
@@ -106,6 +111,7 @@ class PgBossEngine implements JobEngine {
       promote: () => this.#controls.promoteDue(),
       purge: () => this.#controls.purgeExpired(),
       rescue: () => this.#outcomes.rescue(),
+      attend: (served, others) => attendLanes(store, served, others).then(onChange),
       count: () => this.#counts.write(),
       adopt: (isSteady) => this.#version1.adopt([...this.#methods], isSteady),
     });
@@ -121,10 +127,12 @@ class PgBossEngine implements JobEngine {
   }
 
   async close(): Promise<void> {
-    await this.#relay.stop();
-    await this.unwatch();
-    await this.#admissions.idle();
-    await this.#watch.idle();
+    const finish = async (): Promise<void> => {
+      await Promise.all([this.#relay.stop(), this.unwatch()]);
+      await this.#admissions.idle();
+      await this.#watch.idle();
+    };
+    await endsWithin(PARTING_MILLIS, finish());
     await this.boss.stop().finally(() => this.store.database.close());
   }
 
@@ -156,8 +164,11 @@ class PgBossEngine implements JobEngine {
   }
 
   async unwatch(): Promise<void> {
-    await this.#watch.stop();
-    await this.#counts.write().catch((error: unknown) => this.context.onTrouble(error));
+    const stopped = this.#watch.stop().then(() => this.#counts.write());
+    await endsWithin(
+      PARTING_MILLIS,
+      stopped.catch((error: unknown) => this.context.onTrouble(error)),
+    );
   }
 
   async catchUp(): Promise<void> {

@@ -10,6 +10,8 @@ import { hasVersion1JobsSql, headOfLaneSql, IN_INDEX_ORDER } from './tickets.js'
 export interface Agenda {
   readonly laneCount: number;
   readonly lanesWithTickets: string[];
+  readonly desertedLanes: string[];
+  readonly hasLimits: boolean;
   /** Of the queues that have any. */
   readonly controls: Record<string, QueueControls> | null;
   readonly nextDelayed: number | null;
@@ -52,6 +54,8 @@ export class Poller {
       (SELECT count(*)::int FROM ${schema}.durable_lanes) AS "laneCount",
       ARRAY(SELECT l.id FROM ${schema}.durable_lanes l,
                    LATERAL (${headOfLaneSql(schema, 'l.id', '1')}) head) AS "lanesWithTickets",
+      ARRAY(SELECT id FROM ${schema}.durable_lanes WHERE is_deserted) AS "desertedLanes",
+      EXISTS (SELECT FROM ${schema}.durable_limits) AS "hasLimits",
       (SELECT json_object_agg(name, ${CONTROLS}) FROM ${schema}.durable_queues q
         WHERE is_paused OR concurrency IS NOT NULL) AS controls,
       ${millisUntil(first('run_at', `${jobs} WHERE state = 'delayed'`))} AS "nextDelayed",

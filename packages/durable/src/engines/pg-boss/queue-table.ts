@@ -23,7 +23,7 @@ export class QueueTable {
       ...(concurrencyLimit ? [{ kind: 'concurrency', ...concurrencyLimit }] : []),
       ...(rateLimit ? [{ kind: 'rate', ...rateLimit }] : []),
     ]);
-    await this.store.rows(
+    await this.#betweenAdmissions(
       `WITH queues AS (
          INSERT INTO ${schema}.durable_queues (name) SELECT unnest($1::text[]) ORDER BY 1
              ON CONFLICT DO NOTHING),
@@ -48,7 +48,7 @@ export class QueueTable {
 
   async control(queue: string, { isPaused, concurrency }: QueueControls): Promise<void> {
     const { schema, jobs } = this.store;
-    await this.store.rows(
+    await this.#betweenAdmissions(
       `WITH controlled AS (
          INSERT INTO ${schema}.durable_queues AS q VALUES ($1, coalesce($2, false), $4)
              ON CONFLICT (name) DO UPDATE SET is_paused = coalesce($2, q.is_paused),
@@ -58,7 +58,7 @@ export class QueueTable {
     );
     if (!isPaused) return;
     // Their tickets would keep places and tokens from the methods of other queues.
-    await this.store.rows(
+    await this.#betweenAdmissions(
       `WITH locked AS MATERIALIZED (
          SELECT id, lane, ticket FROM ${jobs}
           WHERE queue || '' = $1 AND started_at IS NULL AND finished_at IS NULL AND ticket IS NOT NULL
@@ -71,5 +71,13 @@ export class QueueTable {
        SELECT`,
       [queue],
     );
+  }
+
+  /** A pass of `Admission` that is under way would not see the change, nor we its new lines. */
+  #betweenAdmissions(text: string, values: unknown[]): Promise<unknown> {
+    return this.store.transaction(async (store) => {
+      await store.lock('admission');
+      return store.rows(text, values);
+    });
   }
 }

@@ -20,10 +20,11 @@ export class ScheduleTable implements ScheduleStore {
     const { key, revision, cadence, job, isPaused, tick } = entry;
     const values = [key, revision, cadence, job, isPaused, tick];
     const dueAt = instant('$6::float8');
+    const kept = (column: string): string => `CASE WHEN tick = $6 THEN ${column} ELSE ${dueAt} END`;
     const write = expected
       ? `UPDATE ${this.#table}
             SET revision = $2, cadence = $3, job = $4, is_paused = $5, tick = $6,
-                due_at = ${dueAt}, offer_at = ${dueAt}
+                due_at = ${kept('due_at')}, offer_at = ${kept('offer_at')}
           WHERE key = $1 AND revision = $7 AND tick = $8`
       : `INSERT INTO ${this.#table} VALUES ($1, $2, $3, $4, $5, $6, ${dueAt}, ${dueAt})
              ON CONFLICT DO NOTHING`;

@@ -29,7 +29,8 @@ CREATE TABLE ${schema}.durable_jobs (
   queue text NOT NULL,
   name text NOT NULL,
   lane text NOT NULL,
-  -- The public states, and 'held': due, but not let through by its order key or its limits yet.
+  -- The public states, and two kinds of waiting: 'held' by its order key or its limits, and
+  -- 'shelved' because it has limits and no process runs its lane.
   state text NOT NULL,
   -- The id of its row in pg-boss, from when it may start until its worker lets go of it.
   ticket uuid,
@@ -96,7 +97,10 @@ CREATE TABLE ${schema}.durable_lanes (
   id text PRIMARY KEY,
   queue text NOT NULL,
   name text NOT NULL,
-  classes text[] NOT NULL
+  classes text[] NOT NULL,
+  -- When a process that runs it last saw jobs in it. Only kept up while there are limits.
+  seen_at timestamptz NOT NULL DEFAULT now(),
+  is_deserted boolean NOT NULL DEFAULT false
 );
 CREATE TABLE ${schema}.durable_outcomes (
   minute timestamptz,

@@ -19,7 +19,7 @@ export async function fastForward(store: Store, limit: number): Promise<number> 
        UPDATE ${jobs} SET ${back('created_at', 'run_at', 'debounce_until')}
         WHERE state IN ('delayed', 'held', 'waiting')),
      rates AS (UPDATE ${schema}.durable_rates SET ${back('counted_at', 'held_until', 'wake_at')})
-     UPDATE ${schema}.durable_schedules SET ${back('due_at', 'offer_at')}`,
+     UPDATE ${schema}.durable_schedules SET ${back('due_at', 'offer_at')} WHERE NOT is_paused`,
     [step],
   );
   return step;

@@ -6,19 +6,26 @@ import type { Store } from './store.js';
 
 /** The upkeep that any process with workers does. A chore that gives true has more to do. */
 export interface Chores {
-  relay(): Promise<unknown>;
-  admit(): Promise<unknown>;
-  promote(): Promise<boolean>;
-  purge(): Promise<boolean>;
-  rescue(): Promise<boolean>;
-  count(): Promise<unknown>;
-  adopt(isSteady: boolean): Promise<boolean>;
+  readonly relay: () => Promise<unknown>;
+  readonly admit: () => Promise<unknown>;
+  readonly promote: () => Promise<boolean>;
+  readonly purge: () => Promise<boolean>;
+  readonly rescue: () => Promise<boolean>;
+  readonly count: () => Promise<unknown>;
+  readonly adopt: (isSteady: boolean) => Promise<boolean>;
+  readonly attend: (served: string[], others: string[]) => Promise<unknown>;
 }
 
 type Chore = keyof Chores;
+type Work = () => Promise<unknown>;
 
 /** How long a chore rests after it has run. */
-const REST_MILLIS: Partial<Record<Chore, number>> = { rescue: 1_500, count: 1_500, adopt: 1_500 };
+const REST_MILLIS: Partial<Record<Chore, number>> = {
+  rescue: 1_500,
+  count: 1_500,
+  adopt: 1_500,
+  attend: 1_500,
+};
 
 /** Passes news and polls on to this process's workers, and starts the chores that are due. */
 export class Watch {
@@ -86,9 +93,8 @@ export class Watch {
     await Promise.allSettled(this.#running.values());
     const agenda = await this.#poller.read();
     this.#showControls(agenda);
-    for (const chore of this.#choresIn(agenda)) {
-      while ((await this.chores[chore](this.#poller.isSteady)) === true);
-    }
+    await this.#learnLanes(agenda);
+    for (const work of this.#choresIn(agenda).values()) while ((await work()) === true);
   }
 
   #hear(topic: string): void {
@@ -103,10 +109,10 @@ export class Watch {
   }
 
   async #act(agenda: Agenda): Promise<void> {
-    for (const chore of this.#choresIn(agenda)) this.#begin(chore);
+    await this.#learnLanes(agenda);
+    for (const [chore, work] of this.#choresIn(agenda)) this.#begin(chore, work);
     this.#showControls(agenda);
     if (isDue(agenda.nextTick)) this.#watcher?.onSchedulesDue();
-    if (agenda.laneCount !== this.lanes.size) await this.lanes.load();
     for (const id of agenda.lanesWithTickets) {
       const lane = this.lanes.find(id)!;
       if (this.#canRun(lane)) this.#watcher!.onJobs(lane.queue);
@@ -121,40 +127,56 @@ export class Watch {
     }
   }
 
-  #choresIn(agenda: Agenda): Chore[] {
-    const wanted: Record<Chore, boolean> = {
-      adopt: agenda.hasVersion1,
-      rescue: this.#poller.isSteady,
-      relay: agenda.hasInboxRows,
-      promote: isDue(agenda.nextDelayed),
-      admit: agenda.hasSignals || isDue(agenda.nextRate),
-      purge: agenda.hasExpired,
-      count: true,
+  #choresIn(agenda: Agenda): Map<Chore, Work> {
+    const { chores } = this;
+    const { isSteady } = this.#poller;
+    const isServed = (id: string): boolean => {
+      const lane = this.lanes.find(id)!;
+      return this.#canRun(lane) && this.#watcher!.queues().includes(lane.queue);
     };
-    return (Object.keys(wanted) as Chore[]).filter((chore) => wanted[chore]);
+    const inUse = agenda.hasLimits ? agenda.lanesWithTickets : [];
+    const served = [...inUse, ...agenda.desertedLanes].filter(isServed);
+    const others = isSteady ? inUse.filter((id) => !served.includes(id)) : [];
+
+    const all: [Chore, boolean, Work][] = [
+      ['adopt', agenda.hasVersion1, () => chores.adopt(isSteady)],
+      ['rescue', isSteady, chores.rescue],
+      ['relay', agenda.hasInboxRows, chores.relay],
+      ['promote', isDue(agenda.nextDelayed), chores.promote],
+      ['attend', served.length + others.length > 0, () => chores.attend(served, others)],
+      ['admit', agenda.hasSignals || isDue(agenda.nextRate), chores.admit],
+      ['purge', agenda.hasExpired, chores.purge],
+      ['count', true, chores.count],
+    ];
+    return new Map(all.filter(([, isWanted]) => isWanted).map(([name, , work]) => [name, work]));
+  }
+
+  async #learnLanes({ laneCount, lanesWithTickets, desertedLanes }: Agenda): Promise<void> {
+    const areKnown = [...lanesWithTickets, ...desertedLanes].every((id) => this.lanes.find(id));
+    if (!areKnown || laneCount !== this.lanes.size) await this.lanes.load();
   }
 
   /** Each chore runs by itself, so one that fails or waits holds up no other. */
-  #begin(chore: Chore): void {
+  #begin(chore: Chore, work: Work): void {
     if (this.#running.has(chore) || performance.now() < (this.#restsUntil.get(chore) ?? 0)) return;
-    const running = this.#repeat(chore).catch(this.onTrouble);
+    const running = this.#repeat(chore, work).catch(this.onTrouble);
     this.#running.set(
       chore,
       running.finally(() => this.#running.delete(chore)),
     );
   }
 
-  async #repeat(chore: Chore): Promise<void> {
+  async #repeat(chore: Chore, work: Work): Promise<void> {
     let startedAt: number;
     do startedAt = performance.now();
-    while ((await this.chores[chore](this.#poller.isSteady)) === true && this.#watcher);
+    while ((await work()) === true && this.#watcher);
 
     const rest = REST_MILLIS[chore];
     // Jobs of format 1 that are left for another release have to be read past each time.
     const took = chore === 'adopt' ? performance.now() - startedAt : 0;
     if (rest) this.#restsUntil.set(chore, performance.now() + Math.max(rest, 20 * took));
     // The last poll saw only the time that has come, and not the one after it.
-    if (chore === 'promote') this.#poller.pollIn(5);
+    if (chore === 'promote' || chore === 'admit') this.#poller.pollIn(5);
   }
 }
 
