@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { AsyncConfigurationError } from 'nestjs-async';
+import { endsWithin } from 'nestjs-async/internal';
 import { causeChain } from 'nestjs-async/internal/codec';
 import {
   JOB_STATES,
@@ -18,6 +19,9 @@ import { Poller, type PollResult } from './poller.js';
 import { RedisUnavailableError } from './redis/connection.js';
 import { RedisScheduleStore } from './schedule-store.js';
 import { batchesOf, type Store } from './store.js';
+
+/** For work that another process can do just as well, so a silent Redis holds up no shutdown. */
+const CLOSING_WAIT = 500;
 
 function toScriptJob(job: NewJob): object {
   const { id, queue, name, call, tags, keys, delay, parent, scheduledFor, isAnnounced } = job;
@@ -85,10 +89,8 @@ export class BullmqEngine implements JobEngine {
   }
 
   async close(): Promise<void> {
-    const stopped = this.unwatch();
-    await this.store.fetcher.flush();
+    await endsWithin(CLOSING_WAIT, Promise.all([this.unwatch(), this.store.fetcher.flush()]));
     this.store.close();
-    await stopped;
   }
 
   isOutage(error: unknown): boolean {
@@ -126,7 +128,7 @@ export class BullmqEngine implements JobEngine {
   async unwatch(): Promise<void> {
     const poller = this.#poller;
     this.#poller = undefined;
-    await poller?.stop();
+    if (poller) await endsWithin(CLOSING_WAIT, poller.stop());
   }
 
   async catchUp(): Promise<void> {

@@ -30,7 +30,7 @@ export class Store {
 
   constructor(readonly settings: StoreSettings) {
     this.base = `${settings.prefix}::`;
-    this.fetcher = new Fetcher((work) => this.use(work), settings.onTrouble);
+    this.fetcher = new Fetcher((work) => this.use(work), this.#report);
   }
 
   /** Gives `work` a deadline, and a new connection if the last one was dropped. */
@@ -50,7 +50,7 @@ export class Store {
    */
   async run<Value>(name: ScriptName, input: unknown): Promise<Value> {
     const { value, tickets } = await this.#evaluate<Value>(name, input);
-    await this.#sync(fromLua(tickets)).catch(this.settings.onTrouble);
+    await this.#sync(fromLua(tickets)).catch(this.#report);
     return value;
   }
 
@@ -65,6 +65,10 @@ export class Store {
     this.#isClosed = true;
     this.#session?.connection.drop('the BullMQ engine is closed');
   }
+
+  readonly #report = (error: unknown): void => {
+    if (!this.#isClosed) this.settings.onTrouble(error);
+  };
 
   async #evaluate<Value>(name: ScriptName, input: unknown): Promise<Answer<Value>> {
     const args = [this.base, JSON.stringify(input), this.limits.json];

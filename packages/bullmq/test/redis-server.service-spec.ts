@@ -113,6 +113,16 @@ describe('in an outage', () => {
     await until(async () => (await subscribers()) === 2, 15_000);
   });
 
+  it('closes without waiting for a silent Redis to be given up on', async () => {
+    const proxy = await openProxy((await startRedis()).url);
+    const worker = await openProcess({ connection: proxy.url });
+    await proxy.silenceAt(/hasFailed/);
+    const ping = worker.engine.ping().catch((error: Error) => error.message);
+    await worker.stop();
+
+    expect(await ping).toContain('the BullMQ engine is closed');
+  });
+
   it('gives live workers time to renew after Redis was frozen for longer than a lease', async () => {
     const server = await startRedis();
     const worker = await openProcess({ connection: server.url });

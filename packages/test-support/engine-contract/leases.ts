@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import type { Claim } from 'nestjs-async/internal/engine';
 import { until } from '../waiting.js';
-import { HOUR, payload, type Store } from './store.js';
+import { attemptOf, HOUR, payload, type Store } from './store.js';
 
 export function describeLeases(store: Store) {
   describe('leases', () => {
@@ -64,6 +64,14 @@ export function describeLeases(store: Store) {
       expect(await main.claim()).toMatchObject([
         { id: alone.id, attempt: 2, crashes: 0, loneCrashes: 0 },
       ]);
+
+      // So does a snooze, if the job had run.
+      const snooze = { type: 'snooze', delay: 0 } as const;
+      await main.settle(freed.get(unasked.id)!, snooze);
+      const [snoozed] = await main.claim();
+      expect(snoozed).toMatchObject({ id: unasked.id, crashes: 1 });
+      await main.settle(snoozed, snooze, { attempt: attemptOf(snoozed, 'postponed') });
+      expect(await main.claim()).toMatchObject([{ id: unasked.id, attempt: 1, crashes: 0 }]);
 
       // A success that comes while the job waits again finishes it too.
       expect(await dead.complete(started)).toBe(true);

@@ -87,6 +87,16 @@ export function describeSchedules(store: Store) {
       expect(items).toEqual([{ ...kept, tick: tick + HOUR }, edit]);
     });
 
+    it('keeps the time at which a schedule is due through an edit that keeps its tick', async () => {
+      const { engine } = store.main;
+      const entry = entryOf('a');
+      await engine.schedules.put(entry, undefined);
+      await engine.fastForward(45 * MINUTE);
+      await engine.schedules.put({ ...entry, revision: randomUUID() }, entry);
+
+      expect(Math.round((await engine.fastForward(24 * HOUR)) / MINUTE)).toBe(15);
+    });
+
     it('fast-forwards from tick to tick', async () => {
       const { engine } = store.main;
       const entry = entryOf('a');

@@ -181,7 +181,9 @@ local function decide(job, settlement)
     else
       holdRate(job, settlement.delay)
     end
-    job.crashes, job.loneCrashes, job.hasLapsed = nil, nil, nil
+    if outcome == 'retry' or settlement.attempt then
+      job.crashes, job.loneCrashes, job.hasLapsed = nil, nil, nil
+    end
     enqueue(job, after(settlement.delay))
   end
 end

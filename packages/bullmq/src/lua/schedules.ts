@@ -19,8 +19,9 @@ end
 `;
 
 export const putSchedule = /* lua */ `${ROWS}
-if not isCurrent(loadRow(input.key), input.expected) then return false end
-input.row.due = input.row.tick + offset
+local stored = loadRow(input.key)
+if not isCurrent(stored, input.expected) then return false end
+input.row.due = stored and stored.tick == input.row.tick and stored.due or input.row.tick + offset
 saveRow(input.key, input.row)
 call('ZADD', base .. 'schedule-keys', 0, input.key)
 return true
