@@ -183,7 +183,8 @@ add('other versions of peers: it installs and runs', otherPeerVersions, async (p
   await project.check('container');
   await bootsWithNoPeer(project, 'scheduling');
 });
-for (const companion of ['cls', 'durable', 'telemetry']) {
+// In this order, because pg-boss itself refuses the made-up version of @opentelemetry/api.
+for (const companion of ['cls', 'telemetry', 'durable']) {
   add(`other versions of peers: ${companion} names the cure`, otherPeerVersions, (project) =>
     followInstallCommands(project, companion),
   );
