@@ -87,12 +87,15 @@ export function describeSchedules(store: Store) {
       expect(items).toEqual([{ ...kept, tick: tick + HOUR }, edit]);
     });
 
-    it('keeps the time at which a schedule is due through an edit that keeps its tick', async () => {
+    it('keeps the time at which a schedule is due through a pause that keeps its tick', async () => {
       const { engine } = store.main;
       const entry = entryOf('a');
       await engine.schedules.put(entry, undefined);
       await engine.fastForward(45 * MINUTE);
-      await engine.schedules.put({ ...entry, revision: randomUUID() }, entry);
+      const paused = { ...entry, revision: randomUUID(), isPaused: true };
+      await engine.schedules.put(paused, entry);
+      await engine.fastForward(5 * HOUR);
+      await engine.schedules.put({ ...entry, revision: randomUUID() }, paused);
 
       expect(Math.round((await engine.fastForward(24 * HOUR)) / MINUTE)).toBe(15);
     });

@@ -21,8 +21,14 @@ end
 export const putSchedule = /* lua */ `${ROWS}
 local stored = loadRow(input.key)
 if not isCurrent(stored, input.expected) then return false end
-input.row.due = stored and stored.tick == input.row.tick and stored.due or input.row.tick + offset
-saveRow(input.key, input.row)
+local row = input.row
+row.due = row.tick + offset
+if stored and stored.tick == row.tick then
+  -- Fast-forwarding has not brought a paused schedule closer.
+  row.due = stored.due + offset - (stored.offsetAtPause or offset)
+end
+row.offsetAtPause = row.isPaused and offset or nil
+saveRow(input.key, row)
 call('ZADD', base .. 'schedule-keys', 0, input.key)
 return true
 `;
