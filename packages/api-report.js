@@ -1,6 +1,6 @@
-// Compares the declarations of each entry point with its report in docs/api, so that a change to the
-// public API shows in review. With --write, it updates the reports.
-import { mkdirSync, readFileSync } from 'node:fs';
+// Compares the declarations of each public entry point with the <name>.api.md in its package, so that
+// a change to the API shows in review. With --write, it updates the reports.
+import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extractor';
 
@@ -10,10 +10,11 @@ const entryPoints = Object.entries(exports)
   .map(([subpath, target]) => ({
     name: subpath.slice(2) || 'core',
     file: path.resolve(target.import.replace(/js$/, 'd.ts')),
+    folder: path.resolve(target.import.split('/dist/')[0]),
   }));
 const files = entryPoints.map(({ file }) => file);
 
-const configs = entryPoints.map(({ name, file }) =>
+const configs = entryPoints.map(({ name, file, folder }) =>
   ExtractorConfig.prepare({
     packageJsonFullPath: path.resolve('package.json'),
     configObject: {
@@ -24,7 +25,7 @@ const configs = entryPoints.map(({ name, file }) =>
       apiReport: {
         enabled: true,
         reportFileName: name,
-        reportFolder: path.resolve('docs/api'),
+        reportFolder: folder,
         reportTempFolder: path.resolve('.nx/api'),
         includeForgottenExports: true,
       },
@@ -36,7 +37,6 @@ const configs = entryPoints.map(({ name, file }) =>
   }),
 );
 
-mkdirSync('docs/api', { recursive: true });
 const compilerState = CompilerState.create(configs[0], { additionalEntryPoints: files });
 const localBuild = process.argv.includes('--write');
 const results = configs.map((config) => Extractor.invoke(config, { compilerState, localBuild }));

@@ -5,8 +5,7 @@ import { nextRuns } from 'nestjs-async/scheduling';
 
 type Case = { expression: string; zone: string; from: string; next: string[]; invalid?: boolean };
 
-const file = new URL('../../../../shared/cases/spring-cron.json', import.meta.url);
-const cases: Case[] = JSON.parse(readFileSync(file, 'utf8'));
+const cases: Case[] = JSON.parse(readFileSync('../shared/cases/spring-cron.json', 'utf8'));
 
 describe("Spring's cron cases", () => {
   it.each(cases.filter(({ invalid }) => !invalid))(
