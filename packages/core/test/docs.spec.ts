@@ -21,12 +21,33 @@ it('compiles every TypeScript example in the manual', () => {
   expect(Object.fromEntries(failures)).toEqual({});
 }, 300_000);
 
-it('links only to files that exist', () => {
+/** As GitHub makes them from the headings. */
+const anchorsOf = (page: string) =>
+  [...readFileSync(page, 'utf8').matchAll(/^#+ (.+)$/gm)].map(([, heading]) =>
+    heading!
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+const linksOf = (page: string) =>
+  [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:)([^)#\s]*)(?:#([^)]+))?\)/g)].map(
+    ([, file, anchor]) => ({ target: file ? path.join(path.dirname(page), file) : page, anchor }),
+  );
+
+it('links only to files and headings that exist', () => {
   const broken = pages.flatMap((page) =>
-    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#\s]+)/g)]
-      .map(([, target]) => path.join(path.dirname(page), target!))
-      .filter((target) => !existsSync(target))
-      .map((target) => `${page} -> ${target}`),
+    linksOf(page)
+      .filter(
+        ({ target, anchor }) =>
+          !existsSync(target) || (anchor && !anchorsOf(target).includes(anchor)),
+      )
+      .map((link) => ({ page, ...link })),
   );
   expect(broken).toEqual([]);
+});
+
+it('lists every page in the README', () => {
+  const listed = ['README.md', ...linksOf('README.md').map(({ target }) => target)];
+  expect(pages.filter((page) => !listed.includes(page))).toEqual([]);
 });

@@ -36,8 +36,12 @@ async function serve(example: Type) {
   return { idle, mailer: app.get(Mailer), http: request(await server.getUrl()) };
 }
 
-it.each(['prometheus', 'terminus'])('the manual shows the %s example that is run here', (name) => {
-  expect(manual).toContain(readFileSync(new URL(`examples/${name}.ts`, import.meta.url), 'utf8'));
+it.each([
+  ['docs/metrics.md', 'prometheus'],
+  ['docs/health.md', 'terminus'],
+])('%s shows the %s example that is run here', (page, name) => {
+  const example = readFileSync(new URL(`examples/${name}.ts`, import.meta.url), 'utf8');
+  expect(readFileSync(page, 'utf8')).toContain(example);
 });
 
 it("Prometheus scrapes the metrics, under the names that the manual's queries use", async () => {
