@@ -1,6 +1,7 @@
 export { LeaseLostError } from 'nestjs-async/internal';
 export type { ErrorDescription } from 'nestjs-async/internal/codec';
-export type { Page, Queryable } from 'nestjs-async/internal/sql';
+export type { Page } from 'nestjs-async/internal';
+export type { Queryable } from 'nestjs-async/internal/sql';
 export type { BatchModuleOptions } from './batch-options.js';
 export { BatchModule } from './batch.module.js';
 export type { CsvSource } from './csv/csv-bytes.js';

@@ -10,7 +10,7 @@ import type {
 import type { FetchedTicket } from './fetcher.js';
 import { BATCH } from './lua/prelude.js';
 import { fromLua, wellFormed, type LuaList } from './lua/scripts.js';
-import { batchesOf, type Store } from './store.js';
+import { scriptBatchesOf, type Store } from './store.js';
 
 /** With the poll, a killed worker's job runs again within 10 s. */
 export const LEASE_DURATION = 8000;
@@ -93,7 +93,7 @@ export class Claims {
   }
 
   async renew(claims: readonly Claim[]): Promise<ClaimStatus[]> {
-    const renewals = [...batchesOf(claims.map(referenceTo))].map((batch) =>
+    const renewals = [...scriptBatchesOf(claims.map(referenceTo))].map((batch) =>
       this.store.run<ClaimStatus[]>('renew', { claims: batch, leaseDuration: LEASE_DURATION }),
     );
     return (await Promise.all(renewals)).flat();

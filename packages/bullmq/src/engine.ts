@@ -18,7 +18,7 @@ import { fromLua, wellFormed, type LuaList } from './lua/scripts.js';
 import { Poller, type PollResult } from './poller.js';
 import { RedisUnavailableError } from './redis/connection.js';
 import { RedisScheduleStore } from './schedule-store.js';
-import { batchesOf, type Store } from './store.js';
+import { scriptBatchesOf, type Store } from './store.js';
 
 /** For work that another process can do just as well, so a silent Redis holds up no shutdown. */
 const CLOSING_WAIT = 500;
@@ -112,7 +112,7 @@ export class BullmqEngine implements JobEngine {
 
   async add(jobs: readonly NewJob[]): Promise<string[]> {
     const ids: string[] = [];
-    for (const batch of batchesOf(jobs, ({ call }) => call.payload.length)) {
+    for (const batch of scriptBatchesOf(jobs, ({ call }) => call.payload.length)) {
       ids.push(...(await this.store.run<string[]>('add', batch.map(toScriptJob))));
     }
     return ids;
@@ -142,7 +142,7 @@ export class BullmqEngine implements JobEngine {
     type Cancelled = { count: number; wasClaimed: boolean; queues: Record<string, true> };
     let count = 0;
     let wasClaimed = false;
-    for (const ids of batchesOf(allIds.map(wellFormed))) {
+    for (const ids of scriptBatchesOf(allIds.map(wellFormed))) {
       const { queues } = await this.store.run<Cancelled>('cancel', { ids });
       const keep = Object.fromEntries(
         Object.keys(queues).map((queue) => [queue, this.context.keepFinished(queue)]),
@@ -178,7 +178,7 @@ export class BullmqEngine implements JobEngine {
 
   async #change(script: 'promote' | 'retry' | 'remove', ids: readonly string[]): Promise<number> {
     let count = 0;
-    for (const batch of batchesOf(ids.map(wellFormed))) {
+    for (const batch of scriptBatchesOf(ids.map(wellFormed))) {
       count += await this.store.run<number>(script, batch);
     }
     return count;

@@ -6,7 +6,7 @@ import type {
   ScheduleStore,
 } from 'nestjs-async/internal/engine';
 import { fromLua, wellFormed, type LuaList } from './lua/scripts.js';
-import { batchesOf, type Store } from './store.js';
+import { scriptBatchesOf, type Store } from './store.js';
 
 interface Row {
   readonly entry: string;
@@ -60,6 +60,6 @@ export class RedisScheduleStore implements ScheduleStore {
       tick,
       next,
     }));
-    for (const batch of batchesOf(inputs)) await this.store.run('advanceSchedules', batch);
+    for (const batch of scriptBatchesOf(inputs)) await this.store.run('advanceSchedules', batch);
   }
 }

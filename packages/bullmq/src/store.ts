@@ -1,4 +1,5 @@
 import { inCleanContext } from 'nestjs-async/internal';
+import { batchesOf } from 'nestjs-async/internal/engine';
 import { Fetcher } from './fetcher.js';
 import { Limits } from './limits.js';
 import { BATCH } from './lua/prelude.js';
@@ -57,7 +58,8 @@ export class Store {
   /** Runs a script that gives one result for each item, in as many batches as it takes. */
   async runForEach<Result>(name: ScriptName, items: readonly unknown[]): Promise<Result[]> {
     const results: Result[] = [];
-    for (const batch of batchesOf(items)) results.push(...(await this.run<Result[]>(name, batch)));
+    for (const batch of scriptBatchesOf(items))
+      results.push(...(await this.run<Result[]>(name, batch)));
     return results;
   }
 
@@ -99,21 +101,10 @@ export class Store {
   }
 }
 
-const BATCH_BYTES = 4_000_000;
-
-export function* batchesOf<Item>(
+/** Redis serves nobody else while a script runs, so a script gets fewer items than a statement. */
+export function scriptBatchesOf<Item>(
   items: readonly Item[],
-  sizeOf: (item: Item) => number = () => 0,
+  sizeOf?: (item: Item) => number,
 ): Generator<Item[]> {
-  let batch: Item[] = [];
-  let bytes = 0;
-  for (const item of items) {
-    batch.push(item);
-    bytes += sizeOf(item);
-    if (batch.length < BATCH && bytes < BATCH_BYTES) continue;
-    yield batch;
-    batch = [];
-    bytes = 0;
-  }
-  if (batch.length > 0) yield batch;
+  return batchesOf(items, sizeOf, { maxItems: BATCH });
 }

@@ -4,6 +4,8 @@ export { ASYNC_RUNTIME, passiveApplication } from './async-runtime.js';
 export { defineCompanion, type CompanionModule } from './companion/define-companion.js';
 export { HandlerRegistry } from './companion/handler-registry.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';
+export { DEFAULT_PAGE_LIMIT, MAX_PAGE_LIMIT, pageOf, parsePageLimit } from './companion/paging.js';
+export type { Page } from './companion/paging.js';
 export {
   disableNestSchedules,
   enabledLogLevels,

@@ -7,7 +7,6 @@ export { withDeadline } from './deadline.js';
 export { DatabaseTimeoutError, isOutage } from './errors.js';
 export { migrate, migrationSql, type Migration, type Schema } from './migrations.js';
 export { openDatabase } from './open-database.js';
-export { DEFAULT_PAGE_LIMIT, isRowId, pageOf, pageParsers, type Page } from './paging.js';
 export { isBackendWorking, terminateBackend } from './postgres/backend.js';
 export { quoteIdentifier } from './quote.js';
 export { DEFAULT_SCHEMA_NAME, parseSchemaName } from './schema-name.js';

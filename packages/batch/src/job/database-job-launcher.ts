@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
-import { FoldedLog, inCleanContext, invalidOption } from 'nestjs-async/internal';
+import { FoldedLog, inCleanContext, invalidOption, type Page } from 'nestjs-async/internal';
 import { LeaseLostError, logError } from 'nestjs-async/internal';
 import { encodeCanonical } from 'nestjs-async/internal/codec';
-import { migrate, quoteIdentifier, type Database, type Page } from 'nestjs-async/internal/sql';
+import { migrate, quoteIdentifier, type Database } from 'nestjs-async/internal/sql';
 import type { BatchSettings } from '../batch-options.js';
 import { JobAlreadyCompletedError, JobAlreadyRunningError, JobNotFoundError } from '../errors.js';
 import { requestStop } from '../repository/execution-store.js';

@@ -1,4 +1,4 @@
-import type { Page } from 'nestjs-async/internal/sql';
+import type { Page } from 'nestjs-async/internal';
 import type {
   ExecutionQuery,
   JobExecution,

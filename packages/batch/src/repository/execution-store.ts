@@ -1,5 +1,5 @@
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
-import { isOutage, isRowId, type Queryable } from 'nestjs-async/internal/sql';
+import { isOutage, type Queryable } from 'nestjs-async/internal/sql';
 import type { JobResult } from '../job/job-execution.js';
 import type { Repository } from './schema.js';
 
@@ -10,6 +10,11 @@ export const LEASE_LAPSED = 'Its lease lapsed: the process died, froze or lost t
 
 /** A pool may hold several dead connections, and each attempt uses one up. */
 const MAX_ATTEMPTS = 3;
+
+/** Whether text from outside can be compared with a bigint column at all. */
+export function isRowId(text: string): boolean {
+  return /^\d{1,18}$/.test(text);
+}
 
 /** For a statement that is safe to send twice. */
 export async function retryOutages<Result>(send: () => Promise<Result>): Promise<Result> {

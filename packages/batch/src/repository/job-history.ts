@@ -1,7 +1,6 @@
-import { oneOf, parseDuration, parseText, readOptions } from 'nestjs-async/internal';
+import { DEFAULT_PAGE_LIMIT, pageOf, parsePageLimit, type Page } from 'nestjs-async/internal';
+import { invalidOption, oneOf, parseDuration, parseText, readOptions } from 'nestjs-async/internal';
 import { decodeCanonical, type ErrorDescription } from 'nestjs-async/internal/codec';
-import { DEFAULT_PAGE_LIMIT, isRowId, pageOf, pageParsers } from 'nestjs-async/internal/sql';
-import type { Page } from 'nestjs-async/internal/sql';
 import type {
   ExecutionQuery,
   JobExecution,
@@ -11,8 +10,17 @@ import type {
   StepExecution,
 } from '../job/job-execution.js';
 import { millisLeftOf } from '../step/progress.js';
-import { LEASE_LAPSED, needsWorkerSql, successorSql } from './execution-store.js';
+import { isRowId, LEASE_LAPSED, needsWorkerSql, successorSql } from './execution-store.js';
 import type { Repository } from './schema.js';
+
+const pageParsers = {
+  limit: parsePageLimit,
+  after(value: unknown, label: string): string {
+    const position = parseText(value, label);
+    if (isRowId(position)) return position;
+    throw invalidOption(label, "the 'next' of an earlier page", value);
+  },
+};
 
 const executionParsers = {
   ...pageParsers,
@@ -73,7 +81,8 @@ export class JobHistory {
         ORDER BY e.id DESC LIMIT $4`,
       [job, status, after, limit + 1],
     );
-    return pageOf(rows, limit, toExecution);
+    const found = rows.map((row) => ({ item: toExecution(row), position: row.id }));
+    return pageOf(found, limit);
   }
 
   async execution(id: string): Promise<JobExecution | undefined> {
@@ -101,7 +110,8 @@ export class JobHistory {
         WHERE asked.id = $1 AND k.id > $2 ORDER BY k.id LIMIT $3`,
       [executionId, after, limit + 1],
     );
-    return pageOf(rows, limit, toSkippedItem);
+    const found = rows.map((row) => ({ item: toSkippedItem(row), position: row.id }));
+    return pageOf(found, limit);
   }
 
   /** The latest execution of the instance that the given one belongs to. */

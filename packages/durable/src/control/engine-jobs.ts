@@ -1,6 +1,6 @@
 import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
 import { integerFrom, invalidOption, parseDuration, quoted } from 'nestjs-async/internal';
-import { readOptions } from 'nestjs-async/internal';
+import { MAX_PAGE_LIMIT, readOptions } from 'nestjs-async/internal';
 import { DurableJobs } from '../durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, DurableHealth } from '../durable-jobs.js';
 import type { FinishedOptions, JobFilter, JobRecord, PageQuery } from '../durable-jobs.js';
@@ -14,7 +14,7 @@ import { JobNotFoundError } from '../errors.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
 import type { FinishWaits } from './finish-waits.js';
 import { toRecord } from './job-record.js';
-import { filterParsers, MAX_LIMIT, pageParsers, toJobId } from './queries.js';
+import { filterParsers, pageParsers, toJobId } from './queries.js';
 import { requireNarrowing, toStoredFilter, withDefaultLimit } from './queries.js';
 
 type Action = 'cancel' | 'promote' | 'retry' | 'delete';
@@ -217,7 +217,7 @@ export class EngineJobs extends DurableJobs {
   async *#idPages(filter: StoredJobFilter): AsyncGenerator<string[]> {
     let after: string | undefined;
     do {
-      const page = await this.#engine.listIds(filter, { limit: MAX_LIMIT, after });
+      const page = await this.#engine.listIds(filter, { limit: MAX_PAGE_LIMIT, after });
       if (page.items.length > 0) yield page.items;
       after = page.next;
     } while (after !== undefined);

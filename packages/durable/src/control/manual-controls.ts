@@ -1,7 +1,7 @@
+import { MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import type { JobEngine } from '../engine/job-engine.js';
 import type { RelayedOutbox } from '../enqueue/relayed-outbox.js';
 import type { Workers } from '../worker/workers.js';
-import { MAX_LIMIT } from './queries.js';
 
 export interface DrainOptions {
   /** The queues that this process has workers for, or all that it has methods for. */
@@ -39,7 +39,10 @@ export class ManualControls {
   async #endBackoffs(): Promise<void> {
     let after: string | undefined;
     do {
-      const page = await this.engine.list({ states: ['delayed'] }, { limit: MAX_LIMIT, after });
+      const page = await this.engine.list(
+        { states: ['delayed'] },
+        { limit: MAX_PAGE_LIMIT, after },
+      );
       const failed = page.items.filter(
         ({ attempt, attempts }) => attempt > 1 && attempts.at(-1)?.outcome !== 'postponed',
       );

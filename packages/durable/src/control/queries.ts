@@ -1,26 +1,22 @@
 import { types } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { integerFrom, invalidOption, listOf, oneOf, parseDuration } from 'nestjs-async/internal';
-import { parseText, type OptionParser } from 'nestjs-async/internal';
+import {
+  DEFAULT_PAGE_LIMIT,
+  invalidOption,
+  listOf,
+  oneOf,
+  parseDuration,
+} from 'nestjs-async/internal';
+import { parsePageLimit, parseText, type OptionParser } from 'nestjs-async/internal';
 import { parseQueueName } from '../durable-options.js';
 import { JOB_STATES, type JobState, type StoredJobFilter } from '../engine/job.js';
 import type { PageRequest } from '../engine/page.js';
 import { parseLabel } from '../method-options.js';
 
-const DEFAULT_LIMIT = 50;
-export const MAX_LIMIT = 1_000;
-
-export const pageParsers = {
-  limit(value: unknown, label: string): number {
-    const limit = integerFrom(1)(value, label);
-    if (limit <= MAX_LIMIT) return limit;
-    throw invalidOption(label, `at most ${MAX_LIMIT}`, value);
-  },
-  after: parseLabel,
-};
+export const pageParsers = { limit: parsePageLimit, after: parseLabel };
 
 export function withDefaultLimit({ limit, after }: Partial<PageRequest>): PageRequest {
-  return { limit: limit ?? DEFAULT_LIMIT, after };
+  return { limit: limit ?? DEFAULT_PAGE_LIMIT, after };
 }
 
 /** A Date, an ISO date as a query string has it, or a duration before now. */

@@ -19,17 +19,24 @@ interface Entry<Item, Result> {
 export const MAX_BATCH_ITEMS = 1_000;
 export const MAX_BATCH_BYTES = 4 * 1024 * 1024;
 
-/** Parts of a list that one statement can carry. */
-export function* batchesOf<Item>(items: Item[], sizeOf: (item: Item) => number): Generator<Item[]> {
-  let start = 0;
+/** Parts of a list that one statement can carry. An item that is too large is a part by itself. */
+export function* batchesOf<Item>(
+  items: readonly Item[],
+  sizeOf: (item: Item) => number = () => 0,
+  { maxItems = MAX_BATCH_ITEMS, maxBytes = MAX_BATCH_BYTES } = {},
+): Generator<Item[]> {
+  let batch: Item[] = [];
   let bytes = 0;
-  for (let end = 1; end <= items.length; end++) {
-    bytes += sizeOf(items[end - 1]!);
-    const isFull = end - start === MAX_BATCH_ITEMS || bytes >= MAX_BATCH_BYTES;
-    if (!isFull && end < items.length) continue;
-    yield items.slice(start, end);
-    [start, bytes] = [end, 0];
+  for (const item of items) {
+    const size = sizeOf(item);
+    if (batch.length === maxItems || (batch.length > 0 && bytes + size > maxBytes)) {
+      yield batch;
+      [batch, bytes] = [[], 0];
+    }
+    batch.push(item);
+    bytes += size;
   }
+  if (batch.length > 0) yield batch;
 }
 
 /**

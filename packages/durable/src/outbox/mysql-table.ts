@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { DatabaseTimeoutError } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
+import { batchesOf } from '../engine/batcher.js';
 import type { NewJob } from '../engine/job.js';
 import {
   inMysqlSession,
@@ -9,7 +10,7 @@ import {
   type MysqlSession,
 } from './mysql-session.js';
 import type { OutboxTable } from './outbox.js';
-import { BYTES_PER_TAKE, inGroups, originOf, toJob, toText } from './rows.js';
+import { BYTES_PER_TAKE, originOf, toJob, toText } from './rows.js';
 
 const IS_DUE = '(not_before IS NULL OR not_before <= UTC_TIMESTAMP(3))';
 
@@ -123,7 +124,8 @@ export class MysqlOutboxTable implements OutboxTable {
   async #insert(outermost: Transaction, writes: readonly Write[]): Promise<void> {
     this.#unwritten.delete(outermost);
     const kept = writes.filter(({ transaction }) => transaction.status === 'active');
-    for (const group of inGroups(kept.flatMap(({ texts }) => texts))) {
+    const all = kept.flatMap(({ texts }) => texts);
+    for (const group of batchesOf(all, (text) => text.length, { maxBytes: BYTES_PER_TAKE })) {
       // Drivers escape values with backslashes, which NO_BACKSLASH_ESCAPES would keep.
       const rows = group.map(({ length }) => `(FROM_BASE64(?), ${length}, UTC_TIMESTAMP(3))`);
       await outermost.mysql!.query(

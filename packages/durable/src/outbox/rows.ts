@@ -3,8 +3,6 @@ import type { NewJob } from '../engine/job.js';
 /** One `take` ends with the row that passes this size. */
 export const BYTES_PER_TAKE = 2_000_000;
 
-const ROWS_PER_INSERT = 1_000;
-
 export interface Row {
   readonly seq: string;
   readonly job: string;
@@ -42,21 +40,6 @@ export function isJob(value: unknown): value is NewJob {
 /** @param job from `toJob` */
 export function originOf(job: NewJob): Origin {
   return origins.get(job)!;
-}
-
-/** Splits texts into groups that each suit one statement. */
-export function inGroups(texts: readonly string[]): string[][] {
-  const groups: string[][] = [];
-  let size = Infinity;
-  for (const text of texts) {
-    if (size + text.length > BYTES_PER_TAKE || groups.at(-1)!.length === ROWS_PER_INSERT) {
-      groups.push([]);
-      size = 0;
-    }
-    groups.at(-1)!.push(text);
-    size += text.length;
-  }
-  return groups;
 }
 
 function parse(text: string): unknown {

@@ -1,4 +1,4 @@
-import { invalidOption } from 'nestjs-async/internal';
+import { invalidOption, pageOf } from 'nestjs-async/internal';
 import type { DeadLetterGroup, StoredQueue } from '../../engine/job-engine.js';
 import type { JobState, StoredJob, StoredJobFilter } from '../../engine/job.js';
 import type { Page, PageRequest } from '../../engine/page.js';
@@ -106,7 +106,7 @@ export class JobQueries {
       [queue ?? null, micros, position, page.limit + 1],
       SLOW,
     );
-    return pageOf(rows, page);
+    return pageOf(rows, page.limit);
   }
 
   deadLetterGroups(): Promise<DeadLetterGroup[]> {
@@ -157,7 +157,7 @@ export class JobQueries {
       [...valuesOf(filter), after, page.limit + 1],
       SLOW,
     );
-    return pageOf(rows, page);
+    return pageOf(rows, page.limit);
   }
 
   /** By the index of tags, or else by that of states, which is in order for each state and queue. */
@@ -177,13 +177,4 @@ function positionIn({ after }: PageRequest, form: RegExp): string[] {
   const parts = form.exec(after)?.slice(1);
   if (!parts) throw invalidOption('after', "the 'next' of an earlier page", after);
   return parts;
-}
-
-/** @param rows from a query with `LIMIT limit + 1` */
-export function pageOf<Item>(
-  rows: readonly { item: Item; position: string }[],
-  { limit }: PageRequest,
-): Page<Item> {
-  const next = rows.length > limit ? rows[limit - 1]!.position : undefined;
-  return { items: rows.slice(0, limit).map(({ item }) => item), next };
 }

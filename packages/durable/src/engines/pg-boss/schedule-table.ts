@@ -1,6 +1,6 @@
+import { pageOf } from 'nestjs-async/internal';
 import type { Page, PageRequest } from '../../engine/page.js';
 import type { DueSchedule, ScheduleEntry, ScheduleStore } from '../../engine/schedule-store.js';
-import { pageOf } from './job-queries.js';
 import { instant, millis, millisUntil, type Store } from './store.js';
 
 const ENTRY = `key, revision, cadence, job, is_paused AS "isPaused", tick`;
@@ -48,7 +48,7 @@ export class ScheduleTable implements ScheduleStore {
     );
     return pageOf(
       entries.map((item) => ({ item, position: item.key })),
-      page,
+      page.limit,
     );
   }
 
