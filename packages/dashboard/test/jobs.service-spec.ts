@@ -251,6 +251,8 @@ describe('durable jobs on the page', () => {
     expect((await act(`delete-jobs?until=${new Date().toISOString()}`)).status).toBe(400);
     expect((await act('cancel-job?id=nope')).status).toBe(409);
     expect(await jobs.count()).toBe(1);
+    await act('delete-jobs?state=dead&tag=');
+    expect(await jobs.count()).toBe(0);
   });
 
   it('offers no action when it is read-only', async () => {

@@ -61,9 +61,12 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
       }
     };
     const onAll: Handler = async (query) => {
-      const { until, ...filter } = filterOf(query);
-      if (Object.keys(filter).length === 0) throw new BadRequestException('The filter is empty.');
-      return { count: await jobs[`${action}All`]({ ...filter, until }) };
+      const filter = filterOf(query);
+      // The page adds `until` to every filter, so it alone narrows nothing.
+      if (Object.keys(filter).every((field) => field === 'until')) {
+        throw new BadRequestException('The filter is empty.');
+      }
+      return { count: await jobs[`${action}All`](filter) };
     };
     return [
       [`${action}-job`, onOne],
