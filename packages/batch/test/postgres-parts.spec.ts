@@ -101,6 +101,22 @@ describe('keysetReader', () => {
 });
 
 describe('bulkWriter', () => {
+  it.each([
+    ['a constant null as NULL', (row) => ({ id: row.id, extra: null }), null],
+    ['a renamed JSON null as JSON', (row) => ({ id: row.id, extra: row.doc }), 'null'],
+  ])('writes %s, when each row that was read has a JSON null', async (_, processor, extra) => {
+    await database.exec(`
+      DROP TABLE IF EXISTS docs, copies;
+      CREATE TABLE docs AS SELECT n AS id, 'null'::jsonb AS doc FROM generate_series(1, 2) n;
+      CREATE TABLE copies (id int, extra jsonb)`);
+    const reader = keysetReader({ table: 'docs', key: 'id' });
+    const writer = bulkWriter({ table: 'copies', columns: ['id', 'extra'] });
+    await runStep(chunkStep({ name: 'copy', reader, processor, writer }));
+
+    const { rows } = await database.query('SELECT extra::text FROM copies');
+    expect(rows).toEqual([{ extra }, { extra }]);
+  });
+
   it('writes every kind of value, and keeps text as text', async () => {
     await database.exec(`
       CREATE TYPE mood AS ENUM ('glad');

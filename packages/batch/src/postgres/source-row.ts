@@ -32,6 +32,8 @@ export interface Original {
 interface Source {
   readonly fetched: FetchedRow;
   readonly shape: RowShape;
+  /** The columns with a JSON null that the user's code has not read. */
+  unreadNulls?: Set<string>;
 }
 
 /** For the Dates, arrays and objects in rows. They are found under any name and in any item. */
@@ -75,14 +77,25 @@ function fingerprintOf(value: object): unknown {
 /** The row that the user sees. */
 export function userRowOf(fetched: FetchedRow, shape: RowShape): object {
   const row: Record<string, unknown> = {};
+  const source: Source = { fetched, shape };
   for (const name of shape.names) row[name] = fetched[name];
   for (const { name, type, textName } of shape.inexact) {
     const value = fetched[name];
-    if (!isObject(value)) continue;
-    const text = fetched[textName] as string;
-    originals.set(value, { text, type, fingerprint: fingerprintOf(value) });
+    const text = fetched[textName] as string | null;
+    if (text === null) continue;
+    if (value === null) watchNull(row, name, (source.unreadNulls ??= new Set()));
+    if (isObject(value)) originals.set(value, { text, type, fingerprint: fingerprintOf(value) });
   }
-  return new UserRow(row, { fetched, shape });
+  return new UserRow(row, source);
+}
+
+/** A `null` that nobody has read cannot have been copied. Its first use makes it a plain property. */
+function watchNull(row: object, name: string, unread: Set<string>): void {
+  const set = (value: unknown): void =>
+    void Reflect.defineProperty(row, name, { value, writable: true });
+  const get = (): null => (unread.delete(name), set(null), null);
+  unread.add(name);
+  Object.defineProperty(row, name, { get, set });
 }
 
 export function positionOf(row: object): string {
@@ -143,8 +156,9 @@ export function primitiveOriginals(
   // A column that is equal in every item is being copied under another name.
   const renamed = columns.filter((column) => items.every((_, index) => isEqualAt(index, column)));
   // Any `null` equals any other, so it needs more evidence than a number does.
-  const forNull =
-    namesake.length > 0 ? namesake : renamed.filter(({ name }) => !target.siblings.includes(name));
+  const mayBeRenamed = ({ name }: InexactColumn): boolean =>
+    !target.siblings.includes(name) && !sources.some((source) => source?.unreadNulls?.has(name));
+  const forNull = namesake.length > 0 ? namesake : renamed.filter(mayBeRenamed);
   const forOthers = [...namesake, ...renamed, ...columns];
 
   return (index) => {
