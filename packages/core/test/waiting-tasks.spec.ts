@@ -41,6 +41,20 @@ const WAITS = [
   ['return from an async function', async (child) => child()],
   ['a chain', async (child) => await child().then(String, String).catch(String)],
   ['Promise.all', async (child) => (await Promise.all([child(), child(), child()]))[2]],
+  [
+    "a callback, and another promise's reject",
+    (child) => new Promise((done, fail) => void child().then((result) => done(result), fail)),
+  ],
+  [
+    "a callback, and a catch with another promise's reject",
+    (child) =>
+      new Promise(
+        (done, fail) =>
+          void child()
+            .then((result) => done(result))
+            .catch(fail),
+      ),
+  ],
   ["another promise's resolve", (child) => new Promise((done) => void child().then(done))],
 ] as const;
 
@@ -236,6 +250,20 @@ describe('under concurrency: 1', () => {
     proceed.open();
     await pool.finishAll();
     expect(pool.executor.stats()).toMatchObject({ completed: 2, failed: 0 });
+  });
+
+  it('a wait that cannot be told from a mere callback gets a warning that names both', async () => {
+    const warn = jest.spyOn(Logger.prototype, 'warn');
+    const { executor } = await bootPool({ concurrency: 1 });
+    const child = () => executor.submit(() => {}, { name: 'child' });
+    const ended = latch();
+    const parent = () => (void child().then(() => ended.open()), ended.opened);
+    void executor.submit(parent);
+    await pass(9);
+    ended.open();
+    await executor.idle();
+
+    expect(warn.mock.calls).toEqual([[expect.stringMatching(/child next.*parent.*never ends/)]]);
   });
 
   it('a parent gets a rejection if there is no queue, and an error from idle()', async () => {

@@ -52,7 +52,11 @@ export class StallWatch {
         'They seem to wait through callbacks, so their workers are lent. Await the calls.';
       if (this.lendForCallbacks()) this.#warn(`${state} ${cure}`);
     } else if (this.#seconds === STALL_SECONDS) {
-      this.#warn(`${this.#describe()} Give these tasks a timeout, or raise the concurrency.`);
+      const cure = this.executor.isExclusive
+        ? 'A task that waits for one in this queue never ends: run that one on another executor. ' +
+          'Otherwise give the task a timeout, or raise the concurrency.'
+        : 'Give these tasks a timeout, or raise the concurrency.';
+      this.#warn(`${this.#describe()} ${cure}`);
     }
   }
 

@@ -32,9 +32,9 @@ function keepResolve(resolve: typeof lastResolve): void {
 
 let isChaining = false;
 
-/** Whether this is the `resolve` of another promise, as when an async function returns the call. */
-function isResolver(handler: (value: never) => unknown): boolean {
-  return handler.name === '' && handler.toString() === 'function () { [native code] }';
+/** Whether this is the `resolve` or `reject` of another promise, which then waits for the call. */
+function isResolver(handler: Handler<never, unknown>): boolean {
+  return handler?.name === '' && handler.toString() === 'function () { [native code] }';
 }
 
 /**
@@ -113,14 +113,17 @@ export class CallPromise<Result> extends Promise<Result> {
     onFulfilled?: Handler<Result, Fulfilled>,
     onRejected?: Handler<unknown, Rejected>,
   ): Promise<Fulfilled | Rejected> {
-    if (typeof onFulfilled !== 'function') return this.#handOver(this.#chain(null, onRejected));
+    if (typeof onFulfilled !== 'function') {
+      if (isResolver(onRejected)) this.#call.onWait('result');
+      return this.#handOver(this.#chain(null, onRejected));
+    }
     const isForPromise = isResolver(onFulfilled);
     if (isForPromise && onRejected) {
       const isShortcut = this.#state === 'awaited' && this.#fulfilAll === undefined;
       if (!isShortcut) return super.then(onFulfilled, onRejected);
       return this.#thenForAll(onFulfilled, onRejected) as Promise<never>;
     }
-    this.#call.onWait(isForPromise ? 'result' : 'callback');
+    this.#call.onWait(isForPromise || isResolver(onRejected) ? 'result' : 'callback');
     return this.#handOver(this.#chain(onFulfilled, onRejected));
   }
 
