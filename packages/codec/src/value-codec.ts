@@ -54,7 +54,7 @@ export class ValueCodecs {
     private readonly classes: readonly StoredClass[],
   ) {}
 
-  /** devalue is an optional peer, so it is loaded only by those who store values. */
+  /** Core imports this package, and only an application that stores values should load devalue. */
   static async load(classes: readonly StoredClass[] = []): Promise<ValueCodecs> {
     return new ValueCodecs(await import('devalue'), classes);
   }

@@ -19,7 +19,7 @@ const COUNT_FIELDS = {
  * Gives `undefined` if the store fails or is late, so that the collection goes on without it. The
  * question is never under way twice, and an answer that came late serves the next collection.
  */
-function withDeadline<Answer>(
+function sharedQuestion<Answer>(
   ask: () => Promise<Answer>,
   log: FoldedLog,
 ): () => Promise<Answer | undefined> {
@@ -49,8 +49,8 @@ export function observeDurableJobs(meter: Meter, jobs: DurableJobs, log: FoldedL
   const outbox = gauge('outbox.backlog', '{job}', 'Committed jobs that are not in a queue yet.');
   const reachable = gauge('reachable', '{store}', '1 if the job store answers, and otherwise 0.');
 
-  const readQueues = withDeadline(() => jobs.queueStats(), log);
-  const readHealth = withDeadline(() => jobs.health(), log);
+  const readQueues = sharedQuestion(() => jobs.queueStats(), log);
+  const readHealth = sharedQuestion(() => jobs.health(), log);
 
   const collect: BatchObservableCallback = async (result) => {
     const [queues = [], health] = await Promise.all([readQueues(), readHealth()]);

@@ -23,7 +23,7 @@ export const lockAllKeys = (store: Store): Promise<void> =>
 
 const keyOf = ({ keys }: NewJob): string | undefined => keys?.dedupe ?? keys?.debounce?.key;
 
-export const hasKeyToCheck = (job: NewJob): boolean => keyOf(job) !== undefined;
+const hasKeyToCheck = (job: NewJob): boolean => keyOf(job) !== undefined;
 
 /** The jobs of one statement become due a microsecond apart, which keeps their order. */
 const GIVEN = `given AS (
