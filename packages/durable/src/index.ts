@@ -1,3 +1,4 @@
+export { LeaseLostError } from 'nestjs-async/internal';
 export { UnstorableArgumentError } from 'nestjs-async/internal/codec';
 export type { ClassCodec, ErrorDescription } from 'nestjs-async/internal/codec';
 export { DurableJobs } from './durable-jobs.js';
@@ -12,7 +13,7 @@ export { DurableModule } from './durable.module.js';
 export type { DeadLetterGroup } from './engine/job-engine.js';
 export type { JobState, WaitReason } from './engine/job.js';
 export type { Page } from './engine/page.js';
-export { durableMigrationSql } from './engines/pg-boss/boss.js';
+export { durableMigrationSql } from './engines/pg-boss/migration-sql.js';
 export { enqueued } from './enqueue/enqueued.js';
 export { ForeignTransactionError, JobCancelledError, JobCrashedError } from './errors.js';
 export { JobNotFoundError, RetryLater } from './errors.js';
