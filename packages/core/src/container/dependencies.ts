@@ -1,5 +1,5 @@
 import { isSameData } from '../options/same-data.js';
-import type { InstanceWrapper } from './nest-internals.js';
+import { isSingleton, type InstanceWrapper } from './nest-internals.js';
 
 /**
  * Whether two providers can stand in for each other: they are one value, or the same class or
@@ -15,9 +15,7 @@ export function areInterchangeable(
   if (!left || !right) return false;
   if (compared.get(left) === right) return true;
   compared.set(left, right);
-  const areBuilt = [left, right].every(
-    (each) => each.isDependencyTreeStatic() && !each.isTransient,
-  );
+  const areBuilt = isSingleton(left) && isSingleton(right);
   if (areBuilt && isSameData(left.instance, right.instance)) return true;
   if (!left.metatype || left.metatype !== right.metatype) return false;
   const [ours, theirs] = [dependenciesOf(left), dependenciesOf(right)];

@@ -1,6 +1,6 @@
 import { ModuleRef, type LazyModuleLoader } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
-import type { InstanceWrapper, NestModule } from './nest-internals.js';
+import { isSingleton, type InstanceWrapper, type NestModule } from './nest-internals.js';
 
 /** Nest calls no hook for a lazy module. An error of `onLoaded` fails that load, and no other. */
 export function afterLazyLoads(
@@ -32,6 +32,5 @@ export function modulesLoadedWith(
 
 /** On Nest 11, a second load of a module can return while the first is still building it. */
 export function isBeingBuilt(wrapper: InstanceWrapper): boolean {
-  const isSingleton = wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
-  return isSingleton && !wrapper.getInstanceByContextId(STATIC_CONTEXT).isResolved;
+  return isSingleton(wrapper) && !wrapper.getInstanceByContextId(STATIC_CONTEXT).isResolved;
 }

@@ -8,7 +8,7 @@ import { areInterchangeable } from './dependencies.js';
 import { isBeingBuilt, modulesLoadedWith } from './lazy-modules.js';
 import { detachListeners, detachSchedules, isEventListener } from './nest-callers.js';
 import type { EventSubscribersLoader, ScheduleExplorer } from './nest-callers.js';
-import { classOf, collectionsOf, requiredTokensOf } from './nest-internals.js';
+import { classOf, collectionsOf, isSingleton, requiredTokensOf } from './nest-internals.js';
 import type { InstanceWrapper, NestModule } from './nest-internals.js';
 import { installProxies } from './proxy-installer.js';
 
@@ -103,10 +103,6 @@ export class NestContainer {
       for (const wrappers of collectionsOf(module)) yield* wrappers.values();
     }
   }
-}
-
-function isSingleton(wrapper: InstanceWrapper): boolean {
-  return wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
 }
 
 /** A factory in request or transient scope has made nothing at boot. Its token may say what it will. */

@@ -46,6 +46,10 @@ export function collectionsOf(module: NestModule): Wrappers[] {
   return [module.providers, module.controllers, module.injectables, module.middlewares];
 }
 
+export function isSingleton(wrapper: InstanceWrapper): boolean {
+  return wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
+}
+
 /** The class that Nest will instantiate, or `undefined` for a factory or a value. */
 export function classOf({ metatype, inject }: InstanceWrapper): Type | undefined {
   return !inject && metatype?.prototype ? metatype : undefined;
