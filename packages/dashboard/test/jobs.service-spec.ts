@@ -249,6 +249,7 @@ describe('durable jobs on the page', () => {
     expect((await read('jobs?state=%20DEAD')).items).toHaveLength(1);
     expect((await read('job?id=nope')).message).toMatch(/no such job/);
     expect((await act(`delete-jobs?until=${new Date().toISOString()}`)).status).toBe(400);
+    expect((await act('delete-jobs?state=ded')).status).toBe(400);
     expect((await act('cancel-job?id=nope')).status).toBe(409);
     expect(await jobs.count()).toBe(1);
     await act('delete-jobs?state=dead&tag=');

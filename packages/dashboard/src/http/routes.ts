@@ -89,10 +89,12 @@ function guarded(route: Route, { authorize, challenge }: DashboardSettings, log:
     } catch (error) {
       if (error instanceof HttpException)
         return json({ message: error.message }, error.getStatus());
+      if (error instanceof AsyncConfigurationError) {
+        return json({ message: clip(error.message) }, HttpStatus.BAD_REQUEST);
+      }
       // A companion's error is news for the operator: the job is gone, or the database is down.
       const status = route.method === 'get' ? HttpStatus.SERVICE_UNAVAILABLE : HttpStatus.CONFLICT;
-      const isRefusal = error instanceof AsyncConfigurationError;
-      return json({ message: isRefusal ? clip(error.message) : summaryOf(error) }, status);
+      return json({ message: summaryOf(error) }, status);
     }
   };
   return { ...route, answer };
