@@ -60,9 +60,9 @@ const underKills: Safeguard[] = [
     cut: [patch('transactions/transactional-listener', '#follows(outcome) {', '$& return true;')],
   },
   {
-    name: 'the drain at shutdown',
+    name: 'the drain at shutdown and the report at exit',
     figures: ['lost'],
-    cut: [patch('core/lifecycle/shutdown', 'async #wait(drain) {', '$& return;')],
+    cut: [patch('core/lifecycle/shutdown', 'async #wait(drain) {', '$& return;'), patch('core/runtime', 'abandonNow(reason) {', '$& return;')],
   },
   {
     name: 'resuming from the checkpoint',
