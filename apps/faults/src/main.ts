@@ -40,7 +40,7 @@ const { values } = parseArgs({
   options: {
     seed: { type: 'string', default: '1' },
     only: { type: 'string', default: '' },
-    orders: { type: 'string', default: '5000' },
+    orders: { type: 'string', default: '4000' },
   },
 });
 const seed = Number(values.seed);

@@ -32,8 +32,8 @@ export class RedisServer {
 
   async resume(): Promise<void> {
     const address = ['--bind', '127.0.0.1', '--port', String(this.#port)];
-    // Under `everysec`, Redis may answer a write before the file has it.
-    const storage = ['--save', '', '--appendonly', 'yes', '--appendfsync', 'always'];
+    // Only the process dies, so fsync is not needed. `everysec` may answer before it writes.
+    const storage = ['--save', '', '--appendonly', 'yes', '--appendfsync', 'no'];
     const child = spawn('redis-server', [...address, ...storage], { cwd: this.#folder });
     this.#child = child;
     let log = '';

@@ -62,7 +62,10 @@ const underKills: Safeguard[] = [
   {
     name: 'the drain at shutdown and the report at exit',
     figures: ['lost'],
-    cut: [patch('core/lifecycle/shutdown', 'async #wait(drain) {', '$& return;'), patch('core/runtime', 'abandonNow(reason) {', '$& return;')],
+    cut: [
+      patch('core/lifecycle/shutdown', 'async #wait(drain) {', '$& return;'),
+      patch('core/runtime', 'abandonNow(reason) {', '$& return;'),
+    ],
   },
   {
     name: 'resuming from the checkpoint',

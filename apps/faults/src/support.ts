@@ -45,7 +45,7 @@ export async function fellToZero(
     const now = await count();
     if (now <= 0) return true;
     if (now < lowest) [lowest, since] = [now, performance.now()];
-    await sleep(250);
+    await sleep(1_000);
   }
   return false;
 }

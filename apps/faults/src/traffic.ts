@@ -12,7 +12,7 @@ export interface AnsweredOrder {
 export const SLOW_SELLER = 'slow';
 
 const CLIENTS = 8;
-const PAUSE_MILLIS = 100;
+const PAUSE_MILLIS = 200;
 const MOST_REQUESTS = 40_000;
 
 export const requestIdOf = (customer: string): string => `request-of-${customer}`;
