@@ -222,6 +222,7 @@ it('prunes the instances that ended long ago, and none that is still to run', as
   await launcher.run('job', { n: 'new' });
 
   expect(await launcher.prune({ olderThan: '30d', job: 'other' })).toBe(0);
+  await expect(launcher.prune({ olderThan: '30d', job: undefined })).rejects.toThrow('left out');
   expect(await launcher.prune({ olderThan: '30d' })).toBe(1);
   const { items } = await launcher.executions();
   expect(items.map(({ params }) => params.n)).toEqual(['new', 'interrupted']);

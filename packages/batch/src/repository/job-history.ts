@@ -130,6 +130,10 @@ export class JobHistory {
     const label = 'JobLauncher.prune';
     const options = readOptions(given, { olderThan: parseDuration, job: parseText }, label);
     const age = parseDuration(options.olderThan, `${label}.olderThan`);
+    // A name that the caller's data happens to lack must not widen what is deleted.
+    if ('job' in given && options.job === undefined) {
+      throw invalidOption(`${label}.job`, 'a name, or left out', undefined);
+    }
     const { database, schema } = this.repository;
     const isOld = `NOT EXISTS (
       SELECT FROM ${schema}.batch_executions e
