@@ -1,14 +1,15 @@
 import type { ModuleMetadata } from '@nestjs/common';
 import { TaskEvents, type AsyncModuleOptions, type TaskEvent } from 'nestjs-async';
-import type { AsyncRuntime } from 'nestjs-async/extension';
+import type { Runtime } from 'nestjs-async/internal';
 import { Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
 import type { SchedulingModuleOptions } from 'nestjs-async/scheduling';
 import { closeAfterTest, compile } from '@nestjs-async/test-support';
 
-const lifecycles: AsyncRuntime['lifecycle'][] = [];
+const lifecycles: Runtime['lifecycle'][] = [];
 
 /** Begins the shutdown of every application that has booted since the last call. */
-export const stopApplications = () => Promise.all(lifecycles.splice(0).map((each) => each.stop()));
+export const stopApplications = () =>
+  Promise.all(lifecycles.splice(0).map((each) => each.shutdown().stop()));
 
 /** Starts an application with scheduling, and records its events. */
 export async function bootScheduling(
@@ -25,7 +26,7 @@ export async function bootScheduling(
   compiled.app.get(TaskEvents).observe({ onEvent: (event) => void events.push(event) });
   await compiled.app.init();
   closeAfterTest(compiled.app);
-  lifecycles.push(compiled.runtime.lifecycle);
+  lifecycles.push((compiled.runtime as Runtime).lifecycle);
   return {
     ...compiled,
     events,
