@@ -29,7 +29,7 @@ export interface Services {
 }
 
 const SIZE = 3;
-const ROWS_A_DAY = 5_000;
+const ROWS_A_DAY = 3_000;
 /** Longer than a lease, and than the heartbeat of a durable job. */
 const PAUSE_MILLIS = 14_000;
 

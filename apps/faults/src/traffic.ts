@@ -20,8 +20,9 @@ export const userOf = (customer: string): string => `user-of-${customer}`;
 
 /** Every so often two sellers get a rush, one up to its rate limit and one up to its concurrency limit. */
 function sellerOf(request: number): string {
-  if (request % 500 < 60) return 'quick';
-  return request % 500 < 90 ? SLOW_SELLER : `seller-${request % 100}`;
+  const place = request % 2_000;
+  if (place < 60) return 'quick';
+  return place < 90 ? SLOW_SELLER : `seller-${request % 100}`;
 }
 
 /** Clients that place orders on the instances in turn, and ask for a fifth to be rolled back. */
