@@ -155,3 +155,28 @@ INSERT INTO public.output VALUES
 	(4),
 	(5),
 	(6);
+
+CREATE FUNCTION nestjs_async.batch_checkpoint(
+  bigint, text, text, text, text, bigint, bigint, bigint, bigint, double precision
+) RETURNS SETOF boolean LANGUAGE plpgsql AS $checkpoint$ BEGIN RETURN QUERY
+  WITH execution AS (
+    SELECT id, instance_id, stop_requested FROM nestjs_async.batch_executions
+     WHERE id = $1 AND status = 'running'
+  ), saved AS (
+    INSERT INTO nestjs_async.batch_steps AS s (execution_id, name, ordinal, position, status,
+           commits, written, filtered, skipped, items_per_second)
+    SELECT id, $2, 0, $3, $5, $6, $7, $8, $9, $10 FROM execution
+        ON CONFLICT (execution_id, name) DO UPDATE
+       SET status = excluded.status, position = excluded.position, commits = excluded.commits,
+           written = excluded.written, filtered = excluded.filtered,
+           skipped = excluded.skipped, items_per_second = excluded.items_per_second
+     WHERE s.status <> 'failed' AND s.commits = excluded.commits - 1
+    RETURNING name, commits
+  ), previous AS (
+    INSERT INTO nestjs_async.batch_previous_positions
+    SELECT instance_id, name, commits, $4 FROM execution, saved WHERE $4 IS NOT NULL
+        ON CONFLICT (instance_id, step) DO UPDATE
+       SET commits = excluded.commits, position = excluded.position
+  )
+  SELECT stop_requested FROM execution, saved;
+END $checkpoint$;

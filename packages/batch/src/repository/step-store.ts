@@ -123,26 +123,8 @@ export class StepStore {
     const status = state.isCompleted ? 'completed' : 'running';
     const numbers = [state.commits, state.written, state.filtered, state.skipped, itemsPerSecond];
     const { rows } = await tx.query<{ stop: string }>(
-      `WITH execution AS (
-         SELECT id, instance_id, stop_requested FROM ${schema}.batch_executions
-          WHERE id = $1::text::bigint AND status = 'running'
-       ), saved AS (
-         INSERT INTO ${schema}.batch_steps AS s (execution_id, name, ordinal, status, position,
-                commits, written, filtered, skipped, items_per_second)
-         SELECT id, $2::text, 0, '${status}', $3::text, ${numbers.join()} FROM execution
-             ON CONFLICT (execution_id, name) DO UPDATE
-            SET status = excluded.status, position = excluded.position, commits = excluded.commits,
-                written = excluded.written, filtered = excluded.filtered,
-                skipped = excluded.skipped, items_per_second = excluded.items_per_second
-          WHERE s.status <> 'failed' AND s.commits = excluded.commits - 1
-         RETURNING name, commits
-       ), previous AS (
-         INSERT INTO ${schema}.batch_previous_positions
-         SELECT instance_id, name, commits, $4::text FROM execution, saved WHERE $4::text IS NOT NULL
-             ON CONFLICT (instance_id, step) DO UPDATE
-            SET commits = excluded.commits, position = excluded.position
-       )
-       SELECT stop_requested::text AS stop FROM execution, saved`,
+      `SELECT stop::text FROM ${schema}.batch_checkpoint(
+         $1::text::bigint, $2::text, $3::text, $4::text, '${status}', ${numbers.join()}) AS stop`,
       [...this.#key, state.position, state.previousPosition],
     );
     return rows[0] && { isStopRequested: rows[0].stop === 'true' };

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { logError, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
 import { causeChain } from 'nestjs-async/internal/codec';
 import { SkipLimitExceededError } from '../errors.js';
@@ -14,8 +15,8 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 /** Takes a chunk step from its checkpoint to its end. */
 export class ChunkLoop {
-  /** Lets the read ahead go on past its first item. */
-  #resumeReading: (() => void) | undefined;
+  /** The write is the one long wait of a chunk. A read begun sooner delays the steps before it. */
+  #onWriting: (() => void) | undefined;
 
   constructor(
     private readonly settings: ChunkSettings,
@@ -26,16 +27,19 @@ export class ChunkLoop {
     const { settings, run } = this;
     const reader = new ChunkReader(settings, run);
     let ahead: Promise<Chunk> | undefined;
+    // Bound, so that it runs outside of the transaction. That never waits for it either, so one
+    // connection is enough.
+    const readAhead = AsyncResource.bind(() => void (ahead ??= reader.next()).catch(() => {}));
     await run.begin(() => reader.count());
     try {
       while (!run.isCompleted) {
         if (run.signal.aborted && !run.abandonment.aborted && !ahead) await reader.peek();
         const { entries, isLast } = await (ahead ?? reader.next());
         run.signal.throwIfAborted();
-        ahead = settings.reader.readAhead && !isLast ? this.#readAhead(reader) : undefined;
+        ahead = undefined;
+        this.#onWriting = settings.reader.readAhead && !isLast ? readAhead : undefined;
         await this.#process(entries);
         await this.#write(entries, isLast, settings.retry);
-        this.#resumeReading?.();
       }
     } catch (error) {
       // A read that is under way would keep the reader from closing.
@@ -45,17 +49,6 @@ export class ChunkLoop {
     } finally {
       await reader.close();
     }
-  }
-
-  /**
-   * Asking for the first item sends the reader's query at once. The other items cost our own CPU,
-   * so they are taken while the database is busy with the write. The transaction does not wait for
-   * any of this, so a database with one connection is enough.
-   */
-  #readAhead(reader: ChunkReader): Promise<Chunk> {
-    const chunk = reader.next(new Promise((resolve) => (this.#resumeReading = resolve)));
-    chunk.catch(() => {});
-    return chunk;
   }
 
   /** Tells the next launch whether the item after the checkpoint has a position of its own. */
@@ -153,7 +146,7 @@ export class ChunkLoop {
     const work = (tx: unknown): unknown => {
       // Each attempt gets an array of its own, which the writer may sort or empty.
       const writing = writer([...items], tx);
-      this.#resumeReading?.();
+      this.#onWriting?.();
       return writing;
     };
     return {

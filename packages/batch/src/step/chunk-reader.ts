@@ -76,8 +76,7 @@ export class ChunkReader {
     return integerFrom(0)(count, `The answer of ${label}.reader.count`);
   }
 
-  /** @param pause is awaited after the first item */
-  async next(pause?: Promise<void>): Promise<Chunk> {
+  async next(): Promise<Chunk> {
     const { chunkSize } = this.settings;
     const { signal } = this.#context;
     const slice = new TimeSlice();
@@ -99,7 +98,7 @@ export class ChunkReader {
         signal.throwIfAborted();
         return { entries, isLast: true };
       }
-      if (entries.push(this.#entryOf(next.value)) === 1) await pause;
+      entries.push(this.#entryOf(next.value));
     }
     return { entries, isLast: false };
   }

@@ -17,8 +17,8 @@ export interface ItemReader<Item, Position = unknown> {
   /** How many items `read(after)` will give. With it, progress has a total and a time left. */
   count?(after: Position | undefined, context: ReadContext): number | Promise<number>;
   /**
-   * Lets the next chunk be read while this one is processed and written. Default `false`, because
-   * it is right only if the step does not change what the reader has yet to give.
+   * Lets the next chunk be read while this one is written. Default `false`, because it is right
+   * only if the step does not change what the reader has yet to give.
    */
   readonly readAhead?: boolean;
 }
