@@ -4,8 +4,8 @@ import { nextTurn } from 'nestjs-async/internal';
 import type { Session } from './redis/session.js';
 import { completeTicket, NO_LOCK, type TicketData } from './tickets.js';
 
-/** For how many milliseconds a completion waits for a fetch to share its command with. */
-const COMPLETION_WAIT = 50;
+/** For how many milliseconds completions wait for the next fetch, to share its commands. */
+const COMPLETION_WAIT = 100;
 
 /** Redis works on one slice of a fetch while this process prepares the next. */
 const SLICE = 32;
@@ -21,8 +21,7 @@ export interface FetchedTicket {
  * A completion is in no hurry, since the job's record has the outcome already.
  */
 export class Fetcher {
-  readonly #completed = new Map<string, string[]>();
-  #timer: NodeJS.Timeout | undefined;
+  readonly #completed = new Map<string, { ids: string[]; timer: NodeJS.Timeout }>();
   #flushing: Promise<unknown> | undefined;
 
   constructor(
@@ -31,10 +30,10 @@ export class Fetcher {
   ) {}
 
   complete(queue: string, id: string): void {
-    const ids = this.#completed.get(queue);
-    if (ids) ids.push(id);
-    else this.#completed.set(queue, [id]);
-    this.#timer ??= setTimeout(() => void this.flush(), COMPLETION_WAIT);
+    const waiting = this.#completed.get(queue);
+    if (waiting) return void waiting.ids.push(id);
+    const timer = setTimeout(() => void this.flush([queue]), COMPLETION_WAIT);
+    this.#completed.set(queue, { ids: [id], timer });
   }
 
   async fetch(queue: string, count: number): Promise<FetchedTicket[]> {
@@ -48,7 +47,9 @@ export class Fetcher {
   }
 
   async #fetchSlice(queue: string, count: number): Promise<FetchedTicket[]> {
-    const completed = this.#completed.get(queue)?.splice(0, count) ?? [];
+    const waiting = this.#completed.get(queue);
+    waiting?.timer.refresh();
+    const completed = waiting?.ids.splice(0, count) ?? [];
     const tickets = await this.use((session) => {
       const worker = session.worker(queue);
       const fetchOne = async (id: string | undefined): Promise<FetchedTicket | undefined> => {
@@ -66,11 +67,13 @@ export class Fetcher {
   }
 
   /** It never rejects. A ticket that stays active is found by a later audit. */
-  async flush(): Promise<void> {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    const left = [...this.#completed].flatMap(([queue, ids]) => ids.map((id) => ({ queue, id })));
-    this.#completed.clear();
+  async flush(queues = [...this.#completed.keys()]): Promise<void> {
+    const left = queues.flatMap((queue) => {
+      const { ids, timer } = this.#completed.get(queue)!;
+      clearTimeout(timer);
+      this.#completed.delete(queue);
+      return ids.map((id) => ({ queue, id }));
+    });
     if (left.length > 0)
       this.#flushing = this.use((session) =>
         Promise.all(left.map(({ queue, id }) => completeTicket(session, queue, id, false))),
