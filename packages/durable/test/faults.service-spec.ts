@@ -210,6 +210,24 @@ describe('on PostgreSQL', () => {
     expect(work.runs).toHaveLength(101);
   });
 
+  scenario('a locked ticket holds up the heartbeat of no other', async (world) => {
+    const { work } = await world.startApp({ database: world.url });
+    const gate = latch();
+    work.behaviour = () => gate.opened;
+    await Promise.all([work.run(1), work.run(2)]);
+    await until(() => work.runs.length === 2);
+    const locker = await world.createPool(1).connect();
+    world.defer(() => locker.release());
+    await locker.query('BEGIN; SELECT FROM nestjs_async.job LIMIT 1 FOR UPDATE');
+    const { rows } = await locker.query('SELECT clock_timestamp()::text AS locked');
+    const renewed = `SELECT FROM nestjs_async.job WHERE heartbeat_on > $1::timestamptz`;
+    await until(async () => (await world.observer.query(renewed, [rows[0].locked])).rowCount === 1);
+    await locker.query('COMMIT');
+    gate.open();
+    await world.emptied();
+    expect(work.runs).toHaveLength(2);
+  });
+
   scenario('a kill just after the commit still leads to a run', async (world) => {
     const producer = await world.startProcess({ workers: false });
     producer.child.send({ commitAndDie: 7 });

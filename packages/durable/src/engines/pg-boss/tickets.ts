@@ -110,9 +110,19 @@ export class Tickets {
     return [...tickets, ...(await this.claim(lanes, limit - tickets.length))];
   }
 
+  /** `boss.touch` waits for a ticket that is being deleted, and can deadlock with that statement. */
   async touch(tickets: readonly Ticket[], store: Store, timeout: number): Promise<void> {
+    const { schema } = store;
     for (const [lane, ids] of idsByLane(tickets)) {
-      await this.boss.touch(lane, ids, { db: asDb(store, { timeout }) });
+      await store.rows(
+        `UPDATE ${schema}.job SET heartbeat_on = now()
+          WHERE name = $1 AND id = ANY (ARRAY(
+            SELECT id FROM ${schema}.job
+             WHERE name = $1 AND id = ANY ($2::uuid[]) AND state::text = 'active'
+               FOR UPDATE SKIP LOCKED))`,
+        [lane, ids],
+        { timeout, settings: IN_INDEX_ORDER },
+      );
     }
   }
 
