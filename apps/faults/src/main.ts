@@ -33,7 +33,7 @@ const FAULTS: Record<Engine, Fault[]> = {
 };
 /** Two bytes for each of a million tasks: any object that stayed behind would be more. */
 const HEAP_GROWTH_LIMIT = 2_000_000;
-/** Only for a suite that hangs. It needs less than half of this. */
+/** Only for a suite that hangs. It needs about half of this. */
 const TIME_LIMIT_MINUTES = 20;
 
 const { values } = parseArgs({
