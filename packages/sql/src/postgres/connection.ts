@@ -73,7 +73,9 @@ export class Connection implements Wire {
 
   destroy(error: Error): void {
     this.#failure ??= error;
-    this.socket.destroy(error);
+    if (this.socket.destroyed) return;
+    // `destroy(error)` emits later, when the pool may have the client back and would rethrow it.
+    this.socket.destroy().emit('error', error);
   }
 
   /** The connection is closed when it is released. */

@@ -66,6 +66,10 @@ export class Connections {
       this.warn(error.message);
       return error;
     });
+    if (this.#isClosed) {
+      connection.release();
+      throw databaseClosed();
+    }
     this.#inUse.add(connection);
     return connection;
   }

@@ -77,6 +77,31 @@ describe('a source', () => {
   });
 });
 
+describe('closing', () => {
+  it("between two statements raises no error on the application's pool", async () => {
+    const errors = [];
+    const pool = createPool().on('error', (error) => errors.push(error));
+    const database = await open(pool);
+    const interrupted = database.transaction(async (tx) => {
+      await tx.query('SELECT');
+      await database.close();
+      await tx.query('SELECT');
+    });
+    await expect(interrupted).rejects.toThrow('has been closed');
+    expect(await valueOf(pool, '1')).toBe(1);
+    expect(errors).toEqual([]);
+  });
+
+  it('fails a statement that is still waiting for its connection', async () => {
+    const pool = createPool();
+    const database = await open(pool);
+    const waiting = times(3, () => failureOf(database.query('SELECT pg_sleep(0.1)')));
+    await database.close();
+    for (const { message } of await waiting) expect(message).toContain('has been closed');
+    await until(() => pool.idleCount === pool.totalCount);
+  });
+});
+
 describe("the application's settings", () => {
   const SETTINGS = `SET default_transaction_isolation = 'serializable'; SET DateStyle = 'SQL, DMY';
     SET TimeZone = 'Asia/Dhaka'; SET extra_float_digits = -10; SET bytea_output = 'escape';
