@@ -182,6 +182,8 @@ it('sends as many commands when idle with many queues, delayed jobs and schedule
     const entry = { key: queue, revision: '1', cadence: { every: HOUR }, job, isPaused: false };
     await worker.engine.schedules.put({ ...entry, tick: Date.now() + HOUR }, undefined);
   }
+  // Tickets are completed a moment after their jobs.
+  await until(async () => String(await server.command('KEYS', '*:active')) === '');
   await commandsInAPoll();
   expect(await commandsInAPoll()).toEqual(few);
 });

@@ -1,5 +1,6 @@
 // An application in a process of its own, which the test steers by messages and may kill.
 import 'reflect-metadata';
+import { once } from 'node:events';
 import { writeSync } from 'node:fs';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -16,11 +17,11 @@ const die = () => process.kill(process.pid, 'SIGKILL');
 
 class Work {
   async run(order) {
-    const { id, attempt, signal } = currentTask();
+    const { id, attempt } = currentTask();
     say({ order, id, attempt });
     if (order === 'poison') die();
     if (order === 'blocking') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 16_000);
-    if (holds) await new Promise((end) => signal.addEventListener('abort', end));
+    if (holds) await once(currentTask().signal, 'abort');
     else await new Promise((end) => setTimeout(end, order === 'long' ? 5_000 : 20));
   }
 }
