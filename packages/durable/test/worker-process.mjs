@@ -15,14 +15,17 @@ const { database, holds = false, workers = true } = JSON.parse(process.argv[2]);
 const say = (line) => writeSync(1, `${JSON.stringify(line)}\n`);
 const die = () => process.kill(process.pid, 'SIGKILL');
 
+// After blocking, a job lasts long enough for its worker to learn that the claim is lost.
+const MILLIS = { long: 5_000, blocking: 200 };
+
 class Work {
   async run(order) {
-    const { id, attempt } = currentTask();
+    const { id, attempt, signal } = currentTask();
     say({ order, id, attempt });
     if (order === 'poison') die();
     if (order === 'blocking') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 16_000);
-    if (holds) await once(currentTask().signal, 'abort');
-    else await new Promise((end) => setTimeout(end, order === 'long' ? 5_000 : 20));
+    if (holds) await once(signal, 'abort');
+    else await new Promise((end) => setTimeout(end, MILLIS[order] ?? 20));
   }
 }
 const descriptor = Object.getOwnPropertyDescriptor(Work.prototype, 'run');

@@ -12,6 +12,12 @@ export interface RestoredCall {
 
 const PROGRESS_MILLIS = 250;
 
+/**
+ * How long a body may go on after its claim is found to be lost. One that has blocked the event loop
+ * is often about to end, and once it is aborted its success may mean only that it has stopped early.
+ */
+const LAST_CHANCE_MILLIS = 1_000;
+
 /** A job in this process, between its claim and the storing of its outcome. */
 export class HeldJob implements CurrentJob {
   /** Epoch milliseconds, once its method has been called. */
@@ -59,7 +65,9 @@ export class HeldJob implements CurrentJob {
   interrupt(kind: 'finished' | 'lost', reason: Error): void {
     if (this.interruption) return;
     this.interruption = { kind, reason };
-    this.task?.cancel(reason);
+    const abort = (): void => this.task?.cancel(reason);
+    if (kind === 'finished') abort();
+    else startTimer(LAST_CHANCE_MILLIS, abort, { background: true });
   }
 
   async #saveProgress(): Promise<void> {
