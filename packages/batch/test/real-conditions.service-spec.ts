@@ -162,3 +162,24 @@ it('refuses a transaction on another database, and commits nothing there', async
   const { launcher } = await bootJob({ database, transaction: orm.begin }, () => [copyStep()]);
   expect(String((await launcher.run('job')).error)).toContain('must be on the same database');
 });
+
+it('needs no right but those that the manual grants', async () => {
+  const manual = readFileSync(new URL('../../../docs/database.md', import.meta.url), 'utf8');
+  const url = new URL(database);
+  const role = (url.username = url.password = url.pathname.slice(1));
+  await pool.query(`${batchMigrationSql()};
+    REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA nestjs_async FROM PUBLIC;
+    CREATE ROLE ${role} LOGIN PASSWORD '${role}';
+    GRANT USAGE ON SCHEMA public TO ${role}; GRANT INSERT ON output TO ${role};
+    ${manual
+      .match(/^GRANT .*$/gm)
+      .join('')
+      .replaceAll('shop', role)}`);
+  closeAfterTest({
+    close: async () => void (await pool.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`)),
+  });
+
+  const { launcher } = await bootJob({ database: url.href }, () => [copyStep()]);
+  await launcher.run('job');
+  expect(await outputOf(pool)).toEqual(range(1, 10));
+});

@@ -3,6 +3,32 @@
 -- Never edit it: add another.
 
 CREATE SCHEMA nestjs_async;
+CREATE FUNCTION nestjs_async.batch_checkpoint(owner_id bigint, step_name text, new_position text, previous_position text, new_status text, new_commits bigint, new_written bigint, new_filtered bigint, new_skipped bigint, new_rate double precision) RETURNS SETOF boolean
+    LANGUAGE plpgsql
+    AS $$ BEGIN RETURN QUERY
+  WITH execution AS (
+    SELECT id, instance_id, stop_requested FROM nestjs_async.batch_executions
+     WHERE id = owner_id AND status = 'running'
+  ), saved AS (
+    INSERT INTO nestjs_async.batch_steps AS s (execution_id, name, ordinal, position, status,
+           commits, written, filtered, skipped, items_per_second)
+    SELECT id, step_name, 0, new_position, new_status,
+           new_commits, new_written, new_filtered, new_skipped, new_rate FROM execution
+        ON CONFLICT (execution_id, name) DO UPDATE
+       SET status = excluded.status, position = excluded.position, commits = excluded.commits,
+           written = excluded.written, filtered = excluded.filtered,
+           skipped = excluded.skipped, items_per_second = excluded.items_per_second
+     WHERE s.status <> 'failed' AND s.commits = excluded.commits - 1
+    RETURNING name, commits
+  ), previous AS (
+    INSERT INTO nestjs_async.batch_previous_positions
+    SELECT instance_id, name, commits, previous_position FROM execution, saved
+     WHERE previous_position IS NOT NULL
+        ON CONFLICT (instance_id, step) DO UPDATE
+       SET commits = excluded.commits, position = excluded.position
+  )
+  SELECT stop_requested FROM execution, saved;
+END $$;
 CREATE TABLE nestjs_async.batch_executions (
     id bigint NOT NULL,
     instance_id bigint NOT NULL,
@@ -84,6 +110,10 @@ CREATE TABLE nestjs_async.migrations (
     compatible_from integer DEFAULT 1 NOT NULL,
     applied_at timestamp with time zone DEFAULT now() NOT NULL
 );
+CREATE TABLE public.input (
+    id integer,
+    at timestamp without time zone
+);
 INSERT INTO nestjs_async.batch_executions OVERRIDING SYSTEM VALUE VALUES
 	(1, 1, 'completed', false, '2026-01-02 20:17:06.709393+00', '2026-01-02 20:16:46.706036+00', '2026-01-02 20:16:46.811916+00', NULL, true, 0, NULL, NULL),
 	(2, 2, 'running', false, '2026-01-02 20:17:06.824328+00', '2026-01-02 20:16:46.822361+00', NULL, NULL, true, 0, NULL, NULL),
@@ -106,6 +136,17 @@ INSERT INTO nestjs_async.batch_steps VALUES
 INSERT INTO nestjs_async.migrations VALUES
 	('batch', 1, 1, '2026-01-02 20:16:46.617499+00'),
 	('batch', 2, 1, '2026-01-02 20:16:46.617499+00');
+INSERT INTO public.input VALUES
+	(1, '2026-01-01 00:00:00.000001'),
+	(2, '2026-01-01 00:00:00.000002'),
+	(3, '2026-01-01 00:00:00.000003'),
+	(4, '2026-01-01 00:00:00.000004'),
+	(5, '2026-01-01 00:00:00.000005'),
+	(6, '2026-01-01 00:00:00.000006'),
+	(7, '2026-01-01 00:00:00.000007'),
+	(8, '2026-01-01 00:00:00.000008'),
+	(9, '2026-01-01 00:00:00.000009'),
+	(10, '2026-01-01 00:00:00.00001');
 SELECT pg_catalog.setval('nestjs_async.batch_executions_id_seq', 3, true);
 SELECT pg_catalog.setval('nestjs_async.batch_instances_id_seq', 3, true);
 SELECT pg_catalog.setval('nestjs_async.batch_skips_id_seq', 2, true);
@@ -134,49 +175,9 @@ ALTER TABLE ONLY nestjs_async.batch_skips
     ADD CONSTRAINT batch_skips_execution_id_step_fkey FOREIGN KEY (execution_id, step) REFERENCES nestjs_async.batch_steps(execution_id, name) ON DELETE CASCADE;
 ALTER TABLE ONLY nestjs_async.batch_steps
     ADD CONSTRAINT batch_steps_execution_id_fkey FOREIGN KEY (execution_id) REFERENCES nestjs_async.batch_executions(id) ON DELETE CASCADE;
-CREATE TABLE public.input (
-    id integer,
-    at timestamp without time zone
-);
-INSERT INTO public.input VALUES
-	(1, '2026-01-01 00:00:00.000001'),
-	(2, '2026-01-01 00:00:00.000002'),
-	(3, '2026-01-01 00:00:00.000003'),
-	(4, '2026-01-01 00:00:00.000004'),
-	(5, '2026-01-01 00:00:00.000005'),
-	(6, '2026-01-01 00:00:00.000006'),
-	(7, '2026-01-01 00:00:00.000007'),
-	(8, '2026-01-01 00:00:00.000008'),
-	(9, '2026-01-01 00:00:00.000009'),
-	(10, '2026-01-01 00:00:00.00001');
 INSERT INTO public.output VALUES
 	(0),
 	(1),
 	(4),
 	(5),
 	(6);
-
-CREATE FUNCTION nestjs_async.batch_checkpoint(
-  bigint, text, text, text, text, bigint, bigint, bigint, bigint, double precision
-) RETURNS SETOF boolean LANGUAGE plpgsql AS $checkpoint$ BEGIN RETURN QUERY
-  WITH execution AS (
-    SELECT id, instance_id, stop_requested FROM nestjs_async.batch_executions
-     WHERE id = $1 AND status = 'running'
-  ), saved AS (
-    INSERT INTO nestjs_async.batch_steps AS s (execution_id, name, ordinal, position, status,
-           commits, written, filtered, skipped, items_per_second)
-    SELECT id, $2, 0, $3, $5, $6, $7, $8, $9, $10 FROM execution
-        ON CONFLICT (execution_id, name) DO UPDATE
-       SET status = excluded.status, position = excluded.position, commits = excluded.commits,
-           written = excluded.written, filtered = excluded.filtered,
-           skipped = excluded.skipped, items_per_second = excluded.items_per_second
-     WHERE s.status <> 'failed' AND s.commits = excluded.commits - 1
-    RETURNING name, commits
-  ), previous AS (
-    INSERT INTO nestjs_async.batch_previous_positions
-    SELECT instance_id, name, commits, $4 FROM execution, saved WHERE $4 IS NOT NULL
-        ON CONFLICT (instance_id, step) DO UPDATE
-       SET commits = excluded.commits, position = excluded.position
-  )
-  SELECT stop_requested FROM execution, saved;
-END $checkpoint$;

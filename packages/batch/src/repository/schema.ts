@@ -86,15 +86,18 @@ CREATE INDEX batch_executions_unfinished ON ${schema}.batch_executions (id)
 
 -- See StepStore.checkpoint. A function keeps its plan, which costs more to make than to run.
 CREATE FUNCTION ${schema}.batch_checkpoint(
-  bigint, text, text, text, text, bigint, bigint, bigint, bigint, double precision
+  owner_id bigint, step_name text, new_position text, previous_position text, new_status text,
+  new_commits bigint, new_written bigint, new_filtered bigint, new_skipped bigint,
+  new_rate double precision
 ) RETURNS SETOF boolean LANGUAGE plpgsql AS $checkpoint$ BEGIN RETURN QUERY
   WITH execution AS (
     SELECT id, instance_id, stop_requested FROM ${schema}.batch_executions
-     WHERE id = $1 AND status = 'running'
+     WHERE id = owner_id AND status = 'running'
   ), saved AS (
     INSERT INTO ${schema}.batch_steps AS s (execution_id, name, ordinal, position, status,
            commits, written, filtered, skipped, items_per_second)
-    SELECT id, $2, 0, $3, $5, $6, $7, $8, $9, $10 FROM execution
+    SELECT id, step_name, 0, new_position, new_status,
+           new_commits, new_written, new_filtered, new_skipped, new_rate FROM execution
         ON CONFLICT (execution_id, name) DO UPDATE
        SET status = excluded.status, position = excluded.position, commits = excluded.commits,
            written = excluded.written, filtered = excluded.filtered,
@@ -103,7 +106,8 @@ CREATE FUNCTION ${schema}.batch_checkpoint(
     RETURNING name, commits
   ), previous AS (
     INSERT INTO ${schema}.batch_previous_positions
-    SELECT instance_id, name, commits, $4 FROM execution, saved WHERE $4 IS NOT NULL
+    SELECT instance_id, name, commits, previous_position FROM execution, saved
+     WHERE previous_position IS NOT NULL
         ON CONFLICT (instance_id, step) DO UPDATE
        SET commits = excluded.commits, position = excluded.position
   )
