@@ -102,7 +102,11 @@ const underAPause: Safeguard[] = [
     figures: ['misbatched'],
     cut: [
       patch('core/companion/lease', '#lose() {', '$& return;'),
-      patch('batch/repository/step-store', "bigint AND status = 'running'`", 'bigint`'),
+      patch(
+        'batch/repository/step-store',
+        "(executionId)} AND status = 'running'`",
+        '(executionId)}`',
+      ),
       patch('batch/repository/step-store', 'return rows[0] && { isStop', 'return {}; $&'),
     ],
   },

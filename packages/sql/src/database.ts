@@ -23,7 +23,12 @@ export interface Statements extends Queryable {
 export interface UserOptions {
   /** Ends the wait for a turn. It does not interrupt work that has begun. */
   readonly signal?: AbortSignal;
+  /** A statement of ours with no values, which shares the round trip of BEGIN. */
+  readonly firstStatement?: string;
 }
+
+/** @param firstRows those of `firstStatement` */
+export type UserWork<Result> = (tx: Queryable, firstRows: readonly object[]) => Promise<Result>;
 
 export type Unlisten = () => Promise<void>;
 
@@ -46,10 +51,7 @@ export interface Database extends Statements {
    * A transaction of the application's statements, with its settings and parsers. `tx` is the
    * driver's own client. A statement may take any time, but a dead or silent connection fails it.
    */
-  userTransaction<Result>(
-    work: (tx: Queryable) => Promise<Result>,
-    options?: UserOptions,
-  ): Promise<Result>;
+  userTransaction<Result>(work: UserWork<Result>, options?: UserOptions): Promise<Result>;
 
   /** Runs single statements of the application's, under the rules of `userTransaction`. */
   readonly user: Queryable;

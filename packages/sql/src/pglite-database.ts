@@ -1,6 +1,7 @@
 import type { PGlite } from '@electric-sql/pglite';
 import type { PGliteLike, Queryable } from './database-source.js';
-import type { Database, StatementOptions, Statements, Unlisten, UserOptions } from './database.js';
+import type { Database, StatementOptions, Statements, Unlisten } from './database.js';
+import type { UserOptions, UserWork } from './database.js';
 import { DEFAULT_TIMEOUT, pause, startDeadline } from './deadline.js';
 import { DatabaseTimeoutError, rolledBack } from './errors.js';
 import { Reply, SYNC, type DataRow, type RowDescription, type Wire } from './protocol.js';
@@ -51,13 +52,14 @@ export class PGliteDatabase implements Database {
   }
 
   userTransaction<Result>(
-    work: (tx: Queryable) => Promise<Result>,
-    { signal }: UserOptions = {},
+    work: UserWork<Result>,
+    { signal, firstStatement }: UserOptions = {},
   ): Promise<Result> {
     const transact = async (): Promise<Result> => {
       await this.#whenFree(USER_WAIT, () => Promise.resolve());
       return this.#pglite.transaction(async (tx) => {
-        const result = await work(tx);
+        const first = firstStatement ? await tx.query<object>(firstStatement) : undefined;
+        const result = await work(tx, first?.rows ?? []);
         // PGlite keeps the answer to its COMMIT to itself. An aborted transaction refuses this.
         await tx.query('SELECT 1').catch((cause: unknown) => Promise.reject(rolledBack(cause)));
         return result;

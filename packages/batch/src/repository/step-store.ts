@@ -68,8 +68,12 @@ function storedItem(item: unknown): string | null {
 
 /** One step's row, for the execution that owns it. */
 export class StepStore {
+  /**
+   * The first statement of a transaction. It gives a `Backend` as text, or no row if the execution
+   * is no longer ours. That spares a former owner the work, but is not the fence.
+   */
+  readonly enterSql: string;
   readonly #key: [executionId: string, step: string];
-  readonly #lock: string;
 
   constructor(
     private readonly repository: Repository,
@@ -77,7 +81,12 @@ export class StepStore {
     step: string,
   ) {
     this.#key = [executionId, step];
-    this.#lock = chunkLockOf(repository.schema, executionId).join();
+    const lock = chunkLockOf(repository.schema, executionId).join();
+    this.enterSql = `
+      SELECT pg_backend_pid()::text AS pid, extract(epoch FROM now())::numeric::text AS began,
+             pg_try_advisory_xact_lock_shared(${lock})::text AS locked
+        FROM ${repository.schema}.batch_executions
+       WHERE id = ${BigInt(executionId)} AND status = 'running'`;
   }
 
   async markRunning(total: number | undefined): Promise<void> {
@@ -89,22 +98,6 @@ export class StepStore {
           AND e.id = s.execution_id AND e.status = 'running'`,
       [...this.#key, total],
     );
-  }
-
-  /**
-   * The first statement of a transaction. It spares a former owner the work, but is not the fence.
-   *
-   * @returns `undefined` if the execution is no longer ours
-   */
-  async enter(tx: Queryable): Promise<Backend | undefined> {
-    const { rows } = await tx.query<{ pid: string; began: string }>(
-      `SELECT pg_backend_pid()::text AS pid, extract(epoch FROM now())::numeric::text AS began,
-              pg_try_advisory_xact_lock_shared(${this.#lock})::text AS locked
-         FROM ${this.repository.schema}.batch_executions
-        WHERE id = $1::text::bigint AND status = 'running'`,
-      [this.#key[0]],
-    );
-    return rows[0] && { pid: Number(rows[0].pid), began: rows[0].began };
   }
 
   /**

@@ -3,7 +3,7 @@ import { causeChain } from 'nestjs-async/internal/codec';
 import type { Database, Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 import type { BeginTransaction } from '../batch-options.js';
-import type { StepStore } from '../repository/step-store.js';
+import type { Backend, StepStore } from '../repository/step-store.js';
 import { SilenceWatch, TransactionNotBegunError } from './silence-watch.js';
 
 /** How often a transaction is opened again for a reason that is not the user's work. */
@@ -22,6 +22,8 @@ export interface TransactionParts {
   /** Writes our records. It returns `false` if the step is no longer ours. */
   readonly save: (sql: Queryable) => Promise<boolean>;
 }
+
+type BackendRow = Record<keyof Backend, string>;
 
 function isSerializationFailure(error: unknown): boolean {
   return causeChain(error).some((link) => (link as { code?: string } | null)?.code === '40001');
@@ -64,10 +66,18 @@ export class StepTransaction {
     const { database, begin, store, work, save, signal } = this.parts;
     // `userTransaction` watches its own connection.
     const watch = begin && !database.isSingleProcess ? new SilenceWatch(database) : undefined;
+    let entered: readonly object[] | undefined;
+    const beginOurs: BeginTransaction = (run) =>
+      database.userTransaction(
+        (tx, firstRows) => {
+          entered = firstRows;
+          return run(tx);
+        },
+        { signal, firstStatement: store.enterSql },
+      );
     const open: BeginTransaction = async (run) => {
       try {
-        if (watch) await watch.run(begin!, run);
-        else await (begin ? begin(run) : database.userTransaction(run, { signal }));
+        await (watch ? watch.run(begin!, run) : (begin ?? beginOurs)(run));
       } catch (error) {
         // Asked in here, so that listeners hear of a commit whose answer was lost as a commit.
         this.#isUncertain = this.#phase === 'committing';
@@ -78,9 +88,9 @@ export class StepTransaction {
     this.#phase = 'opening';
     await trackTransaction(open, async (tx: unknown) => {
       const sql = sqlOfTransaction();
-      const backend = await store.enter(sql);
+      const [backend] = (entered ?? (await sql.query(store.enterSql)).rows) as BackendRow[];
       if (!backend) throw new NotOwner();
-      watch?.enter(backend, sql);
+      watch?.enter({ pid: Number(backend.pid), began: backend.began }, sql);
       this.#phase = 'working';
       await work?.(tx);
       this.#phase = 'saving';

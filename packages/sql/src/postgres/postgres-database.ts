@@ -2,7 +2,8 @@ import { Logger } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { Pool } from 'pg';
 import type { PgPool, Queryable } from '../database-source.js';
-import type { Database, StatementOptions, Statements, Unlisten, UserOptions } from '../database.js';
+import type { Database, StatementOptions, Statements, Unlisten } from '../database.js';
+import type { UserOptions, UserWork } from '../database.js';
 import { codeOf, databaseClosed, DatabaseTimeoutError, TOO_MANY_CONNECTIONS } from '../errors.js';
 import { runStatement, runTransaction } from '../session.js';
 import { Turns } from '../turns.js';
@@ -105,13 +106,12 @@ export class PostgresDatabase implements Database {
   }
 
   userTransaction<Result>(
-    work: (tx: Queryable) => Promise<Result>,
-    { signal }: UserOptions = {},
+    work: UserWork<Result>,
+    { signal, firstStatement }: UserOptions = {},
   ): Promise<Result> {
-    return this.#userTurns.run(
-      () => use(this.#main, (connection) => runUserTransaction(connection, this, work), USER_WAIT),
-      signal,
-    );
+    const transact: Work<Result> = (connection) =>
+      runUserTransaction(connection, this, work, firstStatement);
+    return this.#userTurns.run(() => use(this.#main, transact, USER_WAIT), signal);
   }
 
   listen(

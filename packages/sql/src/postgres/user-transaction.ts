@@ -1,6 +1,6 @@
 import type { Timer } from 'nestjs-async/internal';
 import type { Queryable } from '../database-source.js';
-import type { Statements } from '../database.js';
+import type { Statements, UserWork } from '../database.js';
 import { DEFAULT_TIMEOUT, startDeadline } from '../deadline.js';
 import { isOutage, rolledBack } from '../errors.js';
 import { script } from '../protocol.js';
@@ -9,9 +9,9 @@ import type { Connection } from './connection.js';
 
 // Behind a pooler, only the transaction itself can tell which process serves it. The query takes a
 // snapshot, after which no isolation level can be set, so the user gets a new transaction there.
-const BEGIN = script(`BEGIN;
+const BEGIN = `BEGIN;
   SELECT pg_catalog.pg_backend_pid() AS pid, extract(epoch FROM pg_catalog.now())::numeric AS began;
-  END AND CHAIN`);
+  END AND CHAIN`;
 
 const CHECK_INTERVAL = 2_000;
 /** The server shows no activity until a statement has arrived whole. 100 kB a second is assumed. */
@@ -46,18 +46,20 @@ export async function runUserStatement<Row>(
 export async function runUserTransaction<Result>(
   connection: Connection,
   sql: Statements,
-  work: (tx: Queryable) => Promise<Result>,
+  work: UserWork<Result>,
+  firstStatement = '',
 ): Promise<Result> {
   const { client } = connection;
   let watch: Timer | undefined;
   try {
-    const { rows } = await connection.send(BEGIN, 'BEGIN', DEFAULT_TIMEOUT);
-    const backend = rows[0] as unknown as Backend;
+    const opening = script(`${BEGIN}; ${firstStatement}`);
+    const { rows } = await connection.send(opening, 'BEGIN', DEFAULT_TIMEOUT);
+    const backend = rows.shift() as unknown as Backend;
     // A pooler makes up the process id that it gives a client.
     if (backend.pid === (client as { processID?: number }).processID)
       ownBackends.set(client, backend.pid);
     watch = watchForSilence(connection, sql, backend);
-    const result = await work(client);
+    const result = await work(client, rows);
     if (connection.failure) throw connection.failure;
     const { command } = await client.query('COMMIT');
     if (command === 'ROLLBACK') throw rolledBack();
