@@ -1,5 +1,4 @@
-import { inCleanContext } from 'nestjs-async/internal';
-import { batchesOf } from 'nestjs-async/internal/engine';
+import { batchesOf, inCleanContext } from 'nestjs-async/internal';
 import { Fetcher } from './fetcher.js';
 import { Limits } from './limits.js';
 import { BATCH } from './lua/prelude.js';

@@ -1,6 +1,8 @@
 // What this package's own companions share. It promises nothing, and may change in any release.
 
 export { ASYNC_RUNTIME, passiveApplication } from './async-runtime.js';
+export { Batcher, batchesOf, coalesce } from './companion/batcher.js';
+export { MAX_BATCH_BYTES, MAX_BATCH_ITEMS } from './companion/batcher.js';
 export { defineCompanion, type CompanionModule } from './companion/define-companion.js';
 export { HandlerRegistry } from './companion/handler-registry.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';

@@ -1,5 +1,10 @@
-import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
-import { coalesce, MAX_BATCH_ITEMS } from '../engine/batcher.js';
+import {
+  coalesce,
+  inCleanContext,
+  MAX_BATCH_ITEMS,
+  startTimer,
+  type Timer,
+} from 'nestjs-async/internal';
 import { isFinished, type StoredJob } from '../engine/job.js';
 import { JobNotFoundError } from '../errors.js';
 

@@ -1,6 +1,5 @@
 // What an engine is made of. It promises nothing, and may change in any release.
 
-export { batchesOf } from './batcher.js';
 export { UNASKED_START_MILLIS } from './claim.js';
 export type * from './claim.js';
 export type * from './job-engine.js';

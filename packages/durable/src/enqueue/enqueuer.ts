@@ -1,9 +1,9 @@
 import { TaskAbandonedError, type TaskInfo } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
+import { Batcher } from 'nestjs-async/internal';
 import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
 import type { Transaction } from 'nestjs-async/transactions';
 import type { DurableMethod } from '../durable-methods.js';
-import { Batcher } from '../engine/batcher.js';
 import type { JobEngine } from '../engine/job-engine.js';
 import { dependsOnEarlierCalls, type NewJob } from '../engine/job.js';
 import { CallingJob } from './calling-job.js';

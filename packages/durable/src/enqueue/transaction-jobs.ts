@@ -1,5 +1,5 @@
+import { batchesOf, MAX_BATCH_BYTES } from 'nestjs-async/internal';
 import type { Transaction } from 'nestjs-async/transactions';
-import { batchesOf, MAX_BATCH_BYTES } from '../engine/batcher.js';
 import type { NewJob } from '../engine/job.js';
 import { ForeignTransactionError } from '../errors.js';
 import { sizeOf } from './new-job.js';

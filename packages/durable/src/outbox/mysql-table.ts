@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
+import { batchesOf } from 'nestjs-async/internal';
 import { DatabaseTimeoutError } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
-import { batchesOf } from '../engine/batcher.js';
 import type { NewJob } from '../engine/job.js';
 import {
   inMysqlSession,

@@ -1,5 +1,4 @@
-import { nextTurn } from 'nestjs-async/internal';
-import { Batcher, coalesce } from '../engine/batcher.js';
+import { Batcher, coalesce, nextTurn } from 'nestjs-async/internal';
 import type { JobEngine } from '../engine/job-engine.js';
 import type { NewJob } from '../engine/job.js';
 import type { DueSchedule } from '../engine/schedule-store.js';

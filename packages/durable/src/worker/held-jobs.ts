@@ -1,8 +1,7 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { Lease, LeaseLostError, sleep } from 'nestjs-async/internal';
+import { coalesce, Lease, LeaseLostError, sleep } from 'nestjs-async/internal';
 import { describeError, errorClassName } from 'nestjs-async/internal/codec';
 import type { Handler } from '../durable-methods.js';
-import { coalesce } from '../engine/batcher.js';
 import type { Claim, ClaimPatch, Settlement } from '../engine/claim.js';
 import type { JobEngine } from '../engine/job-engine.js';
 import { JobCancelledError } from '../errors.js';

@@ -1,5 +1,4 @@
-import { sleep } from 'nestjs-async/internal';
-import { Batcher } from '../engine/batcher.js';
+import { Batcher, sleep } from 'nestjs-async/internal';
 import type { JobEngine } from '../engine/job-engine.js';
 
 export const RETRY_MILLIS = 500;

@@ -1,10 +1,9 @@
-import { parseText, readOptions } from 'nestjs-async/internal';
+import { Batcher, nextTurn, parseText, readOptions } from 'nestjs-async/internal';
 import { DEFAULT_SCHEMA_NAME } from 'nestjs-async/internal/sql';
 import { isOutage, migrate, migrationSql, openDatabase } from 'nestjs-async/internal/sql';
 import { parseDatabase, parseSchemaName, quoteIdentifier } from 'nestjs-async/internal/sql';
 import type { Database, DatabaseSource, Schema } from 'nestjs-async/internal/sql';
 import type { LockChange, LockConnection, LockState, LockStore } from './lock-store.js';
-import { RequestBatcher } from './request-batcher.js';
 
 export interface PostgresLockStoreOptions {
   /** Where the table is, to keep apart applications that share a database. Default `'nestjs_async'`. */
@@ -111,24 +110,38 @@ export function postgresLockStoreSql(options: PostgresLockStoreOptions = {}): st
   return migrationSql(SCHEMA, readOptions(options, optionParsers, 'postgresLockStoreSql').schema);
 }
 
+/** Sends the requests that arrive together as one, so a thousand ticks cost a few round trips. */
+function batcherOf<Request extends { job: string }, Answer>(
+  write: (requests: readonly Request[]) => Promise<Answer[]>,
+): Batcher<Request, Answer> {
+  // With two writes at once, a connection that has gone silent does not hold up every request.
+  return new Batcher({
+    write,
+    isOutage,
+    gather: nextTurn,
+    keyOf: ({ job }) => job,
+    concurrency: 2,
+  });
+}
+
 function connectionTo(database: Database, table: string, prefix: string): LockConnection {
-  const reads = new RequestBatcher(async (requests: { job: string }[]) => {
+  const reads = batcherOf(async (requests) => {
     const names = requests.map(({ job }) => job);
     const { rows } = await database.query<LockState>(readSql(table), [names]);
     return rows.map((row) => ({ ...row, trigger: row.trigger ?? undefined }));
-  }, isOutage);
+  });
 
   /** @param fields those of a request, in the order of the statement's parameters */
   const writer = <Request extends { job: string }>(
     text: string,
     fields: (keyof Request)[],
-  ): RequestBatcher<Request, boolean> =>
-    new RequestBatcher(async (requests: Request[]) => {
+  ): Batcher<Request, boolean> =>
+    batcherOf(async (requests) => {
       const values = fields.map((field) => requests.map((request) => request[field] ?? null));
       const { rows } = await database.query<{ place: number }>(text, values);
       const written = new Set(rows.map(({ place }) => place));
       return requests.map((_, index) => written.has(index + 1));
-    }, isOutage);
+    });
   const acquires = writer<LockChange & { job: string }>(acquireSql(table), [
     'job',
     'token',
@@ -145,9 +158,9 @@ function connectionTo(database: Database, table: string, prefix: string): LockCo
   ]);
 
   return {
-    read: (job) => reads.ask({ job: prefix + job }),
-    acquire: (job, change) => acquires.ask({ ...change, job: prefix + job }),
-    extend: (job, token, lease) => extensions.ask({ job: prefix + job, token, lease }),
+    read: (job) => reads.add({ job: prefix + job }),
+    acquire: (job, change) => acquires.add({ ...change, job: prefix + job }),
+    extend: (job, token, lease) => extensions.add({ job: prefix + job, token, lease }),
     setPaused: async (job, paused) =>
       void (await database.query(pauseSql(table), [prefix + job, paused])),
     close: () => database.close(),

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { coalesce } from '../../engine/batcher.js';
+import { coalesce } from 'nestjs-async/internal';
 import type { Store } from './store.js';
 
 /**

@@ -1,5 +1,5 @@
+import { Batcher } from 'nestjs-async/internal';
 import { isOutage } from 'nestjs-async/internal/sql';
-import { Batcher } from '../../engine/batcher.js';
 import type { Outcome, Settlement } from '../../engine/claim.js';
 import type { EngineContext } from '../../engine/job-engine.js';
 import { addAttempt, BECOME_DUE, CHANGED, changeJobs, expireAfter } from './changes.js';

@@ -1,10 +1,9 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { endsWithin } from 'nestjs-async/internal';
+import { coalesce, endsWithin } from 'nestjs-async/internal';
 import { isOutage, openDatabase } from 'nestjs-async/internal/sql';
 import type { DatabaseSource, Statements } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
 import type { PgBoss } from 'pg-boss';
-import { coalesce } from '../../engine/batcher.js';
 import { UNASKED_START_MILLIS, type Claim, type Settlement } from '../../engine/claim.js';
 import type { EngineContext, JobEngine, JobEngineFactory } from '../../engine/job-engine.js';
 import type { MethodDeclaration, QueueControls } from '../../engine/job-engine.js';

@@ -1,5 +1,4 @@
-import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
-import { coalesce } from '../../engine/batcher.js';
+import { coalesce, inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
 import type { QueueControls } from '../../engine/job-engine.js';
 import { PURGEABLE } from './job-controls.js';
 import { CONTROLS } from './queue-table.js';

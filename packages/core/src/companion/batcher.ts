@@ -1,4 +1,4 @@
-import { inCleanContext } from 'nestjs-async/internal';
+import { inCleanContext } from '../context/clean-context.js';
 
 export interface BatcherOptions<Item, Result> {
   /** Gives a result for each item, in their order. */
@@ -8,6 +8,10 @@ export interface BatcherOptions<Item, Result> {
   sizeOf?(item: Item): number;
   /** Awaited before each write, so that more items can join it. */
   gather?(): Promise<unknown>;
+  /** Items with the same key are never in one write. */
+  keyOf?(item: Item): string;
+  /** How many writes may be under way. Default 1. */
+  readonly concurrency?: number;
 }
 
 interface Entry<Item, Result> {
@@ -41,41 +45,56 @@ export function* batchesOf<Item>(
 
 /**
  * Writes an item at once if it can, and otherwise with all that arrive during the write before it.
- * So one item waits for nothing, and under load many share a commit. Items keep their order, and
- * one that the store refuses fails alone.
+ * So one item waits for nothing, and under load many share a commit. One that the store refuses
+ * fails alone. Without `keyOf` and `concurrency`, items keep their order.
  */
 export class Batcher<Item, Result = void> {
   #waiting: Entry<Item, Result>[] = [];
-  #writing: Promise<void> | undefined;
+  readonly #writers = new Set<Promise<void>>();
 
   constructor(private readonly options: BatcherOptions<Item, Result>) {}
 
   add(item: Item): Promise<Result> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ item, resolve, reject });
-      this.#writing ??= inCleanContext(() => this.#writeAll());
+      if (this.#writers.size >= (this.options.concurrency ?? 1)) return;
+      const writer = inCleanContext(() => this.#writeAll(() => this.#writers.delete(writer)));
+      this.#writers.add(writer);
     });
   }
 
   /** Resolves when nothing is being written. */
   async idle(): Promise<void> {
-    await this.#writing;
+    await Promise.all(this.#writers);
   }
 
-  async #writeAll(): Promise<void> {
+  async #writeAll(onEnd: () => void): Promise<void> {
     const sizeOf = ({ item }: Entry<Item, Result>): number => this.options.sizeOf?.(item) ?? 0;
     while (this.#waiting.length > 0) {
       await this.options.gather?.();
-      const entries = this.#waiting;
-      this.#waiting = [];
+      const entries = this.#takeWaiting();
       try {
         for (const batch of batchesOf(entries, sizeOf)) await this.#write(batch);
       } catch (outage) {
         // Those behind would each wait out a deadline of their own, one after another.
-        for (const entry of [...entries, ...this.#waiting.splice(0)]) entry.reject(outage);
+        const behind = this.#writers.size === 1 ? this.#waiting.splice(0) : [];
+        for (const entry of [...entries, ...behind]) entry.reject(outage);
       }
     }
-    this.#writing = undefined;
+    onEnd();
+  }
+
+  #takeWaiting(): Entry<Item, Result>[] {
+    const waiting = this.#waiting;
+    this.#waiting = [];
+    if (!this.options.keyOf) return waiting;
+    const firsts = new Map<string, Entry<Item, Result>>();
+    for (const entry of waiting) {
+      const key = this.options.keyOf(entry.item);
+      if (firsts.has(key)) this.#waiting.push(entry);
+      else firsts.set(key, entry);
+    }
+    return [...firsts.values()];
   }
 
   /** Rejects only for an outage. */
