@@ -34,6 +34,8 @@ export class Project {
   private constructor(readonly folder: string) {}
 
   static async create(folder: string): Promise<Project> {
+    // It fails if the folder exists: an install there would remove another scenario's packages.
+    await mkdir(folder);
     const project = new Project(folder);
     await project.write('package.json', { name: 'consumer', private: true });
     for (const format of FORMATS) {

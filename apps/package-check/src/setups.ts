@@ -69,7 +69,7 @@ async function installed(name: string, packages: readonly string[]): Promise<Pro
 
 /** The path of a program that is installed from npm into a folder of its own. */
 export async function tool(program: string, version: string, from = program): Promise<string> {
-  const project = await newProject(`${program}-${version}`);
+  const project = await newProject(`tool-${program}-${version}`);
   return (await project.install(`${from}@${version}`)).bin(program);
 }
 
