@@ -26,6 +26,9 @@ export interface Chunk {
 /** How long a stop waits for the item after the checkpoint. */
 const PEEK_MILLIS = 1_000;
 
+/** A read ahead gives way this often, or the chunk that is being written would wait for it. */
+const ITEMS_PER_TURN = 200;
+
 /**
  * Cuts a reader's items into chunks, and opens the reader again after an error.
  *
@@ -77,13 +80,14 @@ export class ChunkReader {
   }
 
   async next(): Promise<Chunk> {
-    const { chunkSize } = this.settings;
+    const { chunkSize, reader } = this.settings;
     const { signal } = this.#context;
     const slice = new TimeSlice();
     const entries: Entry[] = [];
     while (entries.length < chunkSize) {
       signal.throwIfAborted();
-      if (slice.isUsedUp()) await slice.renew(signal);
+      const givesWay = reader.readAhead && (entries.length + 1) % ITEMS_PER_TURN === 0;
+      if (givesWay || slice.isUsedUp()) await slice.renew(signal);
       const iterator = this.#iterator;
       let next: IteratorResult<unknown> | undefined;
       let failure: { error: unknown } | undefined;
