@@ -29,17 +29,13 @@ return { count = count, wasClaimed = wasClaimed, queues = queues }
 
 export const promote = /* lua */ `
 promoteDue()
-local count = 0
-for _, id in ipairs(input) do
-  local job = resolve(id)
-  if job and job.state == 'delayed' then
-    withdraw(job)
-    enqueue(job, now)
-    save(job)
-    count = count + 1
-  end
-end
-return count
+return changeEach(input, function(job)
+  if job.state ~= 'delayed' then return false end
+  withdraw(job)
+  enqueue(job, now)
+  save(job)
+  return true
+end)
 `;
 
 export const retry = /* lua */ `
@@ -51,32 +47,24 @@ local function takeKeys(job)
 end
 
 promoteDue()
-local count = 0
-for _, id in ipairs(input) do
-  local job = resolve(id)
-  if job and job.state == 'dead' and takeKeys(job) then
-    leaveDeadLetters(job)
-    job.attempt, job.crashes, job.loneCrashes = 1, nil, nil
-    job.finishedAt, job.recovered, job.hasLapsed = nil, nil, nil
-    enqueue(job, now)
-    save(job)
-    count = count + 1
-  end
-end
-return count
+return changeEach(input, function(job)
+  if job.state ~= 'dead' or not takeKeys(job) then return false end
+  leaveDeadLetters(job)
+  job.attempt, job.crashes, job.loneCrashes = 1, nil, nil
+  job.finishedAt, job.recovered, job.hasLapsed = nil, nil, nil
+  enqueue(job, now)
+  save(job)
+  return true
+end)
 `;
 
 /** A claimed job may have been started unasked, so it stays. */
 export const remove = /* lua */ `
-local count = 0
-for _, id in ipairs(input) do
-  local job = resolve(id)
-  if job and not job.token then
-    erase(job)
-    count = count + 1
-  end
-end
-return count
+return changeEach(input, function(job)
+  if job.token then return false end
+  erase(job)
+  return true
+end)
 `;
 
 export const control = /* lua */ `

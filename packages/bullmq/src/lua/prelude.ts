@@ -60,6 +60,16 @@ local function resolve(id)
   return target and load(target) or nil
 end
 
+-- Gives the number of jobs for which change gives true.
+local function changeEach(ids, change)
+  local count = 0
+  for _, id in ipairs(ids) do
+    local job = resolve(id)
+    if job and change(job) then count = count + 1 end
+  end
+  return count
+end
+
 local function save(job, ...)
   call('HSET', jobKey(job.id), 'record', cjson.encode(job), ...)
 end
