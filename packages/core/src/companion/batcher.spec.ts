@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { latch, until } from '@nestjs-async/test-support';
-import { Batcher, type BatcherOptions } from './batcher.js';
+import { Batcher, MAX_BATCH_ITEMS, type BatcherOptions } from './batcher.js';
 
 class Outage extends Error {}
 
@@ -63,4 +63,13 @@ it('lets a second write pass one that hangs, and spares those behind its outage'
   passing.open();
   (await write(2)).open();
   expect(await Promise.all([second, third])).toEqual(['A', 'B']);
+});
+
+it('shares a burst among its writers, so that an outage of one fails a single batch', async () => {
+  const { batcher, write } = gated({ concurrency: 2 });
+  const items = ['outage', ...Array<string>(2 * MAX_BATCH_ITEMS - 1).fill('a')];
+  const answers = Promise.allSettled(items.map((item) => batcher.add(item)));
+  for (const { open } of [await write(0), await write(1)]) open();
+  const failures = (await answers).filter(({ status }) => status === 'rejected');
+  expect(failures).toHaveLength(MAX_BATCH_ITEMS);
 });

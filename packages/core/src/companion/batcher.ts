@@ -65,7 +65,7 @@ export class Batcher<Item, Result = void> {
 
   /** Resolves when nothing is being written. */
   async idle(): Promise<void> {
-    await Promise.all(this.#writers);
+    while (this.#writers.size > 0) await Promise.all(this.#writers);
   }
 
   async #writeAll(onEnd: () => void): Promise<void> {
@@ -76,7 +76,8 @@ export class Batcher<Item, Result = void> {
       try {
         for (const batch of batchesOf(entries, sizeOf)) await this.#write(batch);
       } catch (outage) {
-        // Those behind would each wait out a deadline of their own, one after another.
+        // Those behind would each wait out a deadline of their own, one after another. But
+        // another writer may have a sound connection.
         const behind = this.#writers.size === 1 ? this.#waiting.splice(0) : [];
         for (const entry of [...entries, ...behind]) entry.reject(outage);
       }
@@ -85,11 +86,12 @@ export class Batcher<Item, Result = void> {
   }
 
   #takeWaiting(): Entry<Item, Result>[] {
-    const waiting = this.#waiting;
-    this.#waiting = [];
-    if (!this.options.keyOf) return waiting;
+    const { concurrency = 1 } = this.options;
+    // One of several writers leaves the rest to the others, in case its own write hangs.
+    const taken = this.#waiting.splice(0, concurrency > 1 ? MAX_BATCH_ITEMS : Infinity);
+    if (!this.options.keyOf) return taken;
     const firsts = new Map<string, Entry<Item, Result>>();
-    for (const entry of waiting) {
+    for (const entry of taken) {
       const key = this.options.keyOf(entry.item);
       if (firsts.has(key)) this.#waiting.push(entry);
       else firsts.set(key, entry);
