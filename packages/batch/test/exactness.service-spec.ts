@@ -6,7 +6,10 @@ import pg from 'pg';
 import { closeAfterTest, createDatabase } from '@nestjs-async/test-support';
 
 const { url, drop } = await createDatabase();
-const pool = new pg.Pool({ connectionString: url, max: 1, options: '-c TimeZone=UTC' });
+const pool = new pg.Pool({ connectionString: url, max: 1, options: '-c TimeZone=UTC' }).on(
+  'error',
+  () => {},
+);
 await pool.query(`CREATE TYPE mood AS ENUM ('glad', 'NULL');
                   CREATE TYPE pair AS (at timestamptz, amount numeric);
                   CREATE DOMAIN document AS jsonb; CREATE DOMAIN letter AS document`);

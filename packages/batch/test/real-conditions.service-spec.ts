@@ -27,6 +27,7 @@ it('fails the attempt whose connection goes silent, and lets a slow one be', asy
       stall?: (tx: Queryable) => unknown;
     }
   > = {
+    begin: { trap: /pg_try_advisory_xact_lock_shared/ },
     write: { trap: /INSERT INTO "copies"/, lose: 'answer' },
     read: { trap: /ORDER BY "id"/ },
     replica: { trap: /ORDER BY "id"/, hasReplica: true },
@@ -57,7 +58,7 @@ it('fails the attempt whose connection goes silent, and lets a slow one be', asy
           await stall?.(tx);
           await write(rows);
         },
-        retry: { backoff: 0 },
+        retry: name.endsWith('begin') ? undefined : { backoff: 0 },
       });
       const options = {
         database: hasOrm ? database : proxy.url,
@@ -78,6 +79,7 @@ it('fails the attempt whose connection goes silent, and lets a slow one be', asy
   const once = { status: 'completed', attempts: 1 };
   const twice = { status: 'completed', attempts: 2 };
   expect(Object.fromEntries(await Promise.all(runs))).toEqual({
+    begin: once,
     write: twice,
     read: once,
     replica: once,
@@ -87,7 +89,7 @@ it('fails the attempt whose connection goes silent, and lets a slow one be', asy
     orm_slow_statement: once,
     orm_slow_writer: once,
   });
-  expect((await pool.query('SELECT FROM copies')).rowCount).toBe(80);
+  expect((await pool.query('SELECT FROM copies')).rowCount).toBe(90);
 });
 
 it("runs jobs side by side on the application's pool, whatever its settings", async () => {
@@ -96,7 +98,7 @@ it("runs jobs side by side on the application's pool, whatever its settings", as
   const types = {
     getTypeParser: (oid: number) => (text: string) => (oid === 25 ? text : `<${text}>`),
   } as never;
-  const own = new pg.Pool({ connectionString: database, options, types });
+  const own = new pg.Pool({ connectionString: database, options, types }).on('error', () => {});
   closeAfterTest({ close: () => own.end() });
   let writes = 0;
   const step = copyStep({

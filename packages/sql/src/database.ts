@@ -23,7 +23,7 @@ export interface Statements extends Queryable {
 export interface UserOptions {
   /** Ends the wait for a turn. It does not interrupt work that has begun. */
   readonly signal?: AbortSignal;
-  /** A statement of ours with no values, which shares the round trip of BEGIN. */
+  /** A statement of ours with no values, which shares the round trip and the deadline of BEGIN. */
   readonly firstStatement?: string;
 }
 

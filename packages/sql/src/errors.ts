@@ -6,6 +6,16 @@ export class DatabaseTimeoutError extends Error {
   readonly code = 'ETIMEDOUT';
 }
 
+export class PoolUsedUpError extends DatabaseTimeoutError {
+  constructor(size: number, options?: ErrorOptions) {
+    super(
+      `All ${size} connections of the application's pool are in use, and none came free. If open ` +
+        `transactions are waiting for this call, track them (see trackTransaction), or enlarge the pool.`,
+      options,
+    );
+  }
+}
+
 export const LOCK_NOT_AVAILABLE = '55P03';
 export const TOO_MANY_CONNECTIONS = '53300';
 
@@ -54,5 +64,7 @@ export function rolledBack(cause?: unknown): Error {
 }
 
 export function databaseClosed(): Error {
-  return new Error('The database has been closed, because the application has shut down.');
+  return new Error(
+    'The database has been closed: the application has shut down, or has ended its pool.',
+  );
 }

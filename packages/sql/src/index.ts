@@ -4,7 +4,7 @@ export { parseDatabase } from './database-source.js';
 export type { DatabaseSource, PgClient, PGliteLike, PgPool, Queryable } from './database-source.js';
 export type { Database, StatementOptions, Statements } from './database.js';
 export { withDeadline } from './deadline.js';
-export { DatabaseTimeoutError, isOutage } from './errors.js';
+export { DatabaseTimeoutError, isOutage, PoolUsedUpError } from './errors.js';
 export { migrate, migrationSql, type Migration, type Schema } from './migrations.js';
 export { openDatabase } from './open-database.js';
 export { isBackendWorking, terminateBackend } from './postgres/backend.js';

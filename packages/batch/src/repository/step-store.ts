@@ -69,8 +69,8 @@ function storedItem(item: unknown): string | null {
 /** One step's row, for the execution that owns it. */
 export class StepStore {
   /**
-   * The first statement of a transaction. It gives a `Backend` as text, or no row if the execution
-   * is no longer ours. That spares a former owner the work, but is not the fence.
+   * The first statement of a transaction. It takes the lock of `chunkLockOf` and gives a `Backend`
+   * as text. A former owner gets no row, which spares it the work, but is not the fence.
    */
   readonly enterSql: string;
   readonly #key: [executionId: string, step: string];

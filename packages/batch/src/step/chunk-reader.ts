@@ -26,7 +26,7 @@ export interface Chunk {
 /** How long a stop waits for the item after the checkpoint. */
 const PEEK_MILLIS = 1_000;
 
-/** A read ahead gives way this often, or the chunk that is being written would wait for it. */
+/** Reading ahead yields to the event loop after this many items, so that the write can go on. */
 const ITEMS_PER_TURN = 200;
 
 /**

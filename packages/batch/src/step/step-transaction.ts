@@ -1,5 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { causeChain } from 'nestjs-async/internal/codec';
+import { DatabaseTimeoutError, PoolUsedUpError } from 'nestjs-async/internal/sql';
 import type { Database, Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 import type { BeginTransaction } from '../batch-options.js';
@@ -29,6 +30,12 @@ function isSerializationFailure(error: unknown): boolean {
   return causeChain(error).some((link) => (link as { code?: string } | null)?.code === '40001');
 }
 
+/** A silent connection or a lock on our table has held up the opening. A full pool is the user's to mend. */
+function hasNotBegun(error: unknown): boolean {
+  const isTimeout = error instanceof DatabaseTimeoutError && !(error instanceof PoolUsedUpError);
+  return isTimeout || error instanceof TransactionNotBegunError;
+}
+
 /** Commits the user's work together with its checkpoint, once, however often it is attempted. */
 export class StepTransaction {
   #phase: 'opening' | 'working' | 'saving' | 'committing' = 'opening';
@@ -55,7 +62,7 @@ export class StepTransaction {
         if (error instanceof NotOwner) return false;
         // Under SERIALIZABLE, our own statements can make two jobs conflict.
         const isConflict = this.#phase !== 'working' && isSerializationFailure(error);
-        const canReopen = isConflict || error instanceof TransactionNotBegunError;
+        const canReopen = isConflict || (this.#phase === 'opening' && hasNotBegun(error));
         if (!canReopen || reopenings === MAX_REOPENINGS) throw error;
         this.parts.signal.throwIfAborted();
       }

@@ -1,23 +1,13 @@
 import { inCleanContext } from 'nestjs-async/internal';
 import type { Pool } from 'pg';
 import { DEFAULT_TIMEOUT, withDeadline } from '../deadline.js';
-import { databaseClosed, DatabaseTimeoutError } from '../errors.js';
+import { databaseClosed, DatabaseTimeoutError, PoolUsedUpError } from '../errors.js';
 import { script } from '../protocol.js';
 import { Connection, socketOf } from './connection.js';
 import { isUsedUp, LONGEST_CONNECT, requestClient } from './pools.js';
 
 const PING = script('SELECT');
 const PING_TIMEOUT = 1_000;
-
-export class PoolUsedUpError extends DatabaseTimeoutError {
-  constructor(size: number, options?: ErrorOptions) {
-    super(
-      `All ${size} connections of the application's pool are in use, and none came free. If open ` +
-        `transactions are waiting for this call, track them (see trackTransaction), or enlarge the pool.`,
-      options,
-    );
-  }
-}
 
 /** Takes connections from one pool, with a deadline, and rids it of those that have gone silent. */
 export class Connections {
@@ -40,8 +30,8 @@ export class Connections {
 
   /** @param patience how long to wait if the pool is full */
   async take(patience = DEFAULT_TIMEOUT): Promise<Connection> {
-    if (this.#isClosed) throw databaseClosed();
     const { pool } = this;
+    if (this.#isClosed || pool.ending) throw databaseClosed();
     const isFull = isUsedUp(pool);
     // A socket keeps the context in which it was opened, and must not keep a request's.
     const { taken, opening } = inCleanContext(() =>

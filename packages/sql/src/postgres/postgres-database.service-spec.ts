@@ -92,6 +92,13 @@ describe('closing', () => {
     expect(errors).toEqual([]);
   });
 
+  it('is named as the cause when the application has ended its pool', async () => {
+    const pool = new pg.Pool({ connectionString: scratch.url });
+    const database = await open(pool);
+    await pool.end();
+    await expect(database.query('SELECT')).rejects.toThrow('has ended its pool');
+  });
+
   it('fails a statement that is still waiting for its connection', async () => {
     const pool = createPool();
     const database = await open(pool);
