@@ -24,7 +24,10 @@ export class JobCrashedError extends Error {
     readonly task: string,
     readonly crashes: number,
   ) {
-    super(`${task} was given up: its worker died or stopped answering ${crashes} times in a row.`);
+    super(
+      `${task} was given up: its worker died or stopped answering ${crashes} times in a row. ` +
+        'A blocked event loop counts too.',
+    );
   }
 }
 

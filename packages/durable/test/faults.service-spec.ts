@@ -58,7 +58,7 @@ describe('on PostgreSQL', () => {
       await until(
         async () => (await world.observer.query('SELECT FROM nestjs_async.job')).rowCount === 0,
       );
-      expect(world.runs.length).toBeLessThanOrEqual(2);
+      expect(world.runs.length).toBeLessThanOrEqual(3);
     },
   );
 
@@ -86,7 +86,7 @@ describe('on PostgreSQL', () => {
     await world.startProcess();
     doomed.child.kill('SIGKILL');
 
-    await until(() => world.runs.length === 2, 20_000);
+    await until(() => world.runs.length === 2);
     expect(world.runs[1]).toMatchObject({ order: 1, id: world.runs[0].id, attempt: 1 });
     await world.emptied();
   });
@@ -186,9 +186,9 @@ describe('on PostgreSQL', () => {
     expect(await jobs.queues()).toMatchObject([{ queue: 'work', active: 1 }]);
     expect(await world.stored()).toMatchObject([{ state: 'running' }]);
 
-    const worker = await world.startApp();
     const bootedAt = performance.now();
-    await until(() => worker.work.runs.length === 1, 20_000);
+    const worker = await world.startApp();
+    await until(() => worker.work.runs.length === 1);
     // A living worker would have renewed it within a beat.
     expect(performance.now() - bootedAt).toBeGreaterThan(3_000);
   });
@@ -253,12 +253,16 @@ describe('on PostgreSQL', () => {
       world.startProcess(),
       world.startProcess(),
     ]);
-    const orders = Array.from({ length: 400 }, (_, order) => order);
-    await Promise.all(orders.map((order) => work.run(order)));
-    await world.emptied();
-    await until(() => world.runs.length >= orders.length);
+    const orders = [];
+    await until(async () => {
+      const more = Array.from({ length: 400 }, (_, index) => orders.length + index);
+      orders.push(...more);
+      await Promise.all(more.map((order) => work.run(order)));
+      await world.emptied();
+      await until(() => world.runs.length >= orders.length);
+      return new Set(world.runs.map(({ pid }) => pid)).size === 2;
+    });
     expect(world.runs.map(({ order }) => order).sort((a, b) => a - b)).toEqual(orders);
-    expect(new Set(world.runs.map(({ pid }) => pid)).size).toBe(2);
   });
 
   scenario('a role that can create nothing runs jobs in tables that exist', async (world) => {

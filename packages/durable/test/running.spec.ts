@@ -2,7 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Injectable, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Async, currentTask, Recover, Retryable, TaskTimeoutError } from 'nestjs-async';
-import { Durable, JobCrashedError } from 'nestjs-async/durable';
+import { Durable, JobCrashedError, LeaseLostError } from 'nestjs-async/durable';
 import { runDurableJobs, skipBackoff } from 'nestjs-async/testing';
 import { latch, until } from '@nestjs-async/test-support';
 import { bootDurable, sharedPGlite, storedJobs } from './support.js';
@@ -314,7 +314,8 @@ describe('crashes', () => {
     const { payments, jobs, uncaught } = await start();
     const [started, aborted] = [latch(), latch()];
     payments.behaviour = async () => {
-      currentTask().signal.addEventListener('abort', () => aborted.open());
+      const { signal } = currentTask();
+      signal.addEventListener('abort', () => aborted.open(signal.reason));
       started.open();
       await aborted.opened;
       throw new TypeError('late');
@@ -322,7 +323,7 @@ describe('crashes', () => {
     await payments.charge(1);
     await started.opened;
     await database.exec('UPDATE nestjs_async.durable_jobs SET ticket = gen_random_uuid()');
-    await aborted.opened;
+    expect(await aborted.opened).toBeInstanceOf(LeaseLostError);
     await jobs.runDue();
     expect(await storedJobs(database)).toMatchObject([{ state: 'running', error: null }]);
     expect(uncaught).toEqual([]);

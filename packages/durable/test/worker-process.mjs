@@ -15,8 +15,8 @@ const { database, holds = false, workers = true } = JSON.parse(process.argv[2]);
 const say = (line) => writeSync(1, `${JSON.stringify(line)}\n`);
 const die = () => process.kill(process.pid, 'SIGKILL');
 
-// After blocking, a job lasts long enough for its worker to learn that the claim is lost.
-const MILLIS = { long: 5_000, blocking: 200 };
+// After blocking, a job outlasts the time that its first run gets once the claim is lost.
+const MILLIS = { long: 5_000, blocking: 2_000 };
 
 class Work {
   async run(order) {

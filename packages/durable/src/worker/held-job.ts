@@ -14,9 +14,10 @@ const PROGRESS_MILLIS = 250;
 
 /**
  * How long a body may go on after its claim is found to be lost. One that has blocked the event loop
- * is often about to end, and once it is aborted its success may mean only that it has stopped early.
+ * is often about to end, but after an abort its return may only mean that it gave up. The time
+ * grows with each crash, so that a job which always blocks can still get to its end.
  */
-const LAST_CHANCE_MILLIS = 1_000;
+const lastChanceOf = ({ crashes }: Claim): number => 1_000 * 4 ** Math.min(crashes, 3);
 
 /** A job in this process, between its claim and the storing of its outcome. */
 export class HeldJob implements CurrentJob {
@@ -67,7 +68,7 @@ export class HeldJob implements CurrentJob {
     this.interruption = { kind, reason };
     const abort = (): void => this.task?.cancel(reason);
     if (kind === 'finished') abort();
-    else startTimer(LAST_CHANCE_MILLIS, abort, { background: true });
+    else startTimer(lastChanceOf(this.claim), abort, { background: true });
   }
 
   async #saveProgress(): Promise<void> {
