@@ -126,8 +126,9 @@ export class DurableRuntime implements LifecycleParticipant {
     this.#enqueuer.abandon(reason);
   }
 
-  drained(): Promise<void> {
-    return this.#workers.close();
+  async drained(): Promise<void> {
+    await this.#workers.close();
+    this.log.close();
   }
 
   /** Last of all, so that the shutdown hooks of other modules can still enqueue. */

@@ -7,7 +7,7 @@ export class StoreLog {
   readonly #unknownNames = new Set<string>();
   #isClosed = false;
 
-  /** Closing the store fails what is still under way, which is no news. */
+  /** After the drain the application may close its database, which fails upkeep and is no news. */
   warn(error: unknown): void {
     if (this.#isClosed) return;
     this.#log.warn('store', `The job store has failed, and is tried again: ${messageOf(error)}`);
