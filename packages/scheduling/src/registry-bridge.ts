@@ -1,50 +1,23 @@
-import { MetadataScanner, type DiscoveryService } from '@nestjs/core';
+import type { DiscoveryService } from '@nestjs/core';
+import { findSchedulerRegistry, namedCrons, type SchedulerRegistry } from 'nestjs-async/internal';
 import type { Scheduler } from './scheduler.js';
-
-/** The metadata key of `@Cron`, which @nestjs/schedule does not export. */
-const CRON_OPTIONS = 'SCHEDULE_CRON_OPTIONS';
-
-type CronOptions = { name?: string } | undefined;
-
-interface Registry {
-  doesExist(type: 'cron', name: string): boolean;
-  addCronJob(name: string, job: never): void;
-  getCronJobs(): Map<string, unknown>;
-}
 
 /**
  * Shows the schedules in the `SchedulerRegistry` of @nestjs/schedule, if the application has one.
  * All are listed as cron jobs, because its intervals and timeouts are bare timers with no controls.
  */
 export class RegistryBridge {
-  #link: { registry: Registry; scheduler: Scheduler } | undefined;
+  #link: { registry: SchedulerRegistry; scheduler: Scheduler } | undefined;
 
   constructor(private readonly discovery: DiscoveryService) {}
 
-  /** The registry is found by its class's name, so @nestjs/schedule need not be installed. */
   connect(scheduler: Scheduler): void {
-    const registry = this.discovery
-      .getProviders()
-      .filter(({ name }) => name === 'SchedulerRegistry')
-      .map(({ instance }) => instance as Registry | undefined)
-      .find((instance) => typeof instance?.addCronJob === 'function');
+    const registry = findSchedulerRegistry(this.discovery);
     this.#link = registry && { registry, scheduler };
   }
 
-  /** The methods that have a named `@Cron`. Nest registers them only late in the boot. */
-  *namedCrons(): Iterable<{ name: string; owner: string }> {
-    if (!this.#link) return;
-    const { discovery } = this;
-    const scanner = new MetadataScanner();
-    for (const { instance } of [...discovery.getProviders(), ...discovery.getControllers()]) {
-      if (typeof instance !== 'object' || instance === null) continue;
-      const prototype = Reflect.getPrototypeOf(instance as object) as Record<string, object>;
-      for (const key of scanner.getAllMethodNames(prototype)) {
-        const cron = Reflect.getMetadata(CRON_OPTIONS, prototype[key]!) as CronOptions;
-        if (!cron?.name) continue;
-        yield { name: cron.name, owner: `the @Cron of ${prototype.constructor.name}.${key}` };
-      }
-    }
+  namedCrons(): Iterable<{ name: string; owner: string }> {
+    return this.#link ? namedCrons(this.discovery) : [];
   }
 
   has(name: string): boolean {

@@ -1,5 +1,6 @@
-import { Logger, RequestMethod } from '@nestjs/common';
+import { Logger } from '@nestjs/common';
 import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
+import { globalPrefixFor } from 'nestjs-async/internal';
 import { joinPath, type DashboardRequest } from '../dashboard-options.js';
 import type { Route } from './routes.js';
 
@@ -9,14 +10,7 @@ interface FastifyRouter {
 
 /** Below the global prefix, unless the application excludes the path from it. */
 export function mountPath(config: ApplicationConfig, path: string): string {
-  const isExcluded = config
-    .getGlobalPrefixOptions()
-    .exclude?.some(
-      ({ pathRegex, requestMethod }) =>
-        [RequestMethod.ALL, RequestMethod.GET].includes(requestMethod) &&
-        pathRegex.test(path || '/'),
-    );
-  return isExcluded ? path : joinPath(config.getGlobalPrefix(), path);
+  return joinPath(globalPrefixFor(config, path), path);
 }
 
 /**
