@@ -23,7 +23,7 @@ let schema = '';
 let tests = 0;
 beforeAll(async () => {
   database = await createDatabase();
-  pool = new pg.Pool({ connectionString: database.url, max: 10 });
+  pool = new pg.Pool({ connectionString: database.url, max: 10 }).on('error', () => {});
 });
 beforeEach(() => void (schema = `test_${++tests}`));
 afterEach(() => void jest.restoreAllMocks());
@@ -231,7 +231,7 @@ describe("the application's settings", () => {
       connectionString: database.url,
       options: options.map((option) => `-c ${option}`).join(' '),
       types: { getTypeParser: () => (text) => `parsed ${text}` },
-    });
+    }).on('error', () => {});
     const method = { dedupeKey, tags: (n) => `n:${n}`, concurrencyLimit: { max: 4 } };
     const nodes = await Promise.all([1, 2].map(() => start(method, { database: strict })));
     for (const { work } of nodes) work.behaviour = (n) => n === 0 && Promise.reject(new Gone());

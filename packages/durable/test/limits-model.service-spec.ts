@@ -13,7 +13,7 @@ const RATE = { name: 'provider', max: 6, per: 60 * MINUTE, hasKey: true };
 let database, observer;
 beforeAll(async () => {
   database = await createDatabase();
-  observer = new pg.Pool({ connectionString: database.url });
+  observer = new pg.Pool({ connectionString: database.url }).on('error', () => {});
 });
 afterAll(() => observer.end().then(database.drop));
 

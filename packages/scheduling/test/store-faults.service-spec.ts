@@ -22,7 +22,8 @@ let admin: pg.Pool;
 
 beforeAll(async () => {
   postgres = await createDatabase();
-  admin = new pg.Pool({ connectionString: postgres.url }).on('error', () => {});
+  const options = '-c default_transaction_isolation=read\\ committed';
+  admin = new pg.Pool({ connectionString: postgres.url, options }).on('error', () => {});
   // Every test here runs under settings that the store must not depend on.
   const name = new URL(postgres.url).pathname.slice(1);
   for (const setting of [
@@ -62,8 +63,8 @@ async function nodeRedisOn(url: string) {
 }
 
 /** A cron expression that is due once, in two to three seconds. */
-function soon() {
-  const at = new Date(Date.now() + 3_000);
+function soon(delay = 3_000) {
+  const at = new Date(Date.now() + delay);
   return { cron: `${at.getUTCSeconds()} ${at.getUTCMinutes()} * * * *`, zone: 'UTC' };
 }
 
@@ -160,7 +161,7 @@ describe('on PostgreSQL', () => {
     const boot = () => bootScheduling({}, { lockStore: postgresLockStore(farPool()) });
     const nodes = await Promise.all([boot(), boot()]);
     const ran: number[] = [];
-    const trigger = soon();
+    const trigger = soon(8_000);
     const numbers = Array.from({ length: 1_000 }, (_, index) => index);
     for (const { scheduler } of nodes) {
       for (const n of numbers.reverse()) scheduler.add(`many ${n}`, trigger, () => ran.push(n));

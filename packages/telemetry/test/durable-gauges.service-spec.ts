@@ -80,7 +80,7 @@ it('reports the committed jobs that wait in the outbox while the engine is down'
 });
 
 it('answers while the pool that it shares is used up', async () => {
-  const pool = new pg.Pool({ connectionString: database.url, max: 2 });
+  const pool = new pg.Pool({ connectionString: database.url, max: 2 }).on('error', () => {});
   closeAfterTest({ close: () => pool.end() });
   const { scrape } = await start({ database: pool });
   const clients = [await pool.connect(), await pool.connect()];

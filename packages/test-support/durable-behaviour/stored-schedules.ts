@@ -15,7 +15,7 @@ export function describeStoredSchedules(start: Start) {
       const timing = { cron: '0 0 9 * * *', zone: 'Asia/Seoul' };
       const { nextRunAt } = await schedules.upsert('report:acme', timing, work.run, ['acme']);
       expect(nextRunAt.toISOString()).toMatch(/T00:00:00.000Z$/);
-      await advance('3d');
+      await advance(+nextRunAt - Date.now() + 2.5 * DAY);
       expect(work.runs).toEqual(['acme', 'acme', 'acme']);
       expect(ticks.map((tick) => tick - +nextRunAt)).toEqual([0, DAY, 2 * DAY]);
     });

@@ -60,7 +60,7 @@ local function resolve(id)
   return target and load(target) or nil
 end
 
--- Gives the number of jobs for which change gives true.
+-- Applies change to each job, and counts those for which it returns true.
 local function changeEach(ids, change)
   local count = 0
   for _, id in ipairs(ids) do
