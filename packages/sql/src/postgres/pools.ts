@@ -6,17 +6,20 @@ export const OWN_POOL_SIZE = 20;
 
 export const LONGEST_CONNECT = 10_000;
 
+/** Set on a pool, this limit would also fail callers that merely wait their turn. */
+function withConnectLimit(Base: typeof Client): typeof Client {
+  return class TimedClient extends Base {
+    constructor(config?: string | ClientConfig) {
+      const { password, ...rest } = config as ClientConfig; // A pool hides it from a spread.
+      super({ ...rest, password, connectionTimeoutMillis: LONGEST_CONNECT });
+    }
+  };
+}
+
 export async function createPool(url: string, neededBy: string): Promise<Pool> {
   const { default: pg } = await loadPeer(neededBy, 'pg', () => import('pg'));
-  class TimedClient extends pg.Client {
-    constructor(config?: ClientConfig) {
-      // Set on the pool, this limit would also fail callers that merely wait their turn.
-      super({ ...config, connectionTimeoutMillis: LONGEST_CONNECT });
-    }
-  }
-
   return new pg.Pool({
-    Client: TimedClient,
+    Client: withConnectLimit(pg.Client),
     connectionString: url,
     max: OWN_POOL_SIZE,
     allowExitOnIdle: true,
@@ -33,17 +36,19 @@ export function singleConnectionLike(pool: Pool, overrides: PoolConfig): Pool {
   for (let link: object | null = pool; link; link = Object.getPrototypeOf(link) as object | null) {
     if (Object.hasOwn(link, 'connect')) base = link;
   }
-  const BasePool = base.constructor as new (config: PoolConfig, client: unknown) => Pool;
-  const { options, Client } = pool as Pool & { Client: unknown };
+  const BasePool = base.constructor as new (config: PoolConfig) => Pool;
+  const { options, Client: Base } = pool as Pool & { Client: typeof Client };
   const config = {
     ...options,
     password: options.password, // A pool hides it from a spread.
+    // A connection that the pool opens for a request in its queue is out of our reach.
+    Client: withConnectLimit(Base),
     max: 1,
     min: 0,
     allowExitOnIdle: true,
     ...overrides,
   };
-  return new BasePool(config, Client).on('connect', (client) => pool.emit('connect', client));
+  return new BasePool(config).on('connect', (client) => pool.emit('connect', client));
 }
 
 export function isUsedUp(pool: Pool): boolean {

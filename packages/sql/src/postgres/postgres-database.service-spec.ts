@@ -155,6 +155,17 @@ describe("the application's settings", () => {
     expect(level).toBe('<serializable>');
   });
 
+  it('include a password, which a pool hides', async () => {
+    const { hostname: host, port, username: user, password, pathname } = new URL(scratch.url);
+    const secret = decodeURIComponent(password) || 'unchecked';
+    const address = { host, port: Number(port) || undefined, user, database: pathname.slice(1) };
+    const pool = createPool({ ...address, connectionString: undefined, password: secret });
+    const passwords = [];
+    pool.on('connect', (client) => passwords.push((client as pg.Client).password));
+    await (await open(pool)).reserved.query('SELECT');
+    expect(passwords).toEqual([secret]);
+  });
+
   it('for a new connection reach the reserved one too', async () => {
     const pool = createPool({
       onConnect: async (client) => void (await client.query(`SET app.hook = 'ran'`)),
@@ -296,7 +307,11 @@ describe('waits', () => {
   });
 
   it.concurrent('end for everyone in line if the server never answers', async () => {
-    const silent = createServer((socket) => socket.resume()).listen(0, '127.0.0.1');
+    let sockets = 0;
+    const silent = createServer((socket) => {
+      sockets++;
+      socket.resume().on('close', () => sockets--);
+    }).listen(0, '127.0.0.1');
     cleanUps.push(() => silent.close());
     await once(silent, 'listening');
     const { port } = silent.address() as AddressInfo;
@@ -305,7 +320,7 @@ describe('waits', () => {
 
     const errors = await times(1_000, () => failureOf(database.query('SELECT')));
     expect(errors.every(isOutage)).toBe(true);
-    await until(() => pool.totalCount === 0);
+    await until(() => pool.totalCount === 0 && sockets === 0, 20_000);
   });
 
   it.concurrent('for a lock end when its holder goes silent at the COMMIT', async () => {
