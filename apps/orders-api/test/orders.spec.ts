@@ -2,7 +2,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/glob
 import type { INestApplication } from '@nestjs/common';
 import { getExecutorToken, TaskEvents, type TaskExecutor } from 'nestjs-async';
 import { DurableJobs } from 'nestjs-async/durable';
-import { runDurableJobs, settled } from 'nestjs-async/testing';
+import { runDurableJobs } from 'nestjs-async/testing';
 import { filter, firstValueFrom } from 'rxjs';
 import request from 'supertest';
 import { latch, until } from '@nestjs-async/test-support';
@@ -15,7 +15,8 @@ let app: INestApplication;
 
 const http = () => request(app.getHttpServer());
 const place = (query = '') => http().post(`/orders${query}`).send(TEA);
-const settle = () => settled(app, { timeout: '30s' });
+// Time must pass, or the webhooks that their rate limit holds would reach the next test.
+const settle = () => runDurableJobs(app, { advance: '1m', timeout: '50s' });
 const byOrder = (calls: { orderId: number }[]) => calls.toSorted((a, b) => a.orderId - b.orderId);
 
 beforeAll(async () => {
