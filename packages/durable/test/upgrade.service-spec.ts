@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { expect } from '@jest/globals';
-import { until } from '@nestjs-async/test-support';
+import { latch, until } from '@nestjs-async/test-support';
 import { durableMigrationSql } from 'nestjs-async/durable';
 import { getRollbackPlans, PgBoss } from 'pg-boss';
 import { sideBySide } from './world.js';
@@ -94,24 +94,26 @@ scenario(
 );
 
 scenario(
-  'the planner learns of a burst at once, also under a role that owns nothing',
+  'a slow statement tells the planner of a burst, also under a role that owns nothing',
   async (world) => {
     await world.observer.query(durableMigrationSql());
     const { work, jobs } = await world.startApp({ database: await restrictedRole(world) });
-    await world.observer.query(
-      'ALTER TABLE nestjs_async.job_common SET (autovacuum_enabled = off)',
-    );
-    const store = (length) => Promise.all(Array.from({ length }, (_, order) => work.run(order)));
-    await store(500);
-    await until(
-      async () => (await world.observer.query('SELECT FROM nestjs_async.job')).rowCount === 0,
-    );
-    await world.observer.query('ANALYZE nestjs_async.job_common');
+    // Whether a stale plan is slow enough depends on the machine, so a trigger stands in for it.
+    await world.observer.query(`
+      ALTER TABLE nestjs_async.job_common SET (autovacuum_enabled = off);
+      CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_sleep(1.2); RETURN OLD; END';
+      CREATE TRIGGER slow BEFORE DELETE ON nestjs_async.job_common
+        FOR EACH ROW EXECUTE FUNCTION slow()`);
+    const gate = latch();
+    world.defer(gate.open);
+    work.behaviour = () => work.runs.length > 1 && gate.opened;
 
     await jobs.pause('work');
-    await store(40_000);
+    await Promise.all(Array.from({ length: 2_000 }, (_, order) => work.run(order)));
     await jobs.resume('work');
     const believed = `SELECT reltuples FROM pg_class WHERE relname = 'job_common'`;
     await until(async () => (await world.observer.query(believed)).rows[0].reltuples > 1_000);
+    await world.observer.query('DROP FUNCTION slow CASCADE');
   },
 );
