@@ -60,6 +60,21 @@ describe('keysetReader', () => {
     expect(output).toEqual(range(1, 7));
   });
 
+  it.each(['integer', 'bigint'])(
+    'keeps the position of a row whose %s key is changed',
+    async (type) => {
+      const query = `SELECT n::${type} AS id FROM generate_series(-1, 1) n`;
+      const reader = keysetReader<{ id: unknown }>({ query, key: 'id', pageSize: 2 });
+      const context = { database, chunkSize: 2, signal: new AbortController().signal };
+      const positions = [];
+      for await (const row of await reader.read(undefined, context)) {
+        row.id = 7;
+        positions.push(reader.positionOf(row));
+      }
+      expect(positions).toEqual(['-1', '0', '1']);
+    },
+  );
+
   it('shows the last of the columns that a join gives one name', async () => {
     const query = `SELECT * FROM (SELECT 1 AS id, now() AS at) a, (SELECT date '2026-03-01' AS at) b`;
     const writer = jest.fn();

@@ -11,8 +11,7 @@ const isJson = (type: string): boolean => type === 'json' || type === 'jsonb';
 const isZoned = (type: string): boolean => type.startsWith('timestamp with time zone');
 const isWallClock = (type: string): boolean =>
   /^(date|timestamp without time zone)(\[|$)/.test(type);
-const isPlainText = (value: unknown): boolean =>
-  typeof value === 'string' && !NEEDS_ESCAPE.test(value);
+const isText = (value: unknown): boolean => typeof value === 'string';
 /** `String(-0)` is '0'. */
 const isPlainNumber = (value: unknown): boolean => Number.isFinite(value) && !Object.is(value, -0);
 
@@ -49,10 +48,14 @@ export class ColumnEncoder {
   encode(values: readonly unknown[], items: readonly unknown[] | undefined, zone: Zone): string {
     // A number, a text or a `null` for these types is never inexact.
     const isTraced = items !== undefined && !/^(text|character varying|integer)$/.test(this.type);
-    // Most columns are all numbers or all plain text, and need no string made for each value.
-    if (!isTraced && values.every(isPlainNumber)) return `{${values.join()}}`;
-    if (!isTraced && !isJson(this.type) && values.every(isPlainText)) {
-      return `{"${values.join('","')}"}`;
+    // Most columns are all numbers or all text. Unless JSON has to escape something, it writes
+    // those as PostgreSQL does, and with no string made for each value.
+    if (
+      !isTraced &&
+      (values.every(isPlainNumber) || (!isJson(this.type) && values.every(isText)))
+    ) {
+      const json = JSON.stringify(values);
+      if (!json.includes('\\')) return `{${json.slice(1, -1)}}`;
     }
     this.#days = new DayGuess(this.name);
     const primitiveAt = isTraced ? primitiveOriginals(items, values, this) : undefined;

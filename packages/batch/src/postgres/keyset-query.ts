@@ -1,5 +1,5 @@
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
-import { POSITION_COLUMN, type FetchedRow, type RowShape } from './source-row.js';
+import type { FetchedRow, RowShape } from './source-row.js';
 
 export interface KeysetSource {
   /** A quoted table, or a query in parentheses with an alias. */
@@ -11,6 +11,14 @@ export interface KeysetSource {
   readonly columns: readonly string[] | undefined;
 }
 
+export interface KeysetPage {
+  readonly rows: FetchedRow[];
+  readonly positions: string[];
+  readonly hasRepeatedKey: boolean;
+}
+
+/** The extra column with each row's position. */
+const POSITION_COLUMN = 'nestjs_async_position';
 /** Rows with equal keys have the same number in this extra column. */
 const RANK_COLUMN = 'nestjs_async_rank';
 
@@ -32,6 +40,8 @@ export class KeysetQuery {
   readonly #keys: string[];
   readonly #selection: string;
   readonly #isAfter: string;
+  readonly #positionColumn: string;
+  readonly #needsRank: boolean;
 
   private constructor(
     private readonly source: KeysetSource,
@@ -47,12 +57,21 @@ export class KeysetQuery {
     const keys = (this.#keys = source.key.map(quoteIdentifier));
     const keyTypes = source.key.map((name) => types.get(name)!);
     const texts = keys.map((column) => `${column}::text`).join();
-    const needsRank = !keyTypes.every((type) => ONE_SPELLING_TYPES.test(type));
+    const position = keys.length === 1 ? texts : `json_build_array(${texts})::text`;
+    // The usual key, one integer, is its own position. That spares fetching it twice.
+    const isOwnPosition =
+      /^(integer|bigint)$/.test(keyTypes.join()) &&
+      isExact(keyTypes[0]!) &&
+      names.includes(source.key[0]!);
+    this.#positionColumn = isOwnPosition ? source.key[0]! : POSITION_COLUMN;
+    this.#needsRank = !keyTypes.every((type) => ONE_SPELLING_TYPES.test(type));
     this.#selection = [
       ...names.map(quoteIdentifier),
       ...inexact.map(({ name, textName }) => `${quoteIdentifier(name)}::text AS ${textName}`),
-      `${keys.length === 1 ? texts : `json_build_array(${texts})::text`} AS ${POSITION_COLUMN}`,
-      ...(needsRank ? [`(rank() OVER (ORDER BY ${keys.join()}))::text AS ${RANK_COLUMN}`] : []),
+      ...(isOwnPosition ? [] : [`${position} AS ${POSITION_COLUMN}`]),
+      ...(this.#needsRank
+        ? [`(rank() OVER (ORDER BY ${keys.join()}))::text AS ${RANK_COLUMN}`]
+        : []),
     ].join();
     // The server casts the bounds from text. PGlite would refuse text for a boolean or a bytea.
     const first = source.values.length + 1;
@@ -110,9 +129,12 @@ export class KeysetQuery {
     return new KeysetQuery(source, names, byName, isExact);
   }
 
-  async page(database: Queryable, after: string | undefined, size: number): Promise<FetchedRow[]> {
+  async page(database: Queryable, after: string | undefined, size: number): Promise<KeysetPage> {
     const tail = `AND ${PRINT_EXACTLY} ORDER BY ${this.#keys.join()} LIMIT ${size}`;
-    return this.#select(database, this.#selection, after, tail);
+    const rows = await this.#select<FetchedRow>(database, this.#selection, after, tail);
+    const positions = rows.map((row) => String(row[this.#positionColumn]));
+    const keys = this.#needsRank ? rows.map((row) => row[RANK_COLUMN]) : positions;
+    return { rows, positions, hasRepeatedKey: keys.some((key, index) => key === keys[index + 1]) };
   }
 
   async count(database: Queryable, after: string | undefined): Promise<number> {
@@ -147,9 +169,4 @@ export class KeysetQuery {
 /** The line break ends a comment that the user's SQL may end with. */
 function rowsOf({ from, where }: KeysetSource): string {
   return `FROM ${from} WHERE (${where}\n)`;
-}
-
-export function hasRepeatedKey(page: readonly FetchedRow[]): boolean {
-  const column = page[0] && RANK_COLUMN in page[0] ? RANK_COLUMN : POSITION_COLUMN;
-  return page.some((row, index) => index > 0 && row[column] === page[index - 1]![column]);
 }

@@ -10,8 +10,8 @@ import {
 import { openDatabase, type PgPool, type Queryable } from 'nestjs-async/internal/sql';
 import type { ItemReader, ReadContext } from '../step/item-reader.js';
 import { pagedItems } from '../step/paged-items.js';
-import { hasRepeatedKey, KeysetQuery } from './keyset-query.js';
-import { POSITION_COLUMN, positionOf, userRowOf } from './source-row.js';
+import { KeysetQuery } from './keyset-query.js';
+import { positionOf, userRowOf } from './source-row.js';
 import { quoteTable } from './table-name.js';
 
 export interface KeysetReaderOptions {
@@ -98,10 +98,12 @@ export function keysetReader<Row extends object = Record<string, unknown>>(
       if (after === undefined && (await statements.hasNullKey(sql))) throw unfitKey('is NULL');
       do {
         // One row more than a page shows whether there is another, and whether it has the same key.
-        const page = await statements.page(sql, after, size + 1);
-        if (hasRepeatedKey(page)) throw unfitKey('repeats');
-        after = page.length > size ? page[size - 1]![POSITION_COLUMN] : undefined;
-        yield page.slice(0, size).map((row) => userRowOf(row, statements.shape) as Row);
+        const { rows, positions, hasRepeatedKey } = await statements.page(sql, after, size + 1);
+        if (hasRepeatedKey) throw unfitKey('repeats');
+        after = rows.length > size ? positions[size - 1] : undefined;
+        yield rows
+          .slice(0, size)
+          .map((row, index) => userRowOf(row, positions[index]!, statements.shape) as Row);
       } while (after !== undefined);
     } finally {
       await close();

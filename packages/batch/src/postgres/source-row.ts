@@ -1,15 +1,13 @@
 import { types } from 'node:util';
+import { processWide } from 'nestjs-async/internal';
 
 // A driver's values are not always what the table holds: a Date has no microseconds, a JSON number
 // may be rounded, and JSON null looks like NULL. So keysetReader also fetches such columns as text
 // and remembers it here, out of the user's sight. bulkWriter sends that text for a value that is
 // still what was read.
 
-/** The column in which a query returns each row's position. */
-export const POSITION_COLUMN = 'nestjs_async_position';
-
 /** A row as the driver gave it, with our extra columns. The user gets a copy. */
-export type FetchedRow = Record<string, unknown> & { [POSITION_COLUMN]: string };
+export type FetchedRow = Record<string, unknown>;
 
 export interface InexactColumn {
   readonly name: string;
@@ -37,9 +35,12 @@ interface Source {
 }
 
 /** For the Dates, arrays and objects in rows. They are found under any name and in any item. */
-const originals = new WeakMap<object, Original & { readonly fingerprint: unknown }>();
+const originals = processWide(
+  'batch-originals',
+  () => new WeakMap<object, Original & { readonly fingerprint: unknown }>(),
+);
 /** For what a processor made of a row. A number or `null` can only be traced through its item. */
-const processed = new WeakMap<object, Source>();
+const processed = processWide('batch-processed', () => new WeakMap<object, Source>());
 
 // A constructor that returns its argument makes a subclass put its private field on that object.
 // The row stays a plain object to its user, at a fraction of the cost of an entry in a WeakMap.
@@ -49,18 +50,28 @@ class Existing {
   }
 }
 
-class UserRow extends Existing {
-  readonly #source: Source;
+class MarkedRow extends Existing {
+  readonly #position: string;
+  /** Only a row with inexact columns has one. */
+  readonly #source: Source | undefined;
 
-  constructor(row: object, source: Source) {
+  constructor(row: object, position: string, source?: Source) {
     super(row);
+    this.#position = position;
     this.#source = source;
+  }
+
+  static positionOf(row: object): string | undefined {
+    return #position in row ? row.#position : undefined;
   }
 
   static sourceOf(row: object): Source | undefined {
     return #source in row ? row.#source : undefined;
   }
 }
+
+/** One class for both builds, since only it can read its private fields. */
+const UserRow = processWide('batch-row', () => MarkedRow);
 
 const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
 
@@ -75,10 +86,11 @@ function fingerprintOf(value: object): unknown {
 }
 
 /** The row that the user sees. */
-export function userRowOf(fetched: FetchedRow, shape: RowShape): object {
+export function userRowOf(fetched: FetchedRow, position: string, shape: RowShape): object {
   const row: Record<string, unknown> = {};
-  const source: Source = { fetched, shape };
   for (const name of shape.names) row[name] = fetched[name];
+  if (shape.inexact.length === 0) return new UserRow(row, position);
+  const source: Source = { fetched, shape };
   for (const { name, type, textName } of shape.inexact) {
     const value = fetched[name];
     const text = fetched[textName] as string | null;
@@ -86,7 +98,7 @@ export function userRowOf(fetched: FetchedRow, shape: RowShape): object {
     if (value === null) watchNull(row, name, (source.unreadNulls ??= new Set()));
     if (isObject(value)) originals.set(value, { text, type, fingerprint: fingerprintOf(value) });
   }
-  return new UserRow(row, source);
+  return new UserRow(row, position, source);
 }
 
 /** A `null` that nobody has read cannot have been copied. Its first use makes it a plain property. */
@@ -99,8 +111,8 @@ function watchNull(row: object, name: string, unread: Set<string>): void {
 }
 
 export function positionOf(row: object): string {
-  const source = UserRow.sourceOf(row);
-  if (source) return source.fetched[POSITION_COLUMN];
+  const position = UserRow.positionOf(row);
+  if (position !== undefined) return position;
   throw new TypeError(
     'keysetReader knows the positions of its own rows only. Transform them in the processor.',
   );
@@ -109,7 +121,7 @@ export function positionOf(row: object): string {
 /** Notes that a processor made `output` of `item`. */
 export function traceOutput(item: unknown, output: unknown): void {
   const source = isObject(item) ? UserRow.sourceOf(item) : undefined;
-  if (source?.shape.inexact.length && isObject(output)) processed.set(output, source);
+  if (source && isObject(output)) processed.set(output, source);
 }
 
 function sourceOf(item: unknown): Source | undefined {
@@ -118,7 +130,7 @@ function sourceOf(item: unknown): Source | undefined {
 
 /** Whether any item came from a row whose values may have originals. */
 export function hasInexactSource(items: readonly unknown[]): boolean {
-  return items.some((item) => sourceOf(item)?.shape.inexact.length);
+  return items.some((item) => sourceOf(item));
 }
 
 /** The original of a Date, an array or an object, unless it was changed since. */
