@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
 import { Controller, Inject, Injectable, Module, Post, Scope } from '@nestjs/common';
-import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
+import { currentTask, TaskAbandonedError, TaskRejectedError, TaskTimeoutError } from 'nestjs-async';
 import {
   actionStep,
   BatchJob,
@@ -176,6 +176,27 @@ describe('stopping', () => {
     expect((await launcher.run('job')).status).toBe('completed');
     expect(await outputOf(database)).toEqual(range(1, 10));
   });
+
+  it.each(['the step ends', 'shutdown gives up'])(
+    'keeps the instance of a step that ignores its timeout until %s',
+    async (end) => {
+      const { step, release } = heldStep();
+      const options = { executors: { batch: { timeout: 300 } }, shutdownTimeout: 20 };
+      const { app, launcher } = await bootJob({ database }, () => [step], {}, options);
+      const other = await bootJob({ database }, () => [copyStep()]);
+
+      const { error, status, executionId } = await launcher.run('job');
+      expect([status, error]).toEqual(['failed', expect.any(TaskTimeoutError)]);
+      await expect(other.launcher.run('job')).rejects.toThrow(JobAlreadyRunningError);
+
+      if (end === 'the step ends') release();
+      else await app.close();
+      await until(async () => (await other.launcher.execution(executionId))?.status === 'failed');
+      release();
+      expect((await other.launcher.run('job')).status).toBe('completed');
+      expect(await outputOf(database)).toEqual(range(1, 10));
+    },
+  );
 
   it.each(['shutdown gives up', 'ownership is lost'])('processes no more once %s', async (why) => {
     const [reached, gate, closed] = [latch(), latch(), latch()];

@@ -1,5 +1,6 @@
+import { TaskTimeoutError } from 'nestjs-async';
 import type { ContextSnapshot } from 'nestjs-async/extension';
-import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
+import { endsWithin, inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
 import { decodeCanonical, messageOf } from 'nestjs-async/internal/codec';
 import { JobAlreadyRunningError, JobCrashedError } from '../errors.js';
 import { findUnattended, type Unattended } from '../repository/execution-store.js';
@@ -16,10 +17,15 @@ export const EXECUTOR = 'batch';
 const CRASHES_TO_RUN_ALONE = 2;
 const CRASHES_TO_GIVE_UP = 3;
 
+/** How long a step gets to stop at its timeout, before the caller is answered without it. */
+const ABORT_GRACE_MILLIS = 500;
+
 /** Runs executions in this process: those launched here, and those that no process attends to. */
 export class BatchWorker {
   /** Each with the number of crashes that it was resumed after. */
   readonly #executions = new Map<LocalExecution, number>();
+  /** For each execution whose step has run on past its timeout, the function that ends it. */
+  readonly #overdue = new Set<() => Promise<unknown>>();
   #timer: Timer | undefined;
 
   constructor(
@@ -41,6 +47,11 @@ export class BatchWorker {
   shutDown(): void {
     this.#timer?.cancel();
     for (const execution of this.#executions.keys()) execution.stop('shutdown');
+  }
+
+  /** Shutdown waits no longer for steps that have ignored their timeout. */
+  async endOverdue(): Promise<void> {
+    await Promise.all(Array.from(this.#overdue, (end) => end()));
   }
 
   find(executionId: string): LocalExecution | undefined {
@@ -77,15 +88,23 @@ export class BatchWorker {
       execution.run(() => this.registry.stepsOf(launch.job, params));
     const options = { name: launch.job, args: [params], details: { id }, context, lease };
 
-    let failure: { error: unknown } | undefined;
-    try {
-      await tasks.start(work, { executor: EXECUTOR, ...options }).result;
-    } catch (error) {
-      failure = { error };
-    }
-    const result = await pending.track(`the end of ${launch.job}`, execution.end(failure));
-    this.#executions.delete(execution);
-    return result;
+    const task = tasks.start(work, { executor: EXECUTOR, ...options });
+    const failure = await task.result.then(
+      () => undefined,
+      (error: unknown) => execution.failureOf(error),
+    );
+    const end = (): Promise<JobResult> =>
+      pending
+        .track(`the end of ${launch.job}`, execution.end(failure))
+        .finally(() => this.#executions.delete(execution));
+
+    const hasTimedOut = failure?.error instanceof TaskTimeoutError;
+    if (!hasTimedOut || (await endsWithin(ABORT_GRACE_MILLIS, task.ended))) return end();
+    // The lease is kept until the step really ends, so that a restart cannot run beside it.
+    const endOnce = async (): Promise<unknown> => this.#overdue.delete(endOnce) && end();
+    this.#overdue.add(endOnce);
+    void task.ended.then(endOnce);
+    return { ...execution.resultOf('failed'), ...failure };
   }
 
   /** For an execution that nobody awaits. A failure goes to `onUncaughtError`. */

@@ -56,6 +56,7 @@ export class DatabaseJobLauncher extends JobLauncher {
         this.#shutdown.abort();
         this.#worker.shutDown();
       },
+      drained: () => this.#worker.endOverdue(),
       close: () => {
         log.flush();
         return database.close();

@@ -99,10 +99,21 @@ export class LocalExecution {
     }
   }
 
-  /** @param failure of the task, which may also have been rejected, timed out or abandoned */
+  /**
+   * Code that is cut short by a shutdown throws whatever it likes, and that is no failure. If the
+   * error was the job's own, it comes again when the job resumes.
+   *
+   * @param error of the task, which may also have been rejected, timed out or abandoned
+   */
+  failureOf(error: unknown): { error: unknown } | undefined {
+    if (error instanceof TaskAbandonedError) return undefined;
+    if (this.#stoppedBy !== 'shutdown') return { error };
+    logger.warn(`The job '${this.launch.job}' ended at shutdown with: ${messageOf(error)}`);
+    return undefined;
+  }
+
   async end(failure: { error: unknown } | undefined): Promise<JobResult> {
     const { job } = this.launch;
-    if (failure && this.#isInterruption(failure.error)) failure = undefined;
     const isComplete = this.#steps?.every(({ run }) => run.isCompleted);
     const status = failure ? 'failed' : isComplete ? 'completed' : 'stopped';
     const error = failure && describeError(failure.error);
@@ -119,24 +130,17 @@ export class LocalExecution {
     }
     this.lease.release();
 
-    const steps = (this.#steps ?? [])
-      .filter(({ run }) => run.isReached)
-      .map(({ run }) => ({ name: run.name, ...run.counts }));
-    const result = { status, steps, executionId: this.id } as const;
+    const result = this.resultOf(status);
     if (failure) return { ...result, status: 'failed', ...failure };
     if (status !== 'stopped') return result;
     return { ...result, stoppedBy: isStopRequested ? 'user' : 'shutdown' };
   }
 
-  /**
-   * Code that is cut short by a shutdown throws whatever it likes. If the error was the job's own,
-   * it comes again when the job resumes.
-   */
-  #isInterruption(error: unknown): boolean {
-    if (error instanceof TaskAbandonedError) return true;
-    if (this.#stoppedBy !== 'shutdown') return false;
-    logger.warn(`The job '${this.launch.job}' ended at shutdown with: ${messageOf(error)}`);
-    return true;
+  resultOf(status: JobResult['status']): JobResult {
+    const steps = (this.#steps ?? [])
+      .filter(({ run }) => run.isReached)
+      .map(({ run }) => ({ name: run.name, ...run.counts }));
+    return { status, steps, executionId: this.id };
   }
 
   async #renew(): Promise<Renewal> {
