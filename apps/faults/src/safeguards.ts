@@ -104,8 +104,8 @@ const underAPause: Safeguard[] = [
       patch('core/companion/lease', '#lose() {', '$& return;'),
       patch(
         'batch/repository/step-store',
-        "(executionId)} AND status = 'running'`",
-        '(executionId)}`',
+        "(executionId)} AND status = 'running')",
+        '(executionId)})',
       ),
       patch('batch/repository/step-store', 'return rows[0] && { isStop', 'return {}; $&'),
     ],

@@ -23,12 +23,12 @@ export interface Statements extends Queryable {
 export interface UserOptions {
   /** Ends the wait for a turn. It does not interrupt work that has begun. */
   readonly signal?: AbortSignal;
-  /** A statement of ours with no values, which shares the round trip and the deadline of BEGIN. */
-  readonly firstStatement?: string;
+  /** An SQL expression of ours with no values. It shares the round trip and the deadline of BEGIN. */
+  readonly condition?: string;
 }
 
-/** @param firstRows those of `firstStatement` */
-export type UserWork<Result> = (tx: Queryable, firstRows: readonly object[]) => Promise<Result>;
+/** @param holds whether the `condition` was true */
+export type UserWork<Result> = (tx: Queryable, holds: boolean) => Promise<Result>;
 
 export type Unlisten = () => Promise<void>;
 

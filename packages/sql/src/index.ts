@@ -4,9 +4,16 @@ export { parseDatabase } from './database-source.js';
 export type { DatabaseSource, PgClient, PGliteLike, PgPool, Queryable } from './database-source.js';
 export type { Database, StatementOptions, Statements } from './database.js';
 export { withDeadline } from './deadline.js';
-export { DatabaseTimeoutError, isOutage, PoolUsedUpError } from './errors.js';
+export {
+  codeOf,
+  DatabaseTimeoutError,
+  isOutage,
+  LOCK_NOT_AVAILABLE,
+  PoolUsedUpError,
+} from './errors.js';
 export { migrate, migrationSql, type Migration, type Schema } from './migrations.js';
 export { openDatabase } from './open-database.js';
-export { isBackendWorking, terminateBackend } from './postgres/backend.js';
+export { BACKEND_COLUMNS, isBackendWorking, terminateBackend } from './postgres/backend.js';
+export type { Backend } from './postgres/backend.js';
 export { quoteIdentifier } from './quote.js';
 export { DEFAULT_SCHEMA_NAME, parseSchemaName } from './schema-name.js';

@@ -53,13 +53,13 @@ export class PGliteDatabase implements Database {
 
   userTransaction<Result>(
     work: UserWork<Result>,
-    { signal, firstStatement }: UserOptions = {},
+    { signal, condition }: UserOptions = {},
   ): Promise<Result> {
     const transact = async (): Promise<Result> => {
       await this.#whenFree(USER_WAIT, () => Promise.resolve());
       return this.#pglite.transaction(async (tx) => {
-        const first = firstStatement ? await tx.query<object>(firstStatement) : undefined;
-        const result = await work(tx, first?.rows ?? []);
+        const holds = !condition || (await tx.query(`SELECT 1 WHERE ${condition}`)).rows.length > 0;
+        const result = await work(tx, holds);
         // PGlite keeps the answer to its COMMIT to itself. An aborted transaction refuses this.
         await tx.query('SELECT 1').catch((cause: unknown) => Promise.reject(rolledBack(cause)));
         return result;

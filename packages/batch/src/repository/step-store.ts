@@ -13,7 +13,10 @@ import type { Repository } from './schema.js';
 export interface StepState {
   readonly isCompleted: boolean;
   readonly position: string | null;
-  /** A list with the position before that one, if any. `null` once the next item has been seen. */
+  /**
+   * The position before `position`, as `[value]`, or `[]` at the start. It is `null` once the next
+   * item is known to have a position of its own.
+   */
   readonly previousPosition: string | null;
   readonly commits: number;
   readonly written: number;
@@ -27,12 +30,6 @@ export interface Skip {
   readonly error: unknown;
   /** `undefined` unless it is to be kept. */
   readonly item: unknown;
-}
-
-/** An open transaction, as the server knows it. */
-export interface Backend {
-  readonly pid: number;
-  readonly began: string;
 }
 
 const MAX_ITEM_TEXT = 10_000;
@@ -69,10 +66,10 @@ function storedItem(item: unknown): string | null {
 /** One step's row, for the execution that owns it. */
 export class StepStore {
   /**
-   * The first statement of a transaction. It takes the lock of `chunkLockOf` and gives a `Backend`
-   * as text. A former owner gets no row, which spares it the work, but is not the fence.
+   * The condition that a transaction checks first. It also takes the lock of `chunkLockOf`. It is
+   * false for a former owner, which spares that one the work; `checkpoint` is what stops its commit.
    */
-  readonly enterSql: string;
+  readonly isOwnerSql: string;
   readonly #key: [executionId: string, step: string];
 
   constructor(
@@ -82,11 +79,9 @@ export class StepStore {
   ) {
     this.#key = [executionId, step];
     const lock = chunkLockOf(repository.schema, executionId).join();
-    this.enterSql = `
-      SELECT pg_backend_pid()::text AS pid, extract(epoch FROM now())::numeric::text AS began,
-             pg_try_advisory_xact_lock_shared(${lock})::text AS locked
-        FROM ${repository.schema}.batch_executions
-       WHERE id = ${BigInt(executionId)} AND status = 'running'`;
+    this.isOwnerSql = `(
+      SELECT pg_try_advisory_xact_lock_shared(${lock}) FROM ${repository.schema}.batch_executions
+       WHERE id = ${BigInt(executionId)} AND status = 'running') IS NOT NULL`;
   }
 
   async markRunning(total: number | undefined): Promise<void> {

@@ -15,7 +15,7 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 /** Takes a chunk step from its checkpoint to its end. */
 export class ChunkLoop {
-  /** The write is the one long wait of a chunk. A read begun sooner delays the steps before it. */
+  /** Starts reading the next chunk once the writer is called. An earlier read would delay this one. */
   #onWriting: (() => void) | undefined;
 
   constructor(

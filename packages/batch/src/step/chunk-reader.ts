@@ -145,8 +145,8 @@ export class ChunkReader {
 
   #advance(position: unknown): unknown {
     if (position === undefined || position === null || isSameValue(position, this.#position)) {
-      // Otherwise it is the first item after opening: the same item again, from a `read` that
-      // begins at its position and can be mended.
+      // Only two items in a row prove a shared position. On the first item after opening,
+      // `read(after)` has merely included `after`, which the user can fix and then resume.
       if (this.#isInDoubt) this.#sharedPosition = position;
       throw new TypeError(
         `${this.settings.label}.reader gave the position ${inspect(position)} after ` +

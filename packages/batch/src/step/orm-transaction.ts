@@ -1,9 +1,8 @@
 import { Logger } from '@nestjs/common';
 import { endsWithin } from 'nestjs-async/internal';
-import { isBackendWorking, terminateBackend } from 'nestjs-async/internal/sql';
-import type { Database, Queryable } from 'nestjs-async/internal/sql';
+import { BACKEND_COLUMNS, isBackendWorking, terminateBackend } from 'nestjs-async/internal/sql';
+import type { Backend, Database, Queryable } from 'nestjs-async/internal/sql';
 import type { BeginTransaction } from '../batch-options.js';
-import type { Backend } from '../repository/step-store.js';
 
 const CHECK_MILLIS = 2_000;
 /** Checks in a row that find the server idle: before we ask it something, and before we give up. */
@@ -24,27 +23,37 @@ export class TransactionNotBegunError extends Error {
 }
 
 /**
- * Fails one transaction of the application's ORM if its connection goes silent.
+ * One transaction of the application's ORM, which fails if its connection goes silent.
  *
  * We cannot see the ORM's socket, so we ask the server. If the server is idle, either the writer is
  * busy with something else or a statement got lost. A statement of our own tells the two apart.
  */
-export class SilenceWatch {
+export class OrmTransaction {
   #entered: { backend: Backend; sql: Queryable } | undefined;
   #isWorking = false;
   #failure: Error | undefined;
 
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly begin: BeginTransaction,
+    private readonly condition: string,
+  ) {}
 
-  /** Call it after the first statement. It throws if we have given up on the transaction. */
-  enter(backend: Backend, sql: Queryable): void {
+  /** The first statement, which tells us what to watch. Gives whether the condition holds. */
+  async enter(sql: Queryable): Promise<boolean> {
+    const { rows } = await sql.query<Record<keyof Backend, string>>(
+      `SELECT ${BACKEND_COLUMNS} WHERE ${this.condition}`,
+    );
     if (this.#failure) throw this.#failure;
-    this.#entered = { backend, sql };
+    this.#entered = rows[0] && { backend: { pid: Number(rows[0].pid), began: rows[0].began }, sql };
+    return rows.length > 0;
   }
 
-  async run(begin: BeginTransaction, work: (tx: unknown) => Promise<unknown>): Promise<unknown> {
+  async run(work: (tx: unknown) => Promise<unknown>): Promise<unknown> {
+    // PGlite has no connection that could go silent.
+    if (this.database.isSingleProcess) return this.begin(work);
     const transaction = Promise.resolve(
-      begin(async (tx) => {
+      this.begin(async (tx) => {
         if (this.#failure) throw this.#failure;
         this.#isWorking = true;
         return work(tx).finally(() => (this.#isWorking = false));

@@ -1,11 +1,11 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { causeChain } from 'nestjs-async/internal/codec';
-import { DatabaseTimeoutError, PoolUsedUpError } from 'nestjs-async/internal/sql';
+import { codeOf, DatabaseTimeoutError, PoolUsedUpError } from 'nestjs-async/internal/sql';
 import type { Database, Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 import type { BeginTransaction } from '../batch-options.js';
-import type { Backend, StepStore } from '../repository/step-store.js';
-import { SilenceWatch, TransactionNotBegunError } from './silence-watch.js';
+import type { StepStore } from '../repository/step-store.js';
+import { OrmTransaction, TransactionNotBegunError } from './orm-transaction.js';
 
 /** How often a transaction is opened again for a reason that is not the user's work. */
 const MAX_REOPENINGS = 20;
@@ -24,10 +24,29 @@ export interface TransactionParts {
   readonly save: (sql: Queryable) => Promise<boolean>;
 }
 
-type BackendRow = Record<keyof Backend, string>;
+/** A transaction that begins by checking that the step is still ours. */
+interface CheckedTransaction {
+  run(work: (tx: unknown) => Promise<unknown>): Promise<unknown>;
+  /** Call it first in `work`. It gives the result of the check. */
+  enter(sql: Queryable): boolean | Promise<boolean>;
+}
+
+/** On our own connection, the check shares the round trip of BEGIN. */
+function ownTransaction({ database, store, signal }: TransactionParts): CheckedTransaction {
+  let isOwner = false;
+  const options = { signal, condition: store.isOwnerSql };
+  return {
+    run: (work) =>
+      database.userTransaction((tx, holds) => {
+        isOwner = holds;
+        return work(tx);
+      }, options),
+    enter: () => isOwner,
+  };
+}
 
 function isSerializationFailure(error: unknown): boolean {
-  return causeChain(error).some((link) => (link as { code?: string } | null)?.code === '40001');
+  return causeChain(error).some((link) => codeOf(link) === '40001');
 }
 
 /** A silent connection or a lock on our table has held up the opening. A full pool is the user's to mend. */
@@ -70,21 +89,13 @@ export class StepTransaction {
   }
 
   async #run(): Promise<true> {
-    const { database, begin, store, work, save, signal } = this.parts;
-    // `userTransaction` watches its own connection.
-    const watch = begin && !database.isSingleProcess ? new SilenceWatch(database) : undefined;
-    let entered: readonly object[] | undefined;
-    const beginOurs: BeginTransaction = (run) =>
-      database.userTransaction(
-        (tx, firstRows) => {
-          entered = firstRows;
-          return run(tx);
-        },
-        { signal, firstStatement: store.enterSql },
-      );
+    const { database, begin, store, work, save } = this.parts;
+    const transaction = begin
+      ? new OrmTransaction(database, begin, store.isOwnerSql)
+      : ownTransaction(this.parts);
     const open: BeginTransaction = async (run) => {
       try {
-        await (watch ? watch.run(begin!, run) : (begin ?? beginOurs)(run));
+        await transaction.run(run);
       } catch (error) {
         // Asked in here, so that listeners hear of a commit whose answer was lost as a commit.
         this.#isUncertain = this.#phase === 'committing';
@@ -95,9 +106,7 @@ export class StepTransaction {
     this.#phase = 'opening';
     await trackTransaction(open, async (tx: unknown) => {
       const sql = sqlOfTransaction();
-      const [backend] = (entered ?? (await sql.query(store.enterSql)).rows) as BackendRow[];
-      if (!backend) throw new NotOwner();
-      watch?.enter({ pid: Number(backend.pid), began: backend.began }, sql);
+      if (!(await transaction.enter(sql))) throw new NotOwner();
       this.#phase = 'working';
       await work?.(tx);
       this.#phase = 'saving';

@@ -8,6 +8,10 @@ export interface Backend {
   readonly began: string;
 }
 
+/** A `Backend` as text, which no driver or ORM changes. */
+export const BACKEND_COLUMNS = `pg_catalog.pg_backend_pid()::text AS pid,
+  extract(epoch FROM pg_catalog.now())::numeric::text AS began`;
+
 // A role that was set on connect may not see the sessions of the role that logged in.
 const AS_LOGIN_ROLE = 'SET LOCAL ROLE NONE';
 

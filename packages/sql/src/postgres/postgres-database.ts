@@ -108,10 +108,10 @@ export class PostgresDatabase implements Database {
 
   userTransaction<Result>(
     work: UserWork<Result>,
-    { signal, firstStatement }: UserOptions = {},
+    { signal, condition }: UserOptions = {},
   ): Promise<Result> {
     const transact: Work<Result> = (connection) =>
-      runUserTransaction(connection, this, work, firstStatement);
+      runUserTransaction(connection, this, work, condition);
     return this.#userTurns.run(() => use(this.#main, transact, USER_WAIT), signal);
   }
 

@@ -4,14 +4,8 @@ import type { Statements, UserWork } from '../database.js';
 import { DEFAULT_TIMEOUT, startDeadline } from '../deadline.js';
 import { isOutage, rolledBack } from '../errors.js';
 import { script } from '../protocol.js';
-import { isBackendWorking, terminateBackend, type Backend } from './backend.js';
+import { BACKEND_COLUMNS, isBackendWorking, terminateBackend } from './backend.js';
 import type { Connection } from './connection.js';
-
-// Behind a pooler, only the transaction itself can tell which process serves it. The query takes a
-// snapshot, after which no isolation level can be set, so the user gets a new transaction there.
-const BEGIN = `BEGIN;
-  SELECT pg_catalog.pg_backend_pid() AS pid, extract(epoch FROM pg_catalog.now())::numeric AS began;
-  END AND CHAIN`;
 
 const CHECK_INTERVAL = 2_000;
 /** The server shows no activity until a statement has arrived whole. 100 kB a second is assumed. */
@@ -47,19 +41,18 @@ export async function runUserTransaction<Result>(
   connection: Connection,
   sql: Statements,
   work: UserWork<Result>,
-  firstStatement = '',
+  condition?: string,
 ): Promise<Result> {
   const { client } = connection;
   let watch: Timer | undefined;
   try {
-    const opening = script(`${BEGIN}; ${firstStatement}`);
-    const { rows } = await connection.send(opening, 'BEGIN', DEFAULT_TIMEOUT);
-    const backend = rows.shift() as unknown as Backend;
+    const { rows } = await connection.send(openingOf(condition), 'BEGIN', DEFAULT_TIMEOUT);
+    const backend = { pid: Number(rows[0]!.pid), began: rows[0]!.began as string };
     // A pooler makes up the process id that it gives a client.
     if (backend.pid === (client as { processID?: number }).processID)
       ownBackends.set(client, backend.pid);
     watch = watchForSilence(connection, sql, backend);
-    const result = await work(client, rows);
+    const result = await work(client, rows[0]!.holds !== false);
     if (connection.failure) throw connection.failure;
     const { command } = await client.query('COMMIT');
     if (command === 'ROLLBACK') throw rolledBack();
@@ -70,6 +63,13 @@ export async function runUserTransaction<Result>(
   } finally {
     watch?.cancel();
   }
+}
+
+/** Behind a pooler, only the transaction itself can tell which process serves it. */
+function openingOf(condition: string | undefined): Buffer {
+  // After a query no isolation level can be set, so unless it must stay we begin anew.
+  const rest = condition ? `, ${condition} AS holds` : '; END AND CHAIN';
+  return script(`BEGIN; SELECT ${BACKEND_COLUMNS}${rest}`);
 }
 
 /** Drops the connection if it waits for an answer that the server, asked twice, is not working on. */
