@@ -1,7 +1,7 @@
 import { afterAll, beforeEach, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Retryable } from 'nestjs-async';
-import { JobLauncher, type JobResult, type Step } from 'nestjs-async/batch';
+import { actionStep, JobLauncher, type JobResult, type Step } from 'nestjs-async/batch';
 import { Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
 import pg from 'pg';
 import { createDatabase, until } from '@nestjs-async/test-support';
@@ -28,6 +28,16 @@ class Nightly {
   async settle(): Promise<void> {
     calls++;
     results.push(await this.launcher.run('job'));
+  }
+}
+
+@Injectable()
+class Pages {
+  constructor(private readonly launcher: JobLauncher) {}
+
+  @Durable('pages', { dedupeKey: () => 'sync' })
+  async sync(page: number): Promise<void> {
+    results.push(await this.launcher.run('job', { page }));
   }
 }
 
@@ -90,4 +100,16 @@ it('waits, through one more deploy, for the process that has resumed its batch',
   expect((await jobs.get(id))?.state).toBe('running');
   release();
   await expectDone(jobs, id);
+});
+
+it("stores a follow-up that a step makes with its durable job's dedupe key", async () => {
+  const next = (page: number) => page < 3 && app.get(Pages).sync(page + 1);
+  const { app } = await bootJob(
+    { database },
+    ({ page }) => [actionStep({ name: 'next', action: () => next(page as number) })],
+    { imports: [DurableModule.forRoot({ database })], providers: [Pages] },
+  );
+  await app.get(Pages).sync(1);
+  await until(() => results.length === 3);
+  expect(results.map(({ status }) => status)).toEqual(['completed', 'completed', 'completed']);
 });

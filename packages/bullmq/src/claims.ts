@@ -99,23 +99,27 @@ export class Claims {
     return (await Promise.all(renewals)).flat();
   }
 
-  async save(claim: Claim, { startedAt, isAlone, progress, result }: ClaimPatch): Promise<void> {
-    const fields = fieldsOf({ progress, result });
+  async save(claim: Claim, { startedAt, isAlone, progress }: ClaimPatch): Promise<void> {
+    const fields = fieldsOf({ progress });
     await this.store.run('patch', { ...referenceTo(claim), startedAt, isAlone, fields });
   }
 
   settle(settlements: readonly Settlement[]): Promise<boolean[]> {
-    const inputs = settlements.map(({ claim, outcome, progress, result, error, ...rest }) => ({
-      id: claim.id,
-      token: (claim as TokenClaim).token,
-      type: outcome.type,
-      delay: 'delay' in outcome ? outcome.delay : undefined,
-      keep: this.keepFinished(claim.queue),
-      fields: fieldsOf({ progress, result, error }),
-      errorName: error && wellFormed(error.name),
-      attempt: rest.attempt && JSON.stringify(rest.attempt),
-      recovered: rest.recovered,
-    }));
+    const inputs = settlements.map(({ claim, outcome, progress, result, error, ...rest }) => {
+      const keep = this.keepFinished(claim.queue);
+      const keepsNothing = keep === 0 && outcome.type === 'completed';
+      return {
+        id: claim.id,
+        token: (claim as TokenClaim).token,
+        type: outcome.type,
+        delay: 'delay' in outcome ? outcome.delay : undefined,
+        keep,
+        fields: fieldsOf(keepsNothing ? { error } : { progress, result, error }),
+        errorName: error && wellFormed(error.name),
+        attempt: rest.attempt && JSON.stringify(rest.attempt),
+        recovered: rest.recovered,
+      };
+    });
     return this.store.runForEach('settle', inputs);
   }
 

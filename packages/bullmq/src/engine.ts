@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { endsWithin } from 'nestjs-async/internal';
 import { causeChain } from 'nestjs-async/internal/codec';
 import {
   JOB_STATES,
-  UNASKED_START_MILLIS,
+  waitOutUnaskedStarts,
   type EngineContext,
   type JobEngine,
   type MethodDeclaration,
@@ -38,11 +37,6 @@ function toScriptJob(job: NewJob): object {
     concurrency: keys?.concurrency,
     rate: keys?.rate,
   };
-}
-
-/** A timer can fire a millisecond early. */
-function outwaitUnaskedStarts(): Promise<void> {
-  return sleep(UNASKED_START_MILLIS + 2);
 }
 
 export class BullmqEngine implements JobEngine {
@@ -79,7 +73,6 @@ export class BullmqEngine implements JobEngine {
 
   promote: JobEngine['promote'] = (ids) => this.#change('promote', ids);
   retry: JobEngine['retry'] = (ids) => this.#change('retry', ids);
-  delete: JobEngine['delete'] = (ids) => this.#change('remove', ids);
 
   async declare(queues: readonly string[], methods: readonly MethodDeclaration[]): Promise<void> {
     for (const method of methods) this.store.limits.declare(method);
@@ -151,8 +144,23 @@ export class BullmqEngine implements JobEngine {
       count += cancelled.count;
       wasClaimed ||= cancelled.wasClaimed;
     }
-    if (wasClaimed) await outwaitUnaskedStarts();
+    if (wasClaimed) await waitOutUnaskedStarts();
     return count;
+  }
+
+  async delete(allIds: readonly string[]): Promise<number> {
+    const removals: { count: number; wasClaimed: boolean }[] = [];
+    for (const ids of scriptBatchesOf(allIds.map(wellFormed))) {
+      removals.push(await this.store.run('remove', ids));
+    }
+    if (removals.some(({ wasClaimed }) => wasClaimed)) await waitOutUnaskedStarts();
+    return removals.reduce((sum, { count }) => sum + count, 0);
+  }
+
+  queueNames(): Promise<string[]> {
+    return this.store.use(({ connection }) =>
+      connection.client.smembers(`${this.store.base}queues`),
+    );
   }
 
   async control(queue: string, change: QueueControls): Promise<void> {
@@ -161,7 +169,7 @@ export class BullmqEngine implements JobEngine {
     await this.store.run('control', { queue, change });
     if (!change.isPaused) return;
     await this.store.use((session) => session.queue(queue).pause());
-    await outwaitUnaskedStarts();
+    await waitOutUnaskedStarts();
   }
 
   fastForward(limit: number): Promise<number> {
@@ -176,7 +184,7 @@ export class BullmqEngine implements JobEngine {
     }
   }
 
-  async #change(script: 'promote' | 'retry' | 'remove', ids: readonly string[]): Promise<number> {
+  async #change(script: 'promote' | 'retry', ids: readonly string[]): Promise<number> {
     let count = 0;
     for (const batch of scriptBatchesOf(ids.map(wellFormed))) {
       count += await this.store.run<number>(script, batch);

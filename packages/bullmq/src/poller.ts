@@ -1,5 +1,4 @@
-import { clearTimeout, setTimeout } from 'node:timers';
-import type { QueueControls, Watcher } from 'nestjs-async/internal/engine';
+import { PollLoop, type QueueControls, type Watcher } from 'nestjs-async/internal/engine';
 import { Auditor } from './auditor.js';
 import type { Backlog } from './claims.js';
 import { fromLua, pairsOf, type LuaList } from './lua/scripts.js';
@@ -26,13 +25,10 @@ export interface PollResult {
 export class Poller {
   readonly #subscription: Subscription;
   readonly #auditor: Auditor;
+  readonly #loop: PollLoop;
   readonly #told = new Map<string, QueueControls>();
   #controls = new Map<string, QueueControls>();
   #controlsVersion: string | undefined;
-  #timer: NodeJS.Timeout | undefined;
-  #polling: Promise<void> | undefined;
-  /** When the next poll is due, by `performance.now()`. */
-  #nextAt = Infinity;
   #hasFailed = false;
   #isStopped = false;
 
@@ -44,18 +40,18 @@ export class Poller {
     const onMessage = (message: string): void => this.#onMessage(message);
     this.#subscription = new Subscription(store.settings.createClient, channel, onMessage);
     this.#auditor = new Auditor(store);
+    this.#loop = new PollLoop(POLL_INTERVAL, () => this.#poll(), this.#onPollError);
   }
 
   async start(): Promise<void> {
     await this.#subscription.keepUp().catch((error: unknown) => this.#report(error));
-    await this.#pollOnce();
+    if (!this.#isStopped) await this.#loop.start().catch(this.#onPollError);
   }
 
   async stop(): Promise<void> {
     this.#isStopped = true;
-    clearTimeout(this.#timer);
     this.#subscription.close();
-    await this.#polling;
+    await this.#loop.stop();
   }
 
   /** Tells the watcher of each queue whose controls it has not heard yet. */
@@ -84,36 +80,12 @@ export class Poller {
     if (this.watcher.queues().includes(queue)) this.watcher.onJobs(queue);
   }
 
-  /** Brings the next poll forward, and never puts it off. */
+  /** The pause lets a burst of messages share one poll. */
   #pollIn(delay: number): void {
-    const at = performance.now() + Math.max(delay, SHORTEST_PAUSE);
-    if (at >= this.#nextAt) return;
-    this.#nextAt = at;
-    if (!this.#polling) this.#arm();
-  }
-
-  #arm(): void {
-    clearTimeout(this.#timer);
-    if (this.#isStopped) return;
-    const delay = Math.max(0, this.#nextAt - performance.now());
-    this.#timer = setTimeout(() => void this.#pollOnce(), delay);
-  }
-
-  #pollOnce(): Promise<void> {
-    clearTimeout(this.#timer);
-    return (this.#polling ??= this.#poll()
-      .catch((error: unknown) => {
-        this.#hasFailed = true;
-        this.#report(error);
-      })
-      .finally(() => {
-        this.#polling = undefined;
-        this.#arm();
-      }));
+    this.#loop.pollIn(Math.max(delay, SHORTEST_PAUSE));
   }
 
   async #poll(): Promise<void> {
-    this.#nextAt = performance.now() + POLL_INTERVAL;
     const result = await this.store.run<PollResult>('poll', {
       controlsVersion: this.#controlsVersion,
       hasFailed: this.#hasFailed,
@@ -127,7 +99,7 @@ export class Poller {
     this.tellControls(result);
     for (const backlog of busy) this.#tellBacklog(backlog.queue, backlog);
 
-    const { nextJobIn = Infinity, nextTickIn = Infinity } = result;
+    const { nextJobIn = POLL_INTERVAL, nextTickIn = POLL_INTERVAL } = result;
     if (nextTickIn <= 0) this.watcher.onSchedulesDue();
     else this.#pollIn(nextTickIn);
     this.#pollIn(result.hasMore ? 0 : nextJobIn);
@@ -136,13 +108,18 @@ export class Poller {
 
   #tellBacklog(queue: string, { ready, lanes }: Backlog): void {
     let hasJobs = ready > 0;
-    for (const { name, classes = [], room, opensIn = Infinity } of fromLua(lanes)) {
+    for (const { name, classes = [], room, opensIn = POLL_INTERVAL } of fromLua(lanes)) {
       if (!this.watcher.canRun(name, classes)) this.watcher.onUnknownJobs(queue, name);
       else if (room > 0) hasJobs = true;
       else this.#pollIn(opensIn);
     }
     if (hasJobs) this.watcher.onJobs(queue);
   }
+
+  readonly #onPollError = (error: unknown): void => {
+    this.#hasFailed = true;
+    this.#report(error);
+  };
 
   #report(error: unknown): void {
     if (!this.#isStopped) this.store.settings.onTrouble(error);

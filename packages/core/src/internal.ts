@@ -8,6 +8,7 @@ export { HandlerRegistry } from './companion/handler-registry.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';
 export { DEFAULT_PAGE_LIMIT, MAX_PAGE_LIMIT, pageOf, parsePageLimit } from './companion/paging.js';
 export type { Page } from './companion/paging.js';
+export { retryOutages } from './companion/retry-outages.js';
 export { globalPrefixFor } from './container/global-prefix.js';
 export { findSchedulerRegistry, namedCrons } from './container/nest-schedule.js';
 export type { SchedulerRegistry } from './container/nest-schedule.js';

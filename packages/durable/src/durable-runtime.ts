@@ -5,7 +5,6 @@ import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
 import { EngineJobs } from './control/engine-jobs.js';
 import { FinishWaits } from './control/finish-waits.js';
 import { checkHealth } from './control/health.js';
-import { ManualControls } from './control/manual-controls.js';
 import type { DurableJobs } from './durable-jobs.js';
 import { DurableMethods } from './durable-methods.js';
 import type { DurableSettings } from './durable-options.js';
@@ -13,7 +12,7 @@ import { DURABLE } from './durable.decorator.js';
 import type { EngineContext, JobEngine, MethodDeclaration } from './engine/job-engine.js';
 import type { NewJob } from './engine/job.js';
 import { Enqueuer } from './enqueue/enqueuer.js';
-import { RelayedOutbox } from './enqueue/relayed-outbox.js';
+import { Relay } from './outbox/relay.js';
 import { EngineSchedules } from './schedules/engine-schedules.js';
 import { Ticker } from './schedules/ticker.js';
 import { StoreLog } from './store-log.js';
@@ -24,7 +23,6 @@ import { Workers } from './worker/workers.js';
 export class DurableRuntime implements LifecycleParticipant {
   readonly jobs: DurableJobs;
   readonly schedules: StoredSchedules;
-  readonly manual: ManualControls;
   readonly #enqueuer: Enqueuer;
   readonly #workers: Workers;
   readonly #ticker: Ticker;
@@ -37,21 +35,20 @@ export class DurableRuntime implements LifecycleParticipant {
     private readonly settings: DurableSettings,
     methods: DurableMethods,
     private readonly engine: JobEngine,
-    private readonly outbox: RelayedOutbox | undefined,
+    private readonly outbox: Relay<unknown> | undefined,
     private readonly log: StoreLog,
     onTrouble: (error: unknown) => void,
   ) {
     const flush = (): Promise<void> => outbox?.flush() ?? Promise.resolve();
     const waits = (this.#waits = new FinishWaits({
       get: (ids) => flush().then(() => engine.get(ids)),
-      isOutage: (error) => engine.isOutage(error) || (outbox?.isOutage(error) ?? false),
+      isOutage: (error) => engine.isOutage(error) || (outbox?.table.isOutage(error) ?? false),
     }));
     const ticker = (this.#ticker = new Ticker(engine, onTrouble));
     const onFinished = (id: string): void => waits.checkNow(id);
-    const parts = { runtime, settings, engine, methods, ticker, log, onTrouble, onFinished };
+    const parts = { runtime, settings, engine, methods, ticker, log, onTrouble, onFinished, flush };
     const workers = (this.#workers = new Workers(parts));
     this.#enqueuer = new Enqueuer(runtime, engine, outbox);
-    this.manual = new ManualControls(engine, outbox, workers);
     this.schedules = new EngineSchedules(runtime, engine.schedules, methods);
     this.jobs = new EngineJobs({
       engine,
@@ -59,8 +56,8 @@ export class DurableRuntime implements LifecycleParticipant {
       waits,
       flush,
       hasWorkers: workers.areWanted,
-      health: () => checkHealth(engine, outbox, workers.stalledQueues),
-      runDue: () => this.manual.drain({ queues: 'all', skipsBackoff: false }),
+      health: () => checkHealth(engine, outbox?.table, workers.stalledQueues),
+      runDue: () => this.runDue('all'),
     });
 
     runtime.lifecycle.add(this);
@@ -81,20 +78,46 @@ export class DurableRuntime implements LifecycleParticipant {
     const methods = new DurableMethods(settings.queues, await ValueCodecs.load(settings.classes));
     const log = new StoreLog();
     const onTrouble = (error: unknown): void => log.warn(error);
+    const onStuckJob = (job: NewJob, cause: unknown): void =>
+      reportStuckJob(runtime, methods, job, cause);
     const context: EngineContext = {
       keepFinished: (queue) => settings.queues?.get(queue)?.keepFinished ?? settings.keepFinished,
       onTrouble,
-      onStuckJob: (job, cause) => reportStuckJob(runtime, methods, job, cause),
+      onStuckJob,
     };
     const engine = await settings.engine.open(context);
     try {
       const table = await settings.outbox?.open(settings.schema);
-      const outbox = table && new RelayedOutbox(table, engine, context);
+      const outbox =
+        table &&
+        new Relay(table, {
+          deliver: (jobs) => engine.add(jobs),
+          isOutage: (error) => engine.isOutage(error),
+          onStuckJob,
+          onTrouble,
+        });
       return new DurableRuntime(runtime, settings, methods, engine, outbox, log, onTrouble);
     } catch (error) {
       await engine.close();
       throw error;
     }
+  }
+
+  /**
+   * @param queues those that this process has workers for, or all that it has methods for
+   * @returns how many attempts ended meanwhile
+   */
+  runDue(queues: 'served' | 'all'): Promise<number> {
+    return this.#workers.runDue(queues);
+  }
+
+  fastForward(limit: number): Promise<number> {
+    return this.engine.fastForward(limit);
+  }
+
+  async clear(): Promise<void> {
+    await this.outbox?.table.clear();
+    await this.engine.clear();
   }
 
   async init(): Promise<void> {
@@ -113,7 +136,7 @@ export class DurableRuntime implements LifecycleParticipant {
   }
 
   async start(): Promise<void> {
-    this.outbox?.start();
+    this.outbox?.startPolling();
     await this.#workers.start();
   }
 
@@ -137,7 +160,8 @@ export class DurableRuntime implements LifecycleParticipant {
     this.#waits.close();
     this.log.close();
     try {
-      await this.outbox?.close();
+      await this.outbox?.stop();
+      await this.outbox?.table.close();
     } finally {
       await this.engine.close();
     }

@@ -1,6 +1,5 @@
 import { Module } from '@nestjs/common';
 import { defineCompanion } from 'nestjs-async/internal';
-import type { ManualControls } from './control/manual-controls.js';
 import { DurableJobs } from './durable-jobs.js';
 import { readSettings, type DurableModuleOptions } from './durable-options.js';
 import { DurableRuntime } from './durable-runtime.js';
@@ -8,11 +7,7 @@ import { StoredSchedules } from './stored-schedules.js';
 
 declare module 'nestjs-async/extension' {
   interface OfferMap {
-    durable: {
-      readonly jobs: DurableJobs;
-      readonly schedules: StoredSchedules;
-      readonly manual: Pick<ManualControls, 'drain' | 'fastForward' | 'clear'>;
-    };
+    durable: Pick<DurableRuntime, 'jobs' | 'schedules' | 'runDue' | 'fastForward' | 'clear'>;
   }
 }
 

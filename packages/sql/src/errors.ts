@@ -16,6 +16,7 @@ export class PoolUsedUpError extends DatabaseTimeoutError {
   }
 }
 
+export const INSUFFICIENT_PRIVILEGE = '42501';
 export const LOCK_NOT_AVAILABLE = '55P03';
 export const TOO_MANY_CONNECTIONS = '53300';
 

@@ -7,6 +7,7 @@ export { withDeadline } from './deadline.js';
 export {
   codeOf,
   DatabaseTimeoutError,
+  INSUFFICIENT_PRIVILEGE,
   isOutage,
   LOCK_NOT_AVAILABLE,
   PoolUsedUpError,

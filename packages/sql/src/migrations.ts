@@ -1,7 +1,12 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { Database } from './database.js';
 import { DEFAULT_TIMEOUT, pause } from './deadline.js';
-import { codeOf, DatabaseTimeoutError, LOCK_NOT_AVAILABLE } from './errors.js';
+import {
+  codeOf,
+  DatabaseTimeoutError,
+  INSUFFICIENT_PRIVILEGE,
+  LOCK_NOT_AVAILABLE,
+} from './errors.js';
 import { quoteIdentifier } from './quote.js';
 import { DEFAULT_SCHEMA_NAME } from './schema-name.js';
 
@@ -21,7 +26,6 @@ export interface Schema {
 }
 
 const OLDEST_POSTGRES = 13;
-const INSUFFICIENT_PRIVILEGE = '42501';
 
 /** While a change to a table waits for its lock, all other users of the table wait behind it. */
 const LOCK_TIMEOUT = 200;

@@ -152,10 +152,10 @@ export function describeClaims(store: Store) {
       });
       const claim = await main.start();
       await main.engine.save(claim, { progress: payload('half') });
-      await main.engine.save(claim, { result: payload('url') });
+      await main.engine.save(claim, { isAlone: false });
 
       const job = await main.get(id);
-      expect(job).toMatchObject({ progress: payload('half'), result: payload('url') });
+      expect(job).toMatchObject({ progress: payload('half') });
       expect(job).toMatchObject({ state: 'running', startedAt: expect.any(Number), attempts: [] });
       expect(job?.waitingFor).toBeUndefined();
       expect(await main.engine.renew([claim])).toEqual(['held']);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, expect, it } from '@jest/globals';
 import { JOB_STATES, UNASKED_START_MILLIS } from 'nestjs-async/internal/engine';
 import { until } from '../waiting.js';
-import { attemptOf, HOUR, idsOf, type Store } from './store.js';
+import { attemptOf, HOUR, idsOf, payload, type Store } from './store.js';
 
 export function describeControls(store: Store) {
   describe('cancel, promote, retry and delete', () => {
@@ -88,9 +88,43 @@ export function describeControls(store: Store) {
       expect(await main.claim()).toEqual([]);
       expect(await main.complete(running)).toBe(true);
     });
+
+    it('deletes a job that was claimed ahead, and it does not start', async () => {
+      const { main } = store;
+      const ids = await main.add({}, {});
+      const claims = await main.claim();
+      expect(await main.engine.delete([ids[0]])).toBe(1);
+      expect(await main.engine.start(claims)).toEqual([false, true]);
+      expect(await main.engine.renew(claims)).toEqual(['lost', 'held']);
+      expect(await main.settle(claims[0], { type: 'requeue' })).toBe(false);
+      expect([await main.get(ids[0]), await main.claim()]).toEqual([undefined, []]);
+    });
+
+    it.each(['completed', 'cancelled'])(
+      'keeps no value of a %s job in a queue that keeps nothing',
+      async (state) => {
+        const { main } = store;
+        const [id] = await main.add({ queue: 'fleeting' });
+        const claim = await main.start('fleeting');
+        await main.engine.save(claim, { progress: payload('half') });
+        if (state === 'cancelled') await main.engine.cancel([id]);
+        await main.engine.save(claim, { progress: payload('more') });
+        await main.complete(claim, { progress: payload('all'), result: payload('secret') });
+        const job = (await main.get(id))!;
+        expect(job.state).toBe(state);
+        expect([job.call, job.progress, job.result]).toEqual([undefined, undefined, undefined]);
+      },
+    );
   });
 
   describe('controls', () => {
+    it('names the queues that any process has declared', async () => {
+      const { engine } = await store.join({ watches: false });
+      await engine.declare(['late'], []);
+      const names = await store.main.engine.queueNames();
+      expect(names.toSorted()).toEqual(['brief', 'fleeting', 'late', 'mail', 'other']);
+    });
+
     it('pauses one queue in every process, and lets running jobs finish', async () => {
       const { main } = store;
       const [, held, elsewhere] = await main.add({}, {}, { queue: 'other' });

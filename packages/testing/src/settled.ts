@@ -5,7 +5,7 @@ import { parseDuration, parsePositiveDuration, readOptions } from 'nestjs-async/
 import type { Runtime } from 'nestjs-async/internal';
 import { takeFailures, type Failure } from './failures.js';
 import { realDeadline } from './real-time.js';
-import { skipsBackoff } from './skip-backoff.js';
+import { endJobBackoffs, skipsBackoff } from './skip-backoff.js';
 import { durableOf, runtimeOf } from './test-application.js';
 import type { TestApplication } from './test-application.js';
 import { describeUnfinishedWork } from './unfinished-work.js';
@@ -47,7 +47,7 @@ export async function runDurableJobs(
 
 /** Deletes every job and stored schedule, and resumes every queue. */
 export async function clearDurableJobs(app: TestApplication): Promise<void> {
-  await durableOf(app, 'clearDurableJobs').manual.clear();
+  await durableOf(app, 'clearDurableJobs').clear();
 }
 
 async function settle(
@@ -57,19 +57,20 @@ async function settle(
 ): Promise<void> {
   const { timeout = DEFAULT_TIMEOUT, advance = 0, queues } = plan;
   const runtime = runtimeOf(app, helper);
-  const jobs = queues && { queues, manual: durableOf(app, helper).manual };
+  const durable = queues && durableOf(app, helper);
   const deadline = realDeadline(timeout);
   const { signal } = deadline;
 
   const mayGoOn = (): boolean => !signal.aborted && !runtime.lifecycle.isShuttingDown;
   const runJobs = async (): Promise<boolean> => {
-    if (!jobs || !mayGoOn()) return false;
-    const ended = await jobs.manual.drain({ queues: jobs.queues, skipsBackoff: skipsBackoff(app) });
+    if (!durable || !mayGoOn()) return false;
+    if (skipsBackoff(app)) await endJobBackoffs(durable.jobs);
+    const ended = await durable.runDue(queues);
     return ended > 0 || !runtime.isIdle;
   };
   const drain = async (): Promise<void> => {
     // Time stops at each job and tick, so that what they store runs at its own time too.
-    for (let left = advance; ; left -= await jobs!.manual.fastForward(left)) {
+    for (let left = advance; ; left -= await durable!.fastForward(left)) {
       // A task can store a job and a job can start a task, so both must be found idle in one round.
       do await runtime.idle();
       while (await runJobs());

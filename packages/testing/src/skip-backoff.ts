@@ -1,3 +1,5 @@
+import type { DurableJobs } from 'nestjs-async/durable';
+import { MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import { runtimeOf, type TestApplication } from './test-application.js';
 
 const SKIPPING = 'testing:skip-backoff';
@@ -19,4 +21,16 @@ export function skipBackoff(app: TestApplication): void {
 /** Whether `skipBackoff` was called for this application. */
 export function skipsBackoff(app: TestApplication): boolean {
   return runtimeOf(app, 'skipBackoff').shared(SKIPPING, () => ({ isOn: false })).isOn;
+}
+
+/** For the jobs that failed before `skipBackoff`, or in another application. */
+export async function endJobBackoffs(jobs: DurableJobs): Promise<void> {
+  let after: string | undefined;
+  do {
+    const page = await jobs.list({ state: 'delayed', limit: MAX_PAGE_LIMIT, after });
+    for (const { id, attempts } of page.items) {
+      if (attempts.at(-1)?.outcome === 'failed') await jobs.promote(id);
+    }
+    after = page.next;
+  } while (after !== undefined);
 }

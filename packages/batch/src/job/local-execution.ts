@@ -1,10 +1,12 @@
 import { Logger } from '@nestjs/common';
 import { currentTask, TaskAbandonedError } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { Lease, LeaseLostError, type FoldedLog, type Renewal } from 'nestjs-async/internal';
+import { Lease, LeaseLostError, retryOutages } from 'nestjs-async/internal';
+import type { FoldedLog, Renewal } from 'nestjs-async/internal';
 import { causeChain, describeError, messageOf } from 'nestjs-async/internal/codec';
+import { isOutage } from 'nestjs-async/internal/sql';
 import type { BatchSettings } from '../batch-options.js';
-import { endExecution, renewLease, retryOutages } from '../repository/execution-store.js';
+import { endExecution, renewLease } from '../repository/execution-store.js';
 import { addSteps, type Launch } from '../repository/launch.js';
 import type { Repository } from '../repository/schema.js';
 import type { StepState } from '../repository/step-store.js';
@@ -87,7 +89,11 @@ export class LocalExecution {
         const { database, schema } = this.parts.repository;
         const steps = await makeSteps();
         const names = steps.map(({ name }) => name);
-        this.setSteps(steps, await retryOutages(() => addSteps(database, schema, this.id, names)));
+        const states = await retryOutages(
+          () => addSteps(database, schema, this.id, names),
+          isOutage,
+        );
+        this.setSteps(steps, states);
       }
       for (const { step, run } of this.#steps!) {
         if (run.isCompleted) continue;
@@ -121,7 +127,10 @@ export class LocalExecution {
     try {
       const { database, schema } = this.parts.repository;
       const ending = { status, isStopRequested, error } as const;
-      const ended = await retryOutages(() => endExecution(database, schema, this.id, ending));
+      const ended = await retryOutages(
+        () => endExecution(database, schema, this.id, ending),
+        isOutage,
+      );
       if (ended) ({ isStopRequested } = ended);
       else failure = { error: new LeaseLostError(job) };
     } catch (cause) {

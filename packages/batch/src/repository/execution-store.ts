@@ -1,5 +1,5 @@
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
-import { isOutage, type Queryable } from 'nestjs-async/internal/sql';
+import type { Queryable } from 'nestjs-async/internal/sql';
 import type { JobResult } from '../job/job-execution.js';
 import type { Repository } from './schema.js';
 
@@ -8,23 +8,9 @@ import type { Repository } from './schema.js';
 
 export const LEASE_LAPSED = 'Its lease lapsed: the process died, froze or lost the database.';
 
-/** A pool may hold several dead connections, and each attempt uses one up. */
-const MAX_ATTEMPTS = 3;
-
 /** Whether text from outside can be compared with a bigint column at all. */
 export function isRowId(text: string): boolean {
   return /^\d{1,18}$/.test(text);
-}
-
-/** For a statement that is safe to send twice. */
-export async function retryOutages<Result>(send: () => Promise<Result>): Promise<Result> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await send();
-    } catch (error) {
-      if (attempt === MAX_ATTEMPTS || !isOutage(error)) throw error;
-    }
-  }
 }
 
 /** Of the execution `e`: the id of the one that went on from it, or NULL. */

@@ -1,12 +1,11 @@
 import { inspect } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { LeaseLostError, type RetryPolicy } from 'nestjs-async/internal';
+import { LeaseLostError, retryOutages, type RetryPolicy } from 'nestjs-async/internal';
 import { decodeCanonical, encodeCanonical, SharedPosition } from 'nestjs-async/internal/codec';
-import type { Queryable } from 'nestjs-async/internal/sql';
+import { isOutage, type Queryable } from 'nestjs-async/internal/sql';
 import type { BeginTransaction } from '../batch-options.js';
 import type { StepCounts } from '../job/job-execution.js';
-import { retryOutages } from '../repository/execution-store.js';
 import type { Repository } from '../repository/schema.js';
 import { StepStore, type Skip, type StepState } from '../repository/step-store.js';
 import { countsOf, millisLeftOf } from './progress.js';
@@ -114,7 +113,7 @@ export class StepRun {
     const rest = await countRest?.();
     if (rest !== undefined) this.#start.total = read + rest;
     const { total } = this.#start;
-    await retryOutages(() => this.#store.markRunning(total));
+    await retryOutages(() => this.#store.markRunning(total), isOutage);
   }
 
   /** Aborts `signal`: nothing more is to begin. */

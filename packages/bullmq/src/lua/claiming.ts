@@ -124,10 +124,10 @@ return statuses
 
 export const patch = /* lua */ `
 local job = load(input.id)
-if not job or job.token ~= input.token or job.state == 'completed' then return end
+if not job or job.token ~= input.token or isFinished(job) then return end
 if input.startedAt then
   job.startedAt, job.hasStarted = input.startedAt, true
-  if job.state == 'waiting' then setState(job, 'running') end
+  setState(job, 'running')
 end
 if input.isAlone ~= nil then job.isAlone = input.isAlone end
 save(job, unpack(input.fields))

@@ -58,13 +58,21 @@ return changeEach(input, function(job)
 end)
 `;
 
-/** A claimed job may have been started unasked, so it stays. */
+/** A cancelled job whose body has not stopped yet must go on holding its keys. */
 export const remove = /* lua */ `
-return changeEach(input, function(job)
-  if job.token then return false end
+local wasClaimed = false
+local count = changeEach(input, function(job)
+  local hasKeys = job.debounce or job.concurrency or job.rate
+  if job.startedAt and (hasKeys or not isFinished(job)) then return false end
+  if job.token then
+    wasClaimed = true
+    endClaim(job)
+    publish('cancelled')
+  end
   erase(job)
   return true
 end)
+return { count = count, wasClaimed = wasClaimed }
 `;
 
 export const control = /* lua */ `

@@ -175,7 +175,7 @@ local function finish(job, state, keep)
   else
     job.expiresAt = realNow + keep
     call('ZADD', base .. 'expiring', job.expiresAt, job.id)
-    if keep == 0 then call('HDEL', jobKey(job.id), 'call') end
+    if keep == 0 then call('HDEL', jobKey(job.id), 'call', 'progress', 'result') end
   end
 end
 

@@ -225,7 +225,7 @@ export class EngineJobs extends DurableJobs {
 
   async #control(action: string, given: string, change: QueueControls): Promise<void> {
     const queue = parseQueueName(given, `The queue of ${action}()`);
-    const known = (await this.#engine.queues()).map((each) => each.queue);
+    const known = (await this.#engine.queueNames()).sort();
     if (known.includes(queue)) return this.#engine.control(queue, change);
     throw new AsyncConfigurationError(
       `${action}() was given the queue '${queue}', which does not exist. ` +

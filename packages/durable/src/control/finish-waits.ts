@@ -30,7 +30,6 @@ export class FinishWaits {
   readonly #unchecked = new Set<string>();
   readonly #checks = coalesce(() => this.#check());
   #timer: Timer | undefined;
-  #pause = FIRST_PAUSE_MILLIS;
 
   constructor(private readonly reader: Reader) {}
 
@@ -73,10 +72,9 @@ export class FinishWaits {
   }
 
   #checkAllAfter(pause: number): void {
-    this.#pause = pause;
     const checkAll = (): void => {
       for (const id of this.#waits.keys()) this.checkNow(id);
-      this.#checkAllAfter(Math.min(2 * this.#pause, LONGEST_PAUSE_MILLIS));
+      this.#checkAllAfter(Math.min(2 * pause, LONGEST_PAUSE_MILLIS));
     };
     this.#timer = inCleanContext(() => startTimer(pause, checkAll));
   }

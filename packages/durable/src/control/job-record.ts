@@ -2,6 +2,9 @@ import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
 import type { JobAttempt, JobRecord } from '../durable-jobs.js';
 import { MAX_ATTEMPTS_KEPT, type StoredJob } from '../engine/job.js';
 
+/** A worker that dies stores no error. */
+const CRASH = { name: 'JobCrashedError', message: 'Its worker died or stopped answering.' };
+
 export function toRecord(job: StoredJob, codec: ValueCodec): JobRecord {
   const { id, name, queue, state, waitingFor, priority, tags, error, recovered } = job;
   // A value of a class that this process lacks must not hide the rest of the job.
@@ -32,7 +35,7 @@ function attemptsOf({ attempts, attempt, state, startedAt }: StoredJob): JobAtte
     outcome: each.outcome,
     startedAt: new Date(each.startedAt),
     finishedAt: new Date(each.finishedAt),
-    error: each.error,
+    error: each.outcome === 'crashed' ? { ...CRASH } : each.error,
   }));
   if (state === 'running' && startedAt !== undefined) {
     const unknown = { finishedAt: undefined, error: undefined };

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ErrorDescription, Payload } from 'nestjs-async/internal/codec';
 import type { StoredAttempt } from './job.js';
 
@@ -28,6 +29,9 @@ export interface Claim {
  */
 export const UNASKED_START_MILLIS = 200;
 
+/** In real time, and a little longer, because a timer can fire a millisecond early. */
+export const waitOutUnaskedStarts = (): Promise<void> => sleep(UNASKED_START_MILLIS + 2);
+
 /** `'finished'`: the claim is renewed, but the job was cancelled, or has succeeded elsewhere. */
 export type ClaimStatus = 'held' | 'finished' | 'lost';
 
@@ -37,7 +41,6 @@ export interface ClaimPatch {
   /** Whether its worker runs no other job. If that worker dies, the crash is a lone one. */
   readonly isAlone?: boolean;
   readonly progress?: Payload;
-  readonly result?: Payload;
 }
 
 export type Outcome =
@@ -55,9 +58,11 @@ export type Outcome =
   | { readonly type: 'dead' };
 
 /** Ends a claim. A job that was cancelled meanwhile stays so, and only frees its keys. */
-export interface Settlement extends Pick<ClaimPatch, 'progress' | 'result'> {
+export interface Settlement {
   readonly claim: Claim;
   readonly outcome: Outcome;
+  readonly progress?: Payload;
+  readonly result?: Payload;
   /** For the history, if the job was started. */
   readonly attempt?: StoredAttempt;
   /** Replaces the job's error. With `completed`, none means that it has none. */

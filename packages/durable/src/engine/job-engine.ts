@@ -132,6 +132,8 @@ export interface JobEngine {
   deadLetterGroups(): Promise<DeadLetterGroup[]>;
   /** Every queue that any process has declared, by name. */
   queues(): Promise<StoredQueue[]>;
+  /** The same queues, in any order, without the cost of counting their jobs. */
+  queueNames(): Promise<string[]>;
 
   /**
    * Unfinished jobs are `cancelled` at once, and none of them starts after this has resolved. One
@@ -145,7 +147,7 @@ export interface JobEngine {
    * another unfinished job holds stays dead.
    */
   retry(ids: readonly string[]): Promise<number>;
-  /** Deletes jobs that no worker has started. */
+  /** Deletes jobs that are not running. One that was claimed does not start after this has resolved. */
   delete(ids: readonly string[]): Promise<number>;
   /** Changes the controls that are given. No job starts after a pause has resolved. */
   control(queue: string, change: QueueControls): Promise<void>;

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { currentTask } from 'nestjs-async';
 import type { ContextPropagator } from 'nestjs-async/extension';
+import { findCurrentJob } from '../worker/current-job.js';
 
 /**
  * The id of the job that the calling code works for, also in the tasks that the job starts. A call
@@ -12,7 +12,7 @@ export class CallingJob implements ContextPropagator<string> {
   readonly #ids = new AsyncLocalStorage<string>();
 
   capture(): string | undefined {
-    return currentTask()?.id ?? this.#ids.getStore();
+    return findCurrentJob()?.id ?? this.#ids.getStore();
   }
 
   restore<Result>(id: string, run: () => Result): Result {

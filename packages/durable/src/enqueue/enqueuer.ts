@@ -1,14 +1,14 @@
 import { TaskAbandonedError, type TaskInfo } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
-import { Batcher } from 'nestjs-async/internal';
+import { Batcher, retryOutages } from 'nestjs-async/internal';
 import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
 import type { Transaction } from 'nestjs-async/transactions';
 import type { DurableMethod } from '../durable-methods.js';
 import type { JobEngine } from '../engine/job-engine.js';
 import { dependsOnEarlierCalls, type NewJob } from '../engine/job.js';
+import type { Relay } from '../outbox/relay.js';
 import { CallingJob } from './calling-job.js';
 import { describeCall, jobId, sizeOf } from './new-job.js';
-import type { RelayedOutbox } from './relayed-outbox.js';
 import { TransactionJobs } from './transaction-jobs.js';
 
 interface Call {
@@ -30,15 +30,13 @@ export class Enqueuer {
   constructor(
     private readonly runtime: AsyncRuntime,
     private readonly engine: JobEngine,
-    private readonly outbox: RelayedOutbox | undefined,
+    private readonly outbox: Relay<unknown> | undefined,
   ) {
     const isOutage = (error: unknown): boolean =>
-      engine.isOutage(error) || (outbox?.isOutage(error) ?? false);
+      engine.isOutage(error) || (outbox?.table.isOutage(error) ?? false);
     // After a failover, the second try has a new connection. Adding a job twice stores it once.
     const write = (jobs: readonly NewJob[]): Promise<string[]> =>
-      engine
-        .add(jobs)
-        .catch((error: unknown) => (isOutage(error) ? engine.add(jobs) : Promise.reject(error)));
+      retryOutages(() => engine.add(jobs), isOutage, 2);
     this.#plain = new Batcher({ write, isOutage, sizeOf });
     this.#keyed = new Batcher({
       async write(jobs) {
@@ -151,10 +149,10 @@ export class Enqueuer {
 }
 
 /** For a call from code that has outlived its transaction. */
-async function requireCommit(transaction: Transaction, task: string): Promise<void> {
+async function requireCommit(transaction: Transaction, method: string): Promise<void> {
   if (transaction.status === 'active') await new Promise((end) => transaction.afterCompletion(end));
   if (transaction.status === 'committed') return;
   throw new NoTransactionError(
-    `${task} was called in a transaction that had rolled back, so it stored no job.`,
+    `${method} was called in a transaction that had rolled back, so it stored no job.`,
   );
 }

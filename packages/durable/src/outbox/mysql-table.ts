@@ -10,7 +10,7 @@ import {
   type MysqlSession,
 } from './mysql-session.js';
 import type { OutboxTable } from './outbox.js';
-import { BYTES_PER_TAKE, originOf, toJob, toText } from './rows.js';
+import { BYTES_PER_TAKE, readRow, toText, type TakenRow } from './rows.js';
 
 const IS_DUE = '(not_before IS NULL OR not_before <= UTC_TIMESTAMP(3))';
 
@@ -68,37 +68,36 @@ export class MysqlOutboxTable implements OutboxTable {
 
   take(
     limit: number,
-    deliver: (jobs: readonly NewJob[], within: unknown) => Promise<unknown>,
-  ): Promise<number> {
+    deliver: (rows: readonly TakenRow[], within: unknown) => Promise<unknown>,
+  ): Promise<void> {
     return inMysqlSession(this.pool, async (session) => {
-      if ((await this.#oldest(session, 1)).length === 0) return 0;
+      if ((await this.#oldest(session, 1)).length === 0) return;
 
       return this.#inTurn(session, async () => {
         const seqs = await this.#oldest(session, limit);
-        if (seqs.length === 0) return 0;
+        if (seqs.length === 0) return;
         const rows = await session.query(
           `SELECT seq, job, TIMESTAMPDIFF(MICROSECOND, written_at, UTC_TIMESTAMP(3))
              FROM ${this.#table} WHERE seq IN (${seqs.join(', ')}) ORDER BY seq`,
         );
-        const jobs = rows.map(([seq, job, micros]) =>
-          toJob({ seq: seq!, job: job!, waited: Number(micros) / 1e3 }),
+        const taken = rows.map(([seq, job, micros]) =>
+          readRow({ seq: seq!, job: job!, waited: Number(micros) / 1e3 }),
         );
-        await deliver(jobs, undefined);
+        await deliver(taken, undefined);
         // For `IN`, MySQL may scan a small table, and would wait at each row that is not committed.
         await session.query(
           `DELETE outbox FROM (${seqs.map((seq) => `SELECT ${seq} AS seq`).join(' UNION ALL ')}) taken
            STRAIGHT_JOIN ${this.#table} outbox FORCE INDEX (PRIMARY) ON outbox.seq = taken.seq`,
         );
         await session.query('COMMIT');
-        return rows.length;
       });
     });
   }
 
-  postpone(job: NewJob, delay: number): Promise<void> {
+  postpone({ seq }: TakenRow, delay: number): Promise<void> {
     return this.#change(
       `UPDATE ${this.#table} SET not_before = UTC_TIMESTAMP(3) + INTERVAL ${Math.ceil(delay) * 1e3} MICROSECOND
-        WHERE seq = ${originOf(job).seq}`,
+        WHERE seq = ${seq}`,
     );
   }
 

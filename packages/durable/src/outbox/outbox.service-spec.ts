@@ -12,6 +12,7 @@ import { mysqlOutbox } from './mysql-outbox.js';
 import type { Outbox, OutboxTable } from './outbox.js';
 import { postgresOutbox } from './postgres-outbox.js';
 import { Relay } from './relay.js';
+import type { TakenRow } from './rows.js';
 
 const cleanUps: (() => unknown)[] = [];
 beforeAll(() => Logger.overrideLogger(false));
@@ -36,7 +37,7 @@ const job = (name: string, more: object = {}) =>
 
 async function takeAll(table: OutboxTable, limit = 1_000) {
   const taken: NewJob[] = [];
-  await table.take(limit, (jobs) => Promise.resolve(taken.push(...jobs)));
+  await table.take(limit, (rows) => Promise.resolve(taken.push(...rows.map(({ job }) => job))));
   return taken;
 }
 const takeNames = async (table: OutboxTable) => (await takeAll(table)).map(({ name }) => name);
@@ -175,9 +176,9 @@ describe.each([
   it('passes over a postponed row, and takes its wait off its delay', async () => {
     const table = await open(outboxOn(url()));
     await commit(table, job('postponed', { delay: 60_000 }), job('next'));
-    let first!: NewJob;
+    let first!: TakenRow;
     await table
-      .take(1, (jobs) => Promise.reject(new Error((first = jobs[0]!).name)))
+      .take(1, (rows) => Promise.reject(new Error((first = rows[0]!).job.name)))
       .catch(() => {});
     await table.postpone(first, 60_000);
     expect(await takeNames(table)).toEqual(['next']);

@@ -1,5 +1,6 @@
 import type { Transaction } from 'nestjs-async/transactions';
 import type { NewJob } from '../engine/job.js';
+import type { TakenRow } from './rows.js';
 
 /** What `DurableModule.forRoot({ outbox })` takes. */
 export interface Outbox {
@@ -21,16 +22,14 @@ export interface OutboxTable<Within = unknown> {
   /**
    * Gives the oldest committed rows to `deliver`, and deletes them if it resolves. The time that a
    * row has waited is taken off its job's `delay`. Relays take turns, which keeps the rows in order:
-   * once this gives 0, every row that was committed before the call has been delivered or postponed.
-   *
-   * @returns how many rows it took
+   * once it finds none, every row that was committed before the call has been delivered or postponed.
    */
   take(
     limit: number,
-    deliver: (jobs: readonly NewJob[], within: Within) => Promise<unknown>,
-  ): Promise<number>;
-  /** `take` passes over the job's row for this many milliseconds. */
-  postpone(job: NewJob, delay: number): Promise<void>;
+    deliver: (rows: readonly TakenRow[], within: Within) => Promise<unknown>,
+  ): Promise<void>;
+  /** `take` passes over the row for this many milliseconds. */
+  postpone(row: TakenRow, delay: number): Promise<void>;
   /** The committed rows, postponed ones too. */
   backlog(): Promise<number>;
   clear(): Promise<void>;

@@ -26,18 +26,7 @@ export function postgresOutbox(database: DatabaseSource): Outbox {
       const opened = await openDatabase(source, 'postgresOutbox()');
       try {
         await migrate(opened, SCHEMA, schema);
-        const table = await PostgresOutboxTable.open(opened, schema, TABLE);
-        return {
-          joins: (transaction) => table.joins(transaction),
-          write: (transaction, jobs) => table.write(transaction, jobs),
-          take: (limit, deliver) =>
-            opened.isSingleProcess ? table.takeAlone(limit, deliver) : table.take(limit, deliver),
-          postpone: (job, delay) => table.postpone(job, delay),
-          backlog: () => table.backlog(),
-          clear: () => table.clear(),
-          isOutage: (error) => table.isOutage(error),
-          close: () => opened.close(),
-        };
+        return await PostgresOutboxTable.open(opened, schema, TABLE);
       } catch (error) {
         await opened.close();
         throw error;

@@ -4,7 +4,7 @@ import type { Database, Statements } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
 import type { NewJob } from '../engine/job.js';
 import type { OutboxTable } from './outbox.js';
-import { BYTES_PER_TAKE, originOf, toJob, toText, type Row } from './rows.js';
+import { BYTES_PER_TAKE, readRow, toText, type Row, type TakenRow } from './rows.js';
 
 /** Part of released migrations: never change what it gives. */
 export function outboxTableSql(quotedSchema: string, table: string): string {
@@ -29,7 +29,7 @@ const COLUMNS =
 /** The table is mostly empty, so its statistics are wrong just when it is not. */
 const BY_INDEX = { settings: { enable_seqscan: 'off' } };
 
-type Deliver = (jobs: readonly NewJob[], within: Statements) => Promise<unknown>;
+type Deliver = (rows: readonly TakenRow[], within: Statements) => Promise<unknown>;
 
 export class PostgresOutboxTable implements OutboxTable<Statements> {
   /** An SQL condition: `take` has work. */
@@ -41,16 +41,22 @@ export class PostgresOutboxTable implements OutboxTable<Statements> {
     schema: string,
     table: string,
     private readonly identity: { readonly sql: string; readonly value: string },
+    private readonly takesAlone: boolean,
   ) {
     this.#table = `${quoteIdentifier(schema)}.${table}`;
     this.hasRowsSql = `(SELECT seq FROM ${this.#table} WHERE ${IS_DUE} ORDER BY seq LIMIT 1) IS NOT NULL`;
   }
 
-  /** The table must exist. The caller closes the database. */
+  /**
+   * The table must exist. `close` closes the database.
+   *
+   * @param isInbox its rows are delivered through the transaction that takes them
+   */
   static async open(
     database: Database,
     schema: string,
     table: string,
+    { isInbox = false } = {},
   ): Promise<PostgresOutboxTable> {
     // The id in the comment outlasts a restart and a failover. The rest tells a database from its
     // copy. Only catalogs are read, which cannot fail and so cannot abort the caller's transaction.
@@ -67,7 +73,9 @@ export class PostgresOutboxTable implements OutboxTable<Statements> {
         `The table ${schema}.${table} is missing, though ${schema}.migrations lists it. Restore it.`,
       );
     }
-    return new PostgresOutboxTable(database, schema, table, { sql, value: row.identity });
+    const identity = { sql, value: row.identity };
+    const takesAlone = database.isSingleProcess && !isInbox;
+    return new PostgresOutboxTable(database, schema, table, identity, takesAlone);
   }
 
   async joins({ sql }: Transaction): Promise<boolean> {
@@ -85,9 +93,10 @@ export class PostgresOutboxTable implements OutboxTable<Statements> {
   }
 
   /** `within` is the transaction that deletes the rows. */
-  async take(limit: number, deliver: Deliver): Promise<number> {
+  async take(limit: number, deliver: Deliver): Promise<void> {
+    if (this.takesAlone) return this.#takeAlone(limit, deliver);
     const check = await this.database.query(`SELECT WHERE ${this.hasRowsSql}`);
-    if (check.rows.length === 0) return 0;
+    if (check.rows.length === 0) return;
 
     return this.database.transaction(async (tx) => {
       // A statement of its own, so that the next one sees what the previous relay has left.
@@ -97,28 +106,26 @@ export class PostgresOutboxTable implements OutboxTable<Statements> {
          SELECT * FROM taken ORDER BY seq`,
         [limit],
       );
-      if (rows.length > 0) await deliver(rows.map(toJob), tx);
-      return rows.length;
+      if (rows.length > 0) await deliver(rows.map(readRow), tx);
     }, BY_INDEX);
   }
 
   /** `take` with no transaction and no turns, which would hold PGlite's one connection. */
-  async takeAlone(limit: number, deliver: Deliver): Promise<number> {
+  async #takeAlone(limit: number, deliver: Deliver): Promise<void> {
     const { rows } = await this.database.query<Row>(
       `SELECT ${COLUMNS} FROM ${this.#table} WHERE ${this.#isAmongOldest} ORDER BY seq`,
       [limit],
     );
-    if (rows.length === 0) return 0;
-    await deliver(rows.map(toJob), this.database);
+    if (rows.length === 0) return;
+    await deliver(rows.map(readRow), this.database);
     const taken = rows.map(({ seq }) => seq);
     await this.database.query(`DELETE FROM ${this.#table} WHERE seq = ANY($1::bigint[])`, [taken]);
-    return rows.length;
   }
 
-  async postpone(job: NewJob, delay: number): Promise<void> {
+  async postpone({ seq }: TakenRow, delay: number): Promise<void> {
     await this.database.query(
       `UPDATE ${this.#table} SET not_before = now() + $2::float8 * interval '1 millisecond' WHERE seq = $1`,
-      [originOf(job).seq, delay],
+      [seq, delay],
     );
   }
 
@@ -138,7 +145,7 @@ export class PostgresOutboxTable implements OutboxTable<Statements> {
   }
 
   close(): Promise<void> {
-    return Promise.resolve();
+    return this.database.close();
   }
 
   /** No cursor is kept, because a lower `seq` can commit later. `$1` is the limit. */

@@ -1,7 +1,8 @@
 import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
+import type { Transaction } from 'nestjs-async/transactions';
 import type { NewJob } from '../engine/job.js';
 import type { OutboxTable } from './outbox.js';
-import { isJob, originOf } from './rows.js';
+import { isJob, type TakenRow } from './rows.js';
 
 const LARGEST_TAKE = 1_000;
 const POLL_INTERVAL = 1_000;
@@ -21,7 +22,7 @@ export interface Destination<Within, Receipt> {
   onTrouble(error: unknown): void;
 }
 
-/** Moves committed rows from an outbox table to an engine. */
+/** Writes a transaction's jobs to an outbox table, and after the commit moves them to an engine. */
 export class Relay<Within, Receipt = unknown> {
   #limit = LARGEST_TAKE;
   /** The latest pass, whether it is waiting, running or over. Never rejects. */
@@ -36,9 +37,18 @@ export class Relay<Within, Receipt = unknown> {
   readonly #reported = new Set<string>();
 
   constructor(
-    private readonly table: OutboxTable<Within>,
+    readonly table: OutboxTable<Within>,
     private readonly destination: Destination<Within, Receipt>,
   ) {}
+
+  joins(transaction: Transaction): Promise<boolean> {
+    return this.table.joins(transaction);
+  }
+
+  addIn(transaction: Transaction, jobs: readonly NewJob[]): Promise<void> {
+    transaction.afterCompletion((outcome) => outcome === 'committed' && this.wake());
+    return this.table.write(transaction, jobs);
+  }
 
   /** Resolves when every row that was committed before the call is delivered or postponed. */
   flush(): Promise<void> {
@@ -96,18 +106,19 @@ export class Relay<Within, Receipt = unknown> {
       const newest = (await this.#takeOnce()).at(-1);
       if (!newest) return;
       // Under steady load the table is never empty. A row from after the start ends this pass.
-      if (originOf(newest).waited < elapsed) return this.#flushInBackground();
+      if (newest.waited < elapsed) return this.#flushInBackground();
     } while (!this.#isStopped);
   }
 
-  /** Gives the jobs that it has delivered or postponed. */
-  async #takeOnce(): Promise<readonly NewJob[]> {
+  /** Gives the rows that it has delivered or postponed. */
+  async #takeOnce(): Promise<readonly TakenRow[]> {
     for (;;) {
-      let taken: readonly NewJob[] = [];
+      let taken: readonly TakenRow[] = [];
       try {
         let receipt: Receipt | undefined;
-        await this.table.take(this.#limit, async (jobs, within) => {
-          taken = jobs;
+        await this.table.take(this.#limit, async (rows, within) => {
+          taken = rows;
+          const jobs = rows.map(({ job }) => job);
           if (!jobs.every(isJob)) throw new Error('The row does not hold a job.');
           receipt = await this.destination.deliver(jobs, within);
         });
@@ -128,14 +139,15 @@ export class Relay<Within, Receipt = unknown> {
     }
   }
 
-  async #setAside(job: NewJob, error: unknown): Promise<void> {
+  async #setAside(row: TakenRow, error: unknown): Promise<void> {
+    const { job, waited } = row;
     if (!this.#reported.has(job.id)) {
       if (this.#reported.size >= MAX_REMEMBERED) this.#reported.clear();
       this.#reported.add(job.id);
       this.destination.onStuckJob(job, error);
     }
     // Waiting as long again as it has so far doubles the pause each time.
-    const delay = Math.max(originOf(job).waited, SHORTEST_POSTPONEMENT);
-    await this.table.postpone(job, Math.min(delay, LONGEST_POSTPONEMENT));
+    const delay = Math.max(waited, SHORTEST_POSTPONEMENT);
+    await this.table.postpone(row, Math.min(delay, LONGEST_POSTPONEMENT));
   }
 }

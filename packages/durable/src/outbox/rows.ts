@@ -10,9 +10,9 @@ export interface Row {
   readonly waited: number;
 }
 
-type Origin = Omit<Row, 'job'>;
-
-const origins = new WeakMap<NewJob, Origin>();
+export interface TakenRow extends Omit<Row, 'job'> {
+  readonly job: NewJob;
+}
 
 /** One line of ASCII, which no driver and no encoding of the caller's connection can change. */
 export function toText(job: NewJob): string {
@@ -23,23 +23,17 @@ export function toText(job: NewJob): string {
 }
 
 /** A row that holds no job gives a stand-in, so that it can be reported and postponed like any other. */
-export function toJob({ seq, job: text, waited }: Row): NewJob {
+export function readRow({ seq, job: text, waited }: Row): TakenRow {
   const stored = parse(text);
   const job = isJob(stored)
     ? { ...stored, ...(stored.delay && { delay: Math.max(0, Math.ceil(stored.delay - waited)) }) }
     : ({ id: `outbox row ${seq}`, queue: 'unknown', name: 'unknown' } as NewJob);
-  origins.set(job, { seq, waited });
-  return job;
+  return { seq, job, waited };
 }
 
 export function isJob(value: unknown): value is NewJob {
   const { id, queue, name, call } = Object(value) as Partial<NewJob>;
   return Boolean(id && queue && name && call);
-}
-
-/** @param job from `toJob` */
-export function originOf(job: NewJob): Origin {
-  return origins.get(job)!;
 }
 
 function parse(text: string): unknown {

@@ -15,12 +15,20 @@ type JobsById = ReadonlyMap<string, CurrentJob & { readonly task?: { readonly vi
 /** Those of each application in this process. */
 export const runningJobs = processWide('running-jobs', () => new Set<JobsById>());
 
-/** For use in a `@Durable` method or its `@Recover`. It throws anywhere else. */
-export function currentJob(): CurrentJob {
+/** The job that the current task is an attempt at. A batch execution's task has an id too. */
+export function findCurrentJob(): CurrentJob | undefined {
   const task = currentTask();
   for (const jobs of runningJobs) {
     const job = jobs.get(task?.id ?? '');
-    if (!job || job.task?.view !== task) continue;
+    if (job && job.task?.view === task) return job;
+  }
+  return undefined;
+}
+
+/** For use in a `@Durable` method or its `@Recover`. It throws anywhere else. */
+export function currentJob(): CurrentJob {
+  const job = findCurrentJob();
+  if (job) {
     return {
       id: job.id,
       setProgress: (value) => job.setProgress(value),

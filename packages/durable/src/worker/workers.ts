@@ -22,6 +22,8 @@ export interface WorkersParts {
   readonly log: StoreLog;
   readonly onTrouble: (error: unknown) => void;
   readonly onFinished: (id: string) => void;
+  /** Moves what the outbox holds to the engine. */
+  readonly flush: () => Promise<void>;
 }
 
 /** This process's workers: one for each queue that it has a method for. */
@@ -84,12 +86,9 @@ export class Workers implements Watcher {
     await this.parts.engine.unwatch();
   }
 
-  /**
-   * @param prepare makes jobs due before each round
-   * @returns how many attempts ended meanwhile
-   */
-  async runDue(which: 'served' | 'all', prepare: () => Promise<void>): Promise<number> {
-    const { engine, ticker, runtime } = this.parts;
+  /** Runs the jobs that are due, and those that they make due. Gives how many attempts ended. */
+  async runDue(which: 'served' | 'all'): Promise<number> {
+    const { engine, ticker, runtime, flush } = this.parts;
     if (runtime.lifecycle.isShuttingDown) return 0;
     this.#watchesAll ||= which === 'all';
     const runs = this.#runs;
@@ -98,7 +97,7 @@ export class Workers implements Watcher {
     let before: number;
     do {
       before = runs.attemptsEnded;
-      await prepare();
+      await flush();
       await ticker.tick();
       await engine.catchUp();
       const workers = [...this.#workers.values()].filter(

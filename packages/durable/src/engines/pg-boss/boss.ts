@@ -1,11 +1,10 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { loadPeer } from 'nestjs-async/internal';
 import { causeChain, messageOf } from 'nestjs-async/internal/codec';
-import { migrate, type Database } from 'nestjs-async/internal/sql';
+import { codeOf, INSUFFICIENT_PRIVILEGE, migrate, type Database } from 'nestjs-async/internal/sql';
 import type * as PgBossExports from 'pg-boss';
 import { DURABLE_SCHEMA } from './schema.js';
 
-const INSUFFICIENT_PRIVILEGE = '42501';
 const MIGRATION_TIMEOUT = 10 * 60_000;
 
 /** A boot that fails runs no shutdown hook, and pg-boss's timers would keep that process alive. */
@@ -49,7 +48,7 @@ export async function startBoss(
   } catch (error) {
     await boss.stop({ graceful: false });
     const cause = causeChain(error).at(-1);
-    if ((cause as { code?: string }).code !== INSUFFICIENT_PRIVILEGE) throw error;
+    if (codeOf(cause) !== INSUFFICIENT_PRIVILEGE) throw error;
     throw new AsyncConfigurationError(
       `The database role cannot read, create or migrate the tables of DurableModule: ` +
         `${messageOf(cause)}. Run the script that durableMigrationSql() gives, or start the ` +

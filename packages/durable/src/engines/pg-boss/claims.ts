@@ -59,7 +59,7 @@ export class Claims {
 
   async start(claims: readonly TicketClaim[]): Promise<boolean[]> {
     const { schema, jobs } = this.store;
-    // A start matters to a rate limit alone, which counts it.
+    // Only jobs with a rate limit signal `Admission`, because a start spends their token.
     const [change] = await this.store.rows<Change>(
       `WITH started AS (
          UPDATE ${jobs} j SET state = 'running', started_at = now(), has_started = true,
@@ -79,7 +79,7 @@ export class Claims {
     return claims.map(({ id }) => started.has(id));
   }
 
-  /** The pool may be used up by the application, and the reserved connection may be silent. */
+  /** On the reserved connection, since the pool may be full. If that one fails, on the pool. */
   renew(claims: readonly TicketClaim[]): Promise<ClaimStatus[]> {
     const { store } = this;
     return this.#renewThrough(store.through(store.database.reserved), claims).catch(() =>
@@ -88,14 +88,13 @@ export class Claims {
   }
 
   async save({ id, ticket }: TicketClaim, patch: ClaimPatch): Promise<void> {
-    const { startedAt, isAlone, progress, result } = patch;
+    const { startedAt, isAlone, progress } = patch;
     await this.store.rows(
       `UPDATE ${this.store.jobs}
           SET state = 'running', has_started = true, started_at = coalesce(${instant('$3::float8')}, started_at),
-              is_alone = coalesce($4, is_alone),
-              progress = coalesce($5::json, progress), result = coalesce($6::json, result)
+              is_alone = coalesce($4, is_alone), progress = coalesce($5::json, progress)
         WHERE id = $1 AND ticket = $2 AND finished_at IS NULL`,
-      [id, ticket, startedAt, isAlone, progress, result].map((value) => value ?? null),
+      [id, ticket, startedAt, isAlone, progress].map((value) => value ?? null),
     );
   }
 

@@ -1,5 +1,4 @@
-import { setTimeout as pause } from 'node:timers/promises';
-import { UNASKED_START_MILLIS } from '../../engine/claim.js';
+import { waitOutUnaskedStarts } from '../../engine/claim.js';
 import type { EngineContext } from '../../engine/job-engine.js';
 import { BECOME_DUE, CHANGED, changeJobs, expireAfter, signalSql, SUMMARY } from './changes.js';
 import type { Change, OnChange } from './changes.js';
@@ -32,10 +31,12 @@ export class JobControls {
     const keep = Object.fromEntries(
       queues.map(({ name }) => [name, this.context.keepFinished(name)]),
     );
+    const keepMillis = '($2::json->>j.queue)::float8';
     return this.#takeAway(
       'j.finished_at IS NULL',
       `UPDATE ${jobs} j
-          SET state = 'cancelled', finished_at = now(), ${expireAfter('($2::json->>j.queue)::float8')},
+          SET state = 'cancelled', finished_at = now(), ${expireAfter(keepMillis)},
+              progress = CASE WHEN ${keepMillis} > 0 THEN j.progress END,
               ticket = CASE WHEN j.ticket NOT IN (SELECT id FROM withdrawn) THEN j.ticket END
         WHERE j.id = ANY (ARRAY(SELECT id FROM locked)) RETURNING ${CHANGED}`,
       [ids, JSON.stringify(keep)],
@@ -135,7 +136,7 @@ export class JobControls {
     this.onChange({ ...result!, lanes: [], dueIn: null });
     if (result!.wasClaimed) {
       this.onTaken();
-      await pause(UNASKED_START_MILLIS);
+      await waitOutUnaskedStarts();
     }
     return result!.ids.length;
   }

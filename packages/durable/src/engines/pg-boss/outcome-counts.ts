@@ -18,11 +18,7 @@ export class OutcomeCounts {
   note({ claim: { queue }, outcome: { type }, recovered }: Settlement): void {
     if (type === 'snooze' || type === 'requeue') return;
     const ending = recovered && type === 'completed' ? 'recovered' : type;
-    const outcome = ending === 'retry' ? 'retried' : ending;
-    const key = `${outcome} ${queue}`;
-    const entry = this.#unwritten.get(key);
-    if (entry) entry.count++;
-    else this.#unwritten.set(key, { queue, outcome, count: 1 });
+    this.#add(queue, ending === 'retry' ? 'retried' : ending, 1);
   }
 
   async write(): Promise<void> {
@@ -30,16 +26,21 @@ export class OutcomeCounts {
     const entries = [...this.#unwritten.values()];
     this.#unwritten = new Map();
     const table = `${this.store.schema}.durable_outcomes`;
-    await this.store.rows(
-      `WITH forgotten AS (
+    await this.store
+      .rows(
+        `WITH forgotten AS (
          DELETE FROM ${table} WHERE ctid = ANY (ARRAY(
            SELECT ctid FROM ${table} WHERE minute < ${HOUR_AGO} FOR UPDATE SKIP LOCKED)))
        INSERT INTO ${table} AS o
        SELECT date_trunc('minute', now()), queue, outcome, count
          FROM json_populate_recordset(NULL::${table}, $1) ORDER BY queue, outcome
            ON CONFLICT (minute, queue, outcome) DO UPDATE SET count = o.count + excluded.count`,
-      [JSON.stringify(entries)],
-    );
+        [JSON.stringify(entries)],
+      )
+      .catch((error: unknown) => {
+        for (const { queue, outcome, count } of entries) this.#add(queue, outcome, count);
+        throw error;
+      });
   }
 
   async lastHour(): Promise<(queue: string) => StoredQueue['lastHour']> {
@@ -54,5 +55,12 @@ export class OutcomeCounts {
       const [completed, recovered] = [of('completed'), of('recovered')];
       return { completed, recovered, retried: of('retried'), dead: of('dead') };
     };
+  }
+
+  #add(queue: string, outcome: Counted, count: number): void {
+    const key = `${outcome} ${queue}`;
+    const entry = this.#unwritten.get(key);
+    if (entry) entry.count += count;
+    else this.#unwritten.set(key, { queue, outcome, count });
   }
 }

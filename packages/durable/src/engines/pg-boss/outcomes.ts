@@ -1,5 +1,5 @@
 import { Batcher } from 'nestjs-async/internal';
-import { isOutage } from 'nestjs-async/internal/sql';
+import { codeOf, isOutage, LOCK_NOT_AVAILABLE } from 'nestjs-async/internal/sql';
 import type { Outcome, Settlement } from '../../engine/claim.js';
 import type { EngineContext } from '../../engine/job-engine.js';
 import { addAttempt, BECOME_DUE, CHANGED, changeJobs, expireAfter } from './changes.js';
@@ -38,20 +38,16 @@ const UPDATES: Record<Outcome['type'], string> = {
 const CRASH = `CASE WHEN j.started_at IS NOT NULL THEN jsonb_build_object(
   'attempt', j.attempt, 'outcome', 'crashed',
   'startedAt', round(extract(epoch FROM j.started_at) * 1000),
-  'finishedAt', round(extract(epoch FROM now()) * 1000),
-  'error', jsonb_build_object('name', 'JobCrashedError',
-                              'message', 'Its worker died or stopped answering.')) END`;
+  'finishedAt', round(extract(epoch FROM now()) * 1000)) END`;
 
 const RESCUES_AT_ONCE = 1_000;
-const LOCK_NOT_AVAILABLE = '55P03';
 
 /** Ends claims: those that their workers settle, and those of workers that have died. */
 export class Outcomes {
   readonly #rescues = new Batcher<Ticket>({
     write: (lapsed) => this.#free(lapsed),
     // A row that someone has locked must not keep the others from being freed.
-    isOutage: (error) =>
-      isOutage(error) && (error as { code?: string }).code !== LOCK_NOT_AVAILABLE,
+    isOutage: (error) => isOutage(error) && codeOf(error) !== LOCK_NOT_AVAILABLE,
   });
 
   constructor(

@@ -1,10 +1,8 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import { coalesce, endsWithin } from 'nestjs-async/internal';
 import { isOutage, openDatabase } from 'nestjs-async/internal/sql';
 import type { DatabaseSource, Statements } from 'nestjs-async/internal/sql';
-import type { Transaction } from 'nestjs-async/transactions';
 import type { PgBoss } from 'pg-boss';
-import { UNASKED_START_MILLIS, type Claim, type Settlement } from '../../engine/claim.js';
+import { waitOutUnaskedStarts, type Claim, type Settlement } from '../../engine/claim.js';
 import type { EngineContext, JobEngine, JobEngineFactory } from '../../engine/job-engine.js';
 import type { MethodDeclaration, QueueControls } from '../../engine/job-engine.js';
 import type { StoredQueue, Watcher } from '../../engine/job-engine.js';
@@ -38,7 +36,9 @@ export function pgBossEngine(source: DatabaseSource, schema: string): JobEngineF
       let boss: PgBoss | undefined;
       try {
         boss = await startBoss(database, schema, (error) => context.onTrouble(error));
-        const inbox = await PostgresOutboxTable.open(database, schema, INBOX_TABLE);
+        const inbox = await PostgresOutboxTable.open(database, schema, INBOX_TABLE, {
+          isInbox: true,
+        });
         return new PgBossEngine(new Store(database, schema), boss, inbox, context);
       } catch (error) {
         await boss?.stop({ graceful: false });
@@ -139,14 +139,8 @@ class PgBossEngine implements JobEngine {
     return { backlog: await this.inbox.backlog() };
   }
 
-  joins(transaction: Transaction): Promise<boolean> {
-    return this.inbox.joins(transaction);
-  }
-
-  async addIn(transaction: Transaction, jobs: readonly NewJob[]): Promise<void> {
-    transaction.afterCompletion((outcome) => outcome === 'committed' && this.#relay.wake());
-    await this.inbox.write(transaction, jobs);
-  }
+  joins: JobEngine['joins'] = (transaction) => this.#relay.joins(transaction);
+  addIn: JobEngine['addIn'] = (transaction, jobs) => this.#relay.addIn(transaction, jobs);
 
   async add(jobs: readonly NewJob[]): Promise<string[]> {
     // A job with the same key that has been committed must come first.
@@ -207,6 +201,10 @@ class PgBossEngine implements JobEngine {
     }));
   }
 
+  async queueNames(): Promise<string[]> {
+    return (await this.#queues.all()).map(({ queue }) => queue);
+  }
+
   cancel: JobEngine['cancel'] = (ids) => this.#byHand(() => this.#controls.cancel(ids));
   promote: JobEngine['promote'] = (ids) => this.#byHand(() => this.#controls.promote(ids));
   retry: JobEngine['retry'] = (ids) => this.#byHand(() => this.#controls.retry(ids));
@@ -215,7 +213,7 @@ class PgBossEngine implements JobEngine {
   async control(queue: string, change: QueueControls): Promise<void> {
     await this.#queues.control(queue, change);
     this.#watch.tellDueIn(0);
-    if (change.isPaused) await pause(UNASKED_START_MILLIS);
+    if (change.isPaused) await waitOutUnaskedStarts();
   }
 
   fastForward(limit: number): Promise<number> {

@@ -1,7 +1,8 @@
 import type { Watcher } from '../../engine/job-engine.js';
+import { PollLoop } from '../../engine/poll-loop.js';
+import { AgendaReader, type Agenda } from './agenda.js';
 import type { Lane, Lanes } from './lanes.js';
 import { News } from './news.js';
-import { POLL_MILLIS, Poller, type Agenda } from './poller.js';
 import type { Store } from './store.js';
 
 /** The upkeep that any process with workers does. A chore that gives true has more to do. */
@@ -19,8 +20,11 @@ export interface Chores {
 type Chore = keyof Chores;
 type Work = () => Promise<unknown>;
 
-/** How long a chore rests after it has run. */
-const REST_MILLIS: Partial<Record<Chore, number>> = {
+/** For news that was missed, and for times that other processes have stored. */
+const POLL_MILLIS = 500;
+
+/** The least time between two runs of a chore. */
+const COOLDOWN_MILLIS: Partial<Record<Chore, number>> = {
   rescue: 1_500,
   count: 1_500,
   adopt: 1_500,
@@ -30,7 +34,8 @@ const REST_MILLIS: Partial<Record<Chore, number>> = {
 /** Passes news and polls on to this process's workers, and starts the chores that are due. */
 export class Watch {
   readonly #news: News;
-  readonly #poller: Poller;
+  readonly #agenda: AgendaReader;
+  readonly #poller: PollLoop;
   readonly #running = new Map<Chore, Promise<void>>();
   readonly #restsUntil = new Map<Chore, number>();
   #watcher: Watcher | undefined;
@@ -44,7 +49,8 @@ export class Watch {
     private readonly chores: Chores,
   ) {
     this.#news = new News(store, onTrouble);
-    this.#poller = new Poller(store, hasInboxRowsSql, (agenda) => this.#act(agenda), onTrouble);
+    this.#poller = new PollLoop(POLL_MILLIS, () => this.#poll(), onTrouble);
+    this.#agenda = new AgendaReader(store, hasInboxRowsSql);
   }
 
   async start(watcher: Watcher): Promise<void> {
@@ -91,7 +97,7 @@ export class Watch {
 
   async catchUp(): Promise<void> {
     await Promise.allSettled(this.#running.values());
-    const agenda = await this.#poller.read();
+    const agenda = await this.#agenda.read();
     this.#showControls(agenda);
     await this.#learnLanes(agenda);
     for (const work of this.#choresIn(agenda).values()) while ((await work()) === true);
@@ -108,7 +114,11 @@ export class Watch {
     return this.#watcher?.canRun(name, classes) ?? false;
   }
 
-  async #act(agenda: Agenda): Promise<void> {
+  async #poll(): Promise<void> {
+    const agenda = await this.#agenda.read();
+    for (const next of [agenda.nextDelayed, agenda.nextRate, agenda.nextTick]) {
+      if (next !== null && next > 0) this.#poller.pollIn(next);
+    }
     await this.#learnLanes(agenda);
     for (const [chore, work] of this.#choresIn(agenda)) this.#begin(chore, work);
     this.#showControls(agenda);
@@ -129,7 +139,7 @@ export class Watch {
 
   #choresIn(agenda: Agenda): Map<Chore, Work> {
     const { chores } = this;
-    const { isSteady } = this.#poller;
+    const { isSteady } = this.#agenda;
     const isServed = (id: string): boolean => {
       const lane = this.lanes.find(id)!;
       return this.#canRun(lane) && this.#watcher!.queues().includes(lane.queue);
@@ -171,11 +181,11 @@ export class Watch {
     do startedAt = performance.now();
     while ((await work()) === true && this.#watcher);
 
-    const rest = REST_MILLIS[chore];
+    const cooldown = COOLDOWN_MILLIS[chore];
     // Jobs of format 1 that are left for another release have to be read past each time.
     const took = chore === 'adopt' ? performance.now() - startedAt : 0;
-    if (rest) this.#restsUntil.set(chore, performance.now() + Math.max(rest, 20 * took));
-    // The last poll saw only the time that has come, and not the one after it.
+    if (cooldown) this.#restsUntil.set(chore, performance.now() + Math.max(cooldown, 20 * took));
+    // Poll again, to learn when the next delayed job or rate token is due.
     if (chore === 'promote' || chore === 'admit') this.#poller.pollIn(5);
   }
 }

@@ -1,4 +1,3 @@
-import { coalesce, inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
 import type { QueueControls } from '../../engine/job-engine.js';
 import { PURGEABLE } from './job-controls.js';
 import { CONTROLS } from './queue-table.js';
@@ -22,9 +21,6 @@ export interface Agenda {
   readonly hasVersion1: boolean;
 }
 
-/** For news that was missed, and for times that other processes have stored. */
-export const POLL_MILLIS = 500;
-
 /** Longer than it takes every living worker to renew its claims once. */
 const SETTLING_MILLIS = 5_000;
 
@@ -32,19 +28,14 @@ const SETTLING_MILLIS = 5_000;
  * Asks the database what there is to do. That is one statement, which reads the first entry of a
  * few indexes, however many queues, jobs and schedules there are.
  */
-export class Poller {
-  readonly #polls = coalesce(() => this.#poll());
+export class AgendaReader {
   readonly #statement: string;
-  #timer: { readonly at: number; readonly timer: Timer } | undefined;
-  #isRunning = false;
   #answeredAt = -Infinity;
   #steadySince = Infinity;
 
   constructor(
     private readonly store: Store,
     hasInboxRowsSql: string,
-    private readonly onAgenda: (agenda: Agenda) => Promise<void>,
-    private readonly onTrouble: (error: unknown) => void,
   ) {
     const { schema, jobs } = store;
     const first = (column: string, from: string): string =>
@@ -89,42 +80,5 @@ export class Poller {
     if (wasBreak) this.#steadySince = now;
     this.#answeredAt = now;
     return agenda!;
-  }
-
-  start(): Promise<void> {
-    this.#isRunning = true;
-    return this.#polls.add();
-  }
-
-  async stop(): Promise<void> {
-    this.#isRunning = false;
-    this.#timer?.timer.cancel();
-    this.#timer = undefined;
-    await this.#polls.idle();
-  }
-
-  pollIn(delay: number): void {
-    const at = performance.now() + delay;
-    if (!this.#isRunning || (this.#timer && this.#timer.at <= at)) return;
-    if (delay <= 0) return void this.#polls.add().catch(this.onTrouble);
-    this.#timer?.timer.cancel();
-    const onTime = (): void => {
-      this.#timer = undefined;
-      this.pollIn(0);
-    };
-    this.#timer = { at, timer: inCleanContext(() => startTimer(Math.ceil(delay), onTime)) };
-  }
-
-  async #poll(): Promise<void> {
-    try {
-      if (!this.#isRunning) return;
-      const agenda = await this.read();
-      for (const next of [agenda.nextDelayed, agenda.nextRate, agenda.nextTick]) {
-        if (next !== null && next > 0) this.pollIn(next);
-      }
-      await this.onAgenda(agenda);
-    } finally {
-      this.pollIn(POLL_MILLIS);
-    }
   }
 }
