@@ -25,6 +25,12 @@ const ON_BOTH: OrmEntry[] = [
   { name: 'Prisma 6', open: (url) => openPrisma(url, 6), hasRawSavepoints: true },
   { name: 'Drizzle', open: libraries.openDrizzle },
   { name: 'Kysely', open: openKysely, hasRawSavepoints: true, isManual: true },
+  {
+    name: 'Kysely 0.29',
+    open: (url) => openKysely(url, undefined, '0.29'),
+    hasRawSavepoints: true,
+    isManual: true,
+  },
   { name: 'Knex', open: openKnex, isManual: true },
   { name: 'Sequelize', open: openSequelize, isManual: true },
   { name: 'MikroORM', open: openMikroOrm, isManual: true },

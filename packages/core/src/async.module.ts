@@ -7,7 +7,7 @@ import type {
 import type { AsyncModuleOptions } from './async-options.js';
 import { ASYNC_RUNTIME, AsyncRuntime, runtimeProvider } from './async-runtime.js';
 import { canaryProviders } from './container/canary.js';
-import { NestContainer } from './container/nest-container.js';
+import { earlyProvider, type NestContainer } from './container/nest-container.js';
 import { TaskEvents } from './events/task-events.js';
 import {
   DEFAULT_EXECUTOR,
@@ -38,12 +38,7 @@ export class AsyncModule extends ConfigurableModuleClass {
   }
 }
 
-/**
- * Nest runs a factory that injects nothing before any provider reads a dependency, and calls it
- * with the provider's own wrapper as `this`. Anything later could not hand out proxies in time.
- */
-function createRuntime(this: unknown): Runtime {
-  const container = new NestContainer(this);
+function createRuntime(container: NestContainer): Runtime {
   container.orderHooks(AsyncBootModule, AsyncShutdownModule);
   return new Runtime(container);
 }
@@ -75,7 +70,7 @@ function withRuntime(module: DynamicModule, knownExecutors: string[]): DynamicMo
     imports: [...(module.imports ?? []), AsyncBootModule, AsyncShutdownModule],
     // Nest reads these when it scans, and by then every @InjectExecutor has been evaluated.
     get providers() {
-      const runtime = { provide: UNCONFIGURED_RUNTIME, useFactory: createRuntime };
+      const runtime = earlyProvider(UNCONFIGURED_RUNTIME, createRuntime);
       return [...canaryProviders, runtime, ...(module.providers ?? []), ...exported()];
     },
     get exports() {

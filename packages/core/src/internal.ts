@@ -22,7 +22,7 @@ export { EMPTY_CONTEXT } from './context/context-carrier.js';
 export { countNames, describeTasks } from './executor/describe-tasks.js';
 export { FoldedLog, kindOf } from './log/folded-log.js';
 export { logError } from './log/log-error.js';
-export { ASYNC, type DeferrableMethodDecorator } from './method/decorators.js';
+export { ASYNC } from './method/decorators.js';
 export { methodBehind, unwrap } from './method/proxy-registry.js';
 export { checkPeer, loadPeer, requirePeer } from './options/load-peer.js';
 export { PEERS } from './options/peers.js';

@@ -70,7 +70,7 @@ export class Runtime implements AsyncRuntime {
   }
 
   async idle(): Promise<void> {
-    // A clean context lets a task begin a shutdown, which then waits for that task too.
+    // In a task's own context, its executor would refuse to wait for it.
     const waitFor = (each: { idle(): Promise<void> }): Promise<void> =>
       inCleanContext(() => each.idle());
     do await Promise.all([this.pending, ...this.executors.all()].map(waitFor));

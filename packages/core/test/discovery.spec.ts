@@ -1,6 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { Inject, Injectable, Scope } from '@nestjs/common';
 import { Async } from 'nestjs-async';
+import { annotate } from 'nestjs-async/extension';
 import { ASYNC } from 'nestjs-async/internal';
 import { closeAfterTest, compile } from '@nestjs-async/test-support';
 
@@ -8,6 +9,9 @@ import { closeAfterTest, compile } from '@nestjs-async/test-support';
 class Gateway {
   @Inject('options') readonly options!: { region: string };
 }
+
+/** Configuration objects often point back at themselves. */
+const circular = (options: object) => Object.assign(options, { root: options });
 
 class Payments {
   constructor(readonly gateway: Gateway) {}
@@ -24,7 +28,7 @@ async function regionsAnnounced(modules: [object, string][], scope: Scope) {
     providers: [
       { provide: Payments, useClass: Payments, scope },
       Gateway,
-      { provide: 'options', useValue: { region } },
+      { provide: 'options', useValue: circular({ region }) },
     ],
   }));
   const { app, runtime } = await compile({ imports } as never);
@@ -46,4 +50,22 @@ it.each([
     ];
     expect(await regionsAnnounced(modules, scope)).toEqual(all);
   }
+});
+
+it('lets a companion take over the calls to a method, and answer them', async () => {
+  const CACHED = { name: '@Cached', intercepts: true };
+  class Rates {
+    async find(currency: string) {
+      return `fresh ${currency}`;
+    }
+  }
+  const descriptor = Object.getOwnPropertyDescriptor(Rates.prototype, 'find');
+  annotate(CACHED, {}, Rates.prototype, 'find', descriptor);
+  const { app, runtime } = await compile({ providers: [Rates] });
+  runtime.dispatcher.intercept(CACHED, async (method, instance, args) => [
+    method.storesCalls,
+    await method.call(instance, args),
+  ]);
+  await closeAfterTest(app).init();
+  expect(await app.get(Rates).find('EUR')).toEqual([false, 'fresh EUR']);
 });

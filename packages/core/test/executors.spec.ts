@@ -396,4 +396,14 @@ describe('task events', () => {
     ]);
     expect(events.isObserved).toBe(false);
   });
+
+  it('fold the log of an observer that always throws', async () => {
+    const pool = await bootPool({ concurrency: 1, queueCapacity: 100 });
+    const error = jest.fn();
+    pool.app.useLogger({ log() {}, warn() {}, error });
+    pool.app.get(TaskEvents).observe({ onEvent: () => JSON.parse('broken') });
+    pool.submitMany(100);
+    expect(error).toHaveBeenCalledTimes(3);
+    await pool.finishAll();
+  });
 });

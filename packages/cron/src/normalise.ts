@@ -77,7 +77,8 @@ function fieldsOf(expression: string): string[] {
 /** Spring's week runs from Monday, 1, to Sunday, 7. Croner's and crontab's starts on Sunday, 0. */
 function normaliseWeekday(item: string, isCrontab: boolean): string {
   const fromSunday = item.replace(/^7-/, '0-');
-  if (isCrontab) return fromSunday;
+  // Spring reads Sunday to Sunday as a whole week, and a crontab as one day.
+  if (isCrontab) return /^(7-7|SUN-SUN)$/.test(item) ? '0' : fromSunday;
   return fromSunday
     .replace(/^[*?]?\//, '1/')
     .replace(/^([1-6]|MON|TUE|WED|THU|FRI|SAT)\//, '$1-7/');

@@ -1,7 +1,7 @@
 import { Module } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { defineCompanion } from 'nestjs-async/internal';
+import { defineCompanion, FoldedLog } from 'nestjs-async/internal';
 import { loadAssets } from './assets.js';
 import { readSettings, type DashboardOptions } from './dashboard-options.js';
 import { mount, mountPath } from './http/mount.js';
@@ -43,6 +43,7 @@ export class DashboardModule extends defineCompanion<
   inject: [HttpAdapterHost, ApplicationConfig],
   create(runtime, options, adapterHost, config) {
     const settings = readSettings(options);
+    const log = new FoldedLog('DashboardModule');
     runtime.lifecycle.add({
       async init() {
         // A worker or a command that boots the same module has no server, and nothing to record.
@@ -50,9 +51,10 @@ export class DashboardModule extends defineCompanion<
         if (!httpAdapter) return;
         const reads = new SharedReads();
         const sections = sectionsOf(runtime, new Formatter(settings), reads);
-        const routes = dashboardRoutes(settings, await loadAssets(), sections, reads);
+        const routes = dashboardRoutes(settings, await loadAssets(), sections, reads, log);
         mount(httpAdapter, mountPath(config, settings.path), routes);
       },
+      close: () => log.flush(),
     });
     return settings;
   },

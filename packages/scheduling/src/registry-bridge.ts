@@ -1,4 +1,4 @@
-import type { DiscoveryService } from '@nestjs/core';
+import type { ModulesContainer } from '@nestjs/core';
 import { findSchedulerRegistry, namedCrons, type SchedulerRegistry } from 'nestjs-async/internal';
 import type { Scheduler } from './scheduler.js';
 
@@ -9,15 +9,15 @@ import type { Scheduler } from './scheduler.js';
 export class RegistryBridge {
   #link: { registry: SchedulerRegistry; scheduler: Scheduler } | undefined;
 
-  constructor(private readonly discovery: DiscoveryService) {}
+  constructor(private readonly modules: ModulesContainer) {}
 
   connect(scheduler: Scheduler): void {
-    const registry = findSchedulerRegistry(this.discovery);
+    const registry = findSchedulerRegistry(this.modules);
     this.#link = registry && { registry, scheduler };
   }
 
   namedCrons(): Iterable<{ name: string; owner: string }> {
-    return this.#link ? namedCrons(this.discovery) : [];
+    return this.#link ? namedCrons(this.modules) : [];
   }
 
   has(name: string): boolean {

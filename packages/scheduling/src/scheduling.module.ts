@@ -1,5 +1,5 @@
 import { Module } from '@nestjs/common';
-import { DiscoveryService, ModulesContainer } from '@nestjs/core';
+import { ModulesContainer } from '@nestjs/core';
 import { defineCompanion } from 'nestjs-async/internal';
 import { NodeScheduler } from './node-scheduler.js';
 import { RegistryBridge } from './registry-bridge.js';
@@ -13,7 +13,7 @@ export class SchedulingModule extends defineCompanion<SchedulingModuleOptions, [
   provide: Scheduler,
   inject: [ModulesContainer],
   create(runtime, options, modules) {
-    const bridge = new RegistryBridge(new DiscoveryService(modules));
+    const bridge = new RegistryBridge(modules);
     return new NodeScheduler(runtime, readModuleOptions(options), bridge);
   },
 }) {}

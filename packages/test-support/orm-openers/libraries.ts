@@ -108,8 +108,14 @@ export async function openDrizzleOnPglite(db: PGlite) {
   );
 }
 
-export async function openKysely(url: string, driver?: 'postgres.js') {
-  const { CamelCasePlugin, Kysely, MysqlDialect, PostgresDialect, sql } = await import('kysely');
+export async function openKysely(
+  url: string,
+  driver?: 'postgres.js',
+  version: '0.28' | '0.29' = '0.28',
+) {
+  const { CamelCasePlugin, Kysely, MysqlDialect, PostgresDialect, sql } = await (version === '0.28'
+    ? import('kysely')
+    : import('kysely-0.29'));
   const { PostgresJSDialect } = await import('kysely-postgres-js');
   const dialect = driver
     ? new PostgresJSDialect({ postgres: await postgresJs(url) })

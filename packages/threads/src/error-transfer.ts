@@ -1,10 +1,10 @@
 import { types } from 'node:util';
 import * as nest from '@nestjs/common';
-import { AsyncConfigurationError, TaskAbandonedError } from 'nestjs-async';
+import { AsyncConfigurationError, TaskAbandonedError, TaskDeadlockError } from 'nestjs-async';
 import { TaskRejectedError, TaskTimeoutError, type ErrorClass } from 'nestjs-async';
 import { prototypesOf } from 'nestjs-async/internal/codec';
 import { cloneablePartOf } from './clone-check.js';
-import { ThreadCloneError } from './thread-errors.js';
+import { ThreadCloneError, ThreadCrashError } from './thread-errors.js';
 
 // Structured clone drops an error's class and fields, so an error crosses as a record of them.
 // Unlike a stored error it keeps every field: the caller's catch block needs them.
@@ -28,7 +28,7 @@ const MAX_DEPTH = 50;
 const COMMON_CLASSES: readonly ErrorClass[] = [
   ...[Error, AggregateError, EvalError, RangeError, ReferenceError, SyntaxError, TypeError],
   ...[URIError, AsyncConfigurationError, TaskAbandonedError, TaskRejectedError, TaskTimeoutError],
-  ThreadCloneError,
+  ...[TaskDeadlockError, ThreadCloneError, ThreadCrashError],
   // With these, a NotFoundException from a thread is still a 404.
   ...Object.values(nest as Record<string, unknown>).filter(
     (each): each is ErrorClass =>

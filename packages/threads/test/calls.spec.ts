@@ -5,7 +5,7 @@ import { setImmediate } from 'node:timers/promises';
 import { threadId } from 'node:worker_threads';
 import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Logger, NotFoundException } from '@nestjs/common';
-import { accepted, TaskRejectedError } from 'nestjs-async';
+import { accepted, TaskDeadlockError, TaskRejectedError } from 'nestjs-async';
 import { CLS_ID, ClsServiceManager } from 'nestjs-cls';
 import { pino } from 'pino';
 import { clsPropagator } from 'nestjs-async/cls';
@@ -191,6 +191,7 @@ describe('an error', () => {
     expect(await thrown('quota')).toBeInstanceOf(QuotaError);
     expect((await thrown('aggregate')).errors).toEqual([expect.any(TypeError), 'second']);
     expect(await thrown('abort')).toMatchObject({ name: 'AbortError', message: 'stopped' });
+    expect(await thrown('deadlock')).toBeInstanceOf(TaskDeadlockError);
     const http = await thrown('http');
     expect(http).toBeInstanceOf(NotFoundException);
     expect([http.getStatus(), http.getResponse().message]).toEqual([404, 'no such report']);

@@ -204,6 +204,21 @@ it('Kysely: tracks derived instances and builders', async () => {
   expect(await outcome()).toEqual(kept(1, 2, 3));
 });
 
+it.each(['$extendTables', '$omitTables', '$pickTables'])(
+  'Kysely 0.29: tracks what %s gives',
+  async (copy) => {
+    const { db, place, outcome } = await shop(orms.openKysely(url(), undefined, '0.29'));
+    const placing = db[copy]()
+      .transaction()
+      .execute((trx: unknown) => place(1, trx).then(boom));
+    await placing.catch(ignore);
+    const trx = (await db.startTransaction().execute())[copy]();
+    await withinTransaction(trx, () => place(2, trx));
+    await trx.commit().execute();
+    expect(await outcome()).toEqual({ saved: [2], committed: [2], rolledBack: [1] });
+  },
+);
+
 describe.each([true, false])('Knex, tracked: %s', (isTracked) => {
   async function knexShop() {
     const booted = await shop(orms.openKnex(url()), { isTracked });

@@ -76,8 +76,8 @@ export class Batcher<Item, Result = void> {
       try {
         for (const batch of batchesOf(entries, sizeOf)) await this.#write(batch);
       } catch (outage) {
-        // Those behind would each wait out a deadline of their own, one after another. But
-        // another writer may have a sound connection.
+        // The waiting items fail too, or each batch would wait for a timeout of its own. If
+        // another writer is running, its connection may be sound, so they are left to it.
         const behind = this.#writers.size === 1 ? this.#waiting.splice(0) : [];
         for (const entry of [...entries, ...behind]) entry.reject(outage);
       }

@@ -29,7 +29,7 @@ export interface LeaseOptions {
   readonly askedAt?: number;
 }
 
-/** Three renewals in a row can fail before the lease lapses. */
+/** Two renewals in a row can fail, and the third still comes in time. */
 const RENEWALS_PER_LEASE = 4;
 
 /** This process's hold on a lock, a job or an execution. It renews itself until it is released. */

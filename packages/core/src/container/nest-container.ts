@@ -1,4 +1,4 @@
-import type { Type } from '@nestjs/common';
+import type { FactoryProvider, Type } from '@nestjs/common';
 import { ContextIdFactory, ModuleRef } from '@nestjs/core';
 import { layoutOf, layoutOfInstance, type ClassLayout } from '../method/class-layout.js';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
@@ -29,9 +29,8 @@ export class NestContainer {
   readonly #host: NestModule;
   readonly #modules: Map<string, NestModule>;
 
-  /** @param factoryThis the `this` that Nest gives to a factory: that provider's own wrapper */
-  constructor(factoryThis: unknown) {
-    this.#host = (factoryThis as InstanceWrapper).host;
+  constructor(host: NestModule) {
+    this.#host = host;
     this.#modules = this.#host.container.getModules();
     if (claimed.has(this.#modules)) {
       throw new AsyncConfigurationError(
@@ -103,6 +102,22 @@ export class NestContainer {
       for (const wrappers of collectionsOf(module)) yield* wrappers.values();
     }
   }
+}
+
+/**
+ * Nest runs a factory that injects nothing before any provider reads a dependency, and calls it
+ * with the provider's own wrapper as `this`. Anything later could not hand out proxies in time.
+ */
+export function earlyProvider(
+  provide: symbol,
+  create: (container: NestContainer) => unknown,
+): FactoryProvider {
+  return {
+    provide,
+    useFactory(this: InstanceWrapper): unknown {
+      return create(new NestContainer(this.host));
+    },
+  };
 }
 
 /** A factory in request or transient scope has made nothing at boot. Its token may say what it will. */

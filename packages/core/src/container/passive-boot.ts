@@ -3,6 +3,7 @@
 import { ConsoleLogger, Logger, type LogLevel } from '@nestjs/common';
 import type { DynamicModule, FactoryProvider, ForwardReference, Type } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
+import { Neighbours } from './neighbours.js';
 
 const ALL_LEVELS: LogLevel[] = ['verbose', 'debug', 'log', 'warn', 'error', 'fatal'];
 
@@ -35,11 +36,8 @@ export async function importsProvider(
  * The class that starts them is not exported by @nestjs/schedule, so it is found by its name.
  */
 export function disableNestSchedules(modules: ModulesContainer): void {
-  for (const module of modules.values()) {
-    for (const { name, instance } of module.providers.values()) {
-      if (name !== 'SchedulerOrchestrator') continue;
-      Object.assign(instance as object, { onApplicationBootstrap: () => {} });
-    }
+  for (const orchestrator of new Neighbours(modules).named<object>(/^SchedulerOrchestrator$/)) {
+    Object.assign(orchestrator, { onApplicationBootstrap: () => {} });
   }
 }
 

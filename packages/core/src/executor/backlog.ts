@@ -20,7 +20,7 @@ export class Backlog {
     return this.#queued.first ?? this.#waiting.first;
   }
 
-  /** In the order in which to drop them: were the queue first, it would admit those that wait. */
+  /** The waiting tasks come first, because dropping a queued one would let one of them in. */
   tasks(): Task[] {
     return [...this.#waiting, ...this.#queued];
   }

@@ -65,7 +65,10 @@ interface Lazy {
   reported?: unknown[];
 }
 
-/** One call. Only its own methods change it, and only its executor calls those that do. */
+/**
+ * One call. Once an executor has taken it, that executor alone moves it from state to state. Its
+ * body may only say which attempt it is on, and listen for an abort.
+ */
 export class Task implements Call, TaskScope, BackendTask {
   readonly promise = new CallPromise<unknown>(this);
   /** The links of the `LinkedList` that holds it. */

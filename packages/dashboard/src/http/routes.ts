@@ -1,6 +1,6 @@
 import { ForbiddenException, HttpException, HttpStatus } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { FoldedLog, inCleanContext } from 'nestjs-async/internal';
+import { inCleanContext, type FoldedLog } from 'nestjs-async/internal';
 import type { Asset } from '../assets.js';
 import type { DashboardRequest, DashboardSettings } from '../dashboard-options.js';
 import { Query, type Handler, type Section } from '../sections/section.js';
@@ -24,12 +24,12 @@ export function dashboardRoutes(
   assets: ReadonlyMap<string, Asset>,
   sections: readonly Section[],
   reads: SharedReads,
+  log: FoldedLog,
 ): Route[] {
   const { title, readOnly } = settings;
   const views = sections.flatMap((section) => Object.entries(section.views));
   const actions = sections.flatMap((section) => Object.entries(section.actions ?? {}));
   const setup = { title, readOnly, views: views.map(([name]) => name) };
-  const log = new FoldedLog('DashboardModule');
   return [
     ...Array.from(assets, ([name, asset]) => fileRoutes(name, asset)).flat(),
     viewRoute('setup', () => setup),

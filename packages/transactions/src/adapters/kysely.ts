@@ -17,7 +17,16 @@ interface Builder {
   execute(work?: (db: Kysely) => unknown): Promise<unknown>;
 }
 
-const COPIES = ['withPlugin', 'withoutPlugins', 'withSchema', 'withTables'] as const;
+/** The methods that give a new instance. Those with a `$` came with Kysely 0.29. */
+const COPIES = [
+  'withPlugin',
+  'withoutPlugins',
+  'withSchema',
+  'withTables',
+  '$extendTables',
+  '$omitTables',
+  '$pickTables',
+] as const;
 
 interface Kysely extends Record<(typeof COPIES)[number], (...args: unknown[]) => Kysely> {
   isTransaction: boolean;
@@ -89,8 +98,14 @@ function describe(trx: Kysely): HandleDescription {
   };
 }
 
+function interceptCopies(db: Kysely, adopt: (copy: Kysely) => Kysely): void {
+  for (const method of COPIES) {
+    if (hasMethods(db, method)) intercept(db, method, (make, args) => adopt(make(...args)));
+  }
+}
+
 function track(db: Kysely, tracker: Tracker): Kysely {
-  for (const copy of COPIES) intercept(db, copy, (make, args) => track(make(...args), tracker));
+  interceptCopies(db, (copy) => track(copy, tracker));
   intercept(db, 'transaction', (make) => trackBuilder(make(), tracker));
   // It came with Kysely 0.28.
   if (hasMethods(db, 'startTransaction')) {
@@ -122,7 +137,7 @@ function watch(trx: Kysely, tracker: Tracker): void {
     watch(copy, tracker);
     return copy;
   };
-  for (const copy of COPIES) intercept(trx, copy, (make, args) => share(make(...args)));
+  interceptCopies(trx, share);
   if (hasMethods(trx, 'commit'))
     watchControlled(trx as Controlled, state.savepoints, share, tracker);
 }
