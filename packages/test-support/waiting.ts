@@ -15,3 +15,9 @@ export async function until(condition: () => unknown, limit = 45_000) {
     await pause(15);
   }
 }
+
+/** Repeats an assertion until it holds. If it never does, its own error is thrown. */
+export async function eventually(assertion: () => unknown, limit = 60_000) {
+  const attempt = async () => (await assertion(), true);
+  await until(() => attempt().catch(() => false), limit).catch(attempt);
+}

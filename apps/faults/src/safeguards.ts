@@ -87,7 +87,7 @@ const underAPause: Safeguard[] = [
       patch(
         'durable/worker/job-runs',
         'await this.#runner.run(job)',
-        "(await this.held.release(job, unstarted(job, { type: 'completed' })), $&)",
+        "(await this.claimed.release(job, unstarted(job, { type: 'completed' })), $&)",
       ),
     ],
   },

@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { expect, it } from '@jest/globals';
-import { afterTest, eventually, jobOf, launch, placeOrder } from './processes.js';
+import { eventually } from '@nestjs-async/test-support';
+import { afterTest, jobOf, launch, placeOrder } from './processes.js';
 import { useDatabase, useProxy } from './processes.js';
 
 /** librdkafka's mock cluster, which lives inside a kcat for as long as that waits for input. */

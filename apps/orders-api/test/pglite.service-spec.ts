@@ -2,7 +2,8 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, it } from '@jest/globals';
-import { afterTest, eventually, launch, placeOrder, useGateway } from './processes.js';
+import { eventually } from '@nestjs-async/test-support';
+import { afterTest, launch, placeOrder, useGateway } from './processes.js';
 
 it('keeps a second process out of its PGlite, and takes up its work after kill -9', async () => {
   const DATA_DIR = await mkdtemp(join(tmpdir(), 'orders-api-'));

@@ -1,8 +1,8 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { sql } from 'drizzle-orm';
-import { latch } from '@nestjs-async/test-support';
+import { eventually, latch } from '@nestjs-async/test-support';
 import { openPostgres } from '../src/database/open-postgres.js';
-import { afterTest, eventually, launch, logLines, placeOrder } from './processes.js';
+import { afterTest, launch, logLines, placeOrder } from './processes.js';
 import { useDatabase, useGateway, useProxy } from './processes.js';
 
 jest.setTimeout(120_000);

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach } from '@jest/globals';
 import pg from 'pg';
 import { createDatabase, proxyTo } from '@nestjs-async/test-support';
@@ -14,18 +13,6 @@ afterEach(async () => {
 
 export function afterTest(cleanUp: () => unknown) {
   cleanUps.push(cleanUp);
-}
-
-/** Repeats an assertion until it holds. */
-export async function eventually(assertion: () => unknown, timeout = 60_000) {
-  for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(25)) {
-    try {
-      return await assertion();
-    } catch {
-      // The last try, below, reports it.
-    }
-  }
-  await assertion();
 }
 
 export function launch(environment: NodeJS.ProcessEnv) {

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { connect } from 'amqplib';
 import { expect, it, jest } from '@jest/globals';
-import { AMQP_URL } from '@nestjs-async/test-support';
+import { AMQP_URL, eventually } from '@nestjs-async/test-support';
 import type { ServerProcess } from '../src/server-process.js';
-import { afterTest, eventually, jobOf, launch, placeOrder } from './processes.js';
+import { afterTest, jobOf, launch, placeOrder } from './processes.js';
 import { useDatabase, useProxy } from './processes.js';
 
 jest.setTimeout(180_000);

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
-import { REDIS_URL } from '@nestjs-async/test-support';
-import { afterTest, eventually, jobOf, launch, placeOrder } from './processes.js';
+import { eventually, REDIS_URL } from '@nestjs-async/test-support';
+import { afterTest, jobOf, launch, placeOrder } from './processes.js';
 import { useDatabase, useGateway, useProxy } from './processes.js';
 
 function usePrefix() {

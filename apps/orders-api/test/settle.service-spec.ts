@@ -2,7 +2,8 @@ import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { afterTest, eventually, useDatabase } from './processes.js';
+import { eventually } from '@nestjs-async/test-support';
+import { afterTest, useDatabase } from './processes.js';
 
 const SCRIPT = fileURLToPath(new URL('../dist/settle.js', import.meta.url));
 const ORDERS = 30_000;

@@ -1,3 +1,4 @@
+import { pageOf } from 'nestjs-async/internal';
 import { invalidOption } from 'nestjs-async/internal';
 import type {
   DeadLetterGroup,
@@ -81,10 +82,10 @@ export class LookUps {
     for await (const found of this.#scan(search, size, after)) {
       if (matches.push(...found) > limit) break;
     }
-    return {
-      items: matches.slice(0, limit).map(({ id }) => id),
-      next: matches.length > limit ? matches[limit - 1]?.position : undefined,
-    };
+    return pageOf(
+      matches.map(({ id, position }) => ({ item: id, position })),
+      limit,
+    );
   }
 
   async count(filter: StoredJobFilter): Promise<number> {

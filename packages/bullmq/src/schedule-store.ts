@@ -1,3 +1,4 @@
+import { pageOf } from 'nestjs-async/internal';
 import type {
   DueSchedule,
   Page,
@@ -39,8 +40,10 @@ export class RedisScheduleStore implements ScheduleStore {
   async list({ limit, after }: PageRequest): Promise<Page<ScheduleEntry>> {
     const input = { limit: limit + 1, after: after && wellFormed(after) };
     const rows = fromLua(await this.store.run<LuaList<Row>>('listSchedules', input));
-    const items = rows.slice(0, limit).map(toEntry);
-    return { items, next: rows.length > limit ? items.at(-1)?.key : undefined };
+    return pageOf(
+      rows.map(toEntry).map((item) => ({ item, position: item.key })),
+      limit,
+    );
   }
 
   remove(key: string): Promise<boolean> {

@@ -1,8 +1,9 @@
 type Copies = Map<object, unknown>;
 
 /**
- * Copies plain objects, arrays, Maps and Sets in depth, since `cls.set('user.role', …)` writes into
- * a nested object. Instances of other classes stay shared, as a copy would lose their private state.
+ * Copies plain objects, arrays and Maps in depth, since `cls.set('user.role', …)` writes into a nested
+ * object. A Set is copied, but not its members. Instances of other classes stay shared, as a copy
+ * would lose their private state.
  */
 export function copyData(value: unknown, copies?: Copies): unknown {
   if (typeof value !== 'object' || value === null) return value;

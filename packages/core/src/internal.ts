@@ -23,7 +23,7 @@ export { countNames, describeTasks } from './executor/describe-tasks.js';
 export { FoldedLog, kindOf } from './log/folded-log.js';
 export { logError } from './log/log-error.js';
 export { ASYNC } from './method/decorators.js';
-export { methodBehind, unwrap } from './method/proxy-registry.js';
+export { methodBehind } from './method/proxy-registry.js';
 export { checkPeer, loadPeer, requirePeer } from './options/load-peer.js';
 export { PEERS } from './options/peers.js';
 export {

@@ -1,6 +1,6 @@
 export { LeaseLostError } from 'nestjs-async/internal';
 export { nextRuns, type NextRunsOptions } from './next-runs.js';
-export type { JobInfo, JobRun, JobState } from './schedule/job-info.js';
+export type { JobInfo, JobRun, JobState } from './schedule/schedule-info.js';
 export type { LockChange, LockConnection, LockState, LockStore } from './lock/lock-store.js';
 export { postgresLockStore, postgresLockStoreSql } from './lock/postgres-lock-store.js';
 export type { PostgresLockStoreOptions } from './lock/postgres-lock-store.js';

@@ -8,7 +8,7 @@ import type { ScheduleLock } from './lock/schedule-lock.js';
 import type { RegistryBridge } from './registry-bridge.js';
 import { ActiveRuns } from './schedule/active-runs.js';
 import { watchClock } from './schedule/alarm.js';
-import type { JobInfo } from './schedule/job-info.js';
+import type { JobInfo } from './schedule/schedule-info.js';
 import { readScheduleSettings } from './schedule/schedule-settings.js';
 import type { OptionSource, ScheduleSettings } from './schedule/schedule-settings.js';
 import { functionWork, methodWork, type ScheduleWork } from './schedule/schedule-work.js';

@@ -1,5 +1,5 @@
 import type {} from 'nestjs-async/extension';
-import type { JobInfo } from './schedule/job-info.js';
+import type { JobInfo } from './schedule/schedule-info.js';
 import type { JobOptions, TriggerOptions } from './scheduling-options.js';
 
 declare module 'nestjs-async/extension' {

@@ -1,7 +1,8 @@
 import { quoted } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
 
-const NO_JOBS = 'none. @Scheduled methods are found by app.init(), and never in a thread of a pool';
+const NO_SCHEDULES =
+  'none. @Scheduled methods are found by app.init(), and never in a thread of a pool';
 
 export class UnknownJobError extends Error {
   override readonly name = 'UnknownJobError';
@@ -10,7 +11,7 @@ export class UnknownJobError extends Error {
     readonly job: string,
     known: Iterable<string>,
   ) {
-    super(`No scheduled job is named '${job}'. Known jobs: ${quoted(known) || NO_JOBS}.`);
+    super(`No scheduled job is named '${job}'. Known jobs: ${quoted(known) || NO_SCHEDULES}.`);
   }
 }
 

@@ -78,7 +78,7 @@ export const triggerOptionParsers = {
   initialDelay: span(parseDuration),
 };
 
-export const jobOptionParsers = {
+export const scheduleOptionParsers = {
   ...triggerOptionParsers,
   enabled: parseFlag,
   overlap: parseFlag,
@@ -91,7 +91,7 @@ export const jobOptionParsers = {
 const moduleOptionParsers = {
   enabled: parseFlag,
   zone: parseZone,
-  // Each is read with its job, so that an error can name the method.
+  // Each is read with its schedule, so that an error can name the method.
   jobs: mapOf((options) => options),
   lockStore: parseLockStore,
   lease: span(parsePositiveDuration),

@@ -172,8 +172,10 @@ describe('migrate', () => {
     await migrate(database, second, 'later');
     await migrate(database, first, 'later');
 
-    const breaking = { sql: () => 'SELECT', compatibleFrom: 2 };
-    await migrate(database, { ...first, migrations: [create, alter, breaking] }, 'later');
+    await database.query(
+      'INSERT INTO later.migrations (component, version, compatible_from) VALUES ($1, 3, 2)',
+      [first.component],
+    );
     await migrate(database, second, 'later');
     await expect(migrate(database, first, 'later')).rejects.toThrow(
       /version 3.*Upgrade nestjs-async/,

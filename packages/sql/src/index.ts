@@ -12,7 +12,7 @@ export {
   LOCK_NOT_AVAILABLE,
   PoolUsedUpError,
 } from './errors.js';
-export { migrate, migrationSql, type Migration, type Schema } from './migrations.js';
+export { migrate, migrationSql, type Schema } from './migrations.js';
 export { openDatabase } from './open-database.js';
 export { BACKEND_COLUMNS, isBackendWorking, terminateBackend } from './postgres/backend.js';
 export type { Backend } from './postgres/backend.js';

@@ -10,10 +10,7 @@ import {
 import { quoteIdentifier } from './quote.js';
 import { DEFAULT_SCHEMA_NAME } from './schema-name.js';
 
-type Script = (quotedSchema: string) => string;
-
-/** `compatibleFrom` is the oldest version whose code can work with the result. Default: 1. */
-export type Migration = Script | { readonly sql: Script; readonly compatibleFrom: number };
+type Migration = (quotedSchema: string) => string;
 
 /** One component's tables. */
 export interface Schema {
@@ -49,18 +46,16 @@ const lockKey = (name: string): string => `hashtext('${name}.migrations')`;
 export function migrationSql(schema: Schema, name = DEFAULT_SCHEMA_NAME): string {
   const { component, migrations } = schema;
   const quoted = quoteIdentifier(name);
-  const steps = migrations.map((migration, index) => {
-    const { sql, compatibleFrom } =
-      typeof migration === 'object' ? migration : { sql: migration, compatibleFrom: 1 };
-    return `
+  const steps = migrations.map(
+    (sql, index) => `
   IF NOT EXISTS (SELECT FROM ${quoted}.migrations WHERE component = '${component}' AND version = ${index + 1}) THEN
     EXECUTE $script$
 ${sql(quoted).trim()}
     $script$;
-    INSERT INTO ${quoted}.migrations (component, version, compatible_from) VALUES ('${component}', ${index + 1}, ${compatibleFrom});
+    INSERT INTO ${quoted}.migrations (component, version) VALUES ('${component}', ${index + 1});
   END IF;
-`;
-  });
+`,
+  );
   return `DO $migration$
 BEGIN
   PERFORM pg_advisory_xact_lock(${lockKey(name)});

@@ -7,7 +7,7 @@ import { DatabaseTimeoutError, rolledBack } from './errors.js';
 import { Reply, SYNC, type DataRow, type RowDescription, type Wire } from './protocol.js';
 import { quoteIdentifier } from './quote.js';
 import { runStatement, runTransaction } from './session.js';
-import { Turns } from './turns.js';
+import { Semaphore } from './semaphore.js';
 
 const USER_WAIT = 30_000;
 
@@ -29,8 +29,11 @@ export class PGliteDatabase implements Database {
   };
 
   readonly #pglite: PGlite;
-  readonly #turns = new Turns(1, { seconds: DEFAULT_TIMEOUT / 1_000, error: behindTransaction });
-  readonly #userTurns = new Turns(1);
+  readonly #turns = new Semaphore(1, {
+    seconds: DEFAULT_TIMEOUT / 1_000,
+    error: behindTransaction,
+  });
+  readonly #userTurns = new Semaphore(1);
 
   constructor(driver: PGliteLike) {
     this.#pglite = driver as PGlite;

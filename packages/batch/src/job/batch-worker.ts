@@ -6,7 +6,7 @@ import { JobAlreadyRunningError, JobCrashedError } from '../errors.js';
 import { findUnattended, type Unattended } from '../repository/execution-store.js';
 import { addSteps, LockedInstance, type Launch } from '../repository/launch.js';
 import type { JobResult } from './job-execution.js';
-import type { JobRegistry } from './job-registry.js';
+import type { BatchJobRegistry } from './batch-job-registry.js';
 import { LocalExecution, type BatchParts } from './local-execution.js';
 import { restoreContext } from './stored-context.js';
 
@@ -30,7 +30,7 @@ export class BatchWorker {
 
   constructor(
     private readonly parts: BatchParts,
-    private readonly registry: JobRegistry,
+    private readonly registry: BatchJobRegistry,
   ) {}
 
   /** The first look comes after one interval, so that a launch at boot comes first. */

@@ -8,14 +8,14 @@ import { migrate, quoteIdentifier, type Database } from 'nestjs-async/internal/s
 import type { BatchSettings } from '../batch-options.js';
 import { JobAlreadyCompletedError, JobAlreadyRunningError, JobNotFoundError } from '../errors.js';
 import { requestStop } from '../repository/execution-store.js';
-import { JobHistory } from '../repository/job-history.js';
+import { ExecutionHistory } from '../repository/execution-history.js';
 import { LockedInstance } from '../repository/launch.js';
 import { BATCH_SCHEMA } from '../repository/schema.js';
 import { BatchWorker, EXECUTOR } from './batch-worker.js';
 import type { ExecutionQuery, JobExecution, JobResult, PageQuery } from './job-execution.js';
 import type { PruneOptions, SkippedItem, StartedJob } from './job-execution.js';
 import { JobLauncher } from './job-launcher.js';
-import { JobRegistry } from './job-registry.js';
+import { BatchJobRegistry } from './batch-job-registry.js';
 import type { BatchParts, LocalExecution } from './local-execution.js';
 import { awaitResult } from './remote-result.js';
 import { storeContext } from './stored-context.js';
@@ -32,8 +32,8 @@ interface Launched {
 
 export class DatabaseJobLauncher extends JobLauncher {
   readonly #parts: BatchParts;
-  readonly #registry: JobRegistry;
-  readonly #history: JobHistory;
+  readonly #registry: BatchJobRegistry;
+  readonly #history: ExecutionHistory;
   readonly #worker: BatchWorker;
   readonly #shutdown = new AbortController();
 
@@ -42,8 +42,8 @@ export class DatabaseJobLauncher extends JobLauncher {
     const repository = { database, schema: quoteIdentifier(settings.schema) };
     const log = new FoldedLog('BatchModule');
     this.#parts = { runtime, repository, settings, log };
-    this.#registry = new JobRegistry(runtime);
-    this.#history = new JobHistory(repository);
+    this.#registry = new BatchJobRegistry(runtime);
+    this.#history = new ExecutionHistory(repository);
     this.#worker = new BatchWorker(this.#parts, this.#registry);
     setMaxListeners(0, this.#shutdown.signal);
 

@@ -2,7 +2,7 @@ import { sleep } from 'nestjs-async/internal';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
 import { isOutage } from 'nestjs-async/internal/sql';
 import { JobNotFoundError } from '../errors.js';
-import type { JobHistory } from '../repository/job-history.js';
+import type { ExecutionHistory } from '../repository/execution-history.js';
 import type { JobExecution, JobResult } from './job-execution.js';
 
 /**
@@ -10,7 +10,7 @@ import type { JobExecution, JobResult } from './job-execution.js';
  * whichever processes run it meanwhile. If `signal` aborts first, the result is that of a shutdown.
  */
 export async function awaitResult(
-  history: JobHistory,
+  history: ExecutionHistory,
   executionId: string,
   interval: number,
   signal: AbortSignal,

@@ -31,5 +31,5 @@ export function pairsOf(list: LuaList<string>): [string, string][] {
 
 /** Replaces lone surrogates, which make cjson refuse a script's whole input. */
 export function wellFormed(text: string): string {
-  return text.replace(/\p{Surrogate}/gu, '\ufffd');
+  return text.toWellFormed();
 }

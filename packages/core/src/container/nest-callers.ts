@@ -3,9 +3,9 @@ import { CallPromise } from '../task/call-promise.js';
 import { taskScopes } from '../task/current-task.js';
 
 // @nestjs/event-emitter and @nestjs/schedule await each method that they call, only to log its
-// error. Taken at its word, that would hide the failure from onUncaughtError, and would make a task
-// that merely emits an event seem to wait for the listener. So we hand them a promise that does not
-// count as a look at the call. Neither package exports the class that we change for it.
+// error. If that counted as a real await, onUncaughtError would miss the failure, and a task that
+// merely emits an event would seem to wait for the listener. So we hand them a promise whose await
+// does not count. Neither package exports the class that we change for it.
 
 type Method = (...args: unknown[]) => unknown;
 

@@ -5,7 +5,10 @@ import type { Task, Worker } from '../task/task.js';
 import { onNextTurn, startTimer, type Timer } from '../time/timers.js';
 import { WaitGraph } from './wait-graph.js';
 
-/** An `await` in a helper that the task has left behind looks the same, so the task gets time to end. */
+/**
+ * An `await` in a helper that the task itself does not wait for looks like a deadlock too. So the
+ * task gets this long to end before the call is failed.
+ */
 const PATIENCE_MILLIS = 8_000;
 
 /** An executor, as the resolver sees it. */

@@ -9,7 +9,10 @@ import type { Work } from './work.js';
  * cutoff, a new task is waited for only if a task that we wait for submits it.
  */
 export class AwaitedTasks {
-  /** A caller made a late call as soon as its last one ended, as in `await a(); await b()`. */
+  /**
+   * Whether a task came after the cutoff, right as an awaited one ended. It is probably the next
+   * step of `await a(); await b()`.
+   */
   hasFollowUp = false;
   #isCutOff = false;
   #hasJustEnded = false;

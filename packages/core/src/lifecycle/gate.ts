@@ -4,8 +4,8 @@ import { startTimer, type Timer } from '../time/timers.js';
 const REOPEN_MILLIS = 100;
 
 /**
- * Holds back new requests that reach us only because our drain keeps the application up. If the
- * application stays up after the drain, Nest alone would have served them too, so they are let in.
+ * Holds the requests that arrive during the drain. If the application stays up afterwards, Nest alone
+ * would have served them, so they are let in. If it closes, they are refused.
  */
 export class Gate {
   #held: ((isLetIn: boolean) => void)[] | undefined;

@@ -11,7 +11,10 @@ export interface AsyncOptions {
 }
 
 export interface RetryableOptions extends RetryOptions {
-  /** The one method that recovers this one, and then no method that does not name it; or none. */
+  /**
+   * Names the `@Recover` method to use, which then serves only the methods that name it. `false`
+   * turns recovery off.
+   */
   recover?: string | false;
 }
 

@@ -86,7 +86,7 @@ function isMethod(
   return !field || (field.configurable === true && value.name === `bound ${String(key)}`);
 }
 
-/** Nest finds routes, listeners and jobs by the metadata on the function that it is handed. */
+/** Nest finds routes, listeners and schedules by the metadata on the function that it is handed. */
 function disguiseAs(original: AnyFunction, wrapper: AnyFunction): AnyFunction {
   Object.defineProperty(wrapper, 'name', { value: original.name });
   Object.defineProperty(wrapper, 'length', { value: original.length });

@@ -3,7 +3,7 @@ import { invalidOption, listOf, type OptionParser } from '../options/parsers.js'
 
 export type ErrorClass = abstract new (...args: never[]) => object;
 
-/** Beyond any real inheritance, so every class that is named is nearer. */
+/** The distance of a `@Recover` that takes any error. It is large, so that any named class wins. */
 export const FARTHEST = 1_000;
 
 export const parseErrorClasses: OptionParser<ErrorClass[]> = listOf((value, label) => {

@@ -80,7 +80,10 @@ export class CallPromise<Result> extends Promise<Result> {
     return follower;
   }
 
-  /** Ends when the call does, but is no look at it: it never rejects, and is no wait for the task. */
+  /**
+   * Resolves when the call ends, and never rejects. Awaiting it neither handles the call's error nor
+   * counts as waiting for the task.
+   */
   static unattended(call: unknown): unknown {
     return call instanceof Promise && #call in call ? call.#chain(undefined, ignore) : call;
   }
@@ -103,7 +106,7 @@ export class CallPromise<Result> extends Promise<Result> {
     });
   }
 
-  /** Its failure gets to somebody in another way. */
+  /** Stops its failure from being reported, because someone is told of it in another way. */
   markHandled(): void {
     void this.#chain(undefined, ignore);
     this.#see('handled');

@@ -2,7 +2,7 @@ import { ConflictException } from '@nestjs/common';
 import type { JobExecution, JobLauncher } from 'nestjs-async/batch';
 import type { SharedReads } from '../shared-reads.js';
 import { clip, storedErrorText, type Formatter } from '../text.js';
-import { PAGE_SIZE, type Page, type Section } from './section.js';
+import { PAGE_SIZE, type PageView, type Section } from './section.js';
 
 export function batchSection(
   launcher: JobLauncher,
@@ -34,7 +34,7 @@ export function batchSection(
   return {
     status: { key: 'batch', store: 'batch repository', read: readStatus },
     views: {
-      async batches({ after }): Promise<Page<object>> {
+      async batches({ after }): Promise<PageView<object>> {
         const { items, next } = await readPage(after);
         return { items: items.map(toRow), next, now: Date.now() };
       },

@@ -3,7 +3,7 @@ import type { DurableJobs, JobFilter, JobRecord, JobState } from 'nestjs-async/d
 import type { SharedReads } from '../shared-reads.js';
 import type { Formatter } from '../text.js';
 import { JobRows } from './job-rows.js';
-import type { Handler, Page, Query, Section } from './section.js';
+import type { Handler, PageView, Query, Section } from './section.js';
 
 const JOBS_PER_PAGE = 20;
 
@@ -89,7 +89,7 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
   const actions = Object.keys(ACTIONS) as Action[];
   return {
     views: {
-      async jobs(query): Promise<Page<object>> {
+      async jobs(query): Promise<PageView<object>> {
         const filter = filterOf(query);
         const key = JSON.stringify(['jobs', filter, query.after]);
         const { answer, readAt } = await reads.scan(key, () => find(filter, query.after));

@@ -4,7 +4,7 @@ import type { AsyncRuntime, Executor } from 'nestjs-async/extension';
 import { ActivityRecorder, queueOf, type Run } from '../activity/activity-recorder.js';
 import { HISTORY_SECONDS } from '../activity/load-history.js';
 import { clip, errorText, type Formatter } from '../text.js';
-import { pageOf, type Section } from './section.js';
+import { sliceOf, type Section } from './section.js';
 
 /** How far back the top of the page looks for rejections, and for a queue that does not empty. */
 const RECENT_SECONDS = 10;
@@ -100,8 +100,8 @@ export function processSection({ executors, events }: AsyncRuntime, formatter: F
           executors: executorRows(now),
         };
       },
-      running: (query) => pageOf(oldestFirst(), query, taskRow),
-      failures: (query) => pageOf(recorder.failures.latestFirst(), query, (failure) => failure),
+      running: (query) => sliceOf(oldestFirst(), query, taskRow),
+      failures: (query) => sliceOf(recorder.failures.latestFirst(), query, (failure) => failure),
     },
   };
 }

@@ -1,7 +1,7 @@
 import type { DurableJobs, QueueStats } from 'nestjs-async/durable';
 import { endsWithin } from 'nestjs-async/internal';
 import type { SharedReads } from '../shared-reads.js';
-import { pageOf, type Section } from './section.js';
+import { sliceOf, type Section } from './section.js';
 
 /** Counting a very large backlog can take longer, and that is no outage. */
 const COUNT_MILLIS = 1_000;
@@ -26,7 +26,7 @@ export function queueSection(jobs: DurableJobs, reads: SharedReads): Section {
     views: {
       async 'dead-letter-groups'(query) {
         const { answer, readAt } = await reads.scan('groups', () => jobs.deadLetterGroups());
-        const page = pageOf(answer, query, (group) => ({
+        const page = sliceOf(answer, query, (group) => ({
           id: JSON.stringify([group.queue, group.name, group.error]),
           ...group,
         }));

@@ -2,13 +2,13 @@ import { endsWithin } from 'nestjs-async/internal';
 import type { JobInfo, Scheduler } from 'nestjs-async/scheduling';
 import type { SharedReads } from '../shared-reads.js';
 import { errorText } from '../text.js';
-import { pageOf, type Section } from './section.js';
+import { sliceOf, type Section } from './section.js';
 
 /** The list is this process's own, so a silent lock store must not hold it up. */
 const REFRESH_MILLIS = 500;
 
-function toRow(job: JobInfo): object {
-  const { name, trigger, state, running, locked, lastRun, nextRun, missed, lockFailure } = job;
+function toRow(schedule: JobInfo): object {
+  const { name, trigger, state, running, locked, lastRun, nextRun, missed, lockFailure } = schedule;
   const last = lastRun && {
     outcome: lastRun.outcome,
     startedAt: lastRun.startedAt,
@@ -17,18 +17,21 @@ function toRow(job: JobInfo): object {
   };
   return {
     ...{ id: name, name, trigger, state, running, locked, last, nextRun, missed },
-    canPauseInCluster: job.canPauseInCluster,
-    pausedInCluster: job.pausedInCluster,
+    canPauseInCluster: schedule.canPauseInCluster,
+    pausedInCluster: schedule.pausedInCluster,
     lockFailure: lockFailure && { at: lockFailure.at, error: errorText(lockFailure.error) },
   };
 }
 
 export function scheduleSection(scheduler: Scheduler, reads: SharedReads): Section {
-  /** Asks the lock store about one job, since the next tick may be a day away. */
+  /** Asks the lock store about one schedule, since the next tick may be a day away. */
   async function probeLockStore(): Promise<object> {
-    const locked = scheduler.list().filter((job) => job.locked && job.state !== 'disabled');
+    const locked = scheduler
+      .list()
+      .filter((schedule) => schedule.locked && schedule.state !== 'disabled');
     const probe =
-      locked.find((job) => job.canPauseInCluster) ?? locked.find((job) => job.lockFailure);
+      locked.find((schedule) => schedule.canPauseInCluster) ??
+      locked.find((schedule) => schedule.lockFailure);
     if (!probe) return {};
     await scheduler.refresh([probe.name]);
     const failure = scheduler.has(probe.name) && scheduler.get(probe.name).lockFailure;
@@ -45,13 +48,13 @@ export function scheduleSection(scheduler: Scheduler, reads: SharedReads): Secti
     views: {
       async schedules(query) {
         // Another process may have paused one of them.
-        const names = pageOf(scheduler.list(), query, (job) => job.name).items;
+        const names = sliceOf(scheduler.list(), query, (schedule) => schedule.name).items;
         const key = JSON.stringify(['schedules', names]);
         await endsWithin(
           REFRESH_MILLIS,
           reads.get(key, () => scheduler.refresh(names)),
         );
-        return pageOf(scheduler.list(), query, toRow);
+        return sliceOf(scheduler.list(), query, toRow);
       },
     },
     actions: {

@@ -17,7 +17,7 @@ export interface Section {
   };
 }
 
-export interface Page<Item> {
+export interface PageView<Item> {
   readonly items: Item[];
   /** The `after` that asks for the next page, if there is one. */
   readonly next: string | undefined;
@@ -48,11 +48,11 @@ export class Query {
 }
 
 /** One page of a list that is in memory. */
-export function pageOf<Item, Row>(
+export function sliceOf<Item, Row>(
   all: readonly Item[],
   { after = '0' }: Query,
   toRow: (item: Item) => Row,
-): Page<Row> {
+): PageView<Row> {
   if (!/^\d+$/.test(after)) throw new BadRequestException("'after' must be a page's 'next'.");
   const end = Number(after) + PAGE_SIZE;
   const items = all.slice(Number(after), end).map(toRow);

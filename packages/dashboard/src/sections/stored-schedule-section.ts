@@ -1,7 +1,7 @@
 import { NotFoundException } from '@nestjs/common';
 import type { StoredSchedules } from 'nestjs-async/durable';
 import type { SharedReads } from '../shared-reads.js';
-import { PAGE_SIZE, type Page, type Section } from './section.js';
+import { PAGE_SIZE, type PageView, type Section } from './section.js';
 
 function expectFound(wasFound: boolean): void {
   if (!wasFound) throw new NotFoundException('That schedule was removed.');
@@ -10,7 +10,7 @@ function expectFound(wasFound: boolean): void {
 export function storedScheduleSection(schedules: StoredSchedules, reads: SharedReads): Section {
   return {
     views: {
-      async 'stored-schedules'({ after }): Promise<Page<object>> {
+      async 'stored-schedules'({ after }): Promise<PageView<object>> {
         const { items, next } = await reads.get(`stored-schedules ${after ?? ''}`, () =>
           schedules.list({ after, limit: PAGE_SIZE }),
         );

@@ -29,7 +29,7 @@ function cronOf({ cron, zone }: { cron: string; zone: string }): CronSchedule {
 /** The first tick after `now`. An interval keeps in step with `tick`, which is one of its ticks. */
 export function nextTick(cadence: Cadence, tick: number, now: number): number {
   if ('every' in cadence) return latestTick(cadence, tick, now) + cadence.every;
-  // One whose dates have all passed rests.
+  // A cron expression with no future date is put off for a century.
   return cronOf(cadence).next(now) ?? now + withinACentury(Infinity);
 }
 

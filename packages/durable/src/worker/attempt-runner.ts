@@ -6,7 +6,7 @@ import { causeChain, describeError } from 'nestjs-async/internal/codec';
 import { withinACentury } from '../durable-options.js';
 import type { Outcome, Settlement } from '../engine/claim.js';
 import type { StoredAttempt } from '../engine/job.js';
-import type { HeldJob, RestoredCall } from './held-job.js';
+import type { ClaimedJob, RestoredCall } from './claimed-job.js';
 
 /** What is to be stored about a job, and what its report needs if it is a dead letter. */
 export interface Verdict {
@@ -27,7 +27,7 @@ export const PAUSE: Outcome = { type: 'snooze', delay: 1_000 };
 export const executorOf = (queue: string): string => `durable:${queue}`;
 
 /** Tells `onUncaughtError` of a job's error, in the job's context. */
-export function report({ errors }: AsyncRuntime, job: HeldJob, error: unknown): void {
+export function report({ errors }: AsyncRuntime, job: ClaimedJob, error: unknown): void {
   const { name, id, queue } = job.claim;
   const { args = [], context } = job.call ?? {};
   errors.report(error, { name, id, executor: executorOf(queue), args }, context);
@@ -49,7 +49,7 @@ export class AttemptRunner {
   }
 
   /** It never rejects, and resolves only when the body has ended, so a job never overlaps itself. */
-  async run(job: HeldJob): Promise<Verdict> {
+  async run(job: ClaimedJob): Promise<Verdict> {
     const { target, retry } = job.handler.method;
     const { retrier } = this.runtime;
     job.startedAt = Date.now();
@@ -86,14 +86,14 @@ export class AttemptRunner {
     return { settlement: { ...settlement, error: last, recovered: true }, failure: second };
   }
 
-  restore(job: HeldJob): RestoredCall {
+  restore(job: ClaimedJob): RestoredCall {
     const { args, context } = job.handler.method.codec.decode(job.claim.call);
     const snapshot = this.runtime.contexts.deserialize(context as PortableContext);
     return (job.call = { args: args as unknown[], context: snapshot });
   }
 
   /** The verdict for a failure that spends no attempt. */
-  #ifNoFault(job: HeldJob, failure: Failure): Verdict | undefined {
+  #ifNoFault(job: ClaimedJob, failure: Failure): Verdict | undefined {
     if (job.interruption) {
       const isCancelled = job.interruption.kind === 'finished';
       return verdict(job, { type: 'requeue' }, isCancelled ? 'cancelled' : 'interrupted');
@@ -112,7 +112,7 @@ export class AttemptRunner {
   }
 
   async #asTask(
-    job: HeldJob,
+    job: ClaimedJob,
     call: RestoredCall,
     body: (instance: object) => unknown,
   ): Promise<Failure | undefined> {
@@ -146,7 +146,7 @@ export class AttemptRunner {
     }
   }
 
-  async #waitForBody(job: HeldJob, reason: unknown, ended: Promise<void>): Promise<void> {
+  async #waitForBody(job: ClaimedJob, reason: unknown, ended: Promise<void>): Promise<void> {
     let giveUp!: () => void;
     const abandoned = new Promise<void>((resolve) => this.#stuck.add((giveUp = resolve)));
     if (!(await endsWithin(ABORT_GRACE_MILLIS, ended)) && !(reason instanceof TaskAbandonedError)) {
@@ -160,7 +160,7 @@ export class AttemptRunner {
 }
 
 function verdict(
-  job: HeldJob,
+  job: ClaimedJob,
   outcome: Outcome,
   ending: StoredAttempt['outcome'],
   failure?: Failure,

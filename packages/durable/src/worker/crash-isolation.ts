@@ -12,7 +12,7 @@ const ALONE_MILLIS = 45_000;
 
 export const isSuspect = ({ crashes }: Claim): boolean => crashes >= SUSPECT_CRASHES;
 
-export const isProvenCulprit = ({ crashes, loneCrashes }: Claim): boolean =>
+export const hasCrashedTooOften = ({ crashes, loneCrashes }: Claim): boolean =>
   crashes >= MAX_CRASHES && loneCrashes > 0;
 
 /**
@@ -52,12 +52,12 @@ export class CrashIsolation {
 
   /**
    * @param run is told whether the job is alone
-   * @param onCompany is awaited before other jobs may start beside one that is still running
+   * @param onNoLongerAlone is awaited before other jobs may start beside one that is still running
    */
   async isolate(
     { crashes }: Claim,
     run: (isAlone: boolean) => Promise<void>,
-    onCompany: () => Promise<void>,
+    onNoLongerAlone: () => Promise<void>,
   ): Promise<void> {
     this.#suspects++;
     let running!: Promise<void>;
@@ -70,7 +70,7 @@ export class CrashIsolation {
       const isAlone = this.#others.size === 0;
       running = run(isAlone);
       const limit = ALONE_MILLIS * 4 ** (crashes - SUSPECT_CRASHES);
-      if (isAlone && !(await endsWithin(limit, running))) await onCompany();
+      if (isAlone && !(await endsWithin(limit, running))) await onNoLongerAlone();
       if (--this.#suspects === 0) this.onOpen();
     });
     await this.#lastTurn;

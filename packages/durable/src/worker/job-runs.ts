@@ -3,23 +3,23 @@ import { describeError } from 'nestjs-async/internal/codec';
 import type { Outcome } from '../engine/claim.js';
 import { JobCrashedError } from '../errors.js';
 import { AttemptRunner, PAUSE, type Verdict } from './attempt-runner.js';
-import { isProvenCulprit, isSuspect, type CrashIsolation } from './crash-isolation.js';
+import { hasCrashedTooOften, isSuspect, type CrashIsolation } from './crash-isolation.js';
 import { runningJobs } from './current-job.js';
-import type { HeldJob } from './held-job.js';
-import type { HeldJobs } from './held-jobs.js';
+import type { ClaimedJob } from './claimed-job.js';
+import type { ClaimedJobs } from './claimed-jobs.js';
 
 /** Takes a job that has a slot from there to its stored outcome. */
 export class JobRuns {
   attemptsEnded = 0;
   readonly #runner: AttemptRunner;
-  readonly #running = new Map<string, HeldJob>();
+  readonly #running = new Map<string, ClaimedJob>();
 
   constructor(
     private readonly runtime: AsyncRuntime,
-    readonly held: HeldJobs,
+    readonly claimed: ClaimedJobs,
     readonly isolation: CrashIsolation,
   ) {
-    this.#runner = new AttemptRunner(runtime, () => held.renew());
+    this.#runner = new AttemptRunner(runtime, () => claimed.renew());
   }
 
   open(): void {
@@ -28,7 +28,7 @@ export class JobRuns {
 
   close(): void {
     runningJobs.delete(this.#running);
-    this.held.close();
+    this.claimed.close();
   }
 
   abandon(): void {
@@ -40,9 +40,9 @@ export class JobRuns {
    *
    * @param freeSlot is called when the body has ended, before the outcome is stored
    */
-  run(job: HeldJob, mustAsk: boolean, freeSlot: () => void): Promise<void> {
+  run(job: ClaimedJob, mustAsk: boolean, freeSlot: () => void): Promise<void> {
     const { claim } = job;
-    if (!isSuspect(claim) || isProvenCulprit(claim))
+    if (!isSuspect(claim) || hasCrashedTooOften(claim))
       return this.#run(job, mustAsk, false, freeSlot);
     return this.isolation.isolate(
       claim,
@@ -52,19 +52,19 @@ export class JobRuns {
   }
 
   /** Spends neither an attempt nor a crash. */
-  requeue(job: HeldJob): Promise<void> {
-    return this.held.release(job, unstarted(job));
+  requeue(job: ClaimedJob): Promise<void> {
+    return this.claimed.release(job, unstarted(job));
   }
 
   async #run(
-    job: HeldJob,
+    job: ClaimedJob,
     mustAsk: boolean,
     isAlone: boolean,
     freeSlot: () => void,
   ): Promise<void> {
     this.isolation.enter(job);
     let verdict = this.#verdictWithoutRun(job);
-    if (!verdict && mustAsk && !(await this.held.askToStart(job))) verdict = unstarted(job);
+    if (!verdict && mustAsk && !(await this.claimed.askToStart(job))) verdict = unstarted(job);
     if (!verdict) {
       if (isAlone) await job.save(job.claim, { isAlone });
       this.#running.set(job.id, job);
@@ -72,19 +72,19 @@ export class JobRuns {
       this.#running.delete(job.id);
     }
     freeSlot();
-    await this.held.release(job, verdict);
+    await this.claimed.release(job, verdict);
     if (verdict.settlement.attempt ?? verdict.failure) this.attemptsEnded++;
     this.isolation.leave(job);
   }
 
-  #verdictWithoutRun(job: HeldJob): Verdict | undefined {
-    if (isProvenCulprit(job.claim)) return this.#giveUp(job);
+  #verdictWithoutRun(job: ClaimedJob): Verdict | undefined {
+    if (hasCrashedTooOften(job.claim)) return this.#giveUp(job);
     if (this.runtime.lifecycle.isShuttingDown || job.interruption) return unstarted(job);
     // A job that was taken from this process can come back while its body still runs here.
     return this.#running.has(job.id) ? unstarted(job, PAUSE) : undefined;
   }
 
-  #giveUp(job: HeldJob): Verdict {
+  #giveUp(job: ClaimedJob): Verdict {
     const { claim } = job;
     const error = new JobCrashedError(claim.name, claim.crashes);
     try {
@@ -97,6 +97,6 @@ export class JobRuns {
   }
 }
 
-function unstarted({ claim }: HeldJob, outcome: Outcome = { type: 'requeue' }): Verdict {
+function unstarted({ claim }: ClaimedJob, outcome: Outcome = { type: 'requeue' }): Verdict {
   return { settlement: { claim, outcome } };
 }

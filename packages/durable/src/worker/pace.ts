@@ -25,7 +25,10 @@ export class Pace {
     this.#streak = this.#duration < AHEAD_MILLIS ? this.#streak + 1 : 0;
   }
 
-  /** A claim that uses up the time in which its jobs may start unasked gains nothing by its size. */
+  /**
+   * Limits the next claim to what the engine can return in `AHEAD_MILLIS`. A slower claim would use
+   * up the time in which its jobs may start without asking.
+   */
   noteClaim(count: number, duration: number): void {
     const fitting = (count * AHEAD_MILLIS) / duration;
     this.#claimable = duration > AHEAD_MILLIS ? fitting : Math.max(this.#claimable, fitting);

@@ -4,7 +4,7 @@ import type { DurableMethods } from '../durable-methods.js';
 import { UNASKED_START_MILLIS, type Claim } from '../engine/claim.js';
 import type { JobEngine, QueueControls } from '../engine/job-engine.js';
 import { executorOf } from './attempt-runner.js';
-import type { HeldJob } from './held-job.js';
+import type { ClaimedJob } from './claimed-job.js';
 import type { JobRuns } from './job-runs.js';
 import { Pace } from './pace.js';
 
@@ -25,7 +25,7 @@ export interface WorkerParts {
 }
 
 interface Ready {
-  readonly job: HeldJob;
+  readonly job: ClaimedJob;
   /** `performance.now()` until which the job may start without asking. */
   readonly unaskedUntil: number;
 }
@@ -35,17 +35,17 @@ export class QueueWorker {
   readonly #executor: string;
   readonly #configuredSlots: number;
   readonly #pace = new Pace();
-  readonly #inSlots = new Set<HeldJob>();
+  readonly #inSlots = new Set<ClaimedJob>();
   /** Claimed, and waiting for a slot. The next is last. */
   #ready: Ready[] = [];
   /** Counts each job until its outcome is stored. */
-  #held = 0;
+  #unsettled = 0;
   #slots: number;
   #state: 'new' | 'working' | 'stopped' = 'new';
   #isPaused = false;
   #mayHaveJobs = false;
   #failures = 0;
-  #lastLetGo = performance.now();
+  #lastSettledAt = performance.now();
   #claiming: Promise<void> | undefined;
   #onIdle: (() => void)[] = [];
 
@@ -65,7 +65,7 @@ export class QueueWorker {
   get isStalled(): boolean {
     const stuck = [...this.#inSlots].filter(({ isStuck }) => isStuck).length;
     const isClogged =
-      this.#isFullOfOutcomes && performance.now() - this.#lastLetGo > STALLING_MILLIS;
+      this.#isFullOfOutcomes && performance.now() - this.#lastSettledAt > STALLING_MILLIS;
     return this.#failures >= STALLING_FAILURES || stuck >= this.#slots || isClogged;
   }
 
@@ -102,7 +102,7 @@ export class QueueWorker {
   }
 
   get #isIdle(): boolean {
-    return !this.#claiming && this.#held === 0;
+    return !this.#claiming && this.#unsettled === 0;
   }
 
   get #mayStart(): boolean {
@@ -111,7 +111,7 @@ export class QueueWorker {
 
   /** Jobs must not be run much faster than their outcomes are stored. */
   get #isFullOfOutcomes(): boolean {
-    return this.#held > 3 * (this.#slots + this.#pace.aheadOf(this.#slots));
+    return this.#unsettled > 3 * (this.#slots + this.#pace.aheadOf(this.#slots));
   }
 
   /** How many to claim now. */
@@ -131,11 +131,11 @@ export class QueueWorker {
     while (this.#ready.length > 0 && this.#mayStart && this.#inSlots.size < this.#slots) {
       this.#run(this.#ready.pop()!);
     }
-    if (!this.#mayStart) this.#handBack(this.#ready.splice(0));
+    if (!this.#mayStart) this.#requeue(this.#ready.splice(0));
     if (this.#claiming) return;
     if (this.isWorking && this.#mayStart && this.#mayHaveJobs && this.#room > 0) {
       this.#claim().catch(this.#retryClaim);
-    } else if (this.#held === 0) {
+    } else if (this.#unsettled === 0) {
       for (const resolve of this.#onIdle.splice(0)) resolve();
     }
   }
@@ -169,10 +169,10 @@ export class QueueWorker {
     // Only a backlog of quick jobs is worth starting unasked, which saves a write for each.
     const isBacklog = claims.length + this.#ready.length > this.#slots;
     const batch = claims.map((claim) => ({
-      job: runs.held.hold(claim, methods.find(claim.name)!),
+      job: runs.claimed.hold(claim, methods.find(claim.name)!),
       unaskedUntil: isBacklog && !claim.mustAsk ? askedAt + UNASKED_START_MILLIS : 0,
     }));
-    this.#held += batch.length;
+    this.#unsettled += batch.length;
     this.#ready = [...batch.toReversed(), ...this.#ready].sort(
       (left, right) => left.job.claim.priority - right.job.claim.priority,
     );
@@ -187,15 +187,15 @@ export class QueueWorker {
     const unstarted = this.#ready.filter((ready) => late.has(ready));
     this.#ready = this.#ready.filter((ready) => !late.has(ready));
     if (unstarted.length > 0) this.#pace.reset();
-    this.#handBack(unstarted);
+    this.#requeue(unstarted);
     for (const { job, unaskedUntil } of late) {
       const { startedAt } = job;
       if (startedAt !== undefined && unaskedUntil > 0) void job.save(job.claim, { startedAt });
     }
   }
 
-  #handBack(jobs: readonly Ready[]): void {
-    for (const { job } of jobs) void this.parts.runs.requeue(job).then(this.#letGo);
+  #requeue(jobs: readonly Ready[]): void {
+    for (const { job } of jobs) void this.parts.runs.requeue(job).then(this.#onSettled);
   }
 
   #run({ job, unaskedUntil }: Ready): void {
@@ -206,7 +206,7 @@ export class QueueWorker {
       this.#pace.note(performance.now() - startedAt, job.claim.call.payload.length);
       this.#move();
     };
-    void this.parts.runs.run(job, startedAt >= unaskedUntil, freeSlot).then(this.#letGo);
+    void this.parts.runs.run(job, startedAt >= unaskedUntil, freeSlot).then(this.#onSettled);
   }
 
   readonly #retryClaim = (error: unknown): void => {
@@ -214,9 +214,9 @@ export class QueueWorker {
     startTimer(RETRY_MILLIS, () => this.wake(), { background: true });
   };
 
-  readonly #letGo = (): void => {
-    this.#held--;
-    this.#lastLetGo = performance.now();
+  readonly #onSettled = (): void => {
+    this.#unsettled--;
+    this.#lastSettledAt = performance.now();
     this.#move();
   };
 }

@@ -7,7 +7,7 @@ import type { Ticker } from '../schedules/ticker.js';
 import type { StoreLog } from '../store-log.js';
 import { executorOf } from './attempt-runner.js';
 import { CrashIsolation } from './crash-isolation.js';
-import { HeldJobs } from './held-jobs.js';
+import { ClaimedJobs } from './claimed-jobs.js';
 import { JobRuns } from './job-runs.js';
 import { QueueWorker } from './queue-worker.js';
 
@@ -36,9 +36,9 @@ export class Workers implements Watcher {
 
   constructor(private readonly parts: WorkersParts) {
     const { runtime, engine, onTrouble, onFinished } = parts;
-    const held = new HeldJobs(runtime, engine, onTrouble, onFinished);
+    const claimed = new ClaimedJobs(runtime, engine, onTrouble, onFinished);
     const isolation = new CrashIsolation(() => this.#workers.forEach((worker) => worker.wake()));
-    this.#runs = new JobRuns(runtime, held, isolation);
+    this.#runs = new JobRuns(runtime, claimed, isolation);
   }
 
   /** False in a process that only enqueues. */
@@ -129,7 +129,7 @@ export class Workers implements Watcher {
   }
 
   onCancelled(): void {
-    void this.#runs.held.renew();
+    void this.#runs.claimed.renew();
   }
 
   onSchedulesDue(): void {

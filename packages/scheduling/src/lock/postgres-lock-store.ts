@@ -36,7 +36,7 @@ const millis = (value: string): string => `${value} * interval '1 millisecond'`;
 const epoch = (time: string): string =>
   `round(coalesce(extract(epoch FROM ${time}) * 1000, 0))::float8`;
 
-// These three statements serve many jobs at once, with an array for each field. The two that write
+// These three statements serve many schedules at once, with an array for each field. The two that write
 // lock their rows in the order of the names, so that two nodes cannot deadlock.
 
 const readSql = (table: string): string => `

@@ -22,7 +22,7 @@ export interface LockResult extends Verdict {
   readonly held?: HeldLock;
 }
 
-export interface Retries {
+export interface StoreRetries {
   /** Whether the tick could still run at that instant. */
   isWantedAt(instant: number): boolean;
   /** Called for the first failure, if the store will be tried again. */
@@ -75,7 +75,7 @@ export class ScheduleLock {
   }
 
   /** @throws LockStoreError if the store fails and is not tried again */
-  async acquire(rule: TickRule, retries?: Retries): Promise<LockResult> {
+  async acquire(rule: TickRule, retries?: StoreRetries): Promise<LockResult> {
     let proposal: Proposal | undefined;
     for (let races = 0, failures = 0; races < RACE_LIMIT;) {
       try {

@@ -117,7 +117,8 @@ function atTick(
  */
 function overtakenTick(schedule: CronSchedule, tick: number, state: LockState): number | undefined {
   const next = schedule.next(state.tick) ?? tick;
-  // The token is the store's time at the last claim, when that node's clock showed its tick.
+  // An estimate of the last claimer's clock: its tick, plus the time since its claim. The token is
+  // the store's time of that claim.
   const theirNow = state.tick + (state.now - state.token);
   const isStillTheirs = theirNow < next + SECOND / 2;
   return next < tick && tick - next <= MINUTE && isStillTheirs ? next : undefined;

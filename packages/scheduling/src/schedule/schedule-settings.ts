@@ -1,10 +1,10 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { readOptions } from 'nestjs-async/internal';
 import { CronSchedule, TimeZone } from 'nestjs-async/internal/cron';
-import { jobOptionParsers, type ModuleSettings } from '../scheduling-options.js';
+import { scheduleOptionParsers, type ModuleSettings } from '../scheduling-options.js';
 import type { Trigger } from '../trigger.js';
 
-type Options = ReturnType<typeof readOptions<typeof jobOptionParsers>>;
+type Options = ReturnType<typeof readOptions<typeof scheduleOptionParsers>>;
 
 /** Options as they were given, and the label that names them in an error. */
 export type OptionSource = readonly [given: unknown, label: string];
@@ -33,7 +33,7 @@ export function readScheduleSettings(
     throw new AsyncConfigurationError(`${owner} ${problem}.`);
   };
   const options = sources
-    .map(([given, label]) => readOptions(given, jobOptionParsers, label))
+    .map(([given, label]) => readOptions(given, scheduleOptionParsers, label))
     .reduce(override, base);
 
   const chosen = TRIGGERS.filter((name) => options[name] !== undefined);

@@ -5,7 +5,7 @@ import { catchUpRule, ruleFor } from '../lock/tick-rules.js';
 import { describeTrigger, dueAfterSetback, firstTick, latestTick } from '../trigger.js';
 import { tickAfter, ticksBefore, type Trigger } from '../trigger.js';
 import { setAlarm } from './alarm.js';
-import type { JobInfo, JobState } from './job-info.js';
+import type { JobInfo, JobState } from './schedule-info.js';
 import type { ScheduleSettings } from './schedule-settings.js';
 import type { ScheduleWork } from './schedule-work.js';
 import { TickRunner, type ScheduleServices } from './tick-runner.js';

@@ -7,7 +7,7 @@ import type { LockClient } from '../lock/lock-client.js';
 import type { HeldLock, LockResult, ScheduleLock } from '../lock/schedule-lock.js';
 import { anyTime, type TickRule } from '../lock/tick-rules.js';
 import type { ActiveRuns } from './active-runs.js';
-import type { JobRun } from './job-info.js';
+import type { JobRun } from './schedule-info.js';
 import type { ScheduleWork } from './schedule-work.js';
 
 /** What all the schedules of one application share. */

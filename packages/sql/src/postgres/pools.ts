@@ -6,7 +6,7 @@ export const OWN_POOL_SIZE = 20;
 
 export const LONGEST_CONNECT = 10_000;
 
-/** Set on a pool, this limit would also fail callers that merely wait their turn. */
+/** The timeout is set on the client. On the pool it would also fail those who wait for a free one. */
 function withConnectLimit(Base: typeof Client): typeof Client {
   return class TimedClient extends Base {
     constructor(config?: string | ClientConfig) {

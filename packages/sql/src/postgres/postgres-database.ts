@@ -7,7 +7,7 @@ import type { UserOptions, UserWork } from '../database.js';
 import { codeOf, databaseClosed, DatabaseTimeoutError } from '../errors.js';
 import { PoolUsedUpError, TOO_MANY_CONNECTIONS } from '../errors.js';
 import { runStatement, runTransaction } from '../session.js';
-import { Turns } from '../turns.js';
+import { Semaphore } from '../semaphore.js';
 import type { Connection } from './connection.js';
 import { Connections } from './connections.js';
 import { Listener } from './listener.js';
@@ -52,12 +52,12 @@ export class PostgresDatabase implements Database {
   readonly #spare: Connections;
   readonly #reserved: Connections;
   readonly #ownPools: Pool[];
-  readonly #turns: Turns;
-  readonly #userTurns: Turns;
+  readonly #turns: Semaphore;
+  readonly #userTurns: Semaphore;
   /** Apart from the transactions' turns, since a transaction may wait for such a statement. */
-  readonly #userStatementTurns: Turns;
-  readonly #spareTurns = new Turns(1, STALL);
-  readonly #reservedTurns = new Turns(1, STALL);
+  readonly #userStatementTurns: Semaphore;
+  readonly #spareTurns = new Semaphore(1, STALL);
+  readonly #reservedTurns = new Semaphore(1, STALL);
   readonly #listener: Listener;
   readonly #logger = new Logger('Database');
   #warnedAt = -Infinity;
@@ -85,10 +85,10 @@ export class PostgresDatabase implements Database {
 
     const { max } = pool.options;
     // One more than the pool has, because of the spare.
-    this.#turns = new Turns(Math.min(max + 1, OWN_POOL_SIZE / 2), STALL);
+    this.#turns = new Semaphore(Math.min(max + 1, OWN_POOL_SIZE / 2), STALL);
     const userStatements = Math.ceil(max / 5);
-    this.#userStatementTurns = new Turns(userStatements);
-    this.#userTurns = new Turns(isOurs ? max / 2 : Math.max(1, max - userStatements - 1));
+    this.#userStatementTurns = new Semaphore(userStatements);
+    this.#userTurns = new Semaphore(isOurs ? max / 2 : Math.max(1, max - userStatements - 1));
   }
 
   query<Row>(

@@ -1,8 +1,8 @@
 import { CHANGED, type Change } from './changes.js';
-import { freeTokensSql, RateBuckets } from './rate-buckets.js';
+import { distinct, freeTokensSql, RateBuckets } from './rate-buckets.js';
 import { limitOf, type Store } from './store.js';
 import { issueTicketsSql } from './tickets.js';
-import { shareTurns, type OpenLine } from './turns.js';
+import { shareTurns, type OpenLine } from './fair-shares.js';
 
 interface LineKey {
   readonly queue: string;
@@ -55,7 +55,8 @@ export class Admission {
     const concurrencyKeys = touched.map(({ concurrency_key }) => concurrency_key);
     const open = await this.#openLines(concurrencyKeys, rateKeys);
     const shares = shareTurns(open);
-    // A line that has lost one key to another line may have kept a third from its other key.
+    // A line with both limits may get nothing, because another line has used up one of them. It is
+    // signalled again, so that its other limit is offered to the lines behind it.
     for (const line of open) {
       if (line.concurrency_key && line.rate_key && line.held > 0 && !shares.has(line))
         shares.set(line, 0);
@@ -132,7 +133,6 @@ export class Admission {
            AND (${this.#heldSql('l', '1')}) IS NOT NULL
          ORDER BY l.priority DESC, l.turn OFFSET 0) line
        WHERE places > 0 AND tokens > 0 LIMIT greatest(${limit}, 0)`;
-    const distinct = (keys: string[]): string[] => [...new Set(keys)].filter((key) => key !== '');
     return store.rows(
       `SELECT ${LINE}, places, tokens,
               (SELECT count(*)::int

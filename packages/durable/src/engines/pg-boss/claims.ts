@@ -31,7 +31,7 @@ export class Claims {
   ) {}
 
   async claim(lanes: readonly string[], limit: number): Promise<TicketClaim[]> {
-    const tickets = lanes.length > 0 ? await this.tickets.claim(lanes, limit) : [];
+    const tickets = lanes.length > 0 ? await this.tickets.fetch(lanes, limit) : [];
     if (tickets.length === 0) return [];
     const [loaded] = await this.store.rows<{ claims: TicketClaim[] | null }>(
       `SELECT json_agg(claim) AS claims FROM (

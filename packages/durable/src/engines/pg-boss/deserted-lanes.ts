@@ -21,7 +21,7 @@ export function attendLanes(outer: Store, served: string[], others: string[]): P
     await store.lock('admission');
     return changeJobs(
       store,
-      `revived AS (SELECT id, queue FROM ${schema}.durable_lanes WHERE id = ANY ($1) AND is_deserted),
+      `resumed AS (SELECT id, queue FROM ${schema}.durable_lanes WHERE id = ANY ($1) AND is_deserted),
        seen AS (UPDATE ${schema}.durable_lanes SET seen_at = now(), is_deserted = false WHERE id = ANY ($1)),
        deserted AS (
          UPDATE ${schema}.durable_lanes l SET is_deserted = true
@@ -37,7 +37,7 @@ export function attendLanes(outer: Store, served: string[], others: string[]): P
            SELECT j.id FROM deserted l JOIN ${jobs} j ON j.queue = l.queue AND j.lane = l.id
             WHERE j.state IN ('held', 'waiting') AND (j.concurrency_key <> '' OR j.rate_key <> '')
            UNION ALL
-           SELECT j.id FROM revived l JOIN ${jobs} j ON j.queue = l.queue AND j.lane = l.id
+           SELECT j.id FROM resumed l JOIN ${jobs} j ON j.queue = l.queue AND j.lane = l.id
             WHERE j.state = 'shelved'))
             AND state || '' IN ('held', 'waiting', 'shelved')
           ORDER BY id FOR UPDATE),

@@ -53,7 +53,7 @@ export function pgBossEngine(source: DatabaseSource, schema: string): JobEngineF
 const ADOPTIONS_AT_BOOT = 25;
 
 /** How long upkeep that is under way may delay a shutdown. Any other process can finish it. */
-const PARTING_MILLIS = 1_000;
+const CLOSE_WAIT_MILLIS = 1_000;
 
 /**
  * Jobs in PostgreSQL. A caller's transaction writes only to the inbox, a plain table with no keys,
@@ -131,7 +131,7 @@ class PgBossEngine implements JobEngine {
       await this.#admissions.idle();
       await this.#watch.idle();
     };
-    await endsWithin(PARTING_MILLIS, finish());
+    await endsWithin(CLOSE_WAIT_MILLIS, finish());
     await this.boss.stop().finally(() => this.store.database.close());
   }
 
@@ -159,7 +159,7 @@ class PgBossEngine implements JobEngine {
   async unwatch(): Promise<void> {
     const stopped = this.#watch.stop().then(() => this.#counts.write());
     await endsWithin(
-      PARTING_MILLIS,
+      CLOSE_WAIT_MILLIS,
       stopped.catch((error: unknown) => this.context.onTrouble(error)),
     );
   }
@@ -205,10 +205,11 @@ class PgBossEngine implements JobEngine {
     return (await this.#queues.all()).map(({ queue }) => queue);
   }
 
-  cancel: JobEngine['cancel'] = (ids) => this.#byHand(() => this.#controls.cancel(ids));
-  promote: JobEngine['promote'] = (ids) => this.#byHand(() => this.#controls.promote(ids));
-  retry: JobEngine['retry'] = (ids) => this.#byHand(() => this.#controls.retry(ids));
-  delete: JobEngine['delete'] = (ids) => this.#byHand(() => this.#controls.delete(ids));
+  cancel: JobEngine['cancel'] = (ids) => this.#changeAndRecount(() => this.#controls.cancel(ids));
+  promote: JobEngine['promote'] = (ids) =>
+    this.#changeAndRecount(() => this.#controls.promote(ids));
+  retry: JobEngine['retry'] = (ids) => this.#changeAndRecount(() => this.#controls.retry(ids));
+  delete: JobEngine['delete'] = (ids) => this.#changeAndRecount(() => this.#controls.delete(ids));
 
   async control(queue: string, change: QueueControls): Promise<void> {
     await this.#queues.control(queue, change);
@@ -217,12 +218,12 @@ class PgBossEngine implements JobEngine {
   }
 
   fastForward(limit: number): Promise<number> {
-    return this.#byHand(() => fastForward(this.store, limit));
+    return this.#changeAndRecount(() => fastForward(this.store, limit));
   }
 
   async clear(): Promise<void> {
     await this.#counts.write();
-    await this.#byHand(() => clearTables(this.store, this.#tickets));
+    await this.#changeAndRecount(() => clearTables(this.store, this.#tickets));
     this.#watch.tellDueIn(0);
   }
 
@@ -232,7 +233,7 @@ class PgBossEngine implements JobEngine {
     return read();
   }
 
-  #byHand<Result>(change: () => Promise<Result>): Promise<Result> {
+  #changeAndRecount<Result>(change: () => Promise<Result>): Promise<Result> {
     return this.#afterRelay(change).finally(() => this.#queries.forgetCounts());
   }
 

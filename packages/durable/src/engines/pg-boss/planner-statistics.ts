@@ -3,7 +3,7 @@ import type { Store } from './store.js';
 /** A statement that takes this much longer than the quickest has probably read a whole backlog. */
 const SLOW_MILLIS = 25;
 const MILLIS_PER_ROW = 0.1;
-const REST_MILLIS = 2_000;
+const COOLDOWN_MILLIS = 2_000;
 
 /**
  * A queue is mostly empty when autovacuum samples it. After a burst PostgreSQL still believes that,
@@ -11,7 +11,7 @@ const REST_MILLIS = 2_000;
  */
 export class PlannerStatistics {
   #quickest = Infinity;
-  #restsUntil = 0;
+  #notBefore = 0;
 
   constructor(private readonly store: Store) {}
 
@@ -30,11 +30,11 @@ export class PlannerStatistics {
 
   async #analyze(): Promise<void> {
     const startedAt = performance.now();
-    if (startedAt < this.#restsUntil) return;
-    this.#restsUntil = Infinity;
+    if (startedAt < this.#notBefore) return;
+    this.#notBefore = Infinity;
     // If this fails, so do the statements that matter, and those are reported.
     await this.store.rows(`SELECT ${this.store.schema}.durable_analyze()::text`).catch(() => {});
     const now = performance.now();
-    this.#restsUntil = now + Math.max(REST_MILLIS, 20 * (now - startedAt));
+    this.#notBefore = now + Math.max(COOLDOWN_MILLIS, 20 * (now - startedAt));
   }
 }

@@ -5,8 +5,8 @@ import { limitOf, millis, millisUntil, type Store } from './store.js';
 // worker cannot pile up and then start in a burst.
 
 /**
- * A twentieth of `max`, plus one, may start together. That makes up for the time that a job takes
- * to get from its token to its start, and leaves as much again before a window is a tenth over.
+ * The bucket holds 1 + max / 20 tokens. This small burst makes up for the delay between a token and
+ * its job's start, and keeps any window within 110% of `max`, plus one.
  */
 const CAPACITY = '(1 + l.max / 20.0)';
 
@@ -79,6 +79,7 @@ export class RateBuckets {
   }
 }
 
-function distinct(keys: readonly string[]): string[] {
+/** The keys, once each. An empty one stands for no limit. */
+export function distinct(keys: readonly string[]): string[] {
   return [...new Set(keys)].filter((key) => key !== '');
 }

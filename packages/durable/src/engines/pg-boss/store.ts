@@ -4,6 +4,9 @@ import type { Database, StatementOptions, Statements } from 'nestjs-async/intern
 /**
  * A queue is mostly empty when PostgreSQL samples it, so after a burst the planner believes that
  * reading all of it is cheap. Each of our statements has an index, and this keeps it on that.
+ *
+ * For the same reason some statements append `|| ''` to a column. That hides the column's index from
+ * the planner, so it takes the more selective one.
  */
 const BY_INDEX = { enable_seqscan: 'off', enable_hashjoin: 'off', enable_mergejoin: 'off' };
 

@@ -6,7 +6,8 @@ import type { Store } from './store.js';
 // A job's record is in our table for life. While the job may start, it also has a ticket: a row in
 // pg-boss, which orders tickets, hands each to one worker, and keeps its heartbeat.
 //
-// Every statement on a table of pg-boss is in this file, with what its API lacks.
+// Apart from migrations, every statement on a table of pg-boss is in this file, with what its API
+// lacks.
 
 export const LEASE_MILLIS = 10_000;
 
@@ -87,8 +88,8 @@ export class Tickets {
   }
 
   /** The first tickets of several lanes, as if those were one queue. */
-  async claim(lanes: readonly string[], limit: number): Promise<Ticket[]> {
-    if (lanes.length === 1) return this.#fetch(lanes[0]!, limit);
+  async fetch(lanes: readonly string[], limit: number): Promise<Ticket[]> {
+    if (lanes.length === 1) return this.#fetchLane(lanes[0]!, limit);
     const shares = await this.store.rows<{ lane: string; count: number }>(
       `SELECT lane, count(*)::int
          FROM (SELECT lane FROM unnest($1::text[]) lane,
@@ -101,13 +102,13 @@ export class Tickets {
     const tickets: Ticket[] = [];
     let isRaced = false;
     for (const { lane, count } of shares) {
-      const fetched = await this.#fetch(lane, count);
+      const fetched = await this.#fetchLane(lane, count);
       tickets.push(...fetched);
       isRaced ||= fetched.length < count;
     }
     // Another worker was quicker in one lane, and the others may have more.
     if (!isRaced || tickets.length === 0) return tickets;
-    return [...tickets, ...(await this.claim(lanes, limit - tickets.length))];
+    return [...tickets, ...(await this.fetch(lanes, limit - tickets.length))];
   }
 
   /** `boss.touch` waits for a ticket that is being deleted, and can deadlock with that statement. */
@@ -178,7 +179,7 @@ export class Tickets {
     );
   }
 
-  async #fetch(lane: string, batchSize: number): Promise<Ticket[]> {
+  async #fetchLane(lane: string, batchSize: number): Promise<Ticket[]> {
     const rows = await this.#statistics.watch(batchSize, () =>
       this.boss.fetch<{ id: string }>(lane, { batchSize, db: asDb(this.store) }),
     );

@@ -93,9 +93,9 @@ function jobOf({ queue, data, dedupeKey, runAt, createdAt }: Version1Row): Incom
   };
 }
 
-/** Format 1 kept half of a surrogate pair, which jsonb refuses. UTF-8 replaces it. */
+/** Format 1 kept half of a surrogate pair, which jsonb refuses. */
 function readError(text: string): unknown {
   return JSON.parse(text, (_, value: unknown) =>
-    typeof value === 'string' ? Buffer.from(value).toString() : value,
+    typeof value === 'string' ? value.toWellFormed() : value,
   );
 }

@@ -37,7 +37,7 @@ export class Watch {
   readonly #agenda: AgendaReader;
   readonly #poller: PollLoop;
   readonly #running = new Map<Chore, Promise<void>>();
-  readonly #restsUntil = new Map<Chore, number>();
+  readonly #notBefore = new Map<Chore, number>();
   #watcher: Watcher | undefined;
   #unlisten: Promise<() => Promise<void>> | undefined;
 
@@ -168,7 +168,7 @@ export class Watch {
 
   /** Each chore runs by itself, so one that fails or waits holds up no other. */
   #begin(chore: Chore, work: Work): void {
-    if (this.#running.has(chore) || performance.now() < (this.#restsUntil.get(chore) ?? 0)) return;
+    if (this.#running.has(chore) || performance.now() < (this.#notBefore.get(chore) ?? 0)) return;
     const running = this.#repeat(chore, work).catch(this.onTrouble);
     this.#running.set(
       chore,
@@ -184,7 +184,7 @@ export class Watch {
     const cooldown = COOLDOWN_MILLIS[chore];
     // Jobs of format 1 that are left for another release have to be read past each time.
     const took = chore === 'adopt' ? performance.now() - startedAt : 0;
-    if (cooldown) this.#restsUntil.set(chore, performance.now() + Math.max(cooldown, 20 * took));
+    if (cooldown) this.#notBefore.set(chore, performance.now() + Math.max(cooldown, 20 * took));
     // Poll again, to learn when the next delayed job or rate token is due.
     if (chore === 'promote' || chore === 'admit') this.#poller.pollIn(5);
   }

@@ -17,7 +17,7 @@ interface StallLimit {
  * Lets a number of callers work at once, in order. A wait may be of any length while the line
  * moves. With a `stall` limit, it fails once no caller has got through for that long.
  */
-export class Turns {
+export class Semaphore {
   #free: number;
   #waiters: Waiter[] = [];
   #timer: Timer | undefined;

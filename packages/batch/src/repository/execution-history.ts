@@ -67,7 +67,7 @@ interface Row {
 type Stored<Value, Fields extends keyof Value> = Omit<Value, Fields> & Record<Fields, string>;
 
 /** Reads what all nodes have recorded. */
-export class JobHistory {
+export class ExecutionHistory {
   constructor(private readonly repository: Repository) {}
 
   async executions(query: ExecutionQuery): Promise<Page<JobExecution>> {

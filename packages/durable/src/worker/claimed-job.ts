@@ -20,7 +20,7 @@ const PROGRESS_MILLIS = 250;
 const lastChanceOf = ({ crashes }: Claim): number => 1_000 * 4 ** Math.min(crashes, 3);
 
 /** A job in this process, between its claim and the storing of its outcome. */
-export class HeldJob implements CurrentJob {
+export class ClaimedJob implements CurrentJob {
   /** Epoch milliseconds, once its method has been called. */
   startedAt: number | undefined;
   call: RestoredCall | undefined;

@@ -16,7 +16,7 @@ export interface WriterParts {
  * Writes in batches, and outlasts an outage. A batch that has failed is tried again apart from the
  * later ones, so a row that someone has locked holds up nothing but itself.
  */
-export class PatientWriter<Item, Result> {
+export class RetryingWriter<Item, Result> {
   readonly #batcher: Batcher<Item, Result | Promise<Result>>;
 
   constructor(

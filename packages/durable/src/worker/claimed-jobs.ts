@@ -6,14 +6,14 @@ import type { Claim, ClaimPatch, Settlement } from '../engine/claim.js';
 import type { JobEngine } from '../engine/job-engine.js';
 import { JobCancelledError } from '../errors.js';
 import { report, type Verdict } from './attempt-runner.js';
-import { HeldJob } from './held-job.js';
-import { PatientWriter, RETRY_MILLIS } from './patient-writer.js';
+import { ClaimedJob } from './claimed-job.js';
+import { RetryingWriter, RETRY_MILLIS } from './retrying-writer.js';
 
 /** The jobs that this process has claimed. It keeps their lease, and writes what becomes of them. */
-export class HeldJobs {
-  readonly #jobs = new Set<HeldJob>();
-  readonly #starts: PatientWriter<Claim, boolean>;
-  readonly #settlements: PatientWriter<Settlement, boolean>;
+export class ClaimedJobs {
+  readonly #jobs = new Set<ClaimedJob>();
+  readonly #starts: RetryingWriter<Claim, boolean>;
+  readonly #settlements: RetryingWriter<Settlement, boolean>;
   readonly #renewals = coalesce(() => this.#renew());
   #holding: { readonly lease: Lease; readonly end: () => void } | undefined;
 
@@ -25,16 +25,16 @@ export class HeldJobs {
     private readonly onFinished: (id: string) => void,
   ) {
     const parts = { engine, onTrouble, isShuttingDown: () => runtime.lifecycle.isShuttingDown };
-    this.#starts = new PatientWriter(parts, (claims) => engine.start(claims));
-    this.#settlements = new PatientWriter(
+    this.#starts = new RetryingWriter(parts, (claims) => engine.start(claims));
+    this.#settlements = new RetryingWriter(
       parts,
       (settlements) => engine.settle(settlements),
       ({ progress, result }) => (progress?.payload.length ?? 0) + (result?.payload.length ?? 0),
     );
   }
 
-  hold(claim: Claim, handler: Handler): HeldJob {
-    const job = new HeldJob(claim, handler, this.#save);
+  hold(claim: Claim, handler: Handler): ClaimedJob {
+    const job = new ClaimedJob(claim, handler, this.#save);
     this.#jobs.add(job);
     this.#holding ??= {
       // Through an outage the jobs run on: each write checks the claim for itself.
@@ -55,7 +55,7 @@ export class HeldJobs {
   }
 
   /** Whether the job may start now. It never rejects. */
-  askToStart({ claim }: HeldJob): Promise<boolean> {
+  askToStart({ claim }: ClaimedJob): Promise<boolean> {
     return this.#starts.add(claim).catch((error: unknown) => {
       this.onTrouble(error);
       // Handed back at once, it would be claimed and refused again without a pause.
@@ -64,7 +64,7 @@ export class HeldJobs {
   }
 
   /** Stores the outcome and lets go of the job. If that fails, the claim lapses. It never rejects. */
-  async release(job: HeldJob, verdict: Verdict): Promise<void> {
+  async release(job: ClaimedJob, verdict: Verdict): Promise<void> {
     job.hasEnded = true;
     try {
       if (await this.#settlements.add(verdict.settlement)) this.#announce(job, verdict);
@@ -85,7 +85,7 @@ export class HeldJobs {
   readonly #save = (claim: Claim, patch: ClaimPatch): Promise<void> =>
     this.engine.save(claim, patch).catch(this.onTrouble);
 
-  #announce(job: HeldJob, { settlement: { outcome }, failure }: Verdict): void {
+  #announce(job: ClaimedJob, { settlement: { outcome }, failure }: Verdict): void {
     if (outcome.type === 'dead') {
       const { queue, name, id } = job.claim;
       const { error } = failure!;
@@ -96,7 +96,7 @@ export class HeldJobs {
   }
 
   /** The store has refused the outcome, so the job ends as a dead letter with what can be stored. */
-  async #settleBare(job: HeldJob, { settlement }: Verdict, cause: unknown): Promise<void> {
+  async #settleBare(job: ClaimedJob, { settlement }: Verdict, cause: unknown): Promise<void> {
     const { claim, outcome } = settlement;
     const message = `The outcome '${outcome.type}' of ${claim.name} could not be stored.`;
     const error = new Error(message, { cause });

@@ -6,7 +6,7 @@ import { isStep, type RunnableStep } from '../step/step.js';
 import { BATCH_JOB, type JobDefinition } from './batch-job.decorator.js';
 
 /** The application's `@BatchJob` providers, by name. */
-export class JobRegistry {
+export class BatchJobRegistry {
   readonly #providers = new HandlerRegistry<DiscoveredProvider>(
     'batch job',
     'Give each its own name in @BatchJob.',
