@@ -198,6 +198,43 @@ describe('stopping', () => {
     },
   );
 
+  it('keeps the instance of a step that times out during a shutdown', async () => {
+    const { step, reached, release } = heldStep();
+    const options = { executors: { batch: { timeout: '2s' } }, shutdownTimeout: '30s' };
+    const { app, launcher } = await bootJob({ database }, () => [step], {}, options);
+    const other = await bootJob({ database }, () => [copyStep()]);
+    const { result, executionId } = await launcher.start('job');
+    await reached;
+
+    const closed = app.close();
+    expect(await result).toMatchObject({ status: 'stopped', stoppedBy: 'shutdown' });
+    await expect(other.launcher.run('job')).rejects.toThrow(JobAlreadyRunningError);
+    release();
+    await closed;
+    expect(await other.launcher.execution(executionId)).toMatchObject({ willResume: true });
+  });
+
+  it('stores a timeout though a shutdown follows at once', async () => {
+    const [timedOut, gate] = [latch(), latch()];
+    const processor = () => {
+      currentTask()!.signal.addEventListener('abort', () => timedOut.open());
+      return gate.opened;
+    };
+    const options = { executors: { batch: { timeout: '1s' } }, shutdownTimeout: 20 };
+    const { app, launcher } = await bootJob(
+      { database },
+      () => [copyStep({ processor })],
+      {},
+      options,
+    );
+    await launcher.start('job');
+    await timedOut.opened;
+    await app.close();
+    const { rows } = await database.query('SELECT status FROM nestjs_async.batch_executions');
+    gate.open();
+    expect(rows).toEqual([{ status: 'failed' }]);
+  });
+
   it.each(['shutdown gives up', 'ownership is lost'])('processes no more once %s', async (why) => {
     const [reached, gate, closed] = [latch(), latch(), latch()];
     const processor = jest.fn((item: number) => (reached.open(), gate.opened.then(() => item)));

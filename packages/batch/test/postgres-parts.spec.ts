@@ -75,6 +75,21 @@ describe('keysetReader', () => {
     },
   );
 
+  it('reads by an integer key that the application parses into an object', async () => {
+    const parsers = { 23: (text: string) => ({ text }) };
+    const own = {
+      query: (text: string, values: unknown[]) => database.query(text, values, { parsers }),
+    };
+    const reader = keysetReader({
+      query: 'SELECT generate_series(1, 4) id',
+      key: 'id',
+      database: own,
+    });
+    const processor = ({ id }) => Number(id.text);
+    const step = chunkStep({ name: 'a', chunkSize: 3, reader, processor, writer: insert });
+    expect((await runStep(step)).output).toEqual(range(1, 4));
+  });
+
   it('shows the last of the columns that a join gives one name', async () => {
     const query = `SELECT * FROM (SELECT 1 AS id, now() AS at) a, (SELECT date '2026-03-01' AS at) b`;
     const writer = jest.fn();

@@ -73,6 +73,8 @@ export class BullmqEngine implements JobEngine {
 
   promote: JobEngine['promote'] = (ids) => this.#change('promote', ids);
   retry: JobEngine['retry'] = (ids) => this.#change('retry', ids);
+  delete: JobEngine['delete'] = (ids, states = JOB_STATES) =>
+    this.#change('remove', ids, { states });
 
   async declare(queues: readonly string[], methods: readonly MethodDeclaration[]): Promise<void> {
     for (const method of methods) this.store.limits.declare(method);
@@ -148,15 +150,6 @@ export class BullmqEngine implements JobEngine {
     return count;
   }
 
-  async delete(allIds: readonly string[]): Promise<number> {
-    const removals: { count: number; wasClaimed: boolean }[] = [];
-    for (const ids of scriptBatchesOf(allIds.map(wellFormed))) {
-      removals.push(await this.store.run('remove', ids));
-    }
-    if (removals.some(({ wasClaimed }) => wasClaimed)) await waitOutUnaskedStarts();
-    return removals.reduce((sum, { count }) => sum + count, 0);
-  }
-
   queueNames(): Promise<string[]> {
     return this.store.use(({ connection }) =>
       connection.client.smembers(`${this.store.base}queues`),
@@ -184,10 +177,14 @@ export class BullmqEngine implements JobEngine {
     }
   }
 
-  async #change(script: 'promote' | 'retry', ids: readonly string[]): Promise<number> {
+  async #change(
+    script: 'promote' | 'retry' | 'remove',
+    ids: readonly string[],
+    input: object = {},
+  ): Promise<number> {
     let count = 0;
     for (const batch of scriptBatchesOf(ids.map(wellFormed))) {
-      count += await this.store.run<number>(script, batch);
+      count += await this.store.run<number>(script, { ...input, ids: batch });
     }
     return count;
   }

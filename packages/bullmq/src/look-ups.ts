@@ -1,5 +1,4 @@
-import { pageOf } from 'nestjs-async/internal';
-import { invalidOption } from 'nestjs-async/internal';
+import { pageOf, invalidOption } from 'nestjs-async/internal';
 import type {
   DeadLetterGroup,
   Page,

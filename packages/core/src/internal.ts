@@ -48,4 +48,5 @@ export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
 export { runtimeObservers, type Runtime } from './runtime.js';
 export { awaitedByCaller, runAsTask } from './task/current-task.js';
 export { receiptOf } from './task/receipts.js';
-export { endsWithin, nextTurn, sleep, startTimer, type Timer } from './time/timers.js';
+export { endsWithin, nextTurn, sleep, startLastingTimer, startTimer } from './time/timers.js';
+export type { Timer } from './time/timers.js';

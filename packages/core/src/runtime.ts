@@ -10,6 +10,7 @@ import { ExecutorRegistry } from './executor/executor-registry.js';
 import { DEFAULT_EXECUTOR, executorNamedBy, getExecutorToken } from './executor/executor-token.js';
 import { Lifecycle } from './lifecycle/lifecycle.js';
 import { PendingWork } from './lifecycle/pending-work.js';
+import { callbackLog } from './log/callback-log.js';
 import { FoldedLog } from './log/folded-log.js';
 import { MethodDispatcher } from './method/method-dispatcher.js';
 import { ProxyFactory } from './method/method-proxy.js';
@@ -58,7 +59,7 @@ export class Runtime implements AsyncRuntime {
     this.dispatcher = dispatcher;
     this.discovery = new ProviderScanner(container, executors, { checksWiring: !isPassive });
     this.tasks = new TaskStarter(executors, dispatcher);
-    this.lifecycle.add({ close: () => log.flush() });
+    this.lifecycle.add({ close: () => [log, callbackLog].forEach((each) => each.flush()) });
 
     const proxies = new ProxyFactory((method) => dispatcher.handlerFor(method));
     container.installProxies((value) => proxies.wrap(value));

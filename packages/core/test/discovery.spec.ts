@@ -1,9 +1,10 @@
 import { expect, it } from '@jest/globals';
 import { Inject, Injectable, Scope } from '@nestjs/common';
-import { Async } from 'nestjs-async';
+import { Async, currentTask, Retryable } from 'nestjs-async';
 import { annotate } from 'nestjs-async/extension';
 import { ASYNC } from 'nestjs-async/internal';
-import { closeAfterTest, compile } from '@nestjs-async/test-support';
+import { boot, closeAfterTest, compile } from '@nestjs-async/test-support';
+import { loadExample } from '@nestjs-async/test-support/load-example';
 
 @Injectable()
 class Gateway {
@@ -68,4 +69,21 @@ it('lets a companion take over the calls to a method, and answer them', async ()
   ]);
   await closeAfterTest(app).init();
   expect(await app.get(Rates).find('EUR')).toEqual([false, 'fresh EUR']);
+});
+
+it("runs the manual's companion, with retries and a report of the failure", async () => {
+  const { OnBoot, OnBootModule } = await loadExample('docs/companions.md', 'Writing a companion');
+  const executors: string[] = [];
+  class Cache {
+    @OnBoot()
+    @Retryable({ maxAttempts: 2, backoff: 0 })
+    async warm() {
+      executors.push(currentTask()!.executor);
+      throw new Error('cold');
+    }
+  }
+  const { idle, uncaught } = await boot({ imports: [OnBootModule], providers: [Cache] });
+  await idle();
+  expect(executors).toEqual(['boot', 'boot']);
+  expect(uncaught).toMatchObject([{ error: { message: 'cold' }, task: { name: 'Cache.warm' } }]);
 });

@@ -78,7 +78,7 @@ function fieldsOf(expression: string): string[] {
 function normaliseWeekday(item: string, isCrontab: boolean): string {
   const fromSunday = item.replace(/^7-/, '0-');
   // Spring reads Sunday to Sunday as a whole week, and a crontab as one day.
-  if (isCrontab) return /^(7-7|SUN-SUN)$/.test(item) ? '0' : fromSunday;
+  if (isCrontab) return /^(7-7|(0|7|SUN)-SUN)(\/\d+)?$/.test(item) ? '0' : fromSunday;
   return fromSunday
     .replace(/^[*?]?\//, '1/')
     .replace(/^([1-6]|MON|TUE|WED|THU|FRI|SAT)\//, '$1-7/');

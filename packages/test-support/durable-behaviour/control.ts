@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { currentTask, TaskExecutor } from 'nestjs-async';
 import { Durable, JobCancelledError } from 'nestjs-async/durable';
 import { nextTurn } from 'nestjs-async/internal';
@@ -81,6 +81,22 @@ export function describeControl(start: Start) {
       expect(items.map(({ id }) => id)).toEqual([ids[5], ids[3], ids[1]]);
     });
 
+    it('delete no waiting job that runs, in a backlog of quick ones', async () => {
+      const { add, work, jobs, app } = await start({}, { queues: { work: { concurrency: 1 } } });
+      const [reached, gate] = [latch(), latch()];
+      work.behaviour = (index) => index === 100 && (reached.open(), gate.opened);
+      await jobs.pause('work');
+      await Promise.all(range(400).map((index) => add(index)));
+      await jobs.resume('work');
+      await reached.opened;
+
+      const deleted = await jobs.deleteAll({ queue: 'work', state: 'waiting' });
+      gate.open();
+      await settled(app, { timeout: '50s' });
+      expect([deleted, work.runs]).toEqual([299, range(101)]);
+      expect(await jobs.count({ state: 'completed' })).toBe(101);
+    });
+
     it('go past one step, and refuse an empty filter', async () => {
       const { work, jobs } = await start({}, idle);
       await Promise.all(range(1_100).map((n) => work.run(n)));
@@ -144,6 +160,14 @@ export function describeControl(start: Start) {
       await web.jobs.setConcurrency('work', null);
       await until(() => runtime.executors.find('durable:work').limits.maxPoolSize === 8);
       gate.open();
+    });
+
+    it('is still polled after a test has faked the timers and restored them', async () => {
+      jest.useFakeTimers({ doNotFake: ['Date', 'nextTick', 'queueMicrotask', 'setImmediate'] });
+      const { add, work } = await start({ delay: 600 }).finally(() => jest.useRealTimers());
+      await add('later');
+      await until(() => work.runs.length > 0, 20_000);
+      expect(work.runs).toEqual(['later']);
     });
 
     it('is served only by the processes that list it', async () => {

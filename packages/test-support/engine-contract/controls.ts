@@ -89,15 +89,27 @@ export function describeControls(store: Store) {
       expect(await main.complete(running)).toBe(true);
     });
 
-    it('deletes a job that was claimed ahead, and it does not start', async () => {
+    it('deletes a job that was claimed ahead only once it is given back', async () => {
       const { main } = store;
-      const ids = await main.add({}, {});
-      const claims = await main.claim();
-      expect(await main.engine.delete([ids[0]])).toBe(1);
-      expect(await main.engine.start(claims)).toEqual([false, true]);
-      expect(await main.engine.renew(claims)).toEqual(['lost', 'held']);
-      expect(await main.settle(claims[0], { type: 'requeue' })).toBe(false);
-      expect([await main.get(ids[0]), await main.claim()]).toEqual([undefined, []]);
+      const ids = await main.add({});
+      const [claim] = await main.claim();
+      expect(await main.engine.delete(ids)).toBe(0);
+      expect(await main.engine.renew([claim])).toEqual(['held']);
+      await main.settle(claim, { type: 'requeue' });
+      expect(await main.engine.delete(ids)).toBe(1);
+      expect(await main.claim()).toEqual([]);
+    });
+
+    it('deletes only the jobs that are in the given states', async () => {
+      const { main } = store;
+      const dead = await main.addDead();
+      const [completed, waiting] = await main.add({}, {});
+      await main.complete(await main.start());
+      const all = [dead, completed, waiting];
+      expect(await main.engine.delete(all, ['dead'])).toBe(1);
+      expect(await main.engine.delete(all, ['waiting'])).toBe(1);
+      const left = await main.engine.listIds({ states: JOB_STATES }, { limit: 9 });
+      expect(left.items).toEqual([completed]);
     });
 
     it.each(['completed', 'cancelled'])(

@@ -126,7 +126,7 @@ describe.each(POSTGRES_ORMS)('$name on PostgreSQL', (entry) => {
   it('tells the offset at which it writes dates', async () => {
     const { transaction } = await openTracked(entry, postgresUrl());
     const inDhaka = Object.assign(new Date(), { getTimezoneOffset: () => -360 });
-    const isLocal = /^(pg|TypeORM.*|Kysely|Knex)$/.test(entry.name);
+    const isLocal = /^(pg|TypeORM.*|Kysely( 0.29)?|Knex)$/.test(entry.name);
     const offset = await transaction(async () => currentTransaction()!.utcOffset(inDhaka));
     expect(offset).toBe(isLocal ? 360 : 0);
   });

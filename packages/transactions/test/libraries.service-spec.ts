@@ -210,7 +210,7 @@ it.each(['$extendTables', '$omitTables', '$pickTables'])(
     const { db, place, outcome } = await shop(orms.openKysely(url(), undefined, '0.29'));
     const placing = db[copy]()
       .transaction()
-      .execute((trx: unknown) => place(1, trx).then(boom));
+      .execute((trx: unknown) => place(1, trx).then(() => Promise.reject(boom)));
     await placing.catch(ignore);
     const trx = (await db.startTransaction().execute())[copy]();
     await withinTransaction(trx, () => place(2, trx));

@@ -89,22 +89,24 @@ export class BatchWorker {
     const options = { name: launch.job, args: [params], details: { id }, context, lease };
 
     const task = tasks.start(work, { executor: EXECUTOR, ...options });
-    const failure = await task.result.then(
+    const rejection = await task.result.then(
       () => undefined,
-      (error: unknown) => execution.failureOf(error),
+      (error: unknown) => ({ error }),
     );
+    const failure = rejection && execution.failureOf(rejection.error);
+    let ending: Promise<JobResult> | undefined;
     const end = (): Promise<JobResult> =>
-      pending
-        .track(`the end of ${launch.job}`, execution.end(failure))
-        .finally(() => this.#executions.delete(execution));
+      (ending ??= pending.track(`the end of ${launch.job}`, execution.end(failure)).finally(() => {
+        this.#executions.delete(execution);
+        this.#overdue.delete(end);
+      }));
+    if (!(rejection?.error instanceof TaskTimeoutError)) return end();
 
-    const hasTimedOut = failure?.error instanceof TaskTimeoutError;
-    if (!hasTimedOut || (await endsWithin(ABORT_GRACE_MILLIS, task.ended))) return end();
     // The lease is kept until the step really ends, so that a restart cannot run beside it.
-    const endOnce = async (): Promise<unknown> => this.#overdue.delete(endOnce) && end();
-    this.#overdue.add(endOnce);
-    void task.ended.then(endOnce);
-    return { ...execution.resultOf('failed'), ...failure };
+    this.#overdue.add(end);
+    if (await endsWithin(ABORT_GRACE_MILLIS, task.ended)) return end();
+    void task.ended.then(end);
+    return execution.resultOf(failure);
   }
 
   /** For an execution that nobody awaits. A failure goes to `onUncaughtError`. */

@@ -120,36 +120,33 @@ export class LocalExecution {
 
   async end(failure: { error: unknown } | undefined): Promise<JobResult> {
     const { job } = this.launch;
-    const isComplete = this.#steps?.every(({ run }) => run.isCompleted);
-    const status = failure ? 'failed' : isComplete ? 'completed' : 'stopped';
+    const { status } = this.resultOf(failure);
     const error = failure && describeError(failure.error);
-    let isStopRequested = this.#stoppedBy === 'user';
     try {
       const { database, schema } = this.parts.repository;
-      const ending = { status, isStopRequested, error } as const;
+      const ending = { status, isStopRequested: this.#stoppedBy === 'user', error } as const;
       const ended = await retryOutages(
         () => endExecution(database, schema, this.id, ending),
         isOutage,
       );
-      if (ended) ({ isStopRequested } = ended);
-      else failure = { error: new LeaseLostError(job) };
+      if (!ended) failure = { error: new LeaseLostError(job) };
+      else if (ended.isStopRequested) this.#stoppedBy = 'user';
     } catch (cause) {
       // The lease will lapse, and the execution is then resumed as if it had crashed.
       logger.warn(`Could not record the end of the job '${job}': ${messageOf(cause)}`);
     }
     this.lease.release();
-
-    const result = this.resultOf(status);
-    if (failure) return { ...result, status: 'failed', ...failure };
-    if (status !== 'stopped') return result;
-    return { ...result, stoppedBy: isStopRequested ? 'user' : 'shutdown' };
+    return this.resultOf(failure);
   }
 
-  resultOf(status: JobResult['status']): JobResult {
+  resultOf(failure: { error: unknown } | undefined): JobResult {
     const steps = (this.#steps ?? [])
       .filter(({ run }) => run.isReached)
       .map(({ run }) => ({ name: run.name, ...run.counts }));
-    return { status, steps, executionId: this.id };
+    const result = { steps, executionId: this.id };
+    if (failure) return { status: 'failed', ...result, ...failure };
+    if (this.#steps?.every(({ run }) => run.isCompleted)) return { status: 'completed', ...result };
+    return { status: 'stopped', ...result, stoppedBy: this.#stoppedBy ?? 'shutdown' };
   }
 
   async #renew(): Promise<Renewal> {

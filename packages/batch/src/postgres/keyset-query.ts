@@ -24,7 +24,7 @@ const RANK_COLUMN = 'nestjs_async_rank';
 
 /** Every driver gives all of such a value. */
 const EXACT_TYPES =
-  /^(text|character varying|bpchar|boolean|smallint|integer|real|double precision|uuid|bytea)$/;
+  /^(text|character varying|bpchar|boolean|smallint|real|double precision|uuid|bytea)$/;
 /** Equal values of these types print alike. Others need not: 1000 equals 1000.0. */
 const ONE_SPELLING_TYPES =
   /^(boolean|smallint|integer|bigint|uuid|bytea|date|timestamp with.* zone)$/;
@@ -113,16 +113,19 @@ export class KeysetQuery {
     const columns = typed.map(quoteIdentifier);
     // Next to NULL, a domain becomes its base type.
     const typeNames = columns.map((name) => `format_type(pg_typeof(COALESCE(${name}, NULL)), -1)`);
-    const probe = await describe<{ types: string; bigint: unknown; numeric: unknown }>(
+    const probe = await describe<
+      { types: string } & Record<'integer' | 'bigint' | 'numeric', unknown>
+    >(
       source,
       columns.join(),
       `to_json(ARRAY[${typeNames.join()}])::text AS types,
-       9007199254740993::bigint AS bigint, 0.10::numeric AS numeric`,
+       1 AS integer, 9007199254740993::bigint AS bigint, 0.10::numeric AS numeric`,
     );
     const types = JSON.parse(probe.types) as string[];
-    // Applications often tell their driver to make numbers of these two.
+    // Applications often give their driver parsers of their own for these.
     const isExact = (type: string): boolean =>
       EXACT_TYPES.test(type) ||
+      (type === 'integer' && String(probe.integer) === '1') ||
       (type === 'bigint' && String(probe.bigint) === '9007199254740993') ||
       (type === 'numeric' && probe.numeric === '0.10');
     const byName = new Map(typed.map((name, index) => [name, types[index]!]));

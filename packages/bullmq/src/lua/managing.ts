@@ -29,7 +29,7 @@ return { count = count, wasClaimed = wasClaimed, queues = queues }
 
 export const promote = /* lua */ `
 promoteDue()
-return changeEach(input, function(job)
+return changeEach(input.ids, function(job)
   if job.state ~= 'delayed' then return false end
   withdraw(job)
   enqueue(job, now)
@@ -47,7 +47,7 @@ local function takeKeys(job)
 end
 
 promoteDue()
-return changeEach(input, function(job)
+return changeEach(input.ids, function(job)
   if job.state ~= 'dead' or not takeKeys(job) then return false end
   leaveDeadLetters(job)
   job.attempt, job.crashes, job.loneCrashes = 1, nil, nil
@@ -60,19 +60,19 @@ end)
 
 /** A cancelled job whose body has not stopped yet must go on holding its keys. */
 export const remove = /* lua */ `
-local wasClaimed = false
-local count = changeEach(input, function(job)
-  local hasKeys = job.debounce or job.concurrency or job.rate
-  if job.startedAt and (hasKeys or not isFinished(job)) then return false end
-  if job.token then
-    wasClaimed = true
-    endClaim(job)
-    publish('cancelled')
+local wanted = {}
+for _, state in ipairs(input.states) do wanted[state] = true end
+return changeEach(input.ids, function(job)
+  local holdsKeys = job.startedAt and (job.debounce or job.concurrency or job.rate)
+  if isFinished(job) then
+    if not wanted[job.state] or holdsKeys then return false end
+    if job.token then endClaim(job) end
+  elseif job.token or not (wanted.waiting or wanted.delayed) then
+    return false
   end
   erase(job)
   return true
 end)
-return { count = count, wasClaimed = wasClaimed }
 `;
 
 export const control = /* lua */ `

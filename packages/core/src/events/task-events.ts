@@ -1,11 +1,10 @@
 import { Observable } from 'rxjs';
-import { FoldedLog } from '../log/folded-log.js';
+import { callbackLog } from '../log/callback-log.js';
 import type { TaskView } from '../task/task-info.js';
 import type { TaskEvent, TaskObserver } from './task-event.js';
 
 /** The application's one stream of task events. Inject it by this class. */
 export class TaskEvents {
-  readonly #log = new FoldedLog('AsyncModule');
   // Replaced and never changed, so an observer may leave while an event is being delivered.
   #observers: readonly TaskObserver[] = [];
 
@@ -31,7 +30,7 @@ export class TaskEvents {
       try {
         observer.onEvent(event);
       } catch (error) {
-        this.#log.error('observer', `A task observer failed on '${event.type}'`, error);
+        callbackLog.error('observer', `A task observer failed on '${event.type}'`, error);
       }
     }
   }

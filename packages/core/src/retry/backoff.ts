@@ -2,7 +2,7 @@ import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { functionOf, numberFrom, parseDuration, parseFlag } from '../options/parsers.js';
 import type { Duration, Numeric, OptionParser } from '../options/parsers.js';
 import { readOptions } from '../options/read-options.js';
-import { FoldedLog } from '../log/folded-log.js';
+import { callbackLog } from '../log/callback-log.js';
 
 export interface BackoffOptions {
   /** The wait after the first failure. Default 1 s. */
@@ -38,14 +38,12 @@ const parsers = {
   delayFrom: functionOf<NonNullable<BackoffOptions['delayFrom']>>(),
 };
 
-const log = new FoldedLog('AsyncModule');
-
 /** A mistake in the user's callback must cost neither the retries nor the original error. */
 export function consult<Answer>(label: string, fallback: Answer, ask: () => Answer): Answer {
   try {
     return ask();
   } catch (error) {
-    log.error(label, `${label} failed, and is ignored for this attempt`, error);
+    callbackLog.error(label, `${label} failed, and is ignored for this attempt`, error);
     return fallback;
   }
 }

@@ -1,7 +1,8 @@
 import timers from 'node:timers';
 
-// Taken now, because some fake timers replace it in this module too.
-const { setImmediate: realSetImmediate } = timers;
+// Taken now, because some fake timers replace them in this module too.
+const { setImmediate: realSetImmediate, setTimeout: realSetTimeout } = timers;
+const { clearTimeout: realClearTimeout } = timers;
 
 // Everything here uses the global timer functions, which are the ones that fake timers replace.
 
@@ -28,6 +29,18 @@ export function startTimer(
   };
   arm(delay);
   return { cancel: () => clearTimeout(handle) };
+}
+
+/**
+ * For a loop that must go on. Under fake timers it fires when either clock gets there, because a
+ * test that restores the real ones drops every fake timer.
+ */
+export function startLastingTimer(delay: number, onTime: () => void): Timer {
+  const fire = (): void => (cancel(), onTime());
+  const timer = startTimer(delay, fire);
+  const real = setTimeout === realSetTimeout ? undefined : realSetTimeout(fire, delay).unref();
+  const cancel = (): void => (timer.cancel(), realClearTimeout(real));
+  return { cancel };
 }
 
 /** Resolves after `delay`, or rejects with the signal's reason as soon as it aborts. */

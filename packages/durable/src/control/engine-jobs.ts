@@ -7,6 +7,7 @@ import type { FinishedOptions, JobFilter, JobRecord, PageQuery } from '../durabl
 import type { QueueCounts, QueueStats } from '../durable-jobs.js';
 import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
+import { waitOutUnaskedStarts } from '../engine/claim.js';
 import type { DeadLetterGroup, JobEngine, QueueControls } from '../engine/job-engine.js';
 import type { JobState, StoredJob, StoredJobFilter } from '../engine/job.js';
 import type { Page } from '../engine/page.js';
@@ -25,6 +26,8 @@ const ACTS_ON: Record<Action, JobState[]> = {
   retry: ['dead'],
   delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
 };
+
+const DELETE_ROUNDS = 3;
 
 export interface JobsParts {
   readonly engine: JobEngine;
@@ -195,7 +198,7 @@ export class EngineJobs extends DurableJobs {
     const id = toJobId(given);
     if (!id) return false;
     await this.#parts.flush();
-    const count = await this.#engine[action]([id]);
+    const count = await this.#act(action, [id], ACTS_ON[action]);
     this.#parts.waits.checkNow(id);
     return count > 0;
   }
@@ -205,10 +208,28 @@ export class EngineJobs extends DurableJobs {
     const isDestructive = action === 'cancel' || action === 'delete';
     if (isDestructive) requireNarrowing(given, `${action}All()`);
     await this.#parts.flush();
-    const pages = this.#idPages(toStoredFilter(fields, ACTS_ON[action]));
+    const filter = toStoredFilter(fields, ACTS_ON[action]);
+    const pages = this.#idPages(filter);
     let count = 0;
     for await (const ids of isDestructive ? pages : await oldestFirst(pages)) {
-      count += await this.#engine[action](ids);
+      count += await this.#act(action, ids, filter.states);
+    }
+    return count;
+  }
+
+  #act(action: Action, ids: string[], states: readonly JobState[]): Promise<number> {
+    return action === 'delete' ? this.#delete(ids, states) : this.#engine[action](ids);
+  }
+
+  /** A job that a worker has claimed ahead is soon either started or given back, so we wait and see. */
+  async #delete(ids: string[], states: readonly JobState[]): Promise<number> {
+    let count = await this.#engine.delete(ids, states);
+    for (let round = 0; count < ids.length && round < DELETE_ROUNDS; round++) {
+      const jobs = states.includes('waiting') ? await this.#engine.get(ids) : [];
+      const claimed = jobs.flatMap((job) => (job?.state === 'waiting' ? job.id : []));
+      if (claimed.length === 0) break;
+      await waitOutUnaskedStarts();
+      count += await this.#engine.delete(claimed, ['waiting']);
     }
     return count;
   }

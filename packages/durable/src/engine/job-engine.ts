@@ -1,6 +1,6 @@
 import type { Transaction } from 'nestjs-async/transactions';
 import type { Claim, ClaimPatch, ClaimStatus, Settlement } from './claim.js';
-import type { NewJob, StoredJob, StoredJobFilter } from './job.js';
+import type { JobState, NewJob, StoredJob, StoredJobFilter } from './job.js';
 import type { Page, PageRequest } from './page.js';
 import type { ScheduleStore } from './schedule-store.js';
 
@@ -147,8 +147,11 @@ export interface JobEngine {
    * another unfinished job holds stays dead.
    */
   retry(ids: readonly string[]): Promise<number>;
-  /** Deletes jobs that are not running. One that was claimed does not start after this has resolved. */
-  delete(ids: readonly string[]): Promise<number>;
+  /**
+   * Deletes the jobs that are in one of `states`, where `waiting` and `delayed` count as the same.
+   * It leaves an unfinished job that a worker has claimed, since that may have started unasked.
+   */
+  delete(ids: readonly string[], states?: readonly JobState[]): Promise<number>;
   /** Changes the controls that are given. No job starts after a pause has resolved. */
   control(queue: string, change: QueueControls): Promise<void>;
 

@@ -1,4 +1,4 @@
-import { coalesce, inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
+import { coalesce, inCleanContext, startLastingTimer, type Timer } from 'nestjs-async/internal';
 
 /** Polls at least every `interval` milliseconds, and sooner when asked. Two polls never overlap. */
 export class PollLoop {
@@ -28,6 +28,8 @@ export class PollLoop {
 
   /** Brings the next poll forward, and never puts it off. */
   pollIn(delay: number): void {
+    // The next poll is never further off than that, and will find the time again.
+    if (delay > this.interval) return;
     const at = performance.now() + delay;
     if (!this.#isRunning || (this.#next && this.#next.at <= at)) return;
     if (delay <= 0) return void this.#polls.add().catch(this.onError);
@@ -36,7 +38,7 @@ export class PollLoop {
       this.#next = undefined;
       this.pollIn(0);
     };
-    this.#next = { at, timer: inCleanContext(() => startTimer(Math.ceil(delay), onTime)) };
+    this.#next = { at, timer: inCleanContext(() => startLastingTimer(Math.ceil(delay), onTime)) };
   }
 
   async #pollOnce(): Promise<void> {

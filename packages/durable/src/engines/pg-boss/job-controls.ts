@@ -1,5 +1,6 @@
 import { waitOutUnaskedStarts } from '../../engine/claim.js';
 import type { EngineContext } from '../../engine/job-engine.js';
+import { JOB_STATES, type JobState } from '../../engine/job.js';
 import { BECOME_DUE, CHANGED, changeJobs, expireAfter, signalSql, SUMMARY } from './changes.js';
 import type { Change, OnChange } from './changes.js';
 import { resolveIdsSql } from './job-queries.js';
@@ -13,13 +14,18 @@ const STEP = 1_000;
 /** An expired job is hidden at once, but whoever waits for its end may still be about to look. */
 export const PURGEABLE = `expires_at < now() - interval '3 seconds' AND ticket IS NULL`;
 
+interface Removal extends Change {
+  /** Whether a worker had any of the jobs. */
+  readonly wasClaimed: boolean;
+}
+
 /** Changes the state of jobs that no worker has: at someone's wish, or because time has passed. */
 export class JobControls {
   constructor(
     private readonly store: Store,
     private readonly context: EngineContext,
     private readonly onChange: OnChange,
-    /** A job that a worker has claimed was cancelled or deleted. */
+    /** A job that a worker has claimed was cancelled. */
     private readonly onTaken: () => void,
   ) {}
 
@@ -32,7 +38,7 @@ export class JobControls {
       queues.map(({ name }) => [name, this.context.keepFinished(name)]),
     );
     const keepMillis = '($2::json->>j.queue)::float8';
-    return this.#takeAway(
+    const change = await this.#takeAway(
       'j.finished_at IS NULL',
       `UPDATE ${jobs} j
           SET state = 'cancelled', finished_at = now(), ${expireAfter(keepMillis)},
@@ -41,17 +47,26 @@ export class JobControls {
         WHERE j.id = ANY (ARRAY(SELECT id FROM locked)) RETURNING ${CHANGED}`,
       [ids, JSON.stringify(keep)],
     );
+    if (change.wasClaimed) {
+      this.onTaken();
+      await waitOutUnaskedStarts();
+    }
+    return change.ids.length;
   }
 
   /** A cancelled job whose body has not stopped yet must go on holding its keys. */
-  delete(ids: readonly string[]): Promise<number> {
+  async delete(ids: readonly string[], states: readonly JobState[] = JOB_STATES): Promise<number> {
     const { schema, jobs } = this.store;
-    return this.#takeAway(
-      'j.started_at IS NULL OR (j.finished_at IS NOT NULL AND NOT j.is_limited)',
-      `DELETE FROM ${jobs} j WHERE j.id = ANY (ARRAY(SELECT id FROM locked)) RETURNING ${CHANGED}),
-       unaliased AS (DELETE FROM ${schema}.durable_aliases WHERE job_id = ANY (ARRAY(SELECT id FROM locked))`,
-      [ids],
+    const change = await this.#takeAway(
+      `CASE WHEN j.finished_at IS NULL THEN $2::text[] && '{waiting,delayed}'
+            ELSE j.state || '' = ANY ($2) AND (j.started_at IS NULL OR NOT j.is_limited) END`,
+      `DELETE FROM ${jobs} j WHERE j.id = ANY (ARRAY(SELECT id FROM locked))
+          AND (j.finished_at IS NOT NULL OR j.ticket IS NULL OR j.ticket IN (SELECT id FROM withdrawn))
+       RETURNING ${CHANGED}),
+       unaliased AS (DELETE FROM ${schema}.durable_aliases WHERE job_id = ANY (ARRAY(SELECT id FROM changed))`,
+      [ids, states],
     );
+    return change.ids.length;
   }
 
   promote(ids: readonly string[]): Promise<number> {
@@ -123,9 +138,9 @@ export class JobControls {
   }
 
   /** @param change the body of the CTE `changed`, which can read `locked` and `withdrawn` */
-  async #takeAway(where: string, change: string, values: unknown[]): Promise<number> {
+  async #takeAway(where: string, change: string, values: unknown[]): Promise<Removal> {
     const { schema } = this.store;
-    const [result] = await this.store.rows<Change & { wasClaimed: boolean }>(
+    const [result] = await this.store.rows<Removal>(
       `WITH ${this.#lockedSql(where)}, ${withdrawTicketsSql(schema, 'locked')},
             changed AS (${change}), ${signalSql(schema)}
        SELECT ${SUMMARY},
@@ -134,11 +149,7 @@ export class JobControls {
       values,
     );
     this.onChange({ ...result!, lanes: [], dueIn: null });
-    if (result!.wasClaimed) {
-      this.onTaken();
-      await waitOutUnaskedStarts();
-    }
-    return result!.ids.length;
+    return result!;
   }
 
   #lockedSql(where: string): string {

@@ -38,6 +38,7 @@ export class OutcomeCounts {
         [JSON.stringify(entries)],
       )
       .catch((error: unknown) => {
+        // If only the answer was lost they count twice, which is rarer than an outage.
         for (const { queue, outcome, count } of entries) this.#add(queue, outcome, count);
         throw error;
       });

@@ -209,7 +209,8 @@ class PgBossEngine implements JobEngine {
   promote: JobEngine['promote'] = (ids) =>
     this.#changeAndRecount(() => this.#controls.promote(ids));
   retry: JobEngine['retry'] = (ids) => this.#changeAndRecount(() => this.#controls.retry(ids));
-  delete: JobEngine['delete'] = (ids) => this.#changeAndRecount(() => this.#controls.delete(ids));
+  delete: JobEngine['delete'] = (...args) =>
+    this.#changeAndRecount(() => this.#controls.delete(...args));
 
   async control(queue: string, change: QueueControls): Promise<void> {
     await this.#queues.control(queue, change);
