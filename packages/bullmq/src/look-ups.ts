@@ -1,4 +1,4 @@
-import { pageOf, invalidOption } from 'nestjs-async/internal';
+import { invalidOption, pageOf } from 'nestjs-async/internal';
 import type {
   DeadLetterGroup,
   Page,

@@ -1,6 +1,12 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
 import { Module } from '@nestjs/common';
-import { defineCompanion, invalidOption, listOf, readOptions } from 'nestjs-async/internal';
+import {
+  defineCompanion,
+  hasMethods,
+  invalidOption,
+  listOf,
+  readOptions,
+} from 'nestjs-async/internal';
 import type { AsyncRuntime, ContextPropagator } from 'nestjs-async/extension';
 import type { OptionParser } from 'nestjs-async/internal';
 import { alsPropagator } from './als-propagator.js';
@@ -18,9 +24,6 @@ export interface ContextPropagationOptions {
 }
 
 const NAME = 'ContextPropagationModule';
-
-const hasMethods = (value: unknown, ...names: string[]): boolean =>
-  names.every((name) => typeof (value as Record<string, unknown> | null)?.[name] === 'function');
 
 const parseSource: OptionParser<Source> = (value, label) => {
   if (hasMethods(value, 'capture', 'restore') || hasMethods(value, 'getStore', 'run')) {

@@ -42,7 +42,7 @@ export class DurableRuntime implements LifecycleParticipant {
     const flush = (): Promise<void> => outbox?.flush() ?? Promise.resolve();
     const waits = (this.#waits = new FinishWaits({
       get: (ids) => flush().then(() => engine.get(ids)),
-      isOutage: (error) => engine.isOutage(error) || (outbox?.table.isOutage(error) ?? false),
+      isOutage: (error) => (outbox ?? engine).isOutage(error),
     }));
     const ticker = (this.#ticker = new Ticker(engine, onTrouble));
     const onFinished = (id: string): void => waits.checkNow(id);

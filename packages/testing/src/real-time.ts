@@ -1,10 +1,8 @@
 import timers from 'node:timers';
+import { LONGEST_TIMER } from 'nestjs-async/internal';
 
 // Jest fakes only the globals. Vitest and node:test also patch this module, but after it has loaded.
 const { setTimeout: realSetTimeout, clearTimeout: realClearTimeout } = timers;
-
-/** Node fires a timer that is longer than this after one millisecond. */
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** Aborts after `limit` milliseconds of real time, whatever a fake clock does. */
 export function realDeadline(limit: number): { signal: AbortSignal; cancel(): void } {

@@ -1,6 +1,12 @@
 import { TaskTimeoutError } from 'nestjs-async';
 import type { ContextSnapshot } from 'nestjs-async/extension';
-import { endsWithin, inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
+import {
+  ABORT_GRACE_MILLIS,
+  endsWithin,
+  inCleanContext,
+  startTimer,
+  type Timer,
+} from 'nestjs-async/internal';
 import { decodeCanonical, messageOf } from 'nestjs-async/internal/codec';
 import { JobAlreadyRunningError, JobCrashedError } from '../errors.js';
 import { findUnattended, type Unattended } from '../repository/execution-store.js';
@@ -16,9 +22,6 @@ export const EXECUTOR = 'batch';
 // execution runs apart from other crashed ones, so that the third tells which of them is the cause.
 const CRASHES_TO_RUN_ALONE = 2;
 const CRASHES_TO_GIVE_UP = 3;
-
-/** How long a step gets to stop at its timeout, before the caller is answered without it. */
-const ABORT_GRACE_MILLIS = 500;
 
 /** Runs executions in this process: those launched here, and those that no process attends to. */
 export class BatchWorker {

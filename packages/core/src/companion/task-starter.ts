@@ -3,6 +3,9 @@ import type { MethodDispatcher } from '../method/method-dispatcher.js';
 import type { MethodCall, StartedTask, StartOptions, Tasks } from '../seams/tasks.js';
 import { Task } from '../task/task.js';
 
+/** How long an aborted body gets to stop before its companion treats it as stuck. */
+export const ABORT_GRACE_MILLIS = 500;
+
 export class TaskStarter implements Tasks {
   constructor(
     private readonly executors: ExecutorRegistry,

@@ -4,10 +4,10 @@ import timers from 'node:timers';
 const { setImmediate: realSetImmediate, setTimeout: realSetTimeout } = timers;
 const { clearTimeout: realClearTimeout } = timers;
 
-// Everything here uses the global timer functions, which are the ones that fake timers replace.
+// Unless it says otherwise, a function here uses the global timers, which fake timers replace.
 
 /** Node fires a timer that is longer than this after one millisecond. */
-const LONGEST_TIMER = 2 ** 31 - 1;
+export const LONGEST_TIMER = 2 ** 31 - 1;
 
 export interface Timer {
   cancel(): void;

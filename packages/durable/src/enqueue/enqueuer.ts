@@ -32,8 +32,7 @@ export class Enqueuer {
     private readonly engine: JobEngine,
     private readonly outbox: Relay<unknown> | undefined,
   ) {
-    const isOutage = (error: unknown): boolean =>
-      engine.isOutage(error) || (outbox?.table.isOutage(error) ?? false);
+    const isOutage = (error: unknown): boolean => (outbox ?? engine).isOutage(error);
     // After a failover, the second try has a new connection. Adding a job twice stores it once.
     const write = (jobs: readonly NewJob[]): Promise<string[]> =>
       retryOutages(() => engine.add(jobs), isOutage, 2);

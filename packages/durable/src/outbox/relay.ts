@@ -50,6 +50,11 @@ export class Relay<Within, Receipt = unknown> {
     return this.table.write(transaction, jobs);
   }
 
+  /** Of the table or of the destination. */
+  isOutage(error: unknown): boolean {
+    return this.table.isOutage(error) || this.destination.isOutage(error);
+  }
+
   /** Resolves when every row that was committed before the call is delivered or postponed. */
   flush(): Promise<void> {
     if (this.#isStopped) return Promise.resolve();
@@ -130,7 +135,7 @@ export class Relay<Within, Receipt = unknown> {
         if (!first) throw error;
         // Halving finds the row that is at fault. It also helps if there were too many for a deadline.
         this.#limit = Math.ceil(taken.length / 2);
-        if (this.table.isOutage(error) || this.destination.isOutage(error)) throw error;
+        if (this.isOutage(error)) throw error;
         if (taken.length === 1) {
           await this.#setAside(first, error);
           return taken;

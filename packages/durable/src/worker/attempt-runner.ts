@@ -1,7 +1,7 @@
 import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import type { TaskView } from 'nestjs-async';
 import type { AsyncRuntime, PortableContext } from 'nestjs-async/extension';
-import { endsWithin, RETRY_LATER } from 'nestjs-async/internal';
+import { ABORT_GRACE_MILLIS, endsWithin, RETRY_LATER } from 'nestjs-async/internal';
 import { causeChain, describeError } from 'nestjs-async/internal/codec';
 import { withinACentury } from '../durable-options.js';
 import type { Outcome, Settlement } from '../engine/claim.js';
@@ -18,9 +18,6 @@ interface Failure {
   readonly error: unknown;
   readonly task?: TaskView;
 }
-
-/** How long an aborted body gets to stop before it is reported, or handed back at shutdown. */
-const ABORT_GRACE_MILLIS = 500;
 
 export const PAUSE: Outcome = { type: 'snooze', delay: 1_000 };
 

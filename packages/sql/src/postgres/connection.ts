@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { LONGEST_TIMER } from 'nestjs-async/internal';
 import type { Client, PoolClient, Submittable } from 'pg';
 import { startDeadline } from '../deadline.js';
 import { codeOf, DatabaseTimeoutError } from '../errors.js';
@@ -6,7 +7,6 @@ import { Reply, type DataRow, type RowDescription, type Wire } from '../protocol
 
 /** The server ends a statement at its timeout. This is the time for that news to arrive. */
 const GRACE = 1_000;
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** The server is closing the connection, or has become a standby while another is the primary. */
 const NEEDS_NEW_CONNECTION = /^(08|57P|25P03|25006)/;

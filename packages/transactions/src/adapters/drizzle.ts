@@ -1,8 +1,8 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { processWide } from 'nestjs-async/internal';
+import { hasMethods, processWide } from 'nestjs-async/internal';
 import type { HandleDescription, TransactionAdapter } from '../transaction-adapter.js';
 import { DRIVERS } from './drivers.js';
-import { hasMethods, intercept, inUtc, sqlFrom } from './support.js';
+import { intercept, inUtc, sqlFrom } from './support.js';
 
 /** A database, a transaction or a savepoint. */
 interface Drizzle {

@@ -1,5 +1,5 @@
 // No adapter imports its library: each is optional, and may be installed under another name.
-import { invalidOption, type OptionParser } from 'nestjs-async/internal';
+import { hasMethods, invalidOption, type OptionParser } from 'nestjs-async/internal';
 import { isObject, rememberedAdapter } from '../known-scopes.js';
 import type { TransactionAdapter } from '../transaction-adapter.js';
 import { drizzle } from './drizzle.js';
@@ -9,7 +9,6 @@ import { kysely } from './kysely.js';
 import { mikroOrm } from './mikro-orm.js';
 import { prisma } from './prisma.js';
 import { sequelize } from './sequelize.js';
-import { hasMethods } from './support.js';
 import { typeOrm } from './typeorm.js';
 
 const BUILT_IN: readonly TransactionAdapter[] = [

@@ -1,9 +1,10 @@
+import { hasMethods } from 'nestjs-async/internal';
 import type {
   HandleDescription,
   TransactionAdapter,
   TransactionTracker,
 } from '../transaction-adapter.js';
-import { hasMethods, intercept, sqlFrom } from './support.js';
+import { intercept, sqlFrom } from './support.js';
 
 /** pg, mysql, mysql2 and mariadb all take a callback. */
 interface Connection {

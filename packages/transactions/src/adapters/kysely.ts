@@ -1,10 +1,10 @@
-import { processWide } from 'nestjs-async/internal';
+import { hasMethods, processWide } from 'nestjs-async/internal';
 import type {
   HandleDescription,
   TransactionAdapter,
   TransactionTracker,
 } from '../transaction-adapter.js';
-import { hasMethods, intercept, sqlFrom } from './support.js';
+import { intercept, sqlFrom } from './support.js';
 
 interface Command<Result = unknown> {
   execute(): Promise<Result>;

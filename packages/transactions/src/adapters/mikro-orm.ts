@@ -1,7 +1,8 @@
+import { hasMethods } from 'nestjs-async/internal';
 import type { TransactionAdapter, TransactionTracker } from '../transaction-adapter.js';
 import { NoTransactionError } from '../transaction.js';
 import { describeKnex, type KnexTransaction } from './knex.js';
-import { hasMethods, intercept, inUtc } from './support.js';
+import { intercept, inUtc } from './support.js';
 
 interface EntityManager {
   fork(options?: unknown): EntityManager;

@@ -1,6 +1,7 @@
+import { hasMethods } from 'nestjs-async/internal';
 import type { TransactionAdapter, TransactionTracker } from '../transaction-adapter.js';
 import type { TransactionSql } from '../transaction.js';
-import { hasMethods, intercept, inUtc, sqlFrom } from './support.js';
+import { intercept, inUtc, sqlFrom } from './support.js';
 
 const SCOPE: unique symbol = Symbol.for('prisma.client.transaction.scope_context');
 

@@ -1,5 +1,6 @@
+import { hasMethods } from 'nestjs-async/internal';
 import type { TransactionAdapter } from '../transaction-adapter.js';
-import { hasMethods, intercept, sqlFrom } from './support.js';
+import { intercept, sqlFrom } from './support.js';
 
 type Work = (transaction: Transaction) => unknown;
 

@@ -4,11 +4,6 @@ export type Method = (...args: never[]) => unknown;
 
 const INTERCEPTED = Symbol.for('nestjs-async:intercepted');
 
-export function hasMethods(value: unknown, ...names: string[]): boolean {
-  const members = value as Record<string, unknown> | null | undefined;
-  return names.every((name) => typeof members?.[name] === 'function');
-}
-
 /**
  * Replaces a method on this one object, and leaves its prototype alone. It does nothing if the method
  * is already ours. `replacement` gets the original, bound to `self`, the object that was called.

@@ -1,5 +1,6 @@
+import { hasMethods } from 'nestjs-async/internal';
 import type { TransactionAdapter, TransactionTracker } from '../transaction-adapter.js';
-import { hasMethods, intercept, sqlFrom } from './support.js';
+import { intercept, sqlFrom } from './support.js';
 
 interface DataSource {
   options: { type: string };
