@@ -1,6 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
-import { inCleanContext, quoted } from 'nestjs-async/internal';
+import { inCleanContext, quoted, retryOutages } from 'nestjs-async/internal';
 import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
 import { EngineJobs } from './control/engine-jobs.js';
 import { FinishWaits } from './control/finish-waits.js';
@@ -172,8 +172,12 @@ export class DurableRuntime implements LifecycleParticipant {
     return [...new Set([...(this.settings.queues?.keys() ?? []), ...used])];
   }
 
+  /** Another process's silent connection can hold a lock for longer than one statement waits. */
   #declare(): Promise<void> {
-    return this.engine.declare(this.#queues, this.#declarations);
+    return retryOutages(
+      () => this.engine.declare(this.#queues, this.#declarations),
+      (error) => this.engine.isOutage(error),
+    );
   }
 }
 

@@ -46,6 +46,19 @@ scenario('a dead letter is reported once if the answer to its write is lost', as
   expect(uncaught).toMatchObject([{ error: expect.any(Declined), task: { args: [1] } }]);
 });
 
+scenario('two boots outlast a silent connection that holds a lock of ours', async (world) => {
+  const proxy = await world.createProxy();
+  const silenced = proxy.silenceAt(/INSERT INTO \S+durable_limits/, 'answer');
+  const boots = await Promise.allSettled([
+    world.startApp({ database: proxy.url }),
+    silenced.then(() => world.startApp({})),
+  ]);
+  expect(boots.map((boot) => (boot.status === 'rejected' ? String(boot.reason) : 'up'))).toEqual([
+    'up',
+    'up',
+  ]);
+});
+
 scenario('health() answers while the database does not', async (world) => {
   const proxy = await world.createProxy();
   const { jobs } = await world.startApp({ database: proxy.url });
