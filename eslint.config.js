@@ -4,7 +4,7 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import nestjsAsync from 'nestjs-async/eslint';
 import ts from 'typescript-eslint';
-import { noImportCycle } from './packages/no-import-cycle.js';
+import { noImportCycle } from './packages/tooling/no-import-cycle.js';
 
 const tsconfig = JSON.parse(readFileSync(new URL('tsconfig.json', import.meta.url), 'utf8'));
 const local = { rules: { 'no-import-cycle': noImportCycle(tsconfig.compilerOptions.paths) } };

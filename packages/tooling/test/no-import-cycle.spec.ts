@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, it } from '@jest/globals';
 import { Linter } from 'eslint';
 import ts from 'typescript-eslint';
-import { noImportCycle } from '../../no-import-cycle.js';
+import { noImportCycle } from '../no-import-cycle.js';
 
 function lintFirst(files: Record<string, string>) {
   const cwd = mkdtempSync(join(tmpdir(), 'cycle-'));

@@ -11,7 +11,7 @@ export function noImportCycle(paths) {
     return ts.preProcessFile(text).importedFiles.flatMap(({ fileName, pos }) => {
       const target = fileName.startsWith('.')
         ? resolve(dirname(file), fileName.replace(/\.js$/, '.ts'))
-        : paths[fileName] && resolve(import.meta.dirname, '..', paths[fileName][0]);
+        : paths[fileName] && resolve(import.meta.dirname, '../..', paths[fileName][0]);
       return target ? [{ target, pos }] : [];
     });
   }
