@@ -12,7 +12,7 @@ export default {
     suite('services', 'service-spec'),
     suite('cases', 'cases-spec'),
   ],
-  // A new PGlite database takes several seconds to create.
+  // Generous, so that a busy machine fails no test.
   testTimeout: 60_000,
   maxWorkers: 2,
   workerIdleMemoryLimit: '1500MB',

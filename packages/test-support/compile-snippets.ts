@@ -1,5 +1,5 @@
 import path from 'node:path';
-import ts from 'typescript';
+import { ts } from './typescript.js';
 
 /** Type-checks each source text as a module of this workspace, and returns the errors by name. */
 export function compileSnippets(snippets: Record<string, string>) {

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import ts from 'typescript';
+import { ts } from './typescript.js';
 
 /**
  * Runs the first `ts` block under a heading of the manual, and returns what it exports.

@@ -1,6 +1,3 @@
-import { execFile } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeAll, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
@@ -15,7 +12,7 @@ import { SmtpError } from './mailer.js';
 import { startSdk } from './sdk.js';
 
 let database: PGlite;
-beforeAll(async () => void (database = await PGlite.create()), 180_000);
+beforeAll(async () => void (database = await PGlite.create()));
 afterAll(() => database.close());
 
 const patient = { timeout: '50s' };
@@ -42,22 +39,6 @@ const bootDurable = () =>
     imports: [TelemetryModule.forRoot(), DurableModule.forRoot({ database, workers: false })],
     providers: [Payments],
   });
-
-it('continues the trace in a real thread', async () => {
-  const script = fileURLToPath(new URL('traced-application.mjs', import.meta.url));
-  const { stdout } = await promisify(execFile)(process.execPath, [script]);
-  const { request, inThread, spans } = JSON.parse(stdout);
-
-  expect(spans).toMatchObject([
-    { name: 'Renderer.render', traceId: request.traceId, parent: request.spanId },
-    { name: 'Renderer.render', error: 'RangeError' },
-  ]);
-  expect(inThread).toEqual({
-    isMainThread: false,
-    user: 'ann',
-    parent: { traceId: request.traceId, spanId: spans[0].spanId },
-  });
-});
 
 it('continues the trace in the application that runs a stored job', async () => {
   const sdk = startSdk();

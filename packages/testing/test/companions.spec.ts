@@ -73,7 +73,7 @@ it("lets Jest's fake clock drive a schedule", async () => {
 
 describe('with durable jobs', () => {
   let database: PGlite;
-  beforeAll(async () => void (database = await PGlite.create()), 180_000);
+  beforeAll(async () => void (database = await PGlite.create()));
   afterAll(() => database.close());
 
   @Injectable()
