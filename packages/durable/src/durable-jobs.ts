@@ -1,8 +1,8 @@
 import type { Duration, Numeric } from 'nestjs-async';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
-import type { DeadLetterGroup } from './engine/job-engine.js';
-import type { JobState, StoredAttempt, WaitReason } from './engine/job.js';
-import type { Page } from './engine/page.js';
+import type { DeadLetterGroup } from 'nestjs-async/internal/engine';
+import type { JobState, StoredAttempt, WaitReason } from 'nestjs-async/internal/engine';
+import type { Page } from 'nestjs-async/internal/engine';
 
 declare module 'nestjs-async' {
   interface TaskEventMap {

@@ -5,7 +5,7 @@ import { HandlerRegistry, parseRetryPolicy, quoted, type RetryPolicy } from 'nes
 import type { ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
 import { DEFAULT_QUEUE, type DurableSettings } from './durable-options.js';
 import { DURABLE } from './durable.decorator.js';
-import type { MethodDeclaration } from './engine/job-engine.js';
+import type { MethodDeclaration } from 'nestjs-async/internal/engine';
 import { readMethodOptions, type LimitOptions, type MethodOptions } from './method-options.js';
 
 /** A method with its `@Durable` read and checked. */

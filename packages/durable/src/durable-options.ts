@@ -3,8 +3,8 @@ import { integerFrom, invalidOption, listOf, mapOf, parseDuration } from 'nestjs
 import { parseFlag, parseText, readOptions, type OptionParser } from 'nestjs-async/internal';
 import { storedNameOf, whyNotStorable, type StoredClass } from 'nestjs-async/internal/codec';
 import { parseDatabase, parseSchemaName, type DatabaseSource } from 'nestjs-async/internal/sql';
-import type { JobEngineFactory } from './engine/job-engine.js';
-import { pgBossEngine } from './engines/pg-boss/pg-boss-engine.js';
+import type { JobEngineFactory } from 'nestjs-async/internal/engine';
+import { postgresEngine } from 'nestjs-async/internal/postgres';
 import type { Outbox } from './outbox/outbox.js';
 
 export interface QueueOptions {
@@ -121,6 +121,6 @@ export function readSettings(given: DurableModuleOptions): DurableSettings {
   const schema = parseSchemaName(options.schema, 'DurableModule.schema');
   const engine =
     options.engine ??
-    pgBossEngine(parseDatabase(options.database, 'DurableModule.database'), schema);
+    postgresEngine(parseDatabase(options.database, 'DurableModule.database'), schema);
   return { engine, schema, outbox, queues, workers, keepFinished, classes };
 }

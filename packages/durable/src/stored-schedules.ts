@@ -1,6 +1,6 @@
 import type { Duration } from 'nestjs-async';
 import type { PageQuery } from './durable-jobs.js';
-import type { Page } from './engine/page.js';
+import type { Page } from 'nestjs-async/internal/engine';
 
 /** A cron expression as `@Scheduled` takes it, or an interval. */
 export type ScheduleTiming =

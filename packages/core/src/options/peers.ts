@@ -19,7 +19,6 @@ export const PEERS = {
   ioredis: { range: '^5.3.0 || ^6.0.0', install: '5' },
   'nestjs-cls': { range: '^6.0.1 || ^7.0.0', install: '6' },
   pg: { range: '^8.11.0', install: '8' },
-  'pg-boss': { range: '^12.40.0', install: '12' },
   'typeorm-transactional': { range: '^0.5.0', install: '0.5' },
 } as const satisfies Record<string, Peer>;
 

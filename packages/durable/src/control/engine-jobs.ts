@@ -7,10 +7,10 @@ import type { FinishedOptions, JobFilter, JobRecord, PageQuery } from '../durabl
 import type { QueueCounts, QueueStats } from '../durable-jobs.js';
 import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
-import { waitOutUnaskedStarts } from '../engine/claim.js';
-import type { DeadLetterGroup, JobEngine, QueueControls } from '../engine/job-engine.js';
-import type { JobState, StoredJob, StoredJobFilter } from '../engine/job.js';
-import type { Page } from '../engine/page.js';
+import { waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
+import type { DeadLetterGroup, JobEngine, QueueControls } from 'nestjs-async/internal/engine';
+import type { JobState, StoredJob, StoredJobFilter } from 'nestjs-async/internal/engine';
+import type { Page } from 'nestjs-async/internal/engine';
 import { JobNotFoundError } from '../errors.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
 import type { FinishWaits } from './finish-waits.js';

@@ -5,7 +5,7 @@ import {
   startTimer,
   type Timer,
 } from 'nestjs-async/internal';
-import { isFinished, type StoredJob } from '../engine/job.js';
+import { isFinished, type StoredJob } from 'nestjs-async/internal/engine';
 import { JobNotFoundError } from '../errors.js';
 
 const FIRST_PAUSE_MILLIS = 50;

@@ -1,7 +1,7 @@
 import { endsWithin } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
 import type { DurableHealth } from '../durable-jobs.js';
-import type { JobEngine } from '../engine/job-engine.js';
+import type { JobEngine } from 'nestjs-async/internal/engine';
 
 const ANSWER_MILLIS = 1_500;
 

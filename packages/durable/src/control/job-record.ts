@@ -1,6 +1,6 @@
 import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
 import type { JobAttempt, JobRecord } from '../durable-jobs.js';
-import { MAX_ATTEMPTS_KEPT, type StoredJob } from '../engine/job.js';
+import { MAX_ATTEMPTS_KEPT, type StoredJob } from 'nestjs-async/internal/engine';
 
 /** A worker that dies stores no error. */
 const CRASH = { name: 'JobCrashedError', message: 'Its worker died or stopped answering.' };

@@ -9,8 +9,8 @@ import {
 } from 'nestjs-async/internal';
 import { parsePageLimit, parseText, type OptionParser } from 'nestjs-async/internal';
 import { parseQueueName } from '../durable-options.js';
-import { JOB_STATES, type JobState, type StoredJobFilter } from '../engine/job.js';
-import type { PageRequest } from '../engine/page.js';
+import { JOB_STATES, type JobState, type StoredJobFilter } from 'nestjs-async/internal/engine';
+import type { PageRequest } from 'nestjs-async/internal/engine';
 import { parseLabel } from '../method-options.js';
 
 export const pageParsers = { limit: parsePageLimit, after: parseLabel };

@@ -4,7 +4,7 @@ import type { PortableContext } from 'nestjs-async/extension';
 import { invalidOption, parseDuration } from 'nestjs-async/internal';
 import type { DurableMethod } from '../durable-methods.js';
 import { withinACentury } from '../durable-options.js';
-import type { JobKeys, NewJob } from '../engine/job.js';
+import type { JobKeys, NewJob } from 'nestjs-async/internal/engine';
 import {
   parsePriority,
   parseTags,

@@ -1,6 +1,6 @@
 import { batchesOf, MAX_BATCH_BYTES } from 'nestjs-async/internal';
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import { ForeignTransactionError } from '../errors.js';
 import { sizeOf } from './new-job.js';
 

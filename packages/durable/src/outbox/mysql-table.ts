@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { batchesOf } from 'nestjs-async/internal';
 import { DatabaseTimeoutError } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import {
   inMysqlSession,
   isMysqlOutage,

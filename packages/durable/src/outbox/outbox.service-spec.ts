@@ -7,7 +7,7 @@ import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
 import { MARIADB_ORMS, openPg, openTypeOrm, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import type { Orm } from '@nestjs-async/test-support/orms';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import { mysqlOutbox } from './mysql-outbox.js';
 import type { Outbox, OutboxTable } from './outbox.js';
 import { postgresOutbox } from './postgres-outbox.js';

@@ -1,5 +1,5 @@
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import type { TakenRow } from './rows.js';
 
 /** What `DurableModule.forRoot({ outbox })` takes. */

@@ -2,7 +2,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { isOutage, quoteIdentifier } from 'nestjs-async/internal/sql';
 import type { Database, Statements } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import type { OutboxTable } from './outbox.js';
 import { BYTES_PER_TAKE, readRow, toText, type Row, type TakenRow } from './rows.js';
 

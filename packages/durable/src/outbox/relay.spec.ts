@@ -3,7 +3,7 @@ import { PGlite } from '@electric-sql/pglite';
 import { afterAll, afterEach, expect, it } from '@jest/globals';
 import { latch, until } from '@nestjs-async/test-support';
 import { trackTransaction, currentTransaction } from 'nestjs-async/transactions';
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import { postgresOutbox } from './postgres-outbox.js';
 import { Relay } from './relay.js';
 

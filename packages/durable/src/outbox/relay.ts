@@ -1,6 +1,6 @@
 import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import type { OutboxTable } from './outbox.js';
 import { isJob, type TakenRow } from './rows.js';
 

@@ -1,4 +1,4 @@
-import type { NewJob } from '../engine/job.js';
+import type { NewJob } from 'nestjs-async/internal/engine';
 
 /** One `take` ends with the row that passes this size. */
 export const BYTES_PER_TAKE = 2_000_000;

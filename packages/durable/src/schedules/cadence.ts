@@ -2,7 +2,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { invalidOption, parsePositiveDuration, readOptions } from 'nestjs-async/internal';
 import { parseSchedule, SECOND, type CronSchedule } from 'nestjs-async/internal/cron';
 import { withinACentury } from '../durable-options.js';
-import type { Cadence } from '../engine/schedule-store.js';
+import type { Cadence } from 'nestjs-async/internal/engine';
 
 const SHORTEST_INTERVAL = SECOND / 10;
 

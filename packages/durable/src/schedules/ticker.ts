@@ -1,7 +1,7 @@
 import { Batcher, coalesce, nextTurn } from 'nestjs-async/internal';
-import type { JobEngine } from '../engine/job-engine.js';
-import type { NewJob } from '../engine/job.js';
-import type { DueSchedule } from '../engine/schedule-store.js';
+import type { JobEngine } from 'nestjs-async/internal/engine';
+import type { NewJob } from 'nestjs-async/internal/engine';
+import type { DueSchedule } from 'nestjs-async/internal/engine';
 import { digest, jobId, sizeOf } from '../enqueue/new-job.js';
 import { latestTick, nextTick } from './cadence.js';
 

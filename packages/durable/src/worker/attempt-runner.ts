@@ -4,8 +4,8 @@ import type { AsyncRuntime, PortableContext } from 'nestjs-async/extension';
 import { ABORT_GRACE_MILLIS, endsWithin, RETRY_LATER } from 'nestjs-async/internal';
 import { causeChain, describeError } from 'nestjs-async/internal/codec';
 import { withinACentury } from '../durable-options.js';
-import type { Outcome, Settlement } from '../engine/claim.js';
-import type { StoredAttempt } from '../engine/job.js';
+import type { Outcome, Settlement } from 'nestjs-async/internal/engine';
+import type { StoredAttempt } from 'nestjs-async/internal/engine';
 import type { ClaimedJob, RestoredCall } from './claimed-job.js';
 
 /** What is to be stored about a job, and what its report needs if it is a dead letter. */

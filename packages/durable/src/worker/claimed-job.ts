@@ -2,7 +2,7 @@ import type { ContextSnapshot, StartedTask } from 'nestjs-async/extension';
 import { inCleanContext, startTimer } from 'nestjs-async/internal';
 import type { Payload } from 'nestjs-async/internal/codec';
 import type { Handler } from '../durable-methods.js';
-import type { Claim, ClaimPatch } from '../engine/claim.js';
+import type { Claim, ClaimPatch } from 'nestjs-async/internal/engine';
 import type { CurrentJob } from './current-job.js';
 
 export interface RestoredCall {

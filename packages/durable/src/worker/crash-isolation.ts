@@ -1,5 +1,5 @@
 import { endsWithin } from 'nestjs-async/internal';
-import type { Claim } from '../engine/claim.js';
+import type { Claim } from 'nestjs-async/internal/engine';
 
 const SUSPECT_CRASHES = 3;
 const MAX_CRASHES = 4;

@@ -1,6 +1,6 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { describeError } from 'nestjs-async/internal/codec';
-import type { Outcome } from '../engine/claim.js';
+import type { Outcome } from 'nestjs-async/internal/engine';
 import { JobCrashedError } from '../errors.js';
 import { AttemptRunner, PAUSE, type Verdict } from './attempt-runner.js';
 import { hasCrashedTooOften, isSuspect, type CrashIsolation } from './crash-isolation.js';

@@ -1,8 +1,8 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { inCleanContext, nextTurn, startTimer } from 'nestjs-async/internal';
 import type { DurableMethods } from '../durable-methods.js';
-import { UNASKED_START_MILLIS, type Claim } from '../engine/claim.js';
-import type { JobEngine, QueueControls } from '../engine/job-engine.js';
+import { UNASKED_START_MILLIS, type Claim } from 'nestjs-async/internal/engine';
+import type { JobEngine, QueueControls } from 'nestjs-async/internal/engine';
 import { executorOf } from './attempt-runner.js';
 import type { ClaimedJob } from './claimed-job.js';
 import type { JobRuns } from './job-runs.js';

@@ -1,5 +1,5 @@
 import { Batcher, sleep } from 'nestjs-async/internal';
-import type { JobEngine } from '../engine/job-engine.js';
+import type { JobEngine } from 'nestjs-async/internal/engine';
 
 export const RETRY_MILLIS = 500;
 

@@ -2,7 +2,7 @@ import type { AsyncRuntime } from 'nestjs-async/extension';
 import { inCleanContext } from 'nestjs-async/internal';
 import type { DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
-import type { JobEngine, QueueControls, Watcher } from '../engine/job-engine.js';
+import type { JobEngine, QueueControls, Watcher } from 'nestjs-async/internal/engine';
 import type { Ticker } from '../schedules/ticker.js';
 import type { StoreLog } from '../store-log.js';
 import { executorOf } from './attempt-runner.js';

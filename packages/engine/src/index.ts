@@ -1,0 +1,20 @@
+// What an engine is made of, and the rules that all engines share. It promises nothing, and may
+// change in any release.
+
+export { UNASKED_START_MILLIS, waitOutUnaskedStarts } from './claim.js';
+export type * from './claim.js';
+export { applyCommands, isControl } from './command.js';
+export type * from './command.js';
+export type * from './job-engine.js';
+export { dependenciesOf, EXPIRY_GRACE_MILLIS, isFinished, JOB_STATES } from './job.js';
+export { kindOf, MAX_ATTEMPTS_KEPT } from './job.js';
+export type * from './job.js';
+export type * from './operator.js';
+export type * from './page.js';
+export { PollLoop } from './poll-loop.js';
+export type * from './schedule-store.js';
+export { settlementOf } from './settlement.js';
+export type * from './settlement.js';
+export type * from './worker-store.js';
+export { CANCEL_SIGNAL, PROMOTE_SIGNAL } from './workflow-store.js';
+export type * from './workflow-store.js';

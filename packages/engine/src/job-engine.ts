@@ -1,0 +1,110 @@
+import type { Transaction } from 'nestjs-async/transactions';
+import type { Command } from './command.js';
+import type { JobControls, JobReader } from './operator.js';
+import type { ScheduleStore } from './schedule-store.js';
+import type { NewJob } from './job.js';
+import type { WorkerStore } from './worker-store.js';
+import type { NewSignal, WorkflowStore } from './workflow-store.js';
+
+/** What `DurableModule.forRoot({ engine })` takes. */
+export interface JobEngineFactory {
+  open(context: EngineContext): Promise<JobEngine>;
+}
+
+export interface EngineContext {
+  /** For a failure of the engine's own background work. It is logged, and repeats are folded. */
+  onTrouble(error: unknown): void;
+  /** For what a transaction has committed and the store refuses. It is tried again. */
+  onStuck(command: Command, error: unknown): void;
+  /** For a signal that a transaction has committed, and that no workflow was there to get. */
+  onUndelivered(signal: NewSignal, ids: readonly string[]): void;
+}
+
+export interface QueueDeclaration {
+  readonly name: string;
+  /** For how many milliseconds a job is kept that is cancelled while no worker has it. */
+  readonly keepFinished: number;
+  /** Workers remove dead letters that are older. Default: never. */
+  readonly keepDead?: number;
+}
+
+/** A `@Durable` method of this process. */
+export interface MethodDeclaration {
+  /** `Class.method`, for errors. */
+  readonly owner: string;
+  readonly name: string;
+  readonly queue: string;
+  /** See `NewJob.setup`. */
+  readonly setup: string;
+  readonly hasOrderKey: boolean;
+  readonly concurrencyLimit?: { name: string; max: number; hasKey: boolean };
+  readonly rateLimit?: { name: string; max: number; per: number; hasKey: boolean };
+}
+
+export interface Declaration {
+  readonly queues: readonly QueueDeclaration[];
+  readonly methods: readonly MethodDeclaration[];
+  /**
+   * The process that declares last decides a limit, and what a queue keeps. With this, it only
+   * fills in what no process has declared: for a process that runs none of these jobs.
+   */
+  readonly isTentative?: boolean;
+}
+
+/**
+ * Stores jobs, and hands them out. Backoff, `@Recover`, context and the codec stay above it. Every
+ * method ends in bounded time, and may be called again after a failure. Its parts are named for
+ * who calls them.
+ */
+export interface JobEngine {
+  readonly writer: JobWriter;
+  readonly worker: WorkerStore;
+  readonly reader: JobReader;
+  readonly controls: JobControls;
+  readonly workflows: WorkflowStore;
+  readonly schedules: ScheduleStore;
+  readonly testing: TestControls;
+
+  /** At boot, and for a lazy module. Throws `AsyncConfigurationError` for a limit that it lacks. */
+  declare(declaration: Declaration): Promise<void>;
+  /**
+   * False only for an error that is known to come from the data that was sent. Every other one is
+   * an outage, which decides no job's fate.
+   */
+  isOutage(error: unknown): boolean;
+  /** Rejects if the store does not answer. Gives the committed commands that are not applied yet. */
+  ping(): Promise<{ backlog: number }>;
+  close(): Promise<void>;
+}
+
+/** For the enqueuer. */
+export interface JobWriter {
+  /** In their order. Gives for each the id of the job that does its work. */
+  add(jobs: readonly NewJob[]): Promise<string[]>;
+  /** Missing if the store cannot take part in the application's transactions. */
+  readonly transactional?: TransactionTarget;
+}
+
+/** Somewhere that the application's transaction can write to: an engine, or an outbox. */
+export interface TransactionTarget {
+  /** Whether the transaction is on this database. It costs a statement, which cannot fail it. */
+  joins(transaction: Transaction): Promise<boolean>;
+  /**
+   * One statement, which takes no lock that anyone else needs. The commands take effect, in order,
+   * if the transaction commits, and every later call sees them.
+   *
+   * @returns false if the transaction is on another database, and must then not commit
+   */
+  write(transaction: Transaction, commands: readonly Command[]): Promise<boolean>;
+}
+
+/** For `nestjs-async/testing`. Due times are on the store's clock, which a test cannot fake. */
+export interface TestControls {
+  /**
+   * Brings the times of unfinished jobs, schedules and limits closer, until the next of them is due
+   * or `limit` milliseconds have passed. Gives the time that has passed. History stays as it is.
+   */
+  fastForward(limit: number): Promise<number>;
+  /** Deletes every job, schedule and control. */
+  clear(): Promise<void>;
+}

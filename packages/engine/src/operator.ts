@@ -1,0 +1,101 @@
+import type { JobState, StoredJob, StoredJobFilter } from './job.js';
+import type { Page, PageRequest } from './page.js';
+import type { StoredWorker } from './worker-store.js';
+
+/** What holds for a queue in the whole cluster, and across restarts. */
+export interface QueueControls {
+  readonly isPaused?: boolean;
+  /** Replaces the configured slots of each process. `null` gives them back. */
+  readonly concurrency?: number | null;
+}
+
+export interface StoredQueue {
+  readonly queue: string;
+  readonly waiting: number;
+  readonly delayed: number;
+  readonly running: number;
+  readonly dead: number;
+  /** For how many milliseconds the oldest waiting job has been due. 0 if none waits. */
+  readonly oldestWaiting: number;
+  /** The waiting jobs by method. `limited` of them could not start now for a key or a limit. */
+  readonly backlog: readonly { name: string; waiting: number; limited: number }[];
+  readonly controls: QueueControls;
+}
+
+export interface OutcomeCount {
+  readonly queue: string;
+  readonly name: string;
+  readonly outcome: 'completed' | 'recovered' | 'retried' | 'dead';
+  readonly count: number;
+}
+
+export interface DeadLetterGroup {
+  readonly queue: string;
+  readonly name: string;
+  /** The class of the error. */
+  readonly error: string;
+  readonly count: number;
+}
+
+export interface ListRequest extends PageRequest {
+  /** By when they were created. Default `'newest'`. */
+  readonly order?: 'newest' | 'oldest';
+  readonly withCall?: boolean;
+}
+
+/** For `DurableJobs`. The id of a dropped duplicate stands for the job that does its work. */
+export interface JobReader {
+  get(ids: readonly string[], options?: { withCall?: boolean }): Promise<(StoredJob | undefined)[]>;
+  /** A page's position stays valid when its jobs change or go. */
+  list(filter: StoredJobFilter, page: ListRequest): Promise<Page<StoredJob>>;
+  /** As `list`, with the ids alone. */
+  listIds(filter: StoredJobFilter, page: ListRequest): Promise<Page<string>>;
+  count(filter: StoredJobFilter): Promise<number>;
+  /** The latest to fail first. */
+  deadLetters(queue: string | undefined, page: PageRequest): Promise<Page<StoredJob>>;
+  /** The largest first, and at most 200. */
+  deadLetterGroups(): Promise<DeadLetterGroup[]>;
+  /** Every queue that any process has declared, or that has unfinished jobs, by name. */
+  queues(): Promise<StoredQueue[]>;
+  /** Those that were declared, in any order, without the cost of counting their jobs. */
+  queueNames(): Promise<string[]>;
+  /** What heartbeats have reported in the last minutes, of which an hour's are kept. */
+  outcomes(minutes: number): Promise<OutcomeCount[]>;
+  /** The oldest first. Those that have died and are not evicted yet are among them. */
+  workers(): Promise<StoredWorker[]>;
+
+  /**
+   * From now on, every process that has subscribed is told when the state or the progress of these
+   * jobs changes. Read them after it, since they may have changed before.
+   */
+  follow(ids: readonly string[]): Promise<void>;
+  /**
+   * Until the engine is closed. News can be lost: `onChange` gets no id if any job may have changed,
+   * and behind a pooler it gets only what this process has done.
+   */
+  subscribe(onChange: (id?: string) => void): Promise<void>;
+}
+
+/** For `DurableJobs`. Each action takes at most 1,000 ids, and gives how many jobs it has changed. */
+export interface JobControls {
+  /**
+   * Unfinished jobs are `cancelled` at once, and none of them starts after this has resolved. One
+   * that is claimed keeps its keys and its places under limits until its claim ends. A workflow
+   * that is claimed or has entries gets `CANCEL_SIGNAL` instead, once, and ends by itself.
+   */
+  cancel(ids: readonly string[]): Promise<number>;
+  /** Makes delayed jobs due now. A suspended workflow also gets `PROMOTE_SIGNAL`. */
+  promote(ids: readonly string[]): Promise<number>;
+  /**
+   * Makes dead jobs due, from attempt 1, with their history. Their parents count them as unfinished
+   * again. One whose dedupe or debounce key another unfinished job holds stays dead.
+   */
+  retry(ids: readonly string[]): Promise<number>;
+  /**
+   * Deletes the jobs that are in one of `states`, where `waiting` and `delayed` count as the same.
+   * It leaves a job that a worker has claimed, since that may have started unasked.
+   */
+  delete(ids: readonly string[], states?: readonly JobState[]): Promise<number>;
+  /** Changes the controls that are given. No job starts after a pause has resolved. */
+  controlQueue(queue: string, change: QueueControls): Promise<void>;
+}
