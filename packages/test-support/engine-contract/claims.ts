@@ -1,7 +1,18 @@
+import { randomUUID } from 'node:crypto';
 import { describe, expect, it } from '@jest/globals';
 import { MAX_ATTEMPTS_KEPT } from 'nestjs-async/internal/engine';
 import { until } from '../waiting.js';
-import { attemptOf, failure, HOUR, idsOf, MINUTE, newJob, payload, type Store } from './store.js';
+import {
+  attemptOf,
+  failure,
+  HOUR,
+  idsOf,
+  MINUTE,
+  newJob,
+  payload,
+  settlement,
+  type Store,
+} from './store.js';
 
 export function describeClaims(store: Store) {
   describe('adding and claiming', () => {
@@ -10,28 +21,35 @@ export function describeClaims(store: Store) {
       const job = newJob({ call, priority: -7, scheduledFor: 1_800_000_000_123 });
       const producer = await store.join({ watches: false });
 
-      expect(await producer.engine.add([job])).toEqual([job.id]);
+      expect(await producer.engine.writer.add([job])).toEqual([job.id]);
       expect(await store.main.claim(5, 'other')).toEqual([]);
       expect(await store.main.claim()).toMatchObject([
-        { ...job, attempt: 1, crashes: 0, loneCrashes: 0, mustAsk: false },
+        { ...job, attempt: 1, crashes: 0, loneCrashes: 0, mustAsk: false, isStarted: false },
       ]);
     });
 
     it('takes empty lists', async () => {
       const { engine } = store.main;
-      for (const method of ['add', 'start', 'renew', 'settle', 'get'] as const) {
-        expect(await engine[method]([])).toEqual([]);
-      }
+      expect(await engine.writer.add([])).toEqual([]);
+      expect(await engine.worker.start([])).toEqual([]);
+      expect(await engine.worker.settle([])).toEqual([]);
+      expect(await engine.reader.get([])).toEqual([]);
+      expect(await engine.workflows.checkpoint([])).toEqual([]);
+      expect(await engine.workflows.inboxes([])).toEqual([]);
+      expect(await engine.workflows.signal([], { key: 'Approved', dedupe: 'a' })).toBe(0);
+      await engine.worker.save([]);
+      await engine.reader.follow([]);
+      await engine.schedules.advance([]);
       for (const method of ['cancel', 'promote', 'retry', 'delete'] as const) {
-        expect(await engine[method]([])).toBe(0);
+        expect(await engine.controls[method]([])).toBe(0);
       }
     });
 
     it('changes nothing when a known id is added again, in any state', async () => {
       const { main } = store;
       const job = newJob();
-      const addAgain = () => main.engine.add([{ ...job, call: payload('changed') }]);
-      await main.engine.add([job]);
+      const addAgain = () => main.engine.writer.add([{ ...job, call: payload('changed') }]);
+      await main.engine.writer.add([job]);
       expect(await addAgain()).toEqual([job.id]);
       const claim = await main.start();
       await addAgain();
@@ -75,8 +93,8 @@ export function describeClaims(store: Store) {
       const ids = await store.main.add(...Array.from({ length: 150 }, () => ({})));
       const taken: string[] = [];
       await Promise.all(
-        workers.map(({ engine }) =>
-          until(async () => taken.push(...idsOf(await engine.claim('mail', 7))) >= ids.length),
+        workers.map((worker) =>
+          until(async () => taken.push(...idsOf(await worker.claim(7, 'mail', 3))) >= ids.length),
         ),
       );
       expect(taken.sort()).toEqual([...ids].sort());
@@ -89,9 +107,9 @@ export function describeClaims(store: Store) {
       expect(idsOf(await main.claim())).toEqual([past]);
       expect(await main.get(late)).toMatchObject({ state: 'delayed', runAt });
 
-      expect(await main.engine.fastForward(MINUTE)).toBe(MINUTE);
+      expect(await main.engine.testing.fastForward(MINUTE)).toBe(MINUTE);
       expect(await main.claim()).toEqual([]);
-      const passed = await main.engine.fastForward(24 * HOUR);
+      const passed = await main.engine.testing.fastForward(24 * HOUR);
       expect(passed).toBeGreaterThan(58 * MINUTE);
       expect(passed).toBeLessThanOrEqual(59 * MINUTE + 1);
       expect(idsOf(await main.claim())).toEqual([soon]);
@@ -103,7 +121,7 @@ export function describeClaims(store: Store) {
       await producer.add({ queue: 'other', delay: 50 });
       await until(() => watcher.woken.filter((queue) => queue === 'other').length >= 3);
 
-      await store.main.engine.unwatch();
+      await store.main.engine.worker.unwatch();
       watcher.woken.length = 0;
       const next = await store.join();
       await producer.add({});
@@ -113,7 +131,7 @@ export function describeClaims(store: Store) {
 
     it('watches a queue that is declared later', async () => {
       const { main } = store;
-      await main.engine.declare(['Lazy/a.b-c'], []);
+      await main.declare({ queues: [{ name: 'Lazy/a.b-c', keepFinished: HOUR }] });
       main.watcher.served.push('Lazy/a.b-c');
       const ids = await (await store.join({ watches: false })).add({ queue: 'Lazy/a.b-c' });
 
@@ -121,24 +139,92 @@ export function describeClaims(store: Store) {
       expect(idsOf(await main.claim(5, 'Lazy/a.b-c'))).toEqual(ids);
     });
 
-    it('leaves the jobs that a process cannot run to one that can', async () => {
+    it('starts as many jobs as there are free slots, and prefetches the rest', async () => {
       const { main } = store;
-      const call = { ...payload('new'), classes: ['class Unknown'] };
-      const unknown = await main.add(
-        ...Array.from({ length: 300 }, () => ({ name: 'Unknown.method' })),
-        { call },
+      const ids = await main.add({}, {}, { priority: 1 }, {}, {});
+      const claims = await main.claim(4, 'mail', 2);
+
+      expect(idsOf(claims)).toEqual([ids[2], ids[0], ids[1], ids[3]]);
+      expect(claims.map(({ isStarted }) => isStarted)).toEqual([true, true, false, false]);
+      expect(claims.map(({ token }) => token)).toEqual(Array(4).fill(main.lastToken));
+      expect(await main.statesOf(ids)).toEqual([
+        'running',
+        'waiting',
+        'running',
+        'waiting',
+        'waiting',
+      ]);
+      const running = { state: 'running', worker: main.id, startedAt: expect.any(Number) };
+      expect(await main.get(ids[0])).toMatchObject(running);
+
+      expect(await main.engine.worker.start([claims[2]])).toEqual([true]);
+      expect(await main.get(ids[1])).toMatchObject(running);
+      expect(await main.statsOf()).toMatchObject({ running: 3, waiting: 2 });
+    });
+
+    it('orders the jobs of many methods as one queue', async () => {
+      const jobs = Array.from({ length: 40 }, (_, index) => ({
+        name: `Mail.m${(index * 7) % 10}`,
+      }));
+      const ids = await store.main.add(...jobs, { name: 'Mail.m3', priority: 1 });
+      const claims = [...(await store.main.claim(15)), ...(await store.main.claim())];
+      expect(idsOf(claims)).toEqual([ids[40], ...ids.slice(0, 40)]);
+    });
+  });
+
+  describe("an id of the caller's choice", () => {
+    it.each(['42', 'order:7/é😀 \' " {a},b %_* \\', 'x'.repeat(200), randomUUID().toUpperCase()])(
+      'works wherever an id does: %s',
+      async (id) => {
+        const { main } = store;
+        const { controls, reader } = main.engine;
+        expect(await main.add({ id, isChosenId: true, delay: HOUR })).toEqual([id]);
+        expect(await controls.promote([id])).toBe(1);
+        const claim = await main.start();
+        expect([claim.id, await main.statusOf([claim])]).toEqual([id, ['held']]);
+        await main.fail(claim);
+        expect(await controls.retry([id])).toBe(1);
+        expect(await controls.cancel([id])).toBe(1);
+        expect((await reader.listIds({ states: ['cancelled'] }, { limit: 9 })).items).toEqual([id]);
+        expect(await controls.delete([id])).toBe(1);
+      },
+    );
+
+    it('adds nothing while a job with it is kept, in any queue', async () => {
+      const { main } = store;
+      const job = { id: 'a', isChosenId: true };
+      const again = { ...job, queue: 'other', call: payload('changed') };
+      expect(await main.add(job, again)).toEqual(['a', 'a']);
+      await main.complete(await main.start());
+      expect(await main.add(again)).toEqual(['a']);
+
+      expect([await main.claim(), await main.claim(9, 'other')]).toEqual([[], []]);
+      expect(await main.get('a')).toMatchObject({ state: 'completed', call: payload('hi') });
+    });
+
+    it('lets one of many simultaneous calls through', async () => {
+      const callers = [store.main, await store.join(), await store.join()];
+      await Promise.all(
+        [...callers, ...callers].map((each) => each.add({ id: 'a', isChosenId: true })),
       );
-      const known = await main.add({}, {});
+      expect(idsOf(await store.main.claim())).toEqual(['a']);
+    });
 
-      expect(idsOf(await main.claim(2))).toEqual(known);
-      expect(await main.claim()).toEqual([]);
-      await until(() => main.watcher.unknown.includes('mail Unknown.method'));
-      expect(await main.get(unknown[0])).toMatchObject({ state: 'waiting', attempts: [] });
+    it('is free again once its job has expired or is deleted', async () => {
+      const { main } = store;
+      const job = { id: 'a', isChosenId: true, queue: 'fleeting' };
+      await main.add(job);
+      await main.complete(await main.start('fleeting'));
+      await main.add({ ...job, call: payload('second') });
+      expect(await main.get('a')).toMatchObject({
+        state: 'waiting',
+        call: payload('second'),
+        attempts: [],
+      });
 
-      const newer = await store.join({ knowsAll: true });
-      const claims = await newer.claim(1000);
-      expect(idsOf(claims)).toEqual(unknown);
-      expect(claims[0]).toMatchObject({ attempt: 1, crashes: 0 });
+      await main.engine.controls.delete(['a']);
+      await main.add({ ...job, call: payload('third') });
+      expect(await main.claim(9, 'fleeting')).toMatchObject([{ id: 'a', call: payload('third') }]);
     });
   });
 
@@ -151,14 +237,14 @@ export function describeClaims(store: Store) {
         ...{ state: 'waiting', waitingFor: 'worker', priority: 3, attempt: 1, recovered: false },
       });
       const claim = await main.start();
-      await main.engine.save(claim, { progress: payload('half') });
-      await main.engine.save(claim, { isAlone: false });
+      await main.save(claim, { progress: payload('half') });
+      await main.save(claim, { isAlone: false });
 
       const job = await main.get(id);
       expect(job).toMatchObject({ progress: payload('half') });
       expect(job).toMatchObject({ state: 'running', startedAt: expect.any(Number), attempts: [] });
       expect(job?.waitingFor).toBeUndefined();
-      expect(await main.engine.renew([claim])).toEqual(['held']);
+      expect(await main.statusOf([claim])).toEqual(['held']);
     });
 
     it('learns of an unasked start from `save`', async () => {
@@ -166,7 +252,7 @@ export function describeClaims(store: Store) {
       const [id] = await main.add({});
       const [claim] = await main.claim();
       const startedAt = Date.now();
-      await main.engine.save(claim, { startedAt });
+      await main.save(claim, { startedAt });
       expect(await main.get(id)).toMatchObject({ state: 'running', startedAt });
     });
 
@@ -177,7 +263,7 @@ export function describeClaims(store: Store) {
       expect(await main.get(id)).toMatchObject({ state: 'delayed', attempt: 2, error: failure() });
       expect(await main.claim()).toEqual([]);
 
-      await main.engine.fastForward(2 * HOUR);
+      await main.engine.testing.fastForward(2 * HOUR);
       const claim = await main.start();
       const saved = { progress: payload('all'), result: payload('done') };
       expect(await main.complete(claim, saved)).toBe(true);
@@ -186,9 +272,10 @@ export function describeClaims(store: Store) {
       expect(job).toMatchObject({ state: 'completed', finishedAt: expect.any(Number), ...saved });
       expect(job?.attempts).toMatchObject([
         { attempt: 1, outcome: 'failed', error: failure() },
-        { attempt: 2, outcome: 'completed' },
+        { attempt: 2, outcome: 'completed', worker: main.id },
       ]);
       expect([job?.attempt, job?.error, job?.startedAt]).toEqual([2, undefined, undefined]);
+      expect(job?.worker).toBeUndefined();
     });
 
     it('keeps the error of a job that was recovered', async () => {
@@ -217,7 +304,7 @@ export function describeClaims(store: Store) {
       await main.settle(claim, { type: 'snooze', delay: HOUR }, { attempt });
       expect(await main.get(id)).toMatchObject({ state: 'delayed', attempts: [attempt] });
 
-      await main.engine.fastForward(2 * HOUR);
+      await main.engine.testing.fastForward(2 * HOUR);
       expect(await main.claim()).toMatchObject([{ id, attempt: 1, crashes: 0 }]);
     });
 
@@ -225,7 +312,9 @@ export function describeClaims(store: Store) {
       const { main } = store;
       const ids = await main.add(...Array.from({ length: 8 }, () => ({ priority })));
       const claims = await main.claim(6);
-      await main.engine.settle(claims.map((claim) => ({ claim, outcome: { type: 'requeue' } })));
+      await main.engine.worker.settle(
+        claims.map((claim) => settlement(claim, { type: 'requeue' })),
+      );
 
       const again = await main.claim();
       expect(idsOf(again)).toEqual(ids);
@@ -237,13 +326,13 @@ export function describeClaims(store: Store) {
       const { main } = store;
       const ids = await main.add({}, {}, { queue: 'other' });
       const claims = [...(await main.claim()), ...(await main.claim(1, 'other'))];
-      const settled = await main.engine.settle([
-        { claim: claims[0], outcome: { type: 'dead' }, error: failure() },
-        { claim: claims[1], outcome: { type: 'retry', delay: HOUR }, error: failure() },
-        { claim: claims[2], outcome: { type: 'completed' } },
+      const settled = await main.engine.worker.settle([
+        settlement(claims[0], { type: 'dead' }, { error: failure() }),
+        settlement(claims[1], { type: 'retry', delay: HOUR }, { error: failure() }),
+        settlement(claims[2], { type: 'completed' }),
       ]);
       expect(settled).toEqual([true, true, true]);
-      const jobs = await main.engine.get(ids);
+      const jobs = await main.engine.reader.get(ids);
       expect(jobs.map((job) => job?.state)).toEqual(['dead', 'delayed', 'completed']);
     });
 
@@ -259,8 +348,6 @@ export function describeClaims(store: Store) {
 
         expect(await main.settle(claim, outcome, rest)).toBe(true);
         expect(await main.get(id)).toEqual(once);
-        const { lastHour } = await main.statsOf();
-        expect(lastHour.completed + lastHour.dead + lastHour.retried).toBe(1);
       },
     );
   });

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, expect, it } from '@jest/globals';
 import { JOB_STATES, UNASKED_START_MILLIS } from 'nestjs-async/internal/engine';
 import { until } from '../waiting.js';
-import { attemptOf, HOUR, idsOf, payload, type Store } from './store.js';
+import { attemptOf, HOUR, idsOf, payload, QUEUES, type Store } from './store.js';
 
 export function describeControls(store: Store) {
   describe('cancel, promote, retry and delete', () => {
@@ -13,12 +13,12 @@ export function describeControls(store: Store) {
       await main.complete(await main.start());
 
       const ids = [dead, completed, waiting, delayed, randomUUID()];
-      expect(await main.engine.cancel(ids)).toBe(2);
-      expect(await main.engine.cancel(ids)).toBe(0);
-      const states = (await main.engine.get(ids)).map((job) => job?.state);
+      expect(await main.engine.controls.cancel(ids)).toBe(2);
+      expect(await main.engine.controls.cancel(ids)).toBe(0);
+      const states = (await main.engine.reader.get(ids)).map((job) => job?.state);
       expect(states).toEqual(['dead', 'completed', 'cancelled', 'cancelled', undefined]);
       expect(await main.get(waiting)).toMatchObject({ finishedAt: expect.any(Number) });
-      await main.engine.fastForward(HOUR + 1000);
+      await main.engine.testing.fastForward(HOUR + 1000);
       expect(await main.claim()).toEqual([]);
     });
 
@@ -26,9 +26,11 @@ export function describeControls(store: Store) {
       const { main } = store;
       const ids = await main.add({}, {});
       const claims = [await main.start(), await main.start()];
-      expect(await (await store.join()).engine.cancel(ids)).toBe(2);
+      const told = main.watcher.claimsChanged;
+      expect(await (await store.join()).engine.controls.cancel(ids)).toBe(2);
       expect(await main.stateOf(ids[0])).toBe('cancelled');
-      expect(await main.engine.renew(claims)).toEqual(['finished', 'finished']);
+      await until(() => main.watcher.claimsChanged > told);
+      expect(await main.statusOf(claims)).toEqual(['finished', 'finished']);
 
       const attempt = attemptOf(claims[0], 'cancelled');
       expect(await main.complete(claims[0], { attempt })).toBe(false);
@@ -44,16 +46,18 @@ export function describeControls(store: Store) {
       const ids = await main.add({});
       const askedAt = performance.now();
       const claims = await main.claim();
-      await (action === 'cancel' ? engine.cancel(ids) : engine.control('mail', { isPaused: true }));
+      await (action === 'cancel'
+        ? engine.controls.cancel(ids)
+        : engine.controls.controlQueue('mail', { isPaused: true }));
 
       expect(performance.now() - askedAt).toBeGreaterThanOrEqual(UNASKED_START_MILLIS);
-      expect(await main.engine.start(claims)).toEqual([false]);
+      expect(await main.engine.worker.start(claims)).toEqual([false]);
     });
 
     it('promotes delayed jobs only', async () => {
       const { main } = store;
       const [delayed, waiting] = await main.add({ delay: HOUR }, {});
-      expect(await main.engine.promote([delayed, waiting, randomUUID()])).toBe(1);
+      expect(await main.engine.controls.promote([delayed, waiting, randomUUID()])).toBe(1);
       expect(await main.stateOf(delayed)).toBe('waiting');
       expect(idsOf(await main.claim())).toEqual([waiting, delayed]);
     });
@@ -66,8 +70,8 @@ export function describeControls(store: Store) {
       expect(await main.get(id)).toMatchObject({ state: 'dead', attempt: 2 });
       const [higher, lower] = await main.add({ priority: 9 }, {});
 
-      expect(await main.engine.retry([id, lower, randomUUID()])).toBe(1);
-      expect(await main.engine.retry([id])).toBe(0);
+      expect(await main.engine.controls.retry([id, lower, randomUUID()])).toBe(1);
+      expect(await main.engine.controls.retry([id])).toBe(0);
       const job = await main.get(id);
       expect(job).toMatchObject({ state: 'waiting', attempts: [{ attempt: 1 }, { attempt: 2 }] });
       expect(job?.finishedAt).toBeUndefined();
@@ -81,8 +85,8 @@ export function describeControls(store: Store) {
       await main.complete(await main.start());
       const running = await main.start();
 
-      expect(await main.engine.delete([dead, ...ids, randomUUID()])).toBe(4);
-      const left = await main.engine.listIds({ states: JOB_STATES }, { limit: 9 });
+      expect(await main.engine.controls.delete([dead, ...ids, randomUUID()])).toBe(4);
+      const left = await main.engine.reader.listIds({ states: JOB_STATES }, { limit: 9 });
       expect(left.items).toEqual([running.id]);
       expect(await main.get(dead)).toBeUndefined();
       expect(await main.claim()).toEqual([]);
@@ -93,10 +97,10 @@ export function describeControls(store: Store) {
       const { main } = store;
       const ids = await main.add({});
       const [claim] = await main.claim();
-      expect(await main.engine.delete(ids)).toBe(0);
-      expect(await main.engine.renew([claim])).toEqual(['held']);
+      expect(await main.engine.controls.delete(ids)).toBe(0);
+      expect(await main.statusOf([claim])).toEqual(['held']);
       await main.settle(claim, { type: 'requeue' });
-      expect(await main.engine.delete(ids)).toBe(1);
+      expect(await main.engine.controls.delete(ids)).toBe(1);
       expect(await main.claim()).toEqual([]);
     });
 
@@ -106,10 +110,18 @@ export function describeControls(store: Store) {
       const [completed, waiting] = await main.add({}, {});
       await main.complete(await main.start());
       const all = [dead, completed, waiting];
-      expect(await main.engine.delete(all, ['dead'])).toBe(1);
-      expect(await main.engine.delete(all, ['waiting'])).toBe(1);
-      const left = await main.engine.listIds({ states: JOB_STATES }, { limit: 9 });
+      expect(await main.engine.controls.delete(all, ['dead'])).toBe(1);
+      expect(await main.engine.controls.delete(all, ['waiting'])).toBe(1);
+      const left = await main.engine.reader.listIds({ states: JOB_STATES }, { limit: 9 });
       expect(left.items).toEqual([completed]);
+    });
+
+    it('takes waiting and delayed jobs for the same when it deletes', async () => {
+      const { main } = store;
+      const [waiting, delayed] = await main.add({}, { delay: HOUR });
+      expect(await main.engine.controls.delete([waiting, delayed], ['dead', 'completed'])).toBe(0);
+      expect(await main.engine.controls.delete([waiting], ['delayed'])).toBe(1);
+      expect(await main.engine.controls.delete([delayed], ['waiting'])).toBe(1);
     });
 
     it.each(['completed', 'cancelled'])(
@@ -118,9 +130,9 @@ export function describeControls(store: Store) {
         const { main } = store;
         const [id] = await main.add({ queue: 'fleeting' });
         const claim = await main.start('fleeting');
-        await main.engine.save(claim, { progress: payload('half') });
-        if (state === 'cancelled') await main.engine.cancel([id]);
-        await main.engine.save(claim, { progress: payload('more') });
+        await main.save(claim, { progress: payload('half') });
+        if (state === 'cancelled') await main.engine.controls.cancel([id]);
+        await main.save(claim, { progress: payload('more') });
         await main.complete(claim, { progress: payload('all'), result: payload('secret') });
         const job = (await main.get(id))!;
         expect(job.state).toBe(state);
@@ -131,10 +143,12 @@ export function describeControls(store: Store) {
 
   describe('controls', () => {
     it('names the queues that any process has declared', async () => {
-      const { engine } = await store.join({ watches: false });
-      await engine.declare(['late'], []);
-      const names = await store.main.engine.queueNames();
-      expect(names.toSorted()).toEqual(['brief', 'fleeting', 'late', 'mail', 'other']);
+      const name = randomUUID();
+      const producer = await store.join({ watches: false });
+      await producer.declare({ queues: [{ name, keepFinished: HOUR }] });
+      const names = await store.main.engine.reader.queueNames();
+      expect(names).toEqual(expect.arrayContaining([...QUEUES, name]));
+      expect(new Set(names).size).toBe(names.length);
     });
 
     it('pauses one queue in every process, and lets running jobs finish', async () => {
@@ -142,31 +156,28 @@ export function describeControls(store: Store) {
       const [, held, elsewhere] = await main.add({}, {}, { queue: 'other' });
       const running = await main.start();
       const { engine } = await store.join({ watches: false });
-      await engine.control('mail', { isPaused: true });
+      await engine.controls.controlQueue('mail', { isPaused: true });
 
       await until(() => main.watcher.controls.get('mail')?.isPaused);
       expect(await main.get(held)).toMatchObject({ state: 'waiting', waitingFor: 'resume' });
-      const claims = await main.claim();
-      expect(claims.filter(({ mustAsk }) => !mustAsk)).toEqual([]);
-      expect(await main.engine.start(claims)).not.toContain(true);
-      for (const claim of claims) await main.settle(claim, { type: 'requeue' });
+      expect(await main.claim()).toEqual([]);
       expect(await main.complete(running)).toBe(true);
       expect((await main.start('other')).id).toBe(elsewhere);
 
-      await engine.control('mail', { isPaused: false });
+      await engine.controls.controlQueue('mail', { isPaused: false });
       await until(() => !main.watcher.controls.get('mail')?.isPaused);
       expect((await main.start()).id).toBe(held);
     });
 
     it('changes only the controls that are given, and tells a new process at once', async () => {
       const { main } = store;
-      await main.engine.control('mail', { concurrency: 3 });
-      await main.engine.control('mail', { isPaused: true });
+      await main.engine.controls.controlQueue('mail', { concurrency: 3 });
+      await main.engine.controls.controlQueue('mail', { isPaused: true });
       const { watcher } = await store.join();
       expect(watcher.controls.get('mail')).toEqual({ isPaused: true, concurrency: 3 });
       expect((await main.statsOf()).controls).toEqual({ isPaused: true, concurrency: 3 });
 
-      await main.engine.control('mail', { concurrency: null });
+      await main.engine.controls.controlQueue('mail', { concurrency: null });
       await until(() => typeof watcher.controls.get('mail')?.concurrency !== 'number');
       expect(watcher.controls.get('mail')?.isPaused).toBe(true);
     });
@@ -176,10 +187,10 @@ export function describeControls(store: Store) {
       const keys = { dedupe: 'k' };
       await main.addDead();
       const [old] = await main.add({ keys }, { delay: HOUR });
-      await main.engine.control('mail', { isPaused: true, concurrency: 2 });
-      await main.engine.clear();
+      await main.engine.controls.controlQueue('mail', { isPaused: true, concurrency: 2 });
+      await main.engine.testing.clear();
 
-      expect(await main.engine.count({ states: JOB_STATES })).toBe(0);
+      expect(await main.engine.reader.count({ states: JOB_STATES })).toBe(0);
       expect(await main.get(old)).toBeUndefined();
       const { controls } = await main.statsOf();
       expect([controls.isPaused ?? false, controls.concurrency ?? null]).toEqual([false, null]);

@@ -1,8 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
-import { AsyncConfigurationError } from 'nestjs-async';
 import { HOUR, idsOf, MINUTE, newJob, payload, type Store } from './store.js';
 
-export function describeKeys(store: Store, hasKeyedLimits: boolean) {
+export function describeKeys(store: Store) {
   describe('a dedupe key', () => {
     const keys = { dedupe: 'k' };
 
@@ -30,23 +29,48 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       const ends = [
         async () => main.complete(await main.start()),
         async () => main.fail(await main.start()),
-        (id: string) => main.engine.cancel([id]),
-        (id: string) => main.engine.delete([id]),
+        (id: string) => main.engine.controls.cancel([id]),
+        (id: string) => main.engine.controls.delete([id]),
         () => {},
       ];
       for (const end of ends) {
         const job = newJob({ keys });
-        expect(await main.engine.add([job])).toEqual([job.id]);
+        expect(await main.engine.writer.add([job])).toEqual([job.id]);
         await end(job.id);
       }
     });
 
+    it('stores the next job after a cancel, and starts it once the cancelled one has stopped', async () => {
+      const { main } = store;
+      const [cancelled] = await main.add({ keys });
+      const claim = await main.start();
+      await main.engine.controls.cancel([cancelled]);
+      const [next, twin] = await main.add({ keys }, { keys });
+      expect([next === cancelled, twin]).toEqual([false, next]);
+      expect(await main.claim()).toEqual([]);
+
+      await main.complete(claim);
+      expect(await main.add({ keys })).toEqual([next]);
+      expect(idsOf(await main.claim())).toEqual([next]);
+    });
+
+    it('starts that job also if the worker of the cancelled one dies', async () => {
+      const { main } = store;
+      const dead = await store.join();
+      const ids = await main.add({ keys });
+      await dead.start();
+      await main.engine.controls.cancel(ids);
+      const next = await main.add({ keys });
+      await main.evict(dead);
+      expect(idsOf(await main.claim())).toEqual(next);
+    });
+
     it('passes from a job to its follow-up', async () => {
       const { main } = store;
-      const [parent] = await main.add({ keys });
+      const [caller] = await main.add({ keys });
       const claim = await main.start();
-      const [child, second] = await main.add({ keys, parent }, { keys, parent });
-      expect([child === parent, second]).toEqual([false, child]);
+      const [child, second] = await main.add({ keys, caller }, { keys, caller });
+      expect([child === caller, second]).toEqual([false, child]);
 
       await main.complete(claim);
       expect(await main.add({ keys })).toEqual([child]);
@@ -57,15 +81,15 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       const { main } = store;
       const [id] = await main.add({ keys, delay: HOUR });
       const duplicate = newJob({ keys, isAnnounced: true });
-      await main.engine.add([duplicate]);
+      await main.engine.writer.add([duplicate]);
 
       expect(await main.get(duplicate.id)).toMatchObject({ id });
-      expect(await main.engine.promote([duplicate.id])).toBe(1);
-      expect(await main.engine.cancel([duplicate.id])).toBe(1);
+      expect(await main.engine.controls.promote([duplicate.id])).toBe(1);
+      expect(await main.engine.controls.cancel([duplicate.id])).toBe(1);
       expect(await main.stateOf(id)).toBe('cancelled');
 
       // A relay that has crashed sends it again.
-      expect(await main.engine.add([duplicate])).toEqual([id]);
+      expect(await main.engine.writer.add([duplicate])).toEqual([id]);
       expect(await main.claim()).toEqual([]);
     });
 
@@ -73,10 +97,10 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       const { main } = store;
       const dead = await main.addDead({ keys });
       const [newer] = await main.add({ keys });
-      expect(await main.engine.retry([dead])).toBe(0);
+      expect(await main.engine.controls.retry([dead])).toBe(0);
 
-      await main.engine.cancel([newer]);
-      expect(await main.engine.retry([dead])).toBe(1);
+      await main.engine.controls.cancel([newer]);
+      expect(await main.engine.controls.retry([dead])).toBe(1);
       expect(await main.add({ keys })).toEqual([dead]);
     });
   });
@@ -90,26 +114,24 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       await main.skip(8 * MINUTE);
       const last = { call: payload('last'), tags: ['new'], priority: 2 };
       const announced = newJob({ keys, delay: 10 * MINUTE, isAnnounced: true, ...last });
-      expect(await main.engine.add([announced])).toEqual([id]);
+      expect(await main.engine.writer.add([announced])).toEqual([id]);
 
       expect(await main.get(announced.id)).toMatchObject({ id, state: 'delayed', ...last });
-      expect(await main.engine.count({ states: ['delayed'], tag: 'old' })).toBe(0);
-      expect(await main.engine.count({ states: ['delayed'], tag: 'new' })).toBe(1);
-      expect(await main.engine.fastForward(HOUR)).toBeGreaterThan(9 * MINUTE);
-      expect(await main.claim()).toMatchObject([
-        { id, call: last.call, priority: 2, mustAsk: true },
-      ]);
+      expect(await main.engine.reader.count({ states: ['delayed'], tag: 'old' })).toBe(0);
+      expect(await main.engine.reader.count({ states: ['delayed'], tag: 'new' })).toBe(1);
+      expect(await main.engine.testing.fastForward(HOUR)).toBeGreaterThan(9 * MINUTE);
+      expect(await main.claim()).toMatchObject([{ id, call: last.call, priority: 2 }]);
     });
 
     it('puts off a job that is due and has not started', async () => {
       const { main } = store;
       const [id] = await main.add({ keys, delay: MINUTE });
-      await main.engine.fastForward(HOUR);
-      await main.engine.catchUp();
+      await main.engine.testing.fastForward(HOUR);
+      await main.engine.worker.catchUp();
 
       expect(await main.add({ keys, delay: MINUTE, call: payload('last') })).toEqual([id]);
       expect(await main.claim()).toEqual([]);
-      await main.engine.fastForward(HOUR);
+      await main.engine.testing.fastForward(HOUR);
       expect(await main.claim()).toMatchObject([{ id, call: payload('last') }]);
     });
 
@@ -117,7 +139,7 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       const { main } = store;
       const [cancelled] = await main.add({ keys });
       const [claim] = await main.claim();
-      await main.engine.cancel([cancelled]);
+      await main.engine.controls.cancel([cancelled]);
       const [next] = await main.add({ keys });
       await main.settle(claim, { type: 'requeue' });
 
@@ -132,10 +154,68 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       await main.skip(9 * MINUTE);
       await main.add(call);
 
-      const passed = await main.engine.fastForward(HOUR);
+      const passed = await main.engine.testing.fastForward(HOUR);
       expect(passed).toBeGreaterThan(5 * MINUTE);
       expect(passed).toBeLessThanOrEqual(6 * MINUTE + 1);
       expect(idsOf(await main.claim())).toEqual([id]);
+    });
+
+    it('gives a call that comes after `maxWait` to the job that has not started', async () => {
+      const { main } = store;
+      const call = { keys: { debounce: { key: 'k', maxWait: 15 * MINUTE } }, delay: 20 * MINUTE };
+      const [id] = await main.add(call);
+      await main.engine.testing.fastForward(HOUR);
+      await main.engine.worker.catchUp();
+
+      expect(await main.add({ ...call, call: payload('last') })).toEqual([id]);
+      expect(await main.claim()).toMatchObject([{ id, call: payload('last') }]);
+    });
+
+    it('cancels a job that waits for its retry when a new call comes', async () => {
+      const { main } = store;
+      const [failed] = await main.add({ keys });
+      await main.fail(await main.start(), { type: 'retry', delay: HOUR });
+      const [next] = await main.add({ keys, call: payload('last') });
+
+      expect(await main.stateOf(failed)).toBe('cancelled');
+      expect(await main.claim()).toMatchObject([{ id: next, attempt: 1, call: payload('last') }]);
+    });
+
+    it('cancels a job that fails while a later call is waiting', async () => {
+      const { main } = store;
+      const [failed] = await main.add({ keys });
+      const claim = await main.start();
+      const next = await main.add({ keys });
+      await main.fail(claim, { type: 'retry', delay: HOUR });
+
+      expect(await main.get(failed)).toMatchObject({
+        state: 'cancelled',
+        attempts: [{ outcome: 'failed' }],
+      });
+      expect(idsOf(await main.claim())).toEqual(next);
+    });
+
+    it('runs a job that was handed back before the later call', async () => {
+      const { main } = store;
+      const [first] = await main.add({ keys });
+      const [claim] = await main.claim();
+      const [second] = await main.add({ keys });
+      await main.settle(claim, { type: 'requeue' });
+
+      const claims = await main.claim();
+      expect(idsOf(claims)).toEqual([first]);
+      await main.complete(claims[0]);
+      expect(idsOf(await main.claim())).toEqual([second]);
+    });
+
+    it('never lets a workflow give way', async () => {
+      const { main } = store;
+      const job = { keys, isWorkflow: true };
+      const [first] = await main.add(job);
+      const claim = await main.start();
+      await main.add(job);
+      await main.fail(claim, { type: 'retry', delay: 0 });
+      expect(idsOf(await main.claim())).toEqual([first]);
     });
 
     it('stores a call that comes during a run, and starts it when that job has finished', async () => {
@@ -145,9 +225,7 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       const [second, third] = await main.add({ keys }, { keys, call: payload('last') });
       expect([second === first, third]).toEqual([false, second]);
 
-      const early = await main.claim();
-      expect(await main.engine.start(early)).not.toContain(true);
-      for (const claim of early) await main.settle(claim, { type: 'requeue' });
+      expect(await main.claim()).toEqual([]);
       await main.complete(running);
       expect(await main.start()).toMatchObject({ id: second, call: payload('last') });
     });
@@ -156,21 +234,7 @@ export function describeKeys(store: Store, hasKeyedLimits: boolean) {
       const { main } = store;
       const dead = await main.addDead({ keys });
       await main.add({ keys, delay: HOUR });
-      expect(await main.engine.retry([dead])).toBe(0);
-    });
-  });
-
-  describe('declaring limits by key', () => {
-    it.each([
-      { hasOrderKey: true },
-      { concurrencyLimit: { name: 'c', max: 2, hasKey: true } },
-      { rateLimit: { name: 'r', max: 2, per: 1000, hasKey: true } },
-    ])(`${hasKeyedLimits ? 'accepts' : 'refuses'} %j`, async (limit) => {
-      const method = { owner: 'Hooks.send', name: 'hook', queue: 'mail', hasOrderKey: false };
-      const declared = store.main.engine.declare(['mail'], [{ ...method, ...limit }]);
-      if (hasKeyedLimits) return expect(declared).resolves.toBeUndefined();
-      await expect(declared).rejects.toThrow(AsyncConfigurationError);
-      await expect(declared).rejects.toThrow('Hooks.send');
+      expect(await main.engine.controls.retry([dead])).toBe(0);
     });
   });
 }

@@ -1,10 +1,14 @@
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeAll } from '@jest/globals';
 import { describeEngineContract } from '@nestjs-async/test-support/engine-contract';
-import { engineOn } from './engine-on.js';
+import { postgresEngine } from 'nestjs-async/internal/postgres';
 
 const database = new PGlite();
 beforeAll(() => database.waitReady);
 afterAll(() => database.close());
 
-describeEngineContract(engineOn(() => database));
+describeEngineContract({
+  open: (context) => postgresEngine(database, 'nestjs_async').open(context),
+  hasKeyedLimits: true,
+  sharesConnection: true,
+});
