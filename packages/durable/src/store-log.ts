@@ -1,10 +1,13 @@
 import { FoldedLog } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
+import type { UnservedJobs } from './worker/job-kinds.js';
+
+const keyOf = ({ queue, name }: UnservedJobs): string => `${queue} ${name}`;
 
 /** The warnings about the job store. Repeats are folded. */
 export class StoreLog {
   readonly #log = new FoldedLog('DurableModule');
-  readonly #unknownNames = new Set<string>();
+  #unserved = new Set<string>();
   #isClosed = false;
 
   /** After the drain the application may close its database, which fails upkeep and is no news. */
@@ -13,14 +16,18 @@ export class StoreLog {
     this.#log.warn('store', `The job store has failed, and is tried again: ${messageOf(error)}`);
   }
 
-  warnOfUnknownJobs(queue: string, name: string): void {
-    if (this.#unknownNames.has(name)) return;
-    this.#unknownNames.add(name);
-    this.#log.warn(
-      'unknown jobs',
-      `Queue '${queue}' has jobs '${name}' whose method or classes this process lacks. They wait ` +
-        'for one that has them. If the method was renamed, give it @Durable({ name }).',
-    );
+  /** Takes all that are unserved now, and warns of those that were not before. */
+  warnOfUnserved(jobs: readonly UnservedJobs[]): void {
+    const before = this.#unserved;
+    this.#unserved = new Set(jobs.map(keyOf));
+    for (const { queue, name } of jobs.filter((each) => !before.has(keyOf(each)))) {
+      this.#log.warn(
+        'unserved jobs',
+        `Queue '${queue}' has jobs '${name}' that no worker can run. They wait for one that serves ` +
+          'the queue, and has their method and classes. If the method was renamed, give it ' +
+          `@Durable({ formerNames: ['${name}'] }).`,
+      );
+    }
   }
 
   close(): void {

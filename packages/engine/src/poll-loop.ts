@@ -5,6 +5,7 @@ export class PollLoop {
   readonly #polls = coalesce(() => this.#pollOnce());
   #next: { readonly at: number; readonly timer: Timer } | undefined;
   #isRunning = false;
+  #isBackground = false;
 
   constructor(
     private readonly interval: number,
@@ -26,6 +27,20 @@ export class PollLoop {
     await this.#polls.idle();
   }
 
+  /** Settles as a poll does that begins after this call. Does nothing unless the loop is running. */
+  pollNow(): Promise<void> {
+    return this.#polls.add();
+  }
+
+  /** From now on, the loop does not keep the process alive. */
+  unref(): void {
+    this.#isBackground = true;
+    const next = this.#next;
+    this.#next = undefined;
+    next?.timer.cancel();
+    if (next) this.pollIn(Math.min(next.at - performance.now(), this.interval));
+  }
+
   /** Brings the next poll forward, and never puts it off. */
   pollIn(delay: number): void {
     // The next poll is never further off than that, and will find the time again.
@@ -38,7 +53,9 @@ export class PollLoop {
       this.#next = undefined;
       this.pollIn(0);
     };
-    this.#next = { at, timer: inCleanContext(() => startLastingTimer(Math.ceil(delay), onTime)) };
+    const options = { background: this.#isBackground };
+    const timer = inCleanContext(() => startLastingTimer(Math.ceil(delay), onTime, options));
+    this.#next = { at, timer };
   }
 
   async #pollOnce(): Promise<void> {

@@ -13,7 +13,7 @@ export interface WorkerInfo {
   /** In milliseconds. It decides when the store cannot tell whether the worker is connected. */
   readonly lease: number;
   readonly queues: readonly string[];
-  /** The `setup` of each method that it runs, by each name that it runs it under. */
+  /** By each name that it runs a method under, a text that changes with its queue and `setup`. */
   readonly methods: Readonly<Record<string, string>>;
   /** It has shut down and claims nothing more, but the body of a job has yet to stop. */
   readonly isLeaving?: boolean;

@@ -7,7 +7,7 @@ export interface BatcherOptions<Item, Result> {
   /** In bytes. */
   sizeOf?(item: Item): number;
   /** Awaited before each write, so that more items can join it. */
-  gather?(): Promise<unknown>;
+  gather?(): Promise<unknown> | undefined;
   /** Items with the same key are never in one write. */
   keyOf?(item: Item): string;
   /** How many writes may be under way. Default 1. */

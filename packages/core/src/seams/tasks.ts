@@ -30,6 +30,9 @@ export interface StartedTask<Result = unknown> {
   readonly result: Promise<Result>;
   /** Resolves when the body has really ended, or will never start. It never rejects. */
   readonly ended: Promise<void>;
+  readonly hasEnded: boolean;
+  /** What the body has returned after the task was aborted. */
+  readonly lateResult: { readonly value: unknown } | undefined;
   readonly view: TaskView;
   /** Whether anybody has read `view.signal`. If not, the body cannot have stopped early for it. */
   readonly isSignalRead: boolean;

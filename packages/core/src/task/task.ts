@@ -41,6 +41,8 @@ export interface TaskExtras {
   /** Aborts the task and rejects the call with the signal's reason. */
   readonly signal?: AbortSignal;
   readonly onEnd?: () => void;
+  /** The body has returned after the task was aborted. */
+  readonly onLateResult?: (result: unknown) => void;
 }
 
 /** A slot on the event loop, not a thread. */

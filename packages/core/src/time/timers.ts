@@ -35,9 +35,13 @@ export function startTimer(
  * For a loop that must go on. Under fake timers it fires when either clock gets there, because a
  * test that restores the real ones drops every fake timer.
  */
-export function startLastingTimer(delay: number, onTime: () => void): Timer {
+export function startLastingTimer(
+  delay: number,
+  onTime: () => void,
+  options?: { background?: boolean },
+): Timer {
   const fire = (): void => (cancel(), onTime());
-  const timer = startTimer(delay, fire);
+  const timer = startTimer(delay, fire, options);
   const real = setTimeout === realSetTimeout ? undefined : realSetTimeout(fire, delay).unref();
   const cancel = (): void => (timer.cancel(), realClearTimeout(real));
   return { cancel };

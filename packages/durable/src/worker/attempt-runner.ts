@@ -1,171 +1,196 @@
-import { TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
-import type { TaskView } from 'nestjs-async';
-import type { AsyncRuntime, PortableContext } from 'nestjs-async/extension';
+import { TaskAbandonedError, TaskRejectedError, type TaskView } from 'nestjs-async';
+import type { AsyncRuntime, StartedTask } from 'nestjs-async/extension';
 import { ABORT_GRACE_MILLIS, endsWithin, RETRY_LATER } from 'nestjs-async/internal';
+import type { RetryPolicy } from 'nestjs-async/internal';
 import { causeChain, describeError } from 'nestjs-async/internal/codec';
+import type { AttemptRecord, Outcome, StoredAttempt } from 'nestjs-async/internal/engine';
 import { withinACentury } from '../durable-options.js';
-import type { Outcome, Settlement } from 'nestjs-async/internal/engine';
-import type { StoredAttempt } from 'nestjs-async/internal/engine';
-import type { ClaimedJob, RestoredCall } from './claimed-job.js';
+import { readCall } from '../stored-call.js';
+import type { ClaimedJob } from './claimed-job.js';
 
-/** What is to be stored about a job, and what its report needs if it is a dead letter. */
-export interface Verdict {
-  readonly settlement: Settlement;
+/** What is to be stored about a job, and what is reported if that makes it a dead letter. */
+export interface Verdict extends AttemptRecord {
+  readonly outcome: Outcome;
   readonly failure?: Failure;
 }
 
-interface Failure {
+export interface Failure {
   readonly error: unknown;
   readonly task?: TaskView;
 }
 
+/** Makes one attempt at a job that has a slot, and decides what becomes of the job. */
+export interface AttemptDriver {
+  /** It never rejects, and resolves only when the body has ended, so a job never overlaps itself. */
+  attempt(job: ClaimedJob): Promise<Verdict>;
+}
+
+const COMPLETED: Outcome = { type: 'completed' };
+const DEAD: Outcome = { type: 'dead' };
+export const REQUEUE: Outcome = { type: 'requeue' };
 export const PAUSE: Outcome = { type: 'snooze', delay: 1_000 };
 
 export const executorOf = (queue: string): string => `durable:${queue}`;
 
-/** Tells `onUncaughtError` of a job's error, in the job's context. */
-export function report({ errors }: AsyncRuntime, job: ClaimedJob, error: unknown): void {
-  const { name, id, queue } = job.claim;
-  const { args = [], context } = job.call ?? {};
-  errors.report(error, { name, id, executor: executorOf(queue), args }, context);
-}
-
-/** Makes one attempt at a job, and decides what becomes of the job. */
-export class AttemptRunner {
-  readonly #stuck = new Set<() => void>();
-
+/** The driver of `@Durable` methods. It calls the method, and after its last attempt its `@Recover`. */
+export class AttemptRunner implements AttemptDriver {
   constructor(
     private readonly runtime: AsyncRuntime,
-    /** Interrupts the jobs that have been cancelled or lost. */
+    /** Interrupts the jobs that have been cancelled or lost. It never rejects. */
     private readonly checkClaims: () => Promise<void>,
   ) {}
 
-  /** Shutdown has run out of time, so a body that does not stop is waited for no longer. */
-  abandon(): void {
-    for (const giveUp of this.#stuck) giveUp();
+  async attempt(job: ClaimedJob): Promise<Verdict> {
+    const { target } = job.handler.method;
+    let retry: RetryPolicy;
+    try {
+      retry = restoreCall(this.runtime, job);
+    } catch (error) {
+      // A class's decode may work the next time. @Recover cannot run without the arguments.
+      const failure = { error };
+      const policy = job.handler.method.retry;
+      return this.#ifRetried(job, policy, failure) ?? verdictOf(job, DEAD, 'failed', failure);
+    }
+
+    const task = this.#start(job, (instance) => target.call(instance, job.call!.args));
+    try {
+      keepResult(job, await task.result);
+    } catch (error) {
+      const failure = await this.#awaitBody(job, task, error);
+      if (failure) return this.#afterFailure(job, retry, failure);
+    }
+    return verdictOf(job, COMPLETED, 'completed');
   }
 
-  /** It never rejects, and resolves only when the body has ended, so a job never overlaps itself. */
-  async run(job: ClaimedJob): Promise<Verdict> {
-    const { target, retry } = job.handler.method;
-    const { retrier } = this.runtime;
-    job.startedAt = Date.now();
-    let call: RestoredCall;
-    try {
-      call = this.restore(job);
-    } catch (error) {
-      return verdict(job, { type: 'dead' }, 'failed', { error });
-    }
-
-    const failure = await this.#asTask(job, call, (instance) => target.call(instance, call.args));
-    if (!failure) return verdict(job, { type: 'completed' }, 'completed');
-    const blameless = this.#ifNoFault(job, failure);
-    if (blameless) return blameless;
-
-    const { error, task } = failure;
-    const { attempt } = job.claim;
-    const delay = retrier.delayAfter({ name: target.name, policy: retry, attempt, error, task });
-    if (delay !== undefined) {
-      return verdict(job, { type: 'retry', delay: withinACentury(delay) }, 'failed', failure);
-    }
-    if (!target.recoveryFor(error)) return verdict(job, { type: 'dead' }, 'failed', failure);
+  async #afterFailure(job: ClaimedJob, retry: RetryPolicy, failure: Failure): Promise<Verdict> {
+    const { target } = job.handler.method;
+    const decided = this.#ifNoFault(job, failure) ?? this.#ifRetried(job, retry, failure);
+    if (decided) return decided;
+    if (!target.recoveryFor(failure.error)) return verdictOf(job, DEAD, 'failed', failure);
 
     // A job that has just been cancelled must not be recovered.
     await this.checkClaims();
     // A task of its own, so that it runs after a timeout too.
-    const second = await this.#asTask(job, call, (instance) =>
-      retrier.recover(target, instance, call.args, error),
+    const task = this.#start(job, (instance) =>
+      this.runtime.retrier.recover(target, instance, job.call!.args, failure.error),
     );
+    let second: Failure | undefined;
+    try {
+      keepResult(job, await task.result);
+    } catch (error) {
+      second = await this.#awaitBody(job, task, error);
+    }
     const interrupted = second && this.#ifNoFault(job, second);
     if (interrupted) return interrupted;
-    const { settlement } = verdict(job, { type: second ? 'dead' : 'completed' }, 'failed', failure);
-    const last = second ? describeError(second.error) : settlement.error;
-    return { settlement: { ...settlement, error: last, recovered: true }, failure: second };
+    const verdict = verdictOf(job, second ? DEAD : COMPLETED, 'failed', failure);
+    const error = second ? describeError(second.error) : verdict.error;
+    return { ...verdict, error, recovered: true, failure: second };
   }
 
-  restore(job: ClaimedJob): RestoredCall {
-    const { args, context } = job.handler.method.codec.decode(job.claim.call);
-    const snapshot = this.runtime.contexts.deserialize(context as PortableContext);
-    return (job.call = { args: args as unknown[], context: snapshot });
+  #ifRetried(job: ClaimedJob, policy: RetryPolicy, failure: Failure): Verdict | undefined {
+    const { name } = job.handler.method.target;
+    const { attempt } = job.claim;
+    const delay = this.runtime.retrier.delayAfter({ name, policy, attempt, ...failure });
+    if (delay === undefined) return undefined;
+    return verdictOf(job, { type: 'retry', delay: withinACentury(delay) }, 'failed', failure);
   }
 
   /** The verdict for a failure that spends no attempt. */
   #ifNoFault(job: ClaimedJob, failure: Failure): Verdict | undefined {
     if (job.interruption) {
       const isCancelled = job.interruption.kind === 'finished';
-      return verdict(job, { type: 'requeue' }, isCancelled ? 'cancelled' : 'interrupted');
+      return verdictOf(job, REQUEUE, isCancelled ? 'cancelled' : 'interrupted');
     }
     const causes = causeChain(failure.error);
     for (const cause of causes) {
       const delay = (cause as { [RETRY_LATER]?: unknown } | undefined)?.[RETRY_LATER];
       if (typeof delay !== 'number') continue;
-      return verdict(job, { type: 'snooze', delay: withinACentury(delay) }, 'postponed');
+      return verdictOf(job, { type: 'snooze', delay: withinACentury(delay) }, 'postponed');
     }
     const hadNoRoom = failure.error instanceof TaskRejectedError && !failure.task?.worker;
-    if (!hadNoRoom && !causes.some((cause) => cause instanceof TaskAbandonedError))
-      return undefined;
-    const { isShuttingDown } = this.runtime.lifecycle;
-    return verdict(job, isShuttingDown ? { type: 'requeue' } : PAUSE, 'interrupted');
+    const wasAbandoned = causes.some((cause) => cause instanceof TaskAbandonedError);
+    if (!hadNoRoom && !wasAbandoned) return undefined;
+    return verdictOf(job, this.runtime.lifecycle.isShuttingDown ? REQUEUE : PAUSE, 'interrupted');
   }
 
-  async #asTask(
-    job: ClaimedJob,
-    call: RestoredCall,
-    body: (instance: object) => unknown,
-  ): Promise<Failure | undefined> {
-    const { claim, handler } = job;
-    const { provider, method } = handler;
-    const { id, attempt, scheduledFor } = claim;
-    let hasReturned = false;
-    const work = async (): Promise<void> => {
-      await body(provider.singleton ?? (await provider.resolve()));
-      hasReturned = true;
-    };
+  #start(job: ClaimedJob, body: (instance: object) => unknown): StartedTask {
+    const { provider, method } = job.handler;
+    const { id, attempt, scheduledFor, queue } = job.claim;
+    const { args, context } = job.call!;
+    const { singleton } = provider;
+    const work = (): unknown => (singleton ? body(singleton) : provider.resolve().then(body));
     const task = (job.task = this.runtime.tasks.start(work, {
-      executor: executorOf(claim.queue),
+      executor: executorOf(queue),
       name: method.target.name,
-      args: call.args,
-      context: call.context,
+      args,
+      context,
       timeout: method.timeout,
       details: scheduledFor === undefined ? { id } : { id, scheduledFor: new Date(scheduledFor) },
       attempt,
     }));
     if (job.interruption) task.cancel(job.interruption.reason);
-    try {
-      await task.result;
-      return undefined;
-    } catch (error) {
-      await this.#waitForBody(job, error, task.ended);
-      // A body that has never looked at its signal cannot have returned early because of it.
-      const hasSucceededLate =
-        hasReturned && !task.isSignalRead && job.interruption?.kind === 'lost';
-      return hasSucceededLate ? undefined : { error, task: task.view };
-    }
+    return task;
   }
 
-  async #waitForBody(job: ClaimedJob, reason: unknown, ended: Promise<void>): Promise<void> {
-    let giveUp!: () => void;
-    const abandoned = new Promise<void>((resolve) => this.#stuck.add((giveUp = resolve)));
-    if (!(await endsWithin(ABORT_GRACE_MILLIS, ended)) && !(reason instanceof TaskAbandonedError)) {
-      job.isStuck = true;
-      // Its timeout would otherwise be told of only when it ends, which it may never do.
-      if (!job.interruption) report(this.runtime, job, reason);
-      await Promise.race([ended, abandoned]);
+  /** The task has failed, and its body may still run. Gives nothing if that succeeds all the same. */
+  async #awaitBody(
+    job: ClaimedJob,
+    task: StartedTask,
+    error: unknown,
+  ): Promise<Failure | undefined> {
+    await waitForBody(job, task, error);
+    // A body that has never looked at its signal cannot have returned early because of it.
+    const { lateResult } = task;
+    if (job.interruption?.kind === 'lost' && lateResult && !task.isSignalRead) {
+      keepResult(job, lateResult.value);
+      return undefined;
     }
-    this.#stuck.delete(giveUp);
+    return { error, task: task.view };
   }
 }
 
-function verdict(
+/** What a method returns replaces what it has given to `setResult`. */
+function keepResult(job: ClaimedJob, returned: unknown): void {
+  if (returned !== undefined) job.setResult(returned);
+}
+
+/** Sets `job.call`, and gives the job's retry policy. It throws if a class's decode does. */
+export function restoreCall({ contexts }: AsyncRuntime, job: ClaimedJob): RetryPolicy {
+  const { args, context, retry } = readCall(job.handler.method, job.claim.call);
+  job.call = { args, context: contexts.deserialize(context) };
+  return retry;
+}
+
+/** For a task that has failed with `error`. The job keeps its slot and its keys meanwhile. */
+export async function waitForBody(
+  job: ClaimedJob,
+  task: StartedTask,
+  error: unknown,
+): Promise<void> {
+  if (task.hasEnded || (await endsWithin(ABORT_GRACE_MILLIS, task.ended))) return;
+  job.isStuck = true;
+  // A timeout would otherwise be told of only when the body ends, which it may never do.
+  if (!job.interruption && !(error instanceof TaskAbandonedError)) job.holder.report(job, error);
+  job.holder.onStuck();
+  await task.ended;
+  job.isStuck = false;
+}
+
+/** The verdict on an attempt that has been made, with its entry for the job's history. */
+export function verdictOf(
   job: ClaimedJob,
   outcome: Outcome,
   ending: StoredAttempt['outcome'],
   failure?: Failure,
 ): Verdict {
-  const { claim, progress } = job;
-  const result = outcome.type === 'completed' ? job.result : undefined;
   const error = failure && describeError(failure.error);
-  const [startedAt, finishedAt] = [job.startedAt!, Date.now()];
-  const attempt = { attempt: claim.attempt, outcome: ending, startedAt, finishedAt, error };
-  return { settlement: { claim, outcome, attempt, error, progress, result }, failure };
+  const attempt = {
+    attempt: job.claim.attempt,
+    outcome: ending,
+    startedAt: job.startedAt!,
+    finishedAt: Date.now(),
+    worker: job.holder.workerId,
+    error,
+  };
+  return { outcome, attempt, error, progress: job.progress, result: job.result, failure };
 }

@@ -1,8 +1,8 @@
 import type { ContextSnapshot, StartedTask } from 'nestjs-async/extension';
-import { inCleanContext, startTimer } from 'nestjs-async/internal';
+import { startTimer } from 'nestjs-async/internal';
 import type { Payload } from 'nestjs-async/internal/codec';
+import type { Claim } from 'nestjs-async/internal/engine';
 import type { Handler } from '../durable-methods.js';
-import type { Claim, ClaimPatch } from 'nestjs-async/internal/engine';
 import type { CurrentJob } from './current-job.js';
 
 export interface RestoredCall {
@@ -10,7 +10,22 @@ export interface RestoredCall {
   readonly context: ContextSnapshot;
 }
 
-const PROGRESS_MILLIS = 250;
+/** What a job tells the worker that holds it. */
+export interface JobHolder {
+  readonly workerId: string;
+  /** The job has something that the store lacks. */
+  saveSoon(): void;
+  /** Its body was aborted, and has not stopped. */
+  onStuck(): void;
+  /** Tells `onUncaughtError`, in the job's context. */
+  report(job: ClaimedJob, error: unknown): void;
+}
+
+/** The times, by `performance.now()`, that the jobs of one claim share. */
+export interface ClaimTimes {
+  readonly askedAt: number;
+  readonly arrivedAt: number;
+}
 
 /**
  * How long a body may go on after its claim is found to be lost. One that has blocked the event loop
@@ -21,46 +36,78 @@ const lastChanceOf = ({ crashes }: Claim): number => 1_000 * 4 ** Math.min(crash
 
 /** A job in this process, between its claim and the storing of its outcome. */
 export class ClaimedJob implements CurrentJob {
-  /** Epoch milliseconds, once its method has been called. */
+  /** By `performance.now()`, once it has a slot and may use it. */
+  beganAt: number | undefined;
+  /** Epoch milliseconds, once its attempt has begun. */
   startedAt: number | undefined;
   call: RestoredCall | undefined;
+  /** The task that an interruption aborts, and in which `currentJob()` gives this job. */
   task: StartedTask | undefined;
   result: Payload | undefined;
   /** Why the job is no longer this worker's to run. */
   interruption: { readonly kind: 'finished' | 'lost'; readonly reason: Error } | undefined;
+  /** For a workflow. It gets `Inbox.version` after each heartbeat. */
+  onInboxVersion: ((version: number) => void) | undefined;
+  isShownAsRunning: boolean;
+  hasUnsavedProgress = false;
   /** It was aborted, and has not stopped. */
   isStuck = false;
+  /** Its outcome is decided. */
   hasEnded = false;
-  #progress: (() => Payload) | undefined;
-  #hasUnsavedProgress = false;
-  #isSavingProgress = false;
+  #progress: Payload | number | undefined;
+  #hasBadProgress = false;
+  #released: Promise<void> | undefined;
+  #onReleased: (() => void) | undefined;
 
   constructor(
     readonly claim: Claim,
     readonly handler: Handler,
-    /** It never rejects. */
-    readonly save: (claim: Claim, patch: ClaimPatch) => Promise<void>,
-  ) {}
+    readonly times: ClaimTimes,
+    readonly holder: JobHolder,
+  ) {
+    this.isShownAsRunning = claim.isStarted;
+  }
 
   get id(): string {
     return this.claim.id;
   }
 
   get progress(): Payload | undefined {
-    return this.#progress?.();
+    const progress = this.#progress;
+    return typeof progress === 'number' ? this.handler.method.codec.encode({ progress }) : progress;
+  }
+
+  /** For a job that is still held. Resolves when its outcome is stored, or never will be. */
+  get released(): Promise<void> {
+    return (this.#released ??= new Promise((resolve) => (this.#onReleased = resolve)));
+  }
+
+  release(): void {
+    this.#onReleased?.();
   }
 
   setProgress(progress: unknown): void {
-    const encode = (): Payload => this.handler.method.codec.encode({ progress });
-    // Anything but a number must be copied, or refused, at the call.
-    const encoded = typeof progress === 'number' ? undefined : encode();
-    this.#progress = encoded ? () => encoded : encode;
-    this.#hasUnsavedProgress = true;
-    if (!this.#isSavingProgress) inCleanContext(() => void this.#saveProgress());
+    try {
+      // Anything but a number must be copied at the call.
+      this.#progress =
+        typeof progress === 'number' ? progress : this.handler.method.codec.encode({ progress });
+    } catch (error) {
+      if (!this.#hasBadProgress) this.holder.report(this, error);
+      this.#hasBadProgress = true;
+      return;
+    }
+    this.hasUnsavedProgress = true;
+    this.holder.saveSoon();
   }
 
+  /** A value that cannot be stored must not fail the attempt, or the work would be done again. */
   setResult(result: unknown): void {
-    this.result = this.handler.method.codec.encode({ result });
+    try {
+      this.result = this.handler.method.codec.encode({ result });
+    } catch (error) {
+      this.result = undefined;
+      this.holder.report(this, error);
+    }
   }
 
   interrupt(kind: 'finished' | 'lost', reason: Error): void {
@@ -69,13 +116,5 @@ export class ClaimedJob implements CurrentJob {
     const abort = (): void => this.task?.cancel(reason);
     if (kind === 'finished') abort();
     else startTimer(lastChanceOf(this.claim), abort, { background: true });
-  }
-
-  async #saveProgress(): Promise<void> {
-    this.#isSavingProgress = this.#hasUnsavedProgress && !this.hasEnded;
-    if (!this.#isSavingProgress) return;
-    this.#hasUnsavedProgress = false;
-    await this.save(this.claim, { startedAt: this.startedAt, progress: this.progress });
-    startTimer(PROGRESS_MILLIS, () => void this.#saveProgress(), { background: true });
   }
 }

@@ -1,126 +1,277 @@
+import { randomInt } from 'node:crypto';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { coalesce, Lease, LeaseLostError, sleep } from 'nestjs-async/internal';
-import { describeError, errorClassName } from 'nestjs-async/internal/codec';
-import type { Handler } from '../durable-methods.js';
-import type { Claim, ClaimPatch, Settlement } from 'nestjs-async/internal/engine';
-import type { JobEngine } from 'nestjs-async/internal/engine';
+import { batchesOf, inCleanContext, LeaseLostError, sleep } from 'nestjs-async/internal';
+import { startTimer } from 'nestjs-async/internal';
+import { messageOf } from 'nestjs-async/internal/codec';
+import { settlementOf } from 'nestjs-async/internal/engine';
+import type { AttemptRecord, Claim, ClaimPatch, HeldClaim } from 'nestjs-async/internal/engine';
+import type { JobEngine, Settlement } from 'nestjs-async/internal/engine';
+import type { DurableMethods } from '../durable-methods.js';
+import { keepFinishedOf, type DurableSettings } from '../durable-options.js';
 import { JobCancelledError } from '../errors.js';
-import { report, type Verdict } from './attempt-runner.js';
-import { ClaimedJob } from './claimed-job.js';
-import { RetryingWriter, RETRY_MILLIS } from './retrying-writer.js';
+import { executorOf, REQUEUE, type Verdict } from './attempt-runner.js';
+import { ClaimedJob, type JobHolder } from './claimed-job.js';
+import type { OutcomeCounts } from './outcome-counts.js';
+import { RETRY_MILLIS, RetryingWriter } from './retrying-writer.js';
 
-/** The jobs that this process has claimed. It keeps their lease, and writes what becomes of them. */
-export class ClaimedJobs {
+/** A job that ends sooner costs no write but its claim and its outcome. */
+const SAVE_MILLIS = 250;
+
+export interface ClaimedJobsParts {
+  readonly runtime: AsyncRuntime;
+  readonly settings: DurableSettings;
+  readonly engine: JobEngine;
+  readonly methods: DurableMethods;
+  readonly counts: OutcomeCounts;
+  readonly workerId: string;
+  readonly onTrouble: (error: unknown) => void;
+  /** A job of this process has reached its final state. */
+  readonly onFinished: (id: string) => void;
+}
+
+/** A job whose outcome is on its way to the store. */
+interface Ending {
+  readonly job: ClaimedJob;
+  readonly verdict: Verdict;
+  readonly onReleased: () => void;
+  /** Set on the second try, after the store has refused the values of the first. */
+  readonly isBare?: boolean;
+}
+
+interface StartRequest {
+  readonly claim: Claim;
+  readonly answer: (mayStart: boolean) => void;
+}
+
+const sizeOf = ({ progress, result }: AttemptRecord): number =>
+  (progress?.payload.length ?? 0) + (result?.payload.length ?? 0);
+
+const keyOf = ({ id, token }: Settlement['claim']): string => `${token} ${id}`;
+
+/** The jobs that this process has claimed, and every write about them. */
+export class ClaimedJobs implements JobHolder {
+  readonly workerId: string;
+  /** Those that count for `runDue`: the job was run, or given up. */
+  attemptsEnded = 0;
   readonly #jobs = new Set<ClaimedJob>();
-  readonly #starts: RetryingWriter<Claim, boolean>;
-  readonly #settlements: RetryingWriter<Settlement, boolean>;
-  readonly #renewals = coalesce(() => this.#renew());
-  #holding: { readonly lease: Lease; readonly end: () => void } | undefined;
+  readonly #starts: RetryingWriter<StartRequest>;
+  readonly #endings: RetryingWriter<Ending>;
+  /** It begins at random, so that no two workers use the same one. */
+  #nextToken = randomInt(2 ** 46);
+  readonly #unansweredTokens = new Set<number>();
+  /** Lets shutdown and `settled()` stop waiting. */
+  #endPending: (() => void) | undefined;
+  #isSaveDue = false;
+  #isAbandoned = false;
 
-  constructor(
-    private readonly runtime: AsyncRuntime,
-    private readonly engine: JobEngine,
-    private readonly onTrouble: (error: unknown) => void,
-    /** A job of this process has reached its final state. */
-    private readonly onFinished: (id: string) => void,
-  ) {
-    const parts = { engine, onTrouble, isShuttingDown: () => runtime.lifecycle.isShuttingDown };
-    this.#starts = new RetryingWriter(parts, (claims) => engine.start(claims));
-    this.#settlements = new RetryingWriter(
-      parts,
-      (settlements) => engine.settle(settlements),
-      ({ progress, result }) => (progress?.payload.length ?? 0) + (result?.payload.length ?? 0),
-    );
+  constructor(private readonly parts: ClaimedJobsParts) {
+    const { runtime, engine, onTrouble } = parts;
+    this.workerId = parts.workerId;
+    const writer = { engine, onTrouble, isShuttingDown: () => runtime.lifecycle.isShuttingDown };
+    this.#starts = new RetryingWriter<StartRequest>(writer, {
+      write: async (requests) => {
+        const answers = await engine.worker.start(requests.map(({ claim }) => claim));
+        requests.forEach(({ answer }, index) => answer(answers[index]!));
+      },
+      onFailure: ({ answer }, error) => {
+        onTrouble(error);
+        // Handed back at once, it would be claimed and refused again without a pause.
+        void sleep(RETRY_MILLIS).then(() => answer(false));
+      },
+    });
+    this.#endings = new RetryingWriter<Ending>(writer, {
+      write: (endings) => this.#store(endings),
+      onFailure: (ending, error) => this.#onNotStored(ending, error),
+      sizeOf: ({ verdict }) => sizeOf(verdict),
+    });
   }
 
-  hold(claim: Claim, handler: Handler): ClaimedJob {
-    const job = new ClaimedJob(claim, handler, this.#save);
-    this.#jobs.add(job);
-    this.#holding ??= {
-      // Through an outage the jobs run on: each write checks the claim for itself.
-      lease: new Lease({
-        name: 'durable jobs',
-        duration: this.engine.leaseDuration,
-        onSilence: 'keep',
-        renew: () => this.renew().then(() => 'held'),
-      }),
-      end: this.runtime.pending.begin('durable jobs'),
-    };
-    return job;
+  get all(): ReadonlySet<ClaimedJob> {
+    return this.#jobs;
   }
 
-  /** Renews every claim, and aborts the jobs that were cancelled or lost. It never rejects. */
-  renew(): Promise<void> {
-    return this.#renewals.add().catch(this.onTrouble);
+  async claim(queue: string, limit: number, freeSlots: number): Promise<ClaimedJob[]> {
+    const { engine, methods, runtime } = this.parts;
+    const token = this.#nextToken++;
+    const askedAt = performance.now();
+    this.#unansweredTokens.add(token);
+    try {
+      const claims = await engine.worker.claim({ queue, token, limit, freeSlots });
+      const times = { askedAt, arrivedAt: performance.now() };
+      if (claims.length > 0) this.#endPending ??= runtime.pending.begin('durable jobs');
+      return claims.map((claim) => {
+        const job = new ClaimedJob(claim, methods.find(claim.name)!, times, this);
+        this.#jobs.add(job);
+        return job;
+      });
+    } finally {
+      this.#unansweredTokens.delete(token);
+    }
   }
 
   /** Whether the job may start now. It never rejects. */
-  askToStart({ claim }: ClaimedJob): Promise<boolean> {
-    return this.#starts.add(claim).catch((error: unknown) => {
-      this.onTrouble(error);
-      // Handed back at once, it would be claimed and refused again without a pause.
-      return sleep(RETRY_MILLIS).then(() => false);
-    });
+  async askToStart(job: ClaimedJob): Promise<boolean> {
+    const { claim } = job;
+    const mayStart = await new Promise<boolean>((answer) => this.#starts.add({ claim, answer }));
+    job.isShownAsRunning ||= mayStart;
+    return mayStart;
   }
 
-  /** Stores the outcome and lets go of the job. If that fails, the claim lapses. It never rejects. */
-  async release(job: ClaimedJob, verdict: Verdict): Promise<void> {
+  /** It never rejects. */
+  saveIsAlone({ claim }: ClaimedJob, isAlone: boolean): Promise<void> {
+    return this.parts.engine.worker.save([{ claim, isAlone }]).catch(this.parts.onTrouble);
+  }
+
+  saveSoon(): void {
+    if (this.#isSaveDue) return;
+    this.#isSaveDue = true;
+    inCleanContext(() => startTimer(SAVE_MILLIS, () => void this.#save(), { background: true }));
+  }
+
+  /** Stores the outcome, however long that takes, and then lets go of the job. */
+  settle(job: ClaimedJob, verdict: Verdict, onReleased: () => void): void {
     job.hasEnded = true;
-    try {
-      if (await this.#settlements.add(verdict.settlement)) this.#announce(job, verdict);
-    } catch (error) {
-      this.onTrouble(error);
-      if (!this.engine.isOutage(error)) await this.#settleBare(job, verdict, error);
+    this.#endings.add({ job, verdict, onReleased });
+  }
+
+  report({ claim, call }: ClaimedJob, error: unknown): void {
+    const { name, id, queue } = claim;
+    const task = { name, id, executor: executorOf(queue), args: call?.args ?? [] };
+    this.parts.runtime.errors.report(error, task, call?.context);
+  }
+
+  /** Shutdown has run out of time, so it no longer waits for a body that does not stop. */
+  abandon(): void {
+    this.#isAbandoned = true;
+    this.#endPendingIfDone();
+  }
+
+  onStuck(): void {
+    this.#endPendingIfDone();
+  }
+
+  /**
+   * Call it before a heartbeat is sent, and give its result the claims of the answer. That interrupts
+   * the jobs that were cancelled or lost, and hands back the claims that never arrived here. A claim
+   * that comes or goes while the heartbeat is under way is left to the next one.
+   */
+  prepareComparison(): (stored: readonly HeldClaim[]) => void {
+    const held = [...this.#jobs];
+    const unanswered = new Set(this.#unansweredTokens);
+    const firstLater = this.#nextToken;
+    return (stored) => {
+      const unmatched = new Map(stored.map((claim) => [keyOf(claim), claim]));
+      for (const job of held) {
+        const key = keyOf(job.claim);
+        if (!job.hasEnded) inform(job, unmatched.get(key));
+        unmatched.delete(key);
+      }
+      const strays = [...unmatched.values()].filter(
+        ({ token }) => token < firstLater && !unanswered.has(token),
+      );
+      // If this fails, the next heartbeat shows them again.
+      this.#handBack(strays).catch(this.parts.onTrouble);
+    };
+  }
+
+  async #handBack(strays: readonly HeldClaim[]): Promise<void> {
+    for (const batch of batchesOf(strays)) {
+      const settlements = batch.map(({ id, token }) => settlementOf({ id, token }, REQUEUE, {}, 0));
+      await this.parts.engine.worker.settle(settlements);
     }
-    this.#jobs.delete(job);
-    if (this.#jobs.size === 0) this.close();
   }
 
-  close(): void {
-    this.#holding?.lease.release();
-    this.#holding?.end();
-    this.#holding = undefined;
-  }
-
-  readonly #save = (claim: Claim, patch: ClaimPatch): Promise<void> =>
-    this.engine.save(claim, patch).catch(this.onTrouble);
-
-  #announce(job: ClaimedJob, { settlement: { outcome }, failure }: Verdict): void {
-    if (outcome.type === 'dead') {
-      const { queue, name, id } = job.claim;
-      const { error } = failure!;
-      this.runtime.events.publish({ type: 'durable.dead-letter', queue, name, id, error });
-      report(this.runtime, job, error);
-    }
-    if (outcome.type === 'dead' || outcome.type === 'completed') this.onFinished(job.id);
-  }
-
-  /** The store has refused the outcome, so the job ends as a dead letter with what can be stored. */
-  async #settleBare(job: ClaimedJob, { settlement }: Verdict, cause: unknown): Promise<void> {
-    const { claim, outcome } = settlement;
-    const message = `The outcome '${outcome.type}' of ${claim.name} could not be stored.`;
-    const error = new Error(message, { cause });
-    for (const described of [describeError(error), { name: errorClassName(cause), message }]) {
-      const bare = { claim, outcome: { type: 'dead' }, error: described } as const;
+  /** Stores the progress of the jobs that have run for a while, and that they have started. */
+  async #save(): Promise<void> {
+    const isUnsaved = (job: ClaimedJob): boolean =>
+      job.startedAt !== undefined &&
+      !job.hasEnded &&
+      (job.hasUnsavedProgress || !job.isShownAsRunning);
+    // A timer can fire a millisecond early.
+    const cutoff = performance.now() - SAVE_MILLIS + 2;
+    const due = [...this.#jobs].filter((job) => isUnsaved(job) && job.beganAt! <= cutoff);
+    const patches = due.map((job): [ClaimedJob, ClaimPatch] => {
+      const progress = job.hasUnsavedProgress ? job.progress : undefined;
+      job.hasUnsavedProgress = false;
+      return [job, { claim: job.claim, startedAt: job.startedAt, progress }];
+    });
+    for (const batch of batchesOf(patches, ([, patch]) => sizeOf(patch))) {
       try {
-        const isStored = await this.#settlements.add(bare);
-        return isStored ? this.#announce(job, { settlement: bare, failure: { error } }) : undefined;
-      } catch (refusal) {
-        this.onTrouble(refusal);
+        await this.parts.engine.worker.save(batch.map(([, patch]) => patch));
+        for (const [job] of batch) job.isShownAsRunning = true;
+      } catch (error) {
+        this.parts.onTrouble(error);
+        if (!this.parts.engine.isOutage(error)) continue;
+        for (const [job, { progress }] of batch) job.hasUnsavedProgress ||= progress !== undefined;
       }
     }
-    report(this.runtime, job, error);
+    this.#isSaveDue = false;
+    if ([...this.#jobs].some(isUnsaved)) this.saveSoon();
   }
 
-  async #renew(): Promise<void> {
-    const jobs = [...this.#jobs].filter(({ interruption }) => interruption?.kind !== 'lost');
-    if (jobs.length === 0) return;
-    const statuses = await this.engine.renew(jobs.map(({ claim }) => claim));
-    jobs.forEach((job, index) => {
-      const { name } = job.claim;
-      if (job.hasEnded) return;
-      if (statuses[index] === 'lost') job.interrupt('lost', new LeaseLostError(name));
-      if (statuses[index] === 'finished') job.interrupt('finished', new JobCancelledError(name));
+  async #store(endings: readonly Ending[]): Promise<void> {
+    const { engine, settings } = this.parts;
+    const settlements = endings.map(({ job: { claim }, verdict }) =>
+      settlementOf(claim, verdict.outcome, verdict, keepFinishedOf(settings, claim.queue)),
+    );
+    const hasDecided = await engine.worker.settle(settlements);
+    endings.forEach((ending, index) => {
+      if (hasDecided[index]) this.#announce(ending);
+      this.#release(ending);
     });
   }
+
+  #announce({ job, verdict: { outcome, recovered, failure } }: Ending): void {
+    const { runtime, counts, onFinished } = this.parts;
+    const { method } = job.handler;
+    const { type } = outcome;
+    if (type === 'completed') counts.add(method, recovered ? 'recovered' : 'completed');
+    else if (type === 'retry') counts.add(method, 'retried');
+    else if (type === 'dead') {
+      const { queue, name, id } = job.claim;
+      const { error } = failure!;
+      counts.add(method, 'dead');
+      runtime.events.publish({ type: 'durable.dead-letter', queue, name, id, error });
+      this.report(job, error);
+    }
+    if (type === 'completed' || type === 'dead' || type === 'cancelled') onFinished(job.id);
+  }
+
+  /** If the store has refused the job's values, the same outcome is stored without them. */
+  #onNotStored(ending: Ending, cause: unknown): void {
+    const { job, verdict } = ending;
+    if (ending.isBare || this.parts.engine.isOutage(cause)) {
+      this.parts.onTrouble(cause);
+      return this.#release(ending);
+    }
+    const problem = `The store has refused the result, progress or error of ${job.claim.name}`;
+    const message = `${problem}, so its outcome is stored without them`;
+    this.report(job, new Error(`${message}: ${messageOf(cause)}`, { cause }));
+    const error = verdict.error && { name: 'Error', message: 'The error could not be stored.' };
+    const attempt = verdict.attempt && { ...verdict.attempt, error };
+    const bare = { ...verdict, result: undefined, progress: undefined, error, attempt };
+    this.#endings.add({ ...ending, verdict: bare, isBare: true });
+  }
+
+  #release({ job, verdict, onReleased }: Ending): void {
+    this.#jobs.delete(job);
+    if (verdict.attempt ?? verdict.failure) this.attemptsEnded++;
+    this.#endPendingIfDone();
+    onReleased();
+    job.release();
+  }
+
+  #endPendingIfDone(): void {
+    if (this.#jobs.size > 0 && !this.#isAbandoned) return;
+    for (const { isStuck } of this.#jobs) if (!isStuck) return;
+    this.#endPending?.();
+    this.#endPending = undefined;
+  }
+}
+
+function inform(job: ClaimedJob, stored: HeldClaim | undefined): void {
+  const { name } = job.claim;
+  if (!stored) job.interrupt('lost', new LeaseLostError(name));
+  else if (stored.isFinished) job.interrupt('finished', new JobCancelledError(name));
+  else if (stored.inboxVersion !== undefined) job.onInboxVersion?.(stored.inboxVersion);
 }

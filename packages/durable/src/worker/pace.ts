@@ -1,6 +1,6 @@
 /** How much work a worker holds beyond its slots. */
 const AHEAD_MILLIS = 50;
-const MAX_AHEAD = 1_000;
+const MAX_AHEAD = 2_000;
 const MAX_AHEAD_BYTES = 16 * 1024 * 1024;
 
 /** The averages are of about this many jobs. */

@@ -1,11 +1,13 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { inCleanContext, nextTurn, startTimer } from 'nestjs-async/internal';
-import type { DurableMethods } from '../durable-methods.js';
-import { UNASKED_START_MILLIS, type Claim } from 'nestjs-async/internal/engine';
-import type { JobEngine, QueueControls } from 'nestjs-async/internal/engine';
-import { executorOf } from './attempt-runner.js';
+import { inCleanContext, nextTurn, startTimer, type Timer } from 'nestjs-async/internal';
+import { describeError } from 'nestjs-async/internal/codec';
+import { UNASKED_START_MILLIS, type QueueControls } from 'nestjs-async/internal/engine';
+import { JobCrashedError } from '../errors.js';
+import { executorOf, PAUSE, REQUEUE, restoreCall } from './attempt-runner.js';
+import type { AttemptDriver, Verdict } from './attempt-runner.js';
 import type { ClaimedJob } from './claimed-job.js';
-import type { JobRuns } from './job-runs.js';
+import type { ClaimedJobs } from './claimed-jobs.js';
+import { hasCrashedTooOften, type CrashIsolation } from './crash-isolation.js';
 import { Pace } from './pace.js';
 
 export const MAX_SLOTS = 10_000;
@@ -16,36 +18,41 @@ const RETRY_MILLIS = 1_000;
 const STALLING_FAILURES = 3;
 const STALLING_MILLIS = 10_000;
 
+/** Spends neither an attempt nor a crash. */
+const HAND_BACK: Verdict = { outcome: REQUEUE };
+
 export interface WorkerParts {
   readonly runtime: AsyncRuntime;
-  readonly engine: JobEngine;
-  readonly methods: DurableMethods;
-  readonly runs: JobRuns;
+  readonly claimed: ClaimedJobs;
+  readonly isolation: CrashIsolation;
+  readonly driver: AttemptDriver;
+  /** The jobs of every queue whose attempt is under way, by id. */
+  readonly running: Map<string, ClaimedJob>;
   readonly onTrouble: (error: unknown) => void;
 }
 
-interface Ready {
-  readonly job: ClaimedJob;
-  /** `performance.now()` until which the job may start without asking. */
-  readonly unaskedUntil: number;
-}
+const rateOf = (job: ClaimedJob): { per: number } | undefined => job.handler.method.rateLimit;
 
-/** Claims the jobs of one queue, and gives them to its slots. */
+/** Claims the jobs of one queue, and takes each through a slot to its outcome. */
 export class QueueWorker {
   readonly #executor: string;
   readonly #configuredSlots: number;
   readonly #pace = new Pace();
   readonly #inSlots = new Set<ClaimedJob>();
   /** Claimed, and waiting for a slot. The next is last. */
-  #ready: Ready[] = [];
+  #prefetched: ClaimedJob[] = [];
+  #prefetchTimer: Timer | undefined;
   /** Counts each job until its outcome is stored. */
   #unsettled = 0;
   #slots: number;
   #state: 'new' | 'working' | 'stopped' = 'new';
   #isPaused = false;
+  #isPausedHere = false;
   #mayHaveJobs = false;
   #failures = 0;
   #lastSettledAt = performance.now();
+  /** When the store last learned that a job here has put its rate key on hold. */
+  #rateHeldAt = 0;
   #claiming: Promise<void> | undefined;
   #onIdle: (() => void)[] = [];
 
@@ -69,6 +76,11 @@ export class QueueWorker {
     return this.#failures >= STALLING_FAILURES || stuck >= this.#slots || isClogged;
   }
 
+  /** The ids of the jobs in its slots, if no slot is free. */
+  get jobsIfFull(): string[] | undefined {
+    return this.#freeSlots > 0 ? undefined : Array.from(this.#inSlots, ({ id }) => id);
+  }
+
   start(): void {
     if (this.#state === 'new') this.#state = 'working';
     this.wake();
@@ -83,7 +95,7 @@ export class QueueWorker {
   /** There may be jobs to claim. */
   wake(): void {
     this.#mayHaveJobs = true;
-    inCleanContext(() => this.#move());
+    inCleanContext(() => this.#move(true));
   }
 
   control({ isPaused = false, concurrency }: QueueControls): void {
@@ -94,10 +106,15 @@ export class QueueWorker {
     this.wake();
   }
 
+  pauseHere(isPaused: boolean): void {
+    this.#isPausedHere = isPaused;
+    this.wake();
+  }
+
   /** Looks for jobs once, and waits until none is held. It needs no timer, as tests may fake them. */
   async runDue(): Promise<void> {
     while (!this.#isIdle) await this.#nextIdle();
-    await this.#claim();
+    await (this.#claiming = inCleanContext(() => this.#claim(nextTurn())));
     while (!this.#isIdle) await this.#nextIdle();
   }
 
@@ -105,8 +122,16 @@ export class QueueWorker {
     return !this.#claiming && this.#unsettled === 0;
   }
 
+  get #isHalted(): boolean {
+    return this.#state === 'stopped' || this.#isPaused || this.#isPausedHere;
+  }
+
   get #mayStart(): boolean {
-    return this.#state !== 'stopped' && !this.#isPaused && this.parts.runs.isolation.isOpen;
+    return !this.#isHalted && this.parts.isolation.isOpen;
+  }
+
+  get #freeSlots(): number {
+    return this.#slots - this.#inSlots.size;
   }
 
   /** Jobs must not be run much faster than their outcomes are stored. */
@@ -117,9 +142,9 @@ export class QueueWorker {
   /** How many to claim now. */
   get #room(): number {
     const ahead = this.#pace.aheadOf(this.#slots);
-    // Waiting until half are gone keeps claims large.
-    if (this.#ready.length > ahead / 2 || this.#isFullOfOutcomes) return 0;
-    return Math.min(this.#slots - this.#inSlots.size + ahead - this.#ready.length, MAX_CLAIM);
+    // Waiting until half are gone keeps claims large. The other half lasts until the answer comes.
+    if (this.#prefetched.length > ahead / 2 || this.#isFullOfOutcomes) return 0;
+    return Math.min(this.#freeSlots + ahead - this.#prefetched.length, MAX_CLAIM);
   }
 
   #nextIdle(): Promise<void> {
@@ -127,86 +152,152 @@ export class QueueWorker {
   }
 
   /** Does whatever the state of the slots and of the queue allows. */
-  #move(): void {
-    while (this.#ready.length > 0 && this.#mayStart && this.#inSlots.size < this.#slots) {
-      this.#run(this.#ready.pop()!);
+  #move(isWaking = false): void {
+    while (this.#prefetched.length > 0 && this.#freeSlots > 0 && this.#mayStart) {
+      this.#begin(this.#prefetched.pop()!, performance.now());
     }
-    if (!this.#mayStart) this.#requeue(this.#ready.splice(0));
+    if (this.#prefetched.length > 0 && !this.#mayStart) this.#handBack(() => true);
     if (this.#claiming) return;
-    if (this.isWorking && this.#mayStart && this.#mayHaveJobs && this.#room > 0) {
-      this.#claim().catch(this.#retryClaim);
+    if (this.isWorking && this.#mayHaveJobs && this.#mayStart && this.#room > 0) {
+      // Slots that come free in one turn share a statement. A new job waits for nothing.
+      this.#claiming = this.#claim(isWaking ? undefined : nextTurn());
+      this.#claiming.catch(this.#retryClaim);
     } else if (this.#unsettled === 0) {
       for (const resolve of this.#onIdle.splice(0)) resolve();
     }
   }
 
   /** One at a time, so that two cannot count the same free slot. */
-  #claim(): Promise<void> {
-    const claim = async (): Promise<void> => {
-      // Slots that come free in one turn share a statement, and PGlite lets other work have a turn.
-      await nextTurn();
+  async #claim(gathering: Promise<void> | undefined): Promise<void> {
+    try {
+      await gathering;
       const limit = this.#mayStart ? this.#room : 0;
       if (limit <= 0) return;
       this.#mayHaveJobs = false;
       this.#failures++;
-      const askedAt = performance.now();
-      const claims = await this.parts.engine.claim(this.queue, limit);
+      const freeSlots = Math.min(Math.max(this.#freeSlots, 0), limit);
+      const jobs = await this.parts.claimed.claim(this.queue, limit, freeSlots);
       this.#failures = 0;
-      this.#mayHaveJobs ||= claims.length === limit;
-      if (claims.length > 0) this.#hold(claims, askedAt);
-    };
-    return (this.#claiming = inCleanContext(() =>
-      claim().finally(() => {
-        this.#claiming = undefined;
-        this.#move();
-      }),
-    ));
-  }
-
-  #hold(claims: readonly Claim[], askedAt: number): void {
-    const { runs, methods } = this.parts;
-    this.#pace.noteClaim(claims.length, performance.now() - askedAt);
-    // Only a backlog of quick jobs is worth starting unasked, which saves a write for each.
-    const isBacklog = claims.length + this.#ready.length > this.#slots;
-    const batch = claims.map((claim) => ({
-      job: runs.claimed.hold(claim, methods.find(claim.name)!),
-      unaskedUntil: isBacklog && !claim.mustAsk ? askedAt + UNASKED_START_MILLIS : 0,
-    }));
-    this.#unsettled += batch.length;
-    this.#ready = [...batch.toReversed(), ...this.#ready].sort(
-      (left, right) => left.job.claim.priority - right.job.claim.priority,
-    );
-    if (this.#ready.length + this.#inSlots.size <= this.#slots) return;
-    startTimer(UNASKED_START_MILLIS, () => this.#review(batch), { background: true });
-  }
-
-  /** These jobs were claimed ahead, and should have ended by now. */
-  #review(batch: readonly Ready[]): void {
-    const late = new Set(batch.filter(({ job }) => !job.hasEnded));
-    if (late.size === 0) return;
-    const unstarted = this.#ready.filter((ready) => late.has(ready));
-    this.#ready = this.#ready.filter((ready) => !late.has(ready));
-    if (unstarted.length > 0) this.#pace.reset();
-    this.#requeue(unstarted);
-    for (const { job, unaskedUntil } of late) {
-      const { startedAt } = job;
-      if (startedAt !== undefined && unaskedUntil > 0) void job.save(job.claim, { startedAt });
+      this.#mayHaveJobs ||= jobs.length === limit;
+      if (jobs.length > 0) this.#take(jobs);
+    } finally {
+      this.#claiming = undefined;
+      this.#move();
     }
   }
 
-  #requeue(jobs: readonly Ready[]): void {
-    for (const { job } of jobs) void this.parts.runs.requeue(job).then(this.#onSettled);
+  #take(jobs: ClaimedJob[]): void {
+    const { times, claim: first } = jobs[0]!;
+    this.#pace.noteClaim(jobs.length, times.arrivedAt - times.askedAt);
+    this.#unsettled += jobs.length;
+    const last = this.#prefetched[0]?.claim;
+    this.#prefetched = jobs.reverse().concat(this.#prefetched);
+    if (last && first.priority > last.priority) {
+      this.#prefetched.sort((left, right) => left.claim.priority - right.claim.priority);
+    }
+    // These have not waited for a slot, however long it takes to get through them.
+    while (this.#prefetched.length > 0 && this.#freeSlots > 0 && this.#mayStart) {
+      this.#begin(this.#prefetched.pop()!, times.arrivedAt);
+    }
+    if (this.#prefetched.length > 0) this.#expirePrefetchedIn(UNASKED_START_MILLIS);
   }
 
-  #run({ job, unaskedUntil }: Ready): void {
-    const startedAt = performance.now();
-    this.#inSlots.add(job);
-    const freeSlot = (): void => {
-      this.#inSlots.delete(job);
-      this.#pace.note(performance.now() - startedAt, job.claim.call.payload.length);
-      this.#move();
+  /** A prefetched job that gets no slot in time is left to the other workers. */
+  #expirePrefetchedIn(delay: number): void {
+    const expire = (): void => {
+      this.#prefetchTimer = undefined;
+      const cutoff = performance.now() - UNASKED_START_MILLIS;
+      if (this.#handBack(({ times }) => times.arrivedAt <= cutoff)) this.#pace.reset();
+      if (this.#prefetched.length === 0) return;
+      const oldest = Math.min(...this.#prefetched.map(({ times }) => times.arrivedAt));
+      this.#expirePrefetchedIn(Math.ceil(oldest - cutoff));
     };
-    void this.parts.runs.run(job, startedAt >= unaskedUntil, freeSlot).then(this.#onSettled);
+    this.#prefetchTimer ??= startTimer(delay, expire, { background: true });
+  }
+
+  /** Hands back the prefetched jobs that match, and says whether there were any. */
+  #handBack(matches: (job: ClaimedJob) => boolean): boolean {
+    const jobs = this.#prefetched.filter(matches);
+    if (jobs.length === 0) return false;
+    this.#prefetched = this.#prefetched.filter((job) => !matches(job));
+    for (const job of jobs) this.parts.claimed.settle(job, HAND_BACK, this.#onSettled);
+    return true;
+  }
+
+  /** Gives the job a slot, unless it must not run. */
+  #begin(job: ClaimedJob, now: number): void {
+    const { claimed, isolation } = this.parts;
+    const verdict = this.#verdictWithoutRun(job) ?? this.#ifLateForRate(job, now);
+    if (verdict) return claimed.settle(job, verdict, this.#onSettled);
+    this.#inSlots.add(job);
+    if (!isolation.isSuspect(job.claim)) return void this.#run(job, now, false);
+    isolation.isolate(job, (isAlone) => this.#run(job, performance.now(), isAlone));
+  }
+
+  async #run(job: ClaimedJob, now: number, isAlone: boolean): Promise<void> {
+    const { claimed, driver, running } = this.parts;
+    job.beganAt = now;
+    let verdict: Verdict | undefined;
+    if (isAlone || this.#mustAsk(job, now)) verdict = await this.#ask(job, isAlone);
+    if (!verdict) {
+      job.startedAt = Date.now();
+      if (!job.isShownAsRunning) claimed.saveSoon();
+      running.set(job.id, job);
+      verdict = await driver.attempt(job);
+      running.delete(job.id);
+    }
+    if (verdict.attempt?.outcome === 'postponed' && rateOf(job))
+      return this.#holdRate(job, verdict);
+    claimed.settle(job, verdict, this.#onSettled);
+    this.#freeSlot(job);
+  }
+
+  #mustAsk(job: ClaimedJob, now: number): boolean {
+    const { claim, times } = job;
+    if (claim.mustAsk || now >= times.askedAt + UNASKED_START_MILLIS) return true;
+    return times.askedAt <= this.#rateHeldAt && rateOf(job) !== undefined;
+  }
+
+  /** Gives a verdict if the job may not start after all. */
+  async #ask(job: ClaimedJob, isAlone: boolean): Promise<Verdict | undefined> {
+    const { claimed } = this.parts;
+    if (this.#isHalted || !(await claimed.askToStart(job))) return HAND_BACK;
+    if (isAlone) await claimed.saveIsAlone(job, true);
+    return this.#verdictWithoutRun(job);
+  }
+
+  #verdictWithoutRun(job: ClaimedJob): Verdict | undefined {
+    const { runtime, running } = this.parts;
+    if (hasCrashedTooOften(job.claim)) return giveUp(runtime, job);
+    if (this.#isHalted || runtime.lifecycle.isShuttingDown || job.interruption) return HAND_BACK;
+    // A job that was taken from this process can come back while its body still runs here.
+    return running.has(job.id) ? { outcome: PAUSE } : undefined;
+  }
+
+  /** A token is spent at the claim, so jobs that start much later would start in a bunch. */
+  #ifLateForRate(job: ClaimedJob, now: number): Verdict | undefined {
+    const rate = rateOf(job);
+    if (!rate || now - job.times.arrivedAt <= Math.min(rate.per / 20, UNASKED_START_MILLIS)) {
+      return undefined;
+    }
+    this.#pace.reset();
+    return HAND_BACK;
+  }
+
+  /** `RetryLater` holds the job's whole rate key, so nothing may take its place until that is stored. */
+  #holdRate(job: ClaimedJob, verdict: Verdict): void {
+    this.parts.claimed.settle(job, verdict, () => {
+      this.#rateHeldAt = performance.now();
+      this.#freeSlot(job);
+      this.#onSettled();
+    });
+    if (this.#handBack((other) => rateOf(other) !== undefined)) this.#pace.reset();
+  }
+
+  #freeSlot(job: ClaimedJob): void {
+    this.#inSlots.delete(job);
+    this.#pace.note(performance.now() - job.beganAt!, job.claim.call.payload.length);
+    this.#move();
   }
 
   readonly #retryClaim = (error: unknown): void => {
@@ -217,6 +308,16 @@ export class QueueWorker {
   readonly #onSettled = (): void => {
     this.#unsettled--;
     this.#lastSettledAt = performance.now();
-    this.#move();
+    if (!this.#claiming) this.#move();
   };
+}
+
+function giveUp(runtime: AsyncRuntime, job: ClaimedJob): Verdict {
+  const error = new JobCrashedError(job.claim.name, job.claim.crashes);
+  try {
+    restoreCall(runtime, job);
+  } catch {
+    // The report then has no arguments.
+  }
+  return { outcome: { type: 'dead' }, error: describeError(error), failure: { error } };
 }

@@ -12,63 +12,57 @@ export interface WriterParts {
   readonly onTrouble: (error: unknown) => void;
 }
 
-/**
- * Writes in batches, and outlasts an outage. A batch that has failed is tried again apart from the
- * later ones, so a row that someone has locked holds up nothing but itself.
- */
-export class RetryingWriter<Item, Result> {
-  readonly #batcher: Batcher<Item, Result | Promise<Result>>;
+export interface Writes<Item> {
+  readonly write: (items: readonly Item[]) => Promise<void>;
+  /** The store has refused the item's data, or is still down when the application shuts down. */
+  readonly onFailure: (item: Item, error: unknown) => void;
+  readonly sizeOf?: (item: Item) => number;
+  readonly gather?: () => Promise<unknown> | undefined;
+}
+
+/** A write has failed although the store answers, as when someone has locked one of its rows. */
+class PartialOutage extends Error {}
+
+/** Writes in batches, and outlasts an outage. */
+export class RetryingWriter<Item> {
+  readonly #firstTries: Batcher<Item>;
+  /** Apart from the first tries, so that an item which keeps failing holds up no later one. */
+  readonly #retries: Batcher<Item>;
 
   constructor(
     private readonly parts: WriterParts,
-    private readonly write: (items: readonly Item[]) => Promise<Result[]>,
-    sizeOf?: (item: Item) => number,
+    private readonly writes: Writes<Item>,
   ) {
-    this.#batcher = new Batcher({
-      write: (items) => this.#try(items, LAST_TRIES),
-      isOutage: (error) => parts.engine.isOutage(error),
+    const { write, sizeOf, gather } = writes;
+    const isOutage = (error: unknown): boolean => parts.engine.isOutage(error);
+    this.#firstTries = new Batcher({ write, isOutage, sizeOf, gather });
+    this.#retries = new Batcher({
+      write: (items) => write(items).catch((error: unknown) => this.#explain(error)),
+      // The Batcher then halves the batch, and so finds the items that are at fault.
+      isOutage: (error) => !(error instanceof PartialOutage) && isOutage(error),
       sizeOf,
+      gather: () => sleep(RETRY_MILLIS),
+      concurrency: 2,
     });
   }
 
-  /** Rejects if the store refuses the item, or is still down when the application shuts down. */
-  add(item: Item): Promise<Result> {
-    return this.#batcher.add(item) as Promise<Result>;
+  add(item: Item): void {
+    this.#firstTries.add(item).catch((error: unknown) => this.#retry(item, error, LAST_TRIES));
   }
 
-  async #try(items: readonly Item[], triesLeft: number): Promise<(Result | Promise<Result>)[]> {
+  #retry(item: Item, failure: unknown, triesLeft: number): void {
     const { engine, isShuttingDown, onTrouble } = this.parts;
-    try {
-      return await this.write(items);
-    } catch (error) {
-      const isOutage = engine.isOutage(error);
-      const left = isOutage && isShuttingDown() ? triesLeft - 1 : triesLeft;
-      if (isOutage ? left === 0 : items.length === 1) throw error;
-      if (isOutage) onTrouble(error);
-      const later = this.#tryAgain(items, left, isOutage);
-      return items.map((_, index) => later.then((results) => results[index]!));
-    }
+    const error = failure instanceof PartialOutage ? failure.cause : failure;
+    const left = isShuttingDown() ? triesLeft - 1 : triesLeft;
+    if (left === 0 || !engine.isOutage(error)) return this.writes.onFailure(item, error);
+    onTrouble(error);
+    this.#retries.add(item).catch((next: unknown) => this.#retry(item, next, left));
   }
 
-  /** If the store answers, the fault lies with some of the items, and halving finds them. */
-  async #tryAgain(
-    items: readonly Item[],
-    triesLeft: number,
-    wasOutage: boolean,
-  ): Promise<Promise<Result>[]> {
-    if (wasOutage) await sleep(RETRY_MILLIS);
-    const isUp = (): Promise<boolean> =>
-      this.parts.engine.ping().then(
-        () => true,
-        () => false,
-      );
-    const shouldHalve = items.length > 1 && (!wasOutage || (await isUp()));
-    const middle = items.length >> 1;
-    return (shouldHalve ? [items.slice(0, middle), items.slice(middle)] : [items]).flatMap(
-      (part) => {
-        const results = this.#try(part, triesLeft);
-        return part.map((_, index) => results.then((all) => all[index]!));
-      },
-    );
+  async #explain(error: unknown): Promise<never> {
+    const { engine } = this.parts;
+    if (!engine.isOutage(error)) throw error;
+    await engine.ping();
+    throw new PartialOutage('The store answers, and has failed a write.', { cause: error });
   }
 }

@@ -1,15 +1,20 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { inCleanContext } from 'nestjs-async/internal';
+import { inCleanContext, retryOutages } from 'nestjs-async/internal';
+import type { JobEngine, JobKind, OtherKind } from 'nestjs-async/internal/engine';
+import type { QueueControls, Watcher } from 'nestjs-async/internal/engine';
 import type { DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
-import type { JobEngine, QueueControls, Watcher } from 'nestjs-async/internal/engine';
 import type { Ticker } from '../schedules/ticker.js';
 import type { StoreLog } from '../store-log.js';
-import { executorOf } from './attempt-runner.js';
-import { CrashIsolation } from './crash-isolation.js';
+import { AttemptRunner, executorOf } from './attempt-runner.js';
+import type { ClaimedJob } from './claimed-job.js';
 import { ClaimedJobs } from './claimed-jobs.js';
-import { JobRuns } from './job-runs.js';
-import { QueueWorker } from './queue-worker.js';
+import { CrashIsolation } from './crash-isolation.js';
+import { runningJobs } from './current-job.js';
+import { Heartbeats, newWorkerId } from './heartbeats.js';
+import { JobKinds, versionOf, type UnservedJobs } from './job-kinds.js';
+import { OutcomeCounts } from './outcome-counts.js';
+import { QueueWorker, type WorkerParts } from './queue-worker.js';
 
 const DEFAULT_CONCURRENCY = 8;
 
@@ -26,19 +31,48 @@ export interface WorkersParts {
   readonly flush: () => Promise<void>;
 }
 
-/** This process's workers: one for each queue that it has a method for. */
+/** This process as a worker of the cluster. It has a `QueueWorker` for each queue of its methods. */
 export class Workers implements Watcher {
   readonly #workers = new Map<string, QueueWorker>();
-  readonly #runs: JobRuns;
+  readonly #counts = new OutcomeCounts();
+  readonly #shared: WorkerParts;
+  readonly #heartbeats: Heartbeats;
+  readonly #kinds: JobKinds;
+  /** Also those of a lazy module that has yet to load. */
+  readonly #pausedHere = new Set<string>();
   #watching: Promise<void> | undefined;
+  #lingering: Promise<void> | undefined;
   #isStarted = false;
-  #watchesAll = false;
+  /** How many calls of `runDue` are running the queues that this process does not serve. */
+  #runsOfAll = 0;
 
   constructor(private readonly parts: WorkersParts) {
-    const { runtime, engine, onTrouble, onFinished } = parts;
-    const claimed = new ClaimedJobs(runtime, engine, onTrouble, onFinished);
-    const isolation = new CrashIsolation(() => this.#workers.forEach((worker) => worker.wake()));
-    this.#runs = new JobRuns(runtime, claimed, isolation);
+    const { runtime, settings, engine, onTrouble } = parts;
+    const [workerId, counts] = [newWorkerId(), this.#counts];
+    const claimed = new ClaimedJobs({ ...parts, workerId, counts });
+    this.#kinds = new JobKinds({
+      ...parts,
+      workerId,
+      serves: (queue) => this.#runsOfAll > 0 || this.#serves(queue),
+      wake: (queue) => this.onJobs(queue),
+    });
+    this.#heartbeats = new Heartbeats({
+      store: engine.worker,
+      workerId,
+      lease: settings.lease,
+      claimed,
+      counts,
+      onOthers: (others) => this.#kinds.onOthers(others),
+      onTrouble,
+    });
+    this.#shared = {
+      runtime,
+      claimed,
+      isolation: new CrashIsolation(claimed, () => this.#workers.forEach((each) => each.wake())),
+      driver: new AttemptRunner(runtime, () => this.#checkClaims()),
+      running: new Map<string, ClaimedJob>(),
+      onTrouble,
+    };
   }
 
   /** False in a process that only enqueues. */
@@ -52,15 +86,34 @@ export class Workers implements Watcher {
     return [...this.#workers.values()].filter((each) => each.isStalled).map(({ queue }) => queue);
   }
 
+  get unservedJobs(): readonly UnservedJobs[] {
+    return this.#kinds.unserved;
+  }
+
+  /**
+   * Set after `close` if the body of a job has ignored its abort. It needs the engine until this
+   * resolves, which may be never.
+   */
+  get lingering(): Promise<void> | undefined {
+    return this.#lingering;
+  }
+
+  /** The queues that have no free slot in this process, each with the ids of the jobs in its slots. */
+  fullQueues(): Map<string, string[]> {
+    const full = new Map<string, string[]>();
+    for (const [queue, { jobsIfFull }] of this.#workers)
+      if (jobsIfFull) full.set(queue, jobsIfFull);
+    return full;
+  }
+
   add(queue: string, owner: string): void {
-    const { runtime, settings } = this.parts;
-    if (this.#workers.has(queue) || runtime.isPassive) return;
-    const { concurrency = DEFAULT_CONCURRENCY } = settings.queues?.get(queue) ?? {};
-    runtime.executors.ensure(executorOf(queue), { concurrency });
-    runtime.executors.requireEventLoop(executorOf(queue), owner);
-    const worker = new QueueWorker(queue, { ...this.parts, runs: this.#runs });
-    this.#workers.set(queue, worker);
-    if (this.#isStarted && this.#serves(queue)) worker.start();
+    if (this.parts.runtime.isPassive) return;
+    if (!this.#workers.has(queue)) this.#addQueue(queue, owner);
+    if (!this.#watching) return;
+    // A lazy module has brought the method.
+    this.#describe();
+    void this.#checkClaims();
+    if (this.#isStarted && this.#serves(queue)) this.#workers.get(queue)!.start();
   }
 
   async start(): Promise<void> {
@@ -70,70 +123,118 @@ export class Workers implements Watcher {
     for (const [queue, worker] of this.#workers) if (this.#serves(queue)) worker.start();
   }
 
-  /** Claims no more jobs. The lease is kept while the running ones are drained. */
+  /** Claims no more jobs. The heartbeats go on while the running ones are drained. */
   async stop(): Promise<void> {
-    this.#runs.isolation.stop();
-    await Promise.all(Array.from(this.#workers.values(), (worker) => worker.stop()));
+    this.#shared.isolation.stop();
+    const workers = Array.from(this.#workers.values(), (worker) => worker.stop());
+    await Promise.all([...workers, this.#kinds.stop()]);
   }
 
   abandon(): void {
-    this.#runs.abandon();
+    this.#shared.claimed.abandon();
   }
 
   async close(): Promise<void> {
-    this.#runs.close();
+    const { claimed, running } = this.#shared;
+    const held = [...claimed.all];
+    const leave = (): Promise<void> => {
+      runningJobs.delete(running);
+      return this.#heartbeats.signOff();
+    };
+    if (held.some(({ isStuck }) => isStuck)) {
+      // Handed back now, such a job would run twice at once. So the worker stays while its body does.
+      this.#lingering = Promise.all(held.map((job) => job.released)).then(leave);
+      this.#heartbeats.describe({ isLeaving: true });
+      this.#heartbeats.unref();
+    }
     await this.#watching?.catch(() => {});
-    await this.parts.engine.unwatch();
+    await this.parts.engine.worker.unwatch();
+    await (this.#lingering ? this.#checkClaims() : leave());
+  }
+
+  /** Stops or resumes the queue in this process alone. No job starts here once it has returned. */
+  pauseHere(queue: string, isPaused: boolean): void {
+    if (isPaused) this.#pausedHere.add(queue);
+    else this.#pausedHere.delete(queue);
+    this.#workers.get(queue)?.pauseHere(isPaused);
+  }
+
+  /** Resolves when the store has counted every attempt that has ended in this process. */
+  async sendCounts(): Promise<void> {
+    await this.#heartbeats.beatNow();
   }
 
   /** Runs the jobs that are due, and those that they make due. Gives how many attempts ended. */
   async runDue(which: 'served' | 'all'): Promise<number> {
-    const { engine, ticker, runtime, flush } = this.parts;
+    const { runtime } = this.parts;
     if (runtime.lifecycle.isShuttingDown) return 0;
-    this.#watchesAll ||= which === 'all';
-    const runs = this.#runs;
-    const first = runs.attemptsEnded;
-    await this.#watch();
-    let before: number;
-    do {
-      before = runs.attemptsEnded;
-      await flush();
-      await ticker.tick();
-      await engine.catchUp();
-      const workers = [...this.#workers.values()].filter(
-        (each) => which === 'all' || each.isWorking,
-      );
-      await Promise.all(workers.map((worker) => worker.runDue()));
-    } while (runs.attemptsEnded > before && !runtime.lifecycle.isShuttingDown);
-    return runs.attemptsEnded - first;
+    if (which === 'served') return this.#runDue((worker) => worker.isWorking);
+    this.#countRunOfAll(+1);
+    try {
+      return await this.#runDue(() => true);
+    } finally {
+      this.#countRunOfAll(-1);
+    }
   }
 
-  queues(): string[] {
-    return [...this.#workers.keys()].filter((queue) => this.#watchesAll || this.#serves(queue));
-  }
-
-  canRun(name: string, classes: readonly string[]): boolean {
-    return this.parts.methods.canRun(name, classes);
+  canRun(kind: JobKind): boolean {
+    return this.#kinds.canRun(kind);
   }
 
   onJobs(queue: string): void {
     this.#workers.get(queue)?.wake();
   }
 
-  onUnknownJobs(queue: string, name: string): void {
-    if (this.#workers.get(queue)?.isWorking) this.parts.log.warnOfUnknownJobs(queue, name);
+  onOtherJobs(kinds: readonly OtherKind[]): void {
+    this.#kinds.onOtherJobs(kinds);
   }
 
   onControls(queue: string, controls: QueueControls): void {
     this.#workers.get(queue)?.control(controls);
   }
 
-  onCancelled(): void {
-    void this.#runs.claimed.renew();
+  onClaimsChanged(): void {
+    if (this.#shared.claimed.all.size > 0) void this.#checkClaims();
   }
 
   onSchedulesDue(): void {
     if (this.areWanted) this.parts.ticker.tick().catch(this.parts.onTrouble);
+  }
+
+  #addQueue(queue: string, owner: string): void {
+    const { runtime, settings } = this.parts;
+    const { concurrency = DEFAULT_CONCURRENCY } = settings.queues?.get(queue) ?? {};
+    runtime.executors.ensure(executorOf(queue), { concurrency });
+    runtime.executors.requireEventLoop(executorOf(queue), owner);
+    const worker = new QueueWorker(queue, this.#shared);
+    this.#workers.set(queue, worker);
+    if (this.#pausedHere.has(queue)) worker.pauseHere(true);
+  }
+
+  async #runDue(isWanted: (worker: QueueWorker) => boolean): Promise<number> {
+    const { engine, ticker, runtime, flush } = this.parts;
+    const { claimed } = this.#shared;
+    const first = claimed.attemptsEnded;
+    // Either makes a heartbeat, which finds the workers that have died.
+    await (this.#watching?.then(() => this.#heartbeats.beatNow()) ?? this.#watch());
+    await this.#heartbeats.evictionsDone();
+    const workDone = (): number => claimed.attemptsEnded + this.#kinds.revised;
+    let before: number;
+    do {
+      before = workDone();
+      await flush();
+      await ticker.tick();
+      await engine.worker.catchUp();
+      await this.#kinds.idle();
+      const workers = [...this.#workers.values()].filter(isWanted);
+      await Promise.all(workers.map((worker) => worker.runDue()));
+    } while (workDone() > before && !runtime.lifecycle.isShuttingDown);
+    return claimed.attemptsEnded - first;
+  }
+
+  #countRunOfAll(change: number): void {
+    this.#runsOfAll += change;
+    if ([...this.#workers.keys()].some((queue) => !this.#serves(queue))) this.#describe();
   }
 
   #serves(queue: string): boolean {
@@ -141,8 +242,34 @@ export class Workers implements Watcher {
     return typeof workers === 'boolean' ? workers : workers.includes(queue);
   }
 
+  #describe(): void {
+    const { methods } = this.parts;
+    const served = methods.all().filter(({ queue }) => this.#runsOfAll > 0 || this.#serves(queue));
+    const versions = served.flatMap((method) =>
+      methods.namesOf(method).map((name) => [name, versionOf(method)] as const),
+    );
+    const queues = [...new Set(served.map(({ queue }) => queue))];
+    this.#heartbeats.describe({ queues, methods: Object.fromEntries(versions) });
+  }
+
+  /** Interrupts the jobs that have been cancelled or lost. It never rejects. */
+  #checkClaims(): Promise<void> {
+    return this.#heartbeats.beatNow().catch(this.parts.onTrouble);
+  }
+
   #watch(): Promise<void> {
-    this.#runs.open();
-    return (this.#watching ??= inCleanContext(() => this.parts.engine.watch(this)));
+    const { engine } = this.parts;
+    const register = async (): Promise<void> => {
+      runningJobs.add(this.#shared.running);
+      this.#describe();
+      const isOutage = (error: unknown): boolean => engine.isOutage(error);
+      await retryOutages(() => this.#heartbeats.start(), isOutage);
+      await engine.worker.watch(this);
+    };
+    return (this.#watching ??= inCleanContext(register).catch((error: unknown) => {
+      // The next `runDue` tries again.
+      this.#watching = undefined;
+      throw error;
+    }));
   }
 }

@@ -1,0 +1,174 @@
+import type { AsyncRuntime } from 'nestjs-async/extension';
+import { coalesce } from 'nestjs-async/internal';
+import { messageOf, type Payload } from 'nestjs-async/internal/codec';
+import type { JobEngine, JobKind, OtherKind, Revision } from 'nestjs-async/internal/engine';
+import type { StoredWorker, WorkerSigns } from 'nestjs-async/internal/engine';
+import type { DurableMethod, DurableMethods } from '../durable-methods.js';
+import type { StoreLog } from '../store-log.js';
+import { revisionOf } from '../stored-call.js';
+
+const REVISION_STEP = 500;
+
+/** Jobs that are due, and that no live worker can run. */
+export interface UnservedJobs {
+  readonly queue: string;
+  readonly name: string;
+}
+
+export interface JobKindsParts {
+  readonly runtime: AsyncRuntime;
+  readonly engine: JobEngine;
+  readonly methods: DurableMethods;
+  readonly log: StoreLog;
+  readonly workerId: string;
+  readonly serves: (queue: string) => boolean;
+  /** Jobs of the queue may have become this process's to run. */
+  readonly wake: (queue: string) => void;
+  readonly onTrouble: (error: unknown) => void;
+}
+
+/** Two releases whose method has the same version treat its jobs alike. */
+export const versionOf = ({ queue, name, setup }: DurableMethod): string =>
+  `${queue} ${name} ${setup}`;
+
+/**
+ * Decides which stored jobs this process runs. When a release gives a method another name, queue or
+ * keys, it revises the jobs that are waiting. While two releases run side by side, the worker that
+ * started last does that, so that they do not undo each other's changes.
+ */
+export class JobKinds {
+  /** How many jobs it has revised. */
+  revised = 0;
+  readonly #reviews = coalesce(() => this.#review());
+  /** The other workers that claim jobs, and those of them that started after this one. */
+  #peers: { all: readonly StoredWorker[]; later: readonly StoredWorker[] } = { all: [], later: [] };
+  /** The ids and revisions of the other workers: as the last heartbeat has them, and as `#peers` does. */
+  #roster = { current: '', read: '' };
+  #otherKinds: readonly OtherKind[] = [];
+  #unserved: readonly UnservedJobs[] = [];
+  #isStopped = false;
+
+  constructor(private readonly parts: JobKindsParts) {}
+
+  get unserved(): readonly UnservedJobs[] {
+    return this.#unserved;
+  }
+
+  canRun(kind: JobKind): boolean {
+    const method = this.#methodFor(kind);
+    if (method?.queue !== kind.queue) return false;
+    return (method.name === kind.name && method.setup === kind.setup) || !this.#decides(method);
+  }
+
+  onOthers(others: readonly WorkerSigns[]): void {
+    const signs = others.map(({ id, revision }) => `${id} ${revision}`);
+    this.#roster.current = signs.sort().join();
+    if (this.#roster.current !== this.#roster.read) this.#reviewSoon();
+  }
+
+  onOtherJobs(kinds: readonly OtherKind[]): void {
+    this.#otherKinds = kinds;
+    this.#reviewSoon();
+  }
+
+  idle(): Promise<void> {
+    return this.#reviews.idle();
+  }
+
+  stop(): Promise<void> {
+    this.#isStopped = true;
+    return this.idle();
+  }
+
+  #reviewSoon(): void {
+    if (!this.#isStopped) this.#reviews.add().catch(this.parts.onTrouble);
+  }
+
+  /** The method, if this process has the jobs' classes too, and serves the method's present queue. */
+  #methodFor({ name, classes }: JobKind): DurableMethod | undefined {
+    const method = this.parts.methods.find(name)?.method;
+    if (!method || !this.parts.serves(method.queue)) return undefined;
+    const hasClasses = classes.length === 0 || method.codec.canDecode({ payload: '', classes });
+    return hasClasses ? method : undefined;
+  }
+
+  #decides(method: DurableMethod): boolean {
+    const [names, own] = [this.parts.methods.namesOf(method), versionOf(method)];
+    return this.#peers.later.every(({ methods }) =>
+      names.every((name) => !Object.hasOwn(methods, name) || methods[name] === own),
+    );
+  }
+
+  async #review(): Promise<void> {
+    const isOurs = (kind: JobKind): boolean => !this.canRun(kind) && this.#mayRevise(kind);
+    // Such jobs may come from a worker that has started since the last heartbeat.
+    const isInDoubt = this.#otherKinds.some((kind) => isOurs(kind) || this.#isNewlyUnserved(kind));
+    if (isInDoubt || this.#roster.current !== this.#roster.read) await this.#readPeers();
+    this.#noteUnserved(this.#otherKinds.filter((kind) => this.#isUnserved(kind)));
+    for (const kind of this.#otherKinds.filter(isOurs)) await this.#revise(kind);
+  }
+
+  async #readPeers(): Promise<void> {
+    const { engine, workerId, wake } = this.parts;
+    const { current } = this.#roster;
+    const workers = (await engine.reader.workers()).filter(({ isLeaving }) => !isLeaving);
+    const position = workers.findIndex(({ id }) => id === workerId);
+    const all = workers.filter(({ id }) => id !== workerId);
+    this.#peers = { all, later: workers.slice(position + 1) };
+    this.#roster.read = current;
+    for (const kind of this.#otherKinds) if (this.canRun(kind)) wake(kind.queue);
+  }
+
+  #mayRevise(kind: JobKind): boolean {
+    const method = this.#methodFor(kind);
+    return method !== undefined && this.#decides(method) && !this.#isStopped;
+  }
+
+  #isNewlyUnserved(kind: OtherKind): boolean {
+    return this.#isUnserved(kind) && !this.#unserved.some(({ name }) => name === kind.name);
+  }
+
+  #isUnserved(kind: OtherKind): boolean {
+    if (!kind.isDue || this.#methodFor(kind)) return false;
+    const method = this.parts.methods.find(kind.name)?.method;
+    // This process then lacks only a class. No worker lists its classes, but a later one may have it.
+    const lacksClass = method !== undefined && this.parts.serves(method.queue);
+    const { all, later } = this.#peers;
+    return !(lacksClass ? later : all).some(({ methods }) => Object.hasOwn(methods, kind.name));
+  }
+
+  #noteUnserved(kinds: readonly JobKind[]): void {
+    const distinct = new Map(kinds.map(({ queue, name }) => [`${queue} ${name}`, { queue, name }]));
+    this.#unserved = [...distinct.values()];
+    this.parts.log.warnOfUnserved(this.#unserved);
+  }
+
+  async #revise(kind: JobKind): Promise<void> {
+    const { engine, wake } = this.parts;
+    while (this.#mayRevise(kind)) {
+      const method = this.#methodFor(kind)!;
+      const jobs = await engine.worker.jobsOf(kind, REVISION_STEP);
+      if (jobs.length === 0) return;
+      const revisions = jobs.map((job) => this.#revisionOf(method, job));
+      await engine.worker.revise(kind, revisions);
+      this.revised += jobs.length;
+      wake(method.queue);
+      // A long revision must notice a worker that has started meanwhile.
+      if (this.#roster.current !== this.#roster.read) await this.#readPeers();
+    }
+  }
+
+  /** A job whose keys cannot be worked out moves without them, or it would hold up the rest. */
+  #revisionOf(method: DurableMethod, job: { id: string; call: Payload }): Revision {
+    try {
+      return revisionOf(method, job);
+    } catch (cause) {
+      const { id } = job;
+      const { queue, name, setup } = method;
+      const problem = `The options of ${name} fail on a job of an earlier release, so it has no keys`;
+      const error = new Error(`${problem}: ${messageOf(cause)}`, { cause });
+      this.parts.runtime.errors.report(error, { id, name, args: [], executor: undefined });
+      return { id, queue, name, setup };
+    }
+  }
+}
