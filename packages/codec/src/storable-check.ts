@@ -5,7 +5,8 @@ import { extendsBuiltIn, hasPrivateMembers, storedNameOf, USE_A_CODEC } from './
 import type { Class, ClassCodec, StoredClass } from './stored-class.js';
 import { ValueWalker } from './value-walker.js';
 
-const MAX_BYTES = 1024 * 1024;
+/** 10 MB of arguments, and a little for the context beside them. */
+const MAX_BYTES = 10 * 1024 * 1024 + 4 * 1024;
 const MAX_DEPTH = 200;
 
 const LEAVES = new Set(['Date', 'RegExp', 'URL', 'URLSearchParams']);
@@ -190,6 +191,6 @@ export class StorableCheck extends ValueWalker {
 
   #count(bytes: number): void {
     if ((this.#bytes += bytes) <= MAX_BYTES) return;
-    this.refuse('takes the job over its limit of 1 MB. Store the data, and pass its key.');
+    this.refuse('takes the job over its limit of 10 MB. Store the data, and pass its key.');
   }
 }

@@ -113,8 +113,8 @@ describe('stored arguments', () => {
     ['an error', new Error(), 'args[1] is an instance of Error'],
     ['inherited fields', Object.create({ a: 1 }), 'args[1] inherits from another object'],
     ['__proto__', JSON.parse('{"__proto__":1}'), "args[1] has the key '__proto__'"],
-    ['long text', { pdf: 'é'.repeat(600_000) }, 'args[1].pdf takes the job over its limit of 1 MB'],
-    ['large binary', Buffer.alloc(2 ** 20), 'args[1] takes the job over its limit'],
+    ['long text', { pdf: 'é'.repeat(6e6) }, 'args[1].pdf takes the job over its limit of 10 MB'],
+    ['large binary', Buffer.alloc(11e6), 'args[1] takes the job over its limit'],
     ['a huge sparse array', new Array(2 ** 31), 'args[1] takes the job over its limit'],
     ['deep nesting', nested(100_000), 'args[1].next.next is nested more than 200 levels'],
   ])('cannot hold %s', (_, arg, problem) => {
@@ -124,7 +124,7 @@ describe('stored arguments', () => {
   });
 
   it('may come close to the limits', () => {
-    const args = [Buffer.alloc(1_000_000, 7), nested(190)];
+    const args = [Buffer.alloc(10 * 2 ** 20, 7), nested(190)];
     const [bytes, deep] = roundTrip(args);
     expect((bytes as Buffer).equals(args[0] as Buffer)).toBe(true);
     expect(deep).toEqual(args[1]);
@@ -184,7 +184,7 @@ describe('a class of a library', () => {
     [() => BigInt('x'), 'args[0] made the encode() of Money throw: Cannot convert x'],
     [(money) => ({ money }), 'args[0] (encoded).money leads back'],
     [async () => 1, 'args[0] (encoded) is an instance of Promise'],
-    [() => 'x'.repeat(2 ** 20), 'args[0] (encoded) takes the job over its limit'],
+    [() => 'x'.repeat(11e6), 'args[0] (encoded) takes the job over its limit'],
   ])('is refused if its encode is %p', (encode, problem) => {
     const codec = codecFor([], [{ type: Money, encode, decode: () => {} }]);
     expect(() => roundTrip([new Money(1)], codec)).toThrow(problem);

@@ -1,8 +1,8 @@
 import type { Duration, Numeric } from 'nestjs-async';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
-import type { DeadLetterGroup } from 'nestjs-async/internal/engine';
-import type { JobState, StoredAttempt, WaitReason } from 'nestjs-async/internal/engine';
-import type { Page } from 'nestjs-async/internal/engine';
+import type { ChildCounts, DeadLetterGroup, JobState, Page } from 'nestjs-async/internal/engine';
+import type { StoredAttempt, WaitReason } from 'nestjs-async/internal/engine';
+import type { Observable } from 'rxjs';
 
 declare module 'nestjs-async' {
   interface TaskEventMap {
@@ -17,6 +17,8 @@ export interface JobAttempt {
   readonly outcome: StoredAttempt['outcome'] | 'running';
   readonly startedAt: Date;
   readonly finishedAt: Date | undefined;
+  /** The `id` of the worker that ran it. */
+  readonly worker: string | undefined;
   readonly error: ErrorDescription | undefined;
 }
 
@@ -27,10 +29,12 @@ export interface JobRecord {
   readonly name: string;
   readonly queue: string;
   readonly state: JobState;
-  /** Set while the state is `'waiting'`. */
+  /** Set while the state is `'waiting'`, and for a workflow that is suspended. */
   readonly waitingFor: WaitReason | undefined;
   readonly priority: number;
   readonly tags: readonly string[];
+  /** Only from `list` with `withArguments`, and only if this process has their classes. */
+  readonly args?: unknown[];
   readonly progress: unknown;
   readonly result: unknown;
   /** The latest failure. A job that has completed has one only if `@Recover` completed it. */
@@ -39,6 +43,10 @@ export interface JobRecord {
   readonly recovered: boolean;
   /** The latest 20, the oldest first. */
   readonly attempts: readonly JobAttempt[];
+  /** The id of the workflow that awaits it. */
+  readonly parent: string | undefined;
+  /** Of a workflow that has any. */
+  readonly children: ChildCounts | undefined;
   readonly createdAt: Date;
   /** When it is due, or last became so. */
   readonly runAt: Date;
@@ -47,6 +55,8 @@ export interface JobRecord {
 
 /** Each field that is given must match. */
 export interface JobFilter {
+  /** At most 1,000. With `state`, an action leaves those that have changed since they were shown. */
+  readonly ids?: readonly string[];
   readonly queue?: string;
   readonly name?: string;
   readonly state?: JobState | readonly JobState[];
@@ -55,6 +65,10 @@ export interface JobFilter {
   readonly since?: Date | Duration;
   /** Created before this time, or longer ago than this duration. */
   readonly until?: Date | Duration;
+  /** Finished before this time, or longer ago than this duration. */
+  readonly finishedBefore?: Date | Duration;
+  /** The id of a workflow, for its children. */
+  readonly parent?: string;
   /** The class of the latest error, or its name. */
   readonly error?: string | (abstract new (...args: never[]) => object);
 }
@@ -64,6 +78,30 @@ export interface PageQuery {
   readonly limit?: Numeric;
   /** The `next` of the page before. */
   readonly after?: string;
+}
+
+export interface JobQuery extends JobFilter, PageQuery {
+  /** By when they were created. Default `'newest'`. */
+  readonly order?: 'newest' | 'oldest';
+  /** Gives each record its `args`, which may be large and may hold secrets. */
+  readonly withArguments?: boolean;
+}
+
+export interface PauseOptions {
+  /** For this process only, and until it ends. */
+  readonly local?: boolean;
+}
+
+/** A process that claims jobs. */
+export interface WorkerRecord {
+  readonly id: string;
+  readonly host: string;
+  readonly pid: number;
+  readonly startedAt: Date;
+  readonly lastSeenAt: Date;
+  readonly queues: readonly string[];
+  /** How many jobs it is running. */
+  readonly running: number;
 }
 
 export interface FinishedOptions {
@@ -83,14 +121,39 @@ export interface QueueCounts {
   readonly deadLetters: number;
 }
 
+/** The ready jobs of a queue by what holds them. Each counts for the first of these that applies. */
+export interface Backlog {
+  readonly pause: number;
+  /** No live worker has the method and serves the queue. */
+  readonly noWorker: number;
+  /** An order key, a debounce key or a limit. */
+  readonly limit: number;
+  /** They lack only a free slot, so more workers would start them. */
+  readonly slot: number;
+}
+
+export interface OutcomeCounts {
+  /** It leaves out the jobs that `@Recover` completed. */
+  readonly completed: number;
+  readonly recovered: number;
+  /** It counts attempts. */
+  readonly retried: number;
+  readonly dead: number;
+}
+
+export interface MethodOutcomes extends OutcomeCounts {
+  readonly queue: string;
+  readonly name: string;
+}
+
 export interface QueueStats extends QueueCounts {
   readonly isPaused: boolean;
   /** What `setConcurrency` has set, if it has. */
   readonly concurrency: number | undefined;
   /** For how many milliseconds the oldest ready job has been due. 0 if none is ready. */
   readonly oldestWaiting: number;
-  /** `completed` leaves out the jobs that `@Recover` completed, and `retried` counts attempts. */
-  readonly lastHour: Readonly<Record<'completed' | 'recovered' | 'retried' | 'dead', number>>;
+  readonly backlog: Backlog;
+  readonly lastHour: OutcomeCounts;
 }
 
 export interface DurableHealth {
@@ -125,7 +188,12 @@ export interface DeadLetterQuery extends PageQuery {
 
 export type DeadLetterPage = Page<DeadLetter>;
 
-/** Finds, follows and controls the stored jobs of every process. Inject it by this class. */
+/**
+ * Finds, follows and controls the stored jobs of every process. Inject it by this class.
+ *
+ * In a transaction, `cancel`, `promote`, `retry`, `delete` and their bulk forms happen if and only if
+ * it commits. Each answers with what it would have done at the time of the call.
+ */
 export abstract class DurableJobs {
   /** False in a process that only enqueues. */
   abstract readonly hasWorkers: boolean;
@@ -133,8 +201,7 @@ export abstract class DurableJobs {
   /** `undefined` if there is no such job, or it is no longer kept. */
   abstract get(id: string): Promise<JobRecord | undefined>;
 
-  /** The newest first. */
-  abstract list(query?: JobFilter & PageQuery): Promise<Page<JobRecord>>;
+  abstract list(query?: JobQuery): Promise<Page<JobRecord>>;
 
   abstract count(filter?: JobFilter): Promise<number>;
 
@@ -143,6 +210,12 @@ export abstract class DurableJobs {
    * there is no such job, and with a `TimeoutError` or the signal's reason if the wait is cut short.
    */
   abstract finished(id: string, options?: FinishedOptions): Promise<JobRecord>;
+
+  /**
+   * The job as it is now, and after each change of its state or its progress. It completes when the
+   * job has finished, and fails with `JobNotFoundError` if there is no such job.
+   */
+  abstract watch(id: string): Observable<JobRecord>;
 
   /** A job's arguments, which may hold secrets. `undefined` if there is no such job. */
   abstract argumentsOf(id: string): Promise<unknown[] | undefined>;
@@ -175,9 +248,10 @@ export abstract class DurableJobs {
   abstract deleteAll(filter: JobFilter): Promise<number>;
 
   /** No process starts a job of the queue until `resume`. Running jobs go on. */
-  abstract pause(queue: string): Promise<void>;
+  abstract pause(queue: string, options?: PauseOptions): Promise<void>;
 
-  abstract resume(queue: string): Promise<void>;
+  /** A local pause and a pause of the cluster are each ended by their own `resume`. */
+  abstract resume(queue: string, options?: PauseOptions): Promise<void>;
 
   /** Sets the slots of every process, also after a restart. `null` gives the configured ones back. */
   abstract setConcurrency(queue: string, concurrency: Numeric | null): Promise<void>;
@@ -187,6 +261,12 @@ export abstract class DurableJobs {
 
   /** As `queues`, with each queue's controls, its oldest job and its last hour. */
   abstract queueStats(): Promise<QueueStats[]>;
+
+  /** How each method's attempts have ended in the last `minutes`: by default 60, which is the most. */
+  abstract outcomes(query?: { readonly minutes?: Numeric }): Promise<MethodOutcomes[]>;
+
+  /** The processes that claim jobs and are alive, the oldest first. */
+  abstract workers(): Promise<WorkerRecord[]>;
 
   /** The latest to fail first. */
   abstract deadLetters(query?: DeadLetterQuery): Promise<DeadLetterPage>;

@@ -1,11 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import type { DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
-import { HandlerRegistry, parseRetryPolicy, quoted, type RetryPolicy } from 'nestjs-async/internal';
+import type { Contexts, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
+import { HandlerRegistry, quoted, type RetryPolicy } from 'nestjs-async/internal';
 import type { ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
 import { DEFAULT_QUEUE, type DurableSettings } from './durable-options.js';
-import { DURABLE } from './durable.decorator.js';
+import { DURABLE, PRODUCER } from './durable.decorator.js';
 import type { MethodDeclaration } from 'nestjs-async/internal/engine';
+import { retryPolicyOf } from './job-retry.js';
+import { setupOf } from './job-keys.js';
 import { readMethodOptions, type LimitOptions, type MethodOptions } from './method-options.js';
 
 /** A method with its `@Durable` read and checked. */
@@ -14,8 +16,14 @@ export interface DurableMethod extends MethodOptions {
   /** What stored jobs call it. */
   readonly name: string;
   readonly queue: string;
+  /** See `NewJob.setup`. */
+  readonly setup: string;
   readonly retry: RetryPolicy;
   readonly codec: ValueCodec;
+  /** The application's, in which the functions among its options run again for a stored call. */
+  readonly contexts: Contexts;
+  /** It comes from `forProducers`, and has no body here. */
+  readonly isProducer: boolean;
 }
 
 export interface Handler {
@@ -23,11 +31,10 @@ export interface Handler {
   readonly provider: DiscoveredProvider;
 }
 
-/** Without `@Retryable`: about nine minutes in all, which outlasts a deployment of the other side. */
-const DEFAULT_RETRY = parseRetryPolicy(
-  { maxAttempts: 10, backoff: { delay: '1s', multiplier: 2, jitter: 0.2 } },
-  '@Durable',
-);
+/** Its name, and then the former ones. */
+export function namesOf({ name, formerNames = [] }: DurableMethod): string[] {
+  return [...new Set([name, ...formerNames])];
+}
 
 /** The application's `@Durable` methods, by their call and by their stored name. */
 export class DurableMethods {
@@ -36,11 +43,13 @@ export class DurableMethods {
     'durable job',
     'Give one of them another name with @Durable({ name }).',
   );
+  readonly #producers = new Map<string, DurableMethod>();
   readonly #limits = new Map<string, { owner: string; limit: object }>();
 
   constructor(
     private readonly queues: DurableSettings['queues'],
     private readonly codecs: ValueCodecs,
+    private readonly contexts: Contexts,
   ) {}
 
   /** Needs no `register`, because a constructor can make a call before discovery. */
@@ -52,20 +61,34 @@ export class DurableMethods {
 
   register(target: TaskMethod, provider: DiscoveredProvider): MethodDeclaration {
     const method = this.of(target);
-    const { name, queue } = method;
-    this.#handlers.add(name, { method, provider }, target.name);
+    const { name, queue, setup } = method;
+    for (const each of namesOf(method)) {
+      if (method.isProducer) this.#producers.set(each, method);
+      else this.#handlers.add(each, { method, provider }, target.name);
+    }
     return {
       owner: target.name,
       name,
       queue,
+      setup,
       hasOrderKey: method.orderKey !== undefined,
       concurrencyLimit: this.#declare(method, 'concurrencyLimit', method.concurrencyLimit),
       rateLimit: this.#declare(method, 'rateLimit', method.rateLimit),
     };
   }
 
+  /** A method that this process can run, by its name or a former one. */
   find(name: string): Handler | undefined {
     return this.#handlers.find(name);
+  }
+
+  /** Those that this process can run. */
+  all(): DurableMethod[] {
+    return [...new Set(this.#handlers.all().map(({ method }) => method))];
+  }
+
+  namesOf(method: DurableMethod): string[] {
+    return namesOf(method);
   }
 
   /** False for a job of another release, whose method or whose classes are unknown here. */
@@ -75,7 +98,8 @@ export class DurableMethods {
 
   /** Without the method, it still reads plain data and the classes that the module lists. */
   codecFor(name: string): ValueCodec {
-    return this.find(name)?.method.codec ?? this.codecs.forMethod({ name });
+    const method = this.find(name)?.method ?? this.#producers.get(name);
+    return method?.codec ?? this.codecs.forMethod({ name });
   }
 
   #declare<Limit extends LimitOptions>(
@@ -106,7 +130,16 @@ export class DurableMethods {
           'Use one of them, or add it to DurableModule.forRoot({ queues }).',
       );
     }
-    const codec = this.codecs.forMethod(target);
-    return { ...options, target, name, queue, codec, retry: target.retry ?? DEFAULT_RETRY };
+    return {
+      ...options,
+      target,
+      name,
+      queue,
+      setup: setupOf(options),
+      retry: retryPolicyOf(target),
+      codec: this.codecs.forMethod(target),
+      contexts: this.contexts,
+      isProducer: target.has(PRODUCER),
+    };
   }
 }

@@ -1,6 +1,6 @@
 import { AsyncConfigurationError, type Duration, type Numeric } from 'nestjs-async';
 import { integerFrom, invalidOption, listOf, mapOf, parseDuration } from 'nestjs-async/internal';
-import { parseFlag, parseText, readOptions, type OptionParser } from 'nestjs-async/internal';
+import { functionOf, parseFlag, parseText, readOptions, type OptionParser } from 'nestjs-async/internal';
 import { storedNameOf, whyNotStorable, type StoredClass } from 'nestjs-async/internal/codec';
 import { parseDatabase, parseSchemaName, type DatabaseSource } from 'nestjs-async/internal/sql';
 import type { JobEngineFactory } from 'nestjs-async/internal/engine';
@@ -12,6 +12,8 @@ export interface QueueOptions {
   concurrency?: Numeric;
   /** Replaces the module's. */
   keepFinished?: Duration;
+  /** Replaces the module's. */
+  keepDead?: Duration;
 }
 
 export interface DurableModuleOptions {
@@ -29,23 +31,55 @@ export interface DurableModuleOptions {
   workers?: boolean | string | readonly string[];
   /** How long a completed or cancelled job is kept. Default 24 h. */
   keepFinished?: Duration;
+  /** How long a dead letter is kept. Default: until someone retries or deletes it. */
+  keepDead?: Duration;
+  /**
+   * How long a worker may be silent before its jobs run elsewhere, if the store cannot tell whether
+   * it is still connected, as behind a pooler. Default 10 s, at least 1 s.
+   */
+  lease?: Duration;
+  /**
+   * Read at each call. The tenant scopes the job's dedupe, debounce and order keys, and adds the tag
+   * `tenant:<value>`. `undefined` or `null` is a call that belongs to no tenant.
+   */
+  tenant?: () => unknown;
   /** Classes whose instances may be stored, beside those that a method's parameters declare. */
   classes?: readonly StoredClass[];
+}
+
+interface QueueSettings {
+  readonly concurrency?: number;
+  readonly keepFinished?: number;
+  readonly keepDead?: number;
 }
 
 export interface DurableSettings {
   readonly engine: JobEngineFactory;
   readonly schema: string;
   readonly outbox: Outbox | undefined;
-  readonly queues: ReadonlyMap<string, { concurrency?: number; keepFinished?: number }> | undefined;
+  readonly queues: ReadonlyMap<string, QueueSettings> | undefined;
   readonly workers: boolean | readonly string[];
   readonly keepFinished: number;
+  readonly keepDead: number | undefined;
+  /** In milliseconds. */
+  readonly lease: number;
+  readonly tenant: (() => unknown) | undefined;
   readonly classes: readonly StoredClass[];
 }
 
 export const DEFAULT_QUEUE = 'default';
 
 const DAY = 24 * 60 * 60 * 1_000;
+const DEFAULT_LEASE = 10_000;
+const SHORTEST_LEASE = 1_000;
+
+export function keepFinishedOf(settings: DurableSettings, queue: string): number {
+  return settings.queues?.get(queue)?.keepFinished ?? settings.keepFinished;
+}
+
+export function keepDeadOf(settings: DurableSettings, queue: string): number | undefined {
+  return settings.queues?.get(queue)?.keepDead ?? settings.keepDead;
+}
 
 /** Any store can hold a time that is this far off. */
 export const withinACentury = (duration: number): number => Math.min(duration, 36_500 * DAY);
@@ -59,9 +93,15 @@ export const parseQueueName: OptionParser<string> = (value, label) => {
 const parseKeep: OptionParser<number> = (value, label) =>
   withinACentury(parseDuration(value, label));
 
-const parseQueue = mapOf((given, label) =>
-  readOptions(given, { concurrency: integerFrom(1), keepFinished: parseKeep }, label),
-);
+const parseLease: OptionParser<number> = (value, label) => {
+  const lease = Math.ceil(parseKeep(value, label));
+  if (lease >= SHORTEST_LEASE) return lease;
+  throw invalidOption(label, "at least '1s'", value);
+};
+
+const queueParsers = { concurrency: integerFrom(1), keepFinished: parseKeep, keepDead: parseKeep };
+
+const parseQueue = mapOf((given, label) => readOptions(given, queueParsers, label));
 
 const parseQueues: OptionParser<DurableSettings['queues']> = (given, label) =>
   new Map(
@@ -106,12 +146,16 @@ const parsers = {
   queues: parseQueues,
   workers: parseWorkers,
   keepFinished: parseKeep,
+  keepDead: parseKeep,
+  lease: parseLease,
+  tenant: functionOf<() => unknown>(),
   classes: parseClasses,
 };
 
 export function readSettings(given: DurableModuleOptions): DurableSettings {
   const options = readOptions(given, parsers, 'DurableModule');
   const { outbox, queues, workers = true, keepFinished = DAY, classes = [] } = options;
+  const { keepDead, lease = DEFAULT_LEASE, tenant } = options;
   if (options.engine && options.database) {
     throw new AsyncConfigurationError(
       'DurableModule has both database and engine. Keep one. To store jobs of that engine in ' +
@@ -122,5 +166,5 @@ export function readSettings(given: DurableModuleOptions): DurableSettings {
   const engine =
     options.engine ??
     postgresEngine(parseDatabase(options.database, 'DurableModule.database'), schema);
-  return { engine, schema, outbox, queues, workers, keepFinished, classes };
+  return { engine, schema, outbox, queues, workers, keepFinished, keepDead, lease, tenant, classes };
 }

@@ -2,16 +2,19 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime, LifecycleParticipant } from 'nestjs-async/extension';
 import { inCleanContext, quoted, retryOutages } from 'nestjs-async/internal';
 import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
+import { applyCommands, isControl, type Command } from 'nestjs-async/internal/engine';
+import type { EngineContext, JobEngine, MethodDeclaration } from 'nestjs-async/internal/engine';
 import { EngineJobs } from './control/engine-jobs.js';
-import { FinishWaits } from './control/finish-waits.js';
 import { checkHealth } from './control/health.js';
+import { JobActions } from './control/job-actions.js';
+import { JobResults } from './control/job-results.js';
+import { JobWatches } from './control/job-watches.js';
 import type { DurableJobs } from './durable-jobs.js';
 import { DurableMethods } from './durable-methods.js';
-import type { DurableSettings } from './durable-options.js';
+import { keepDeadOf, keepFinishedOf, type DurableSettings } from './durable-options.js';
 import { DURABLE } from './durable.decorator.js';
-import type { EngineContext, JobEngine, MethodDeclaration } from 'nestjs-async/internal/engine';
-import type { NewJob } from 'nestjs-async/internal/engine';
 import { Enqueuer } from './enqueue/enqueuer.js';
+import { TransactionWriter } from './enqueue/transaction-writer.js';
 import { Relay } from './outbox/relay.js';
 import { EngineSchedules } from './schedules/engine-schedules.js';
 import { Ticker } from './schedules/ticker.js';
@@ -21,13 +24,15 @@ import { Workers } from './worker/workers.js';
 
 /** Builds the parts of durable jobs for one application, and leads them through its life. */
 export class DurableRuntime implements LifecycleParticipant {
-  readonly jobs: DurableJobs;
   readonly schedules: StoredSchedules;
+  readonly #jobs: EngineJobs;
   readonly #enqueuer: Enqueuer;
   readonly #workers: Workers;
   readonly #ticker: Ticker;
-  readonly #waits: FinishWaits;
+  readonly #watches: JobWatches;
   readonly #declarations: MethodDeclaration[] = [];
+  /** Those of `forProducers`. */
+  readonly #producers: MethodDeclaration[] = [];
   #isBooted = false;
 
   private constructor(
@@ -35,37 +40,43 @@ export class DurableRuntime implements LifecycleParticipant {
     private readonly settings: DurableSettings,
     methods: DurableMethods,
     private readonly engine: JobEngine,
-    private readonly outbox: Relay<unknown> | undefined,
+    private readonly outbox: Relay | undefined,
     private readonly log: StoreLog,
     onTrouble: (error: unknown) => void,
   ) {
-    const flush = (): Promise<void> => outbox?.flush() ?? Promise.resolve();
-    const waits = (this.#waits = new FinishWaits({
-      get: (ids) => flush().then(() => engine.get(ids)),
-      isOutage: (error) => (outbox ?? engine).isOutage(error),
-    }));
-    const ticker = (this.#ticker = new Ticker(engine, onTrouble));
-    const onFinished = (id: string): void => waits.checkNow(id);
+    const catchUp = (): Promise<boolean> => outbox?.catchUp() ?? Promise.resolve(true);
+    const flush = async (): Promise<void> => void (await catchUp());
+    const watches = (this.#watches = new JobWatches(engine, catchUp, onTrouble));
+    const ticker = (this.#ticker = new Ticker(engine, methods, onTrouble));
+    const onFinished = (id: string): void => watches.checkNow(id);
     const parts = { runtime, settings, engine, methods, ticker, log, onTrouble, onFinished, flush };
     const workers = (this.#workers = new Workers(parts));
-    this.#enqueuer = new Enqueuer(runtime, engine, outbox);
-    this.schedules = new EngineSchedules(runtime, engine.schedules, methods);
-    this.jobs = new EngineJobs({
+    const results = new JobResults(watches);
+    const transactions = new TransactionWriter(engine.writer.transactional, outbox);
+    this.#enqueuer = new Enqueuer({ runtime, settings, engine, outbox, transactions, results });
+    const store = engine.schedules;
+    this.schedules = new EngineSchedules({ store, settings, methods, transactions, catchUp });
+    this.#jobs = new EngineJobs({
       engine,
       methods,
-      waits,
-      flush,
+      actions: new JobActions(engine, transactions, watches),
+      watches,
+      results,
+      catchUp,
       hasWorkers: workers.areWanted,
       health: () => checkHealth(engine, outbox?.table, workers.stalledQueues),
       runDue: () => this.runDue('all'),
+      pauseHere: (queue, isPaused) => workers.pauseHere(queue, isPaused),
+      sendCounts: () => workers.sendCounts(),
     });
 
     runtime.lifecycle.add(this);
-    runtime.discovery.onMethod(DURABLE, (method, provider) => {
-      const declaration = methods.register(method, provider);
-      this.#declarations.push(declaration);
-      this.#enqueuer.prepareFor(methods.of(method));
-      workers.add(declaration.queue, declaration.owner);
+    runtime.discovery.onMethod(DURABLE, (target, provider) => {
+      const method = methods.of(target);
+      const declaration = methods.register(target, provider);
+      (method.isProducer ? this.#producers : this.#declarations).push(declaration);
+      this.#enqueuer.prepareFor(method);
+      if (!method.isProducer) workers.add(declaration.queue, declaration.owner);
       // Nothing waits for the methods of a lazy module.
       if (this.#isBooted) inCleanContext(() => this.#declare()).catch(onTrouble);
     });
@@ -75,15 +86,18 @@ export class DurableRuntime implements LifecycleParticipant {
   }
 
   static async open(runtime: AsyncRuntime, settings: DurableSettings): Promise<DurableRuntime> {
-    const methods = new DurableMethods(settings.queues, await ValueCodecs.load(settings.classes));
+    const codecs = await ValueCodecs.load(settings.classes);
+    const methods = new DurableMethods(settings.queues, codecs, runtime.contexts);
     const log = new StoreLog();
     const onTrouble = (error: unknown): void => log.warn(error);
-    const onStuckJob = (job: NewJob, cause: unknown): void =>
-      reportStuckJob(runtime, methods, job, cause);
     const context: EngineContext = {
-      keepFinished: (queue) => settings.queues?.get(queue)?.keepFinished ?? settings.keepFinished,
       onTrouble,
-      onStuckJob,
+      onStuck: (command, cause) => reportStuck(runtime, methods, command, cause),
+      onUndelivered: ({ key }, ids) => {
+        const error = new Error(`The signal ${key} was committed, but no workflow was there to get it.`);
+        const task = { id: ids[0], name: 'DurableJobs.signal', args: [], executor: undefined };
+        runtime.errors.report(error, task);
+      },
     };
     const engine = await settings.engine.open(context);
     try {
@@ -91,9 +105,11 @@ export class DurableRuntime implements LifecycleParticipant {
       const outbox =
         table &&
         new Relay(table, {
-          deliver: (jobs) => engine.add(jobs),
+          deliver: (commands) =>
+            applyCommands(engine, commands, (signal, ids) => context.onUndelivered(signal, ids)),
           isOutage: (error) => engine.isOutage(error),
-          onStuckJob,
+          onStuck: ({ command, seq }, cause) =>
+            reportStuck(runtime, methods, command ?? `outbox row ${seq}`, cause),
           onTrouble,
         });
       return new DurableRuntime(runtime, settings, methods, engine, outbox, log, onTrouble);
@@ -101,6 +117,10 @@ export class DurableRuntime implements LifecycleParticipant {
       await engine.close();
       throw error;
     }
+  }
+
+  get jobs(): DurableJobs {
+    return this.#jobs;
   }
 
   /**
@@ -112,12 +132,12 @@ export class DurableRuntime implements LifecycleParticipant {
   }
 
   fastForward(limit: number): Promise<number> {
-    return this.engine.fastForward(limit);
+    return this.engine.testing.fastForward(limit);
   }
 
   async clear(): Promise<void> {
     await this.outbox?.table.clear();
-    await this.engine.clear();
+    await this.engine.testing.clear();
   }
 
   async init(): Promise<void> {
@@ -150,6 +170,7 @@ export class DurableRuntime implements LifecycleParticipant {
   }
 
   async drained(): Promise<void> {
+    this.#jobs.endStreams();
     await this.#workers.close();
     this.log.close();
   }
@@ -157,7 +178,7 @@ export class DurableRuntime implements LifecycleParticipant {
   /** Last of all, so that the shutdown hooks of other modules can still enqueue. */
   async close(): Promise<void> {
     this.#enqueuer.close();
-    this.#waits.close();
+    this.#watches.close();
     this.log.close();
     try {
       await this.outbox?.stop();
@@ -168,32 +189,50 @@ export class DurableRuntime implements LifecycleParticipant {
   }
 
   get #queues(): string[] {
-    const used = this.#declarations.map(({ queue }) => queue);
+    const used = [...this.#declarations, ...this.#producers].map(({ queue }) => queue);
     return [...new Set([...(this.settings.queues?.keys() ?? []), ...used])];
   }
 
-  /** Another process's silent connection can hold a lock for longer than one statement waits. */
-  #declare(): Promise<void> {
-    return retryOutages(
-      () => this.engine.declare(this.#queues, this.#declarations),
-      (error) => this.engine.isOutage(error),
-    );
+  /** What this process does not run, it leaves to the processes that do. */
+  async #declare(): Promise<void> {
+    const { settings, engine } = this;
+    const isOwn = new Set(this.#declarations.map(({ queue }) => queue));
+    for (const isTentative of [false, true]) {
+      const methods = isTentative ? this.#producers : this.#declarations;
+      const queues = this.#queues
+        .filter((name) => isOwn.has(name) !== isTentative)
+        .map((name) => {
+          const keepFinished = keepFinishedOf(settings, name);
+          return { name, keepFinished, keepDead: keepDeadOf(settings, name) };
+        });
+      if (methods.length + queues.length === 0) continue;
+      // Another process's silent connection can hold a lock for longer than one statement waits.
+      await retryOutages(
+        () => engine.declare({ queues, methods, isTentative }),
+        (error) => engine.isOutage(error),
+      );
+    }
   }
 }
 
-function reportStuckJob(
+/** @param stuck a command, or a name for a row that holds none */
+function reportStuck(
   runtime: AsyncRuntime,
   methods: DurableMethods,
-  { id, name, call }: NewJob,
+  stuck: Command | string,
   cause: unknown,
 ): void {
+  const report = (name: string, problem: string, id?: string, args: unknown[] = []): void => {
+    const message = `${name} was committed, but ${problem}. It is tried again: ${messageOf(cause)}`;
+    runtime.errors.report(new Error(message, { cause }), { id, name, args, executor: undefined });
+  };
+  if (typeof stuck === 'string') return report(stuck, 'cannot be read', stuck);
+  if (isControl(stuck)) return report(`The control '${stuck.control}'`, 'cannot be applied');
   let args: unknown[] = [];
   try {
-    args = methods.codecFor(name).decode(call).args as unknown[];
+    args = methods.codecFor(stuck.name).decode(stuck.call).args as unknown[];
   } catch {
     // Its row may be what is wrong with it.
   }
-  const problem = `${name} was committed, but cannot be put in its queue. It is tried again`;
-  const error = new Error(`${problem}: ${messageOf(cause)}`, { cause });
-  runtime.errors.report(error, { id, name, args, executor: undefined });
+  report(stuck.name, 'cannot be put in its queue', stuck.id, args);
 }

@@ -7,9 +7,9 @@ export type JobKey = string | number | bigint;
 type OfArguments<Result> = (...args: any[]) => Result;
 
 export interface DebounceOptions {
-  /** Default: one key for all calls. */
-  key?: OfArguments<JobKey>;
-  /** The job is due this long after the latest call. */
+  /** Default: one key for all calls. A call for which it gives `undefined` is not debounced. */
+  key?: OfArguments<JobKey | undefined>;
+  /** The job is due this long after the latest call. With 0, calls merge only while it waits. */
   wait: Duration;
   /** It is due at most this long after the first call. Default none. */
   maxWait?: Duration;
@@ -27,21 +27,24 @@ export interface RateLimit extends ConcurrencyLimit {
   per: Duration;
 }
 
+/** A function that gives `undefined` means none for that call, except for order and limits. */
 export interface DurableOptions {
   /** Default `'default'`. */
   queue?: string;
-  /** What stored jobs call the method. Default `'Class.method'`; set it before you rename either. */
+  /** What stored jobs call the method. Default `'Class.method'`. */
   name?: string;
+  /** What earlier releases called the method. Their jobs and stored schedules then run it. */
+  formerNames?: readonly string[];
   /** How long a job waits before its first attempt, or a function of the arguments that says so. */
-  delay?: Duration | OfArguments<Duration | Date>;
+  delay?: Duration | OfArguments<Duration | Date | undefined>;
   /** While an unfinished job of this method has the same key, a call adds no job. */
-  dedupeKey?: OfArguments<JobKey>;
+  dedupeKey?: OfArguments<JobKey | undefined>;
   /** Of several calls with one key in quick succession, only the last runs. */
   debounce?: DebounceOptions;
   /** Higher goes first. A whole number within ±1,000,000. Default 0. */
-  priority?: Numeric | OfArguments<Numeric>;
+  priority?: Numeric | OfArguments<Numeric | undefined>;
   /** Texts to find the job by: at most 20, of 200 characters each. */
-  tags?: readonly string[] | OfArguments<string | readonly string[]>;
+  tags?: readonly string[] | OfArguments<string | readonly string[] | undefined>;
   /** Jobs of one key run one at a time, in the order of their calls. A `name` spans methods. */
   orderKey?: OfArguments<JobKey> | { key: OfArguments<JobKey>; name: string };
   /** At most `max` jobs of a key run at once, in the whole cluster. */
@@ -57,11 +60,17 @@ export interface DurableOptions {
   enqueue?: 'in-transaction' | 'after-commit';
 }
 
-/** The call resolves before the method runs, so there can be no result. */
-export type DurableMethodDecorator = <Method extends (...args: never[]) => Promise<void>>(
+/**
+ * A call resolves to nothing, before the method runs. So a method with a result says so in its type,
+ * as in `Promise<string | void>`, and `resultOf` gives the string.
+ */
+export type DurableMethodDecorator = <Method extends (...args: never[]) => Promise<unknown>>(
   prototype: object,
   key: string | symbol,
-  descriptor: TypedPropertyDescriptor<Method>,
+  descriptor: TypedPropertyDescriptor<Method> &
+    (undefined extends Awaited<ReturnType<Method>>
+      ? unknown
+      : 'A @Durable call resolves to nothing. Add void to the return type: Promise<Result | void>'),
 ) => void;
 
 export const DURABLE: Annotation<DurableOptions> = {
@@ -70,6 +79,9 @@ export const DURABLE: Annotation<DurableOptions> = {
   intercepts: true,
   storesCalls: true,
 };
+
+/** On the stand-ins of `DurableModule.forProducers`, whose jobs this process only stores. */
+export const PRODUCER: Annotation<true> = { name: 'forProducers' };
 
 /**
  * Stores each call as a job, inside the caller's transaction if there is one, and resolves once it

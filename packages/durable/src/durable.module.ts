@@ -1,8 +1,9 @@
-import { Module } from '@nestjs/common';
-import { defineCompanion } from 'nestjs-async/internal';
+import { Module, type DynamicModule, type Type } from '@nestjs/common';
+import { defineCompanion, listOf } from 'nestjs-async/internal';
 import { DurableJobs } from './durable-jobs.js';
 import { readSettings, type DurableModuleOptions } from './durable-options.js';
 import { DurableRuntime } from './durable-runtime.js';
+import { producerOf } from './enqueue/producers.js';
 import { StoredSchedules } from './stored-schedules.js';
 
 declare module 'nestjs-async/extension' {
@@ -10,6 +11,9 @@ declare module 'nestjs-async/extension' {
     durable: Pick<DurableRuntime, 'jobs' | 'schedules' | 'runDue' | 'fastForward' | 'clear'>;
   }
 }
+
+@Module({})
+class DurableProducersModule {}
 
 /** Global. Import it once, with `forRoot` or `forRootAsync`. */
 @Module({})
@@ -24,4 +28,13 @@ export class DurableModule extends defineCompanion<DurableModuleOptions>({
     runtime.offers.add('durable', durable);
     return durable;
   },
-}) {}
+}) {
+  /**
+   * Provides these classes for storing their jobs only. They are not constructed, so their
+   * dependencies need not be there, and this process claims none of their jobs.
+   */
+  static forProducers(classes: readonly Type<object>[]): DynamicModule {
+    const providers = listOf(producerOf)(classes, 'DurableModule.forProducers');
+    return { module: DurableProducersModule, providers, exports: providers };
+  }
+}

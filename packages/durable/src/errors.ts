@@ -11,7 +11,8 @@ export class ForeignTransactionError extends Error {
       `${task} was called in a transaction that is not on the database of DurableModule, so its ` +
         'job cannot commit with it. Give DurableModule that PostgreSQL database, or an outbox in ' +
         'it: outbox: postgresOutbox(database) or mysqlOutbox(pool). To accept a gap between the ' +
-        "two writes instead, use @Durable({ enqueue: 'after-commit' }).",
+        "two writes instead, use @Durable({ enqueue: 'after-commit' }), and call a control such " +
+        'as cancel() after the transaction.',
     );
   }
 }

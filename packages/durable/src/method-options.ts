@@ -11,6 +11,8 @@ const MAX_LIMIT = 1_000_000_000;
 const MAX_TAGS = 20;
 const MAX_LABEL_LENGTH = 200;
 
+export const isStorable = (text: string): boolean => !/[\0\p{Surrogate}]/u.test(text);
+
 export const parsePriority: OptionParser<number> = (value, label) => {
   const priority = parseNumber(value, label);
   if (Number.isInteger(priority) && Math.abs(priority) <= MAX_PRIORITY) return priority;
@@ -21,7 +23,7 @@ export const parsePriority: OptionParser<number> = (value, label) => {
 export const parseLabel: OptionParser<string> = (value, label) => {
   const isNumber = typeof value === 'bigint' || Number.isFinite(value);
   const text = parseText(isNumber ? String(value) : value, label);
-  if (text.length <= MAX_LABEL_LENGTH && !/[\0\p{Surrogate}]/u.test(text)) return text;
+  if (text.length <= MAX_LABEL_LENGTH && isStorable(text)) return text;
   throw invalidOption(label, `valid text of at most ${MAX_LABEL_LENGTH} characters`, value);
 };
 
@@ -30,6 +32,25 @@ export const parseTags: OptionParser<string[]> = (value, label) => {
     throw invalidOption(label, `at most ${MAX_TAGS} tags`, value.length);
   }
   return [...new Set(listOf(parseLabel)(value, label))];
+};
+
+/** The id of a job is kept exactly as it is given. */
+export function isJobId(text: string): boolean {
+  const isShort = text.length <= 2 * MAX_LABEL_LENGTH && [...text].length <= MAX_LABEL_LENGTH;
+  return text !== '' && isShort && isStorable(text);
+}
+
+export const parseJobId: OptionParser<string> = (value, label) => {
+  const text = typeof value === 'bigint' || Number.isFinite(value) ? String(value) : value;
+  if (typeof text === 'string' && isJobId(text)) return text;
+  throw invalidOption(label, `valid text of 1 to ${MAX_LABEL_LENGTH} characters`, value);
+};
+
+/** A missing field must not give every call the same key. */
+export const parseKey: OptionParser<string> = (value, label) => {
+  const isNumber = typeof value === 'bigint' || Number.isFinite(value);
+  if (isNumber || (typeof value === 'string' && value !== '')) return String(value);
+  throw invalidOption(label, 'text or a number', value);
 };
 
 const parseFunction = functionOf<OfArguments>();
@@ -42,6 +63,9 @@ function orFunction<Value>(parse: OptionParser<Value>): OptionParser<Value | OfA
 const parseSpan: OptionParser<number> = (value, label) =>
   withinACentury(parsePositiveDuration(value, label));
 
+const parseWait: OptionParser<number> = (value, label) =>
+  withinACentury(parseDuration(value, label));
+
 const parseMax: OptionParser<number> = (value, label) =>
   Math.min(integerFrom(1)(value, label), MAX_LIMIT);
 
@@ -50,6 +74,7 @@ const limitParsers = { max: parseMax, key: parseFunction, name: parseLabel };
 const parsers = {
   queue: parseQueueName,
   name: parseLabel,
+  formerNames: listOf(parseLabel),
   delay: orFunction(parseDuration),
   dedupeKey: parseFunction,
   priority: orFunction(parsePriority),
@@ -60,10 +85,10 @@ const parsers = {
   debounce(given: unknown, label: string): { key?: OfArguments; wait: number; maxWait?: number } {
     const options = readOptions(
       given,
-      { key: parseFunction, wait: parseSpan, maxWait: parseSpan },
+      { key: parseFunction, wait: parseWait, maxWait: parseSpan },
       label,
     );
-    const wait = parseSpan(options.wait, `${label}.wait`);
+    const wait = parseWait(options.wait, `${label}.wait`);
     if ((options.maxWait ?? wait) >= wait) return { ...options, wait };
     throw new AsyncConfigurationError(`${label} has a maxWait below its wait. Raise maxWait.`);
   },

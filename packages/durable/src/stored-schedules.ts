@@ -20,12 +20,21 @@ export interface StoredSchedule {
   /** Of the job that each tick stores, such as `'Reports.send'`. */
   readonly name: string;
   readonly queue: string;
+  /** Those that the method and the tenant gave its job at the last `upsert`. */
+  readonly tags: readonly string[];
   readonly isPaused: boolean;
   /** `undefined` while it is paused. */
   readonly nextRunAt: Date | undefined;
 }
 
-/** Schedules that are data: each tick stores one durable job in the cluster. Inject it by this class. */
+export interface ScheduleQuery extends PageQuery {
+  readonly tag?: string;
+}
+
+/**
+ * Schedules that are data: each tick stores one durable job in the cluster. Inject it by this class.
+ * In a transaction, a change happens if and only if that commits.
+ */
 export abstract class StoredSchedules {
   /**
    * Creates the schedule, or replaces the one with this key. That one stays paused if it was, and
@@ -36,14 +45,14 @@ export abstract class StoredSchedules {
   abstract upsert<Args extends unknown[]>(
     key: string,
     timing: ScheduleTiming,
-    method: (...args: Args) => Promise<void>,
+    method: (...args: Args) => Promise<unknown>,
     ...args: [] extends Args ? [args?: NoInfer<Args>] : [args: NoInfer<Args>]
   ): Promise<StoredSchedule>;
 
   abstract get(key: string): Promise<StoredSchedule | undefined>;
 
   /** In the order of their keys. */
-  abstract list(query?: PageQuery): Promise<Page<StoredSchedule>>;
+  abstract list(query?: ScheduleQuery): Promise<Page<StoredSchedule>>;
 
   /** False if there is no such schedule. */
   abstract pause(key: string): Promise<boolean>;
@@ -53,4 +62,7 @@ export abstract class StoredSchedules {
 
   /** Jobs that it has stored already stay. False if there is no such schedule. */
   abstract remove(key: string): Promise<boolean>;
+
+  /** Removes the schedules that have the tag, and gives their number. */
+  abstract removeAll(filter: { readonly tag: string }): Promise<number>;
 }

@@ -79,7 +79,7 @@ export class MethodDispatcher implements Dispatcher {
       const receipt = this.#intercepted(method, target, args);
       const stored = pending.track(name, receipt).then(() => undefined);
       const call = errors.watch(stored, { name, executor: undefined, args });
-      keepReceipt(call, receipt);
+      keepReceipt(call, receipt, args);
       return call;
     };
   }

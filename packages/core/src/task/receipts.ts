@@ -1,9 +1,18 @@
 import { processWide } from '../process-wide.js';
 
-const receipts = processWide('receipts', () => new WeakMap<object, Promise<unknown>>());
+interface StoredCall {
+  readonly receipt: Promise<unknown>;
+  readonly args: readonly unknown[];
+}
 
-export function keepReceipt(call: Promise<unknown>, receipt: Promise<unknown>): void {
-  receipts.set(call, receipt);
+const calls = processWide('stored-calls', () => new WeakMap<object, StoredCall>());
+
+export function keepReceipt(
+  call: Promise<unknown>,
+  receipt: Promise<unknown>,
+  args: readonly unknown[],
+): void {
+  calls.set(call, { receipt, args });
 }
 
 /**
@@ -11,6 +20,11 @@ export function keepReceipt(call: Promise<unknown>, receipt: Promise<unknown>): 
  * any other promise. If storing fails, the error goes here and is not reported for the call too.
  */
 export function receiptOf(call: unknown): Promise<unknown> | undefined {
-  const receipt = receipts.get(call as object);
+  const receipt = calls.get(call as object)?.receipt;
   return receipt && (call as Promise<unknown>).then(() => receipt);
+}
+
+/** The very list that the interceptor has got, which identifies the call before it is stored. */
+export function argumentsBehind(call: unknown): readonly unknown[] | undefined {
+  return calls.get(call as object)?.args;
 }

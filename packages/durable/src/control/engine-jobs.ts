@@ -1,43 +1,44 @@
 import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
-import { integerFrom, invalidOption, parseDuration, quoted } from 'nestjs-async/internal';
-import { MAX_PAGE_LIMIT, readOptions } from 'nestjs-async/internal';
+import { integerFrom, invalidOption, MAX_PAGE_LIMIT, parseFlag } from 'nestjs-async/internal';
+import { quoted, readOptions } from 'nestjs-async/internal';
+import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
+import type { JobEngine, OutcomeCount, Page, StoredJob } from 'nestjs-async/internal/engine';
+import type { StoredWorker } from 'nestjs-async/internal/engine';
+import { concatMap, distinctUntilChanged, Observable } from 'rxjs';
 import { DurableJobs } from '../durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, DurableHealth } from '../durable-jobs.js';
-import type { FinishedOptions, JobFilter, JobRecord, PageQuery } from '../durable-jobs.js';
-import type { QueueCounts, QueueStats } from '../durable-jobs.js';
+import type { FinishedOptions, JobFilter, JobQuery, JobRecord } from '../durable-jobs.js';
+import type { MethodOutcomes, OutcomeCounts, PauseOptions } from '../durable-jobs.js';
+import type { QueueCounts, QueueStats, WorkerRecord } from '../durable-jobs.js';
 import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
-import { waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
-import type { DeadLetterGroup, JobEngine, QueueControls } from 'nestjs-async/internal/engine';
-import type { JobState, StoredJob, StoredJobFilter } from 'nestjs-async/internal/engine';
-import type { Page } from 'nestjs-async/internal/engine';
 import { JobNotFoundError } from '../errors.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
-import type { FinishWaits } from './finish-waits.js';
+import { backlogOf, hasWorker } from './backlog.js';
+import { ACTS_ON, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
-import { filterParsers, pageParsers, toJobId } from './queries.js';
-import { requireNarrowing, toStoredFilter, withDefaultLimit } from './queries.js';
+import type { JobResults } from './job-results.js';
+import { shutDown, type JobWatches } from './job-watches.js';
+import { filterParsers, listParsers, pageParsers, toJobId } from './queries.js';
+import { requireNarrowing, toSelection, withDefaultLimit } from './queries.js';
+import { findJobs, listJobs, spellingOf } from './selection.js';
 
-type Action = 'cancel' | 'promote' | 'retry' | 'delete';
-
-const ACTS_ON: Record<Action, JobState[]> = {
-  cancel: ['waiting', 'delayed', 'running'],
-  promote: ['delayed'],
-  retry: ['dead'],
-  delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
-};
-
-const DELETE_ROUNDS = 3;
+const HOUR_IN_MINUTES = 60;
 
 export interface JobsParts {
   readonly engine: JobEngine;
   readonly methods: DurableMethods;
-  readonly waits: FinishWaits;
+  readonly actions: JobActions;
+  readonly watches: JobWatches;
+  readonly results: JobResults;
   readonly hasWorkers: boolean;
   /** Moves what the outbox holds to the engine, so that a job is found once it is committed. */
-  readonly flush: () => Promise<void>;
+  readonly catchUp: () => Promise<unknown>;
   readonly health: () => Promise<DurableHealth>;
   readonly runDue: () => Promise<number>;
+  readonly pauseHere: (queue: string, isPaused: boolean) => unknown;
+  /** Stores the outcomes that this process has counted since its last heartbeat. */
+  readonly sendCounts: () => Promise<void>;
 }
 
 /** `DurableJobs` on any engine. It reads what people give it, and shows what the engine has. */
@@ -45,6 +46,8 @@ export class EngineJobs extends DurableJobs {
   readonly hasWorkers: boolean;
   readonly #parts: JobsParts;
   readonly #engine: JobEngine;
+  readonly #streams = new Set<{ error(error: unknown): void }>();
+  #areStreamsEnded = false;
 
   constructor(parts: JobsParts) {
     super();
@@ -54,40 +57,70 @@ export class EngineJobs extends DurableJobs {
   }
 
   async get(id: string): Promise<JobRecord | undefined> {
-    const job = await this.#find(id);
-    return job && this.#recordOf(job);
+    const job = await this.#find(id, false);
+    return job && (await this.#recordsOf([job]))[0];
   }
 
-  async list(query: JobFilter & PageQuery = {}): Promise<Page<JobRecord>> {
-    const { limit, after, ...filter } = readOptions(
+  async list(query: JobQuery = {}): Promise<Page<JobRecord>> {
+    const { limit, after, order, withArguments, ...filter } = readOptions(
       query,
-      { ...filterParsers, ...pageParsers },
+      listParsers,
       'list',
     );
-    await this.#parts.flush();
-    const page = await this.#engine.list(
-      toStoredFilter(filter),
-      withDefaultLimit({ limit, after }),
-    );
-    return { items: page.items.map((job) => this.#recordOf(job)), next: page.next };
+    await this.#parts.catchUp();
+    const request = { ...withDefaultLimit({ limit, after }), order, withCall: withArguments };
+    const page = await listJobs(this.#engine.reader, toSelection(filter), request);
+    return { items: await this.#recordsOf(page.items), next: page.next };
   }
 
   async count(given: JobFilter = {}): Promise<number> {
-    const filter = toStoredFilter(readOptions(given, filterParsers, 'count'));
-    await this.#parts.flush();
-    return this.#engine.count(filter);
+    const selection = toSelection(readOptions(given, filterParsers, 'count'));
+    await this.#parts.catchUp();
+    const { reader } = this.#engine;
+    if (!selection.ids) return reader.count(selection);
+    return (await listJobs(reader, selection, { limit: MAX_PAGE_LIMIT })).items.length;
   }
 
   async finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
-    const parsers = { timeout: parseDuration, signal: (value: unknown) => value as AbortSignal };
-    const { timeout, signal } = readOptions(options, parsers, 'finished');
-    const id = toJobId(given);
-    if (!id) throw new JobNotFoundError(String(given).slice(0, 80));
-    return this.#recordOf(await this.#parts.waits.wait(id, timeout, signal));
+    const job = await this.#parts.results.finished(await this.#requireId(given), options);
+    return toRecord(job, this.#parts.methods.codecFor(job.name));
+  }
+
+  watch(given: string): Observable<JobRecord> {
+    const isSame = (a: StoredJob, b: StoredJob): boolean =>
+      a.state === b.state &&
+      a.attempts.length === b.attempts.length &&
+      a.progress?.payload === b.progress?.payload;
+    return new Observable<StoredJob>((stream) => {
+      if (this.#areStreamsEnded) throw shutDown();
+      const error = (cause: unknown): void => stream.error(cause);
+      const next = (job: StoredJob): void => {
+        stream.next(job);
+        if (isFinished(job.state)) stream.complete();
+      };
+      this.#streams.add(stream);
+      this.#requireId(given)
+        .then((id) => stream.add(this.#parts.watches.observe(id, { next, error })))
+        .catch(error);
+      return () => this.#streams.delete(stream);
+    }).pipe(
+      distinctUntilChanged(isSame),
+      concatMap(async (job) => {
+        // A stream outlasts an outage, and then only lacks the word on missing workers.
+        const [told] = await this.#withWaitReasons([job]).catch(() => [job]);
+        return toRecord(told!, this.#parts.methods.codecFor(job.name));
+      }),
+    );
+  }
+
+  /** An open stream of server-sent events would keep the HTTP server from closing. */
+  endStreams(): void {
+    this.#areStreamsEnded = true;
+    for (const stream of this.#streams) stream.error(shutDown());
   }
 
   async argumentsOf(id: string): Promise<unknown[] | undefined> {
-    const job = await this.#find(id);
+    const job = await this.#find(id, true);
     if (!job?.call) return undefined;
     const codec = this.#parts.methods.codecFor(job.name);
     if (codec.canDecode(job.call)) return codec.decode(job.call).args as unknown[];
@@ -126,29 +159,36 @@ export class EngineJobs extends DurableJobs {
     return this.#actOnAll('delete', filter);
   }
 
-  pause(queue: string): Promise<void> {
-    return this.#control('pause', queue, { isPaused: true });
+  pause(queue: string, options: PauseOptions = {}): Promise<void> {
+    return this.#setPaused('pause', queue, options);
   }
 
-  resume(queue: string): Promise<void> {
-    return this.#control('resume', queue, { isPaused: false });
+  resume(queue: string, options: PauseOptions = {}): Promise<void> {
+    return this.#setPaused('resume', queue, options);
   }
 
   async setConcurrency(queue: string, given: Numeric | null): Promise<void> {
     const label = `The concurrency of '${queue}'`;
     const concurrency = given === null ? null : integerFrom(1)(given, label);
     if ((concurrency ?? 0) > MAX_SLOTS) throw invalidOption(label, `at most ${MAX_SLOTS}`, given);
-    await this.#control('setConcurrency', queue, { concurrency });
+    const known = await this.#requireQueue('setConcurrency', queue);
+    await this.#engine.controls.controlQueue(known, { concurrency });
   }
 
   async queues(): Promise<QueueCounts[]> {
-    return (await this.queueStats()).map(({ queue, ready, delayed, active, deadLetters }) => {
-      return { queue, ready, delayed, active, deadLetters };
+    return (await this.#engine.reader.queues()).map(({ queue, waiting, delayed, running, dead }) => {
+      return { queue, ready: waiting, delayed, active: running, deadLetters: dead };
     });
   }
 
   async queueStats(): Promise<QueueStats[]> {
-    return (await this.#engine.queues()).map((queue) => ({
+    const [queues, workers, outcomes] = await Promise.all([
+      this.#engine.reader.queues(),
+      this.#liveWorkers(),
+      this.#outcomes(HOUR_IN_MINUTES),
+    ]);
+    const lastHour = addUp(outcomes, ({ queue }) => queue);
+    return queues.map((queue) => ({
       queue: queue.queue,
       ready: queue.waiting,
       delayed: queue.delayed,
@@ -157,13 +197,32 @@ export class EngineJobs extends DurableJobs {
       isPaused: queue.controls.isPaused ?? false,
       concurrency: queue.controls.concurrency ?? undefined,
       oldestWaiting: queue.oldestWaiting,
-      lastHour: queue.lastHour,
+      backlog: backlogOf(queue, workers),
+      lastHour: lastHour.get(queue.queue)?.counts ?? noOutcomes(),
     }));
+  }
+
+  async outcomes(query: { readonly minutes?: Numeric } = {}): Promise<MethodOutcomes[]> {
+    const { minutes = HOUR_IN_MINUTES } = readOptions(query, { minutes: integerFrom(1) }, 'outcomes');
+    if (minutes > HOUR_IN_MINUTES) throw invalidOption('outcomes.minutes', 'at most 60', minutes);
+    const totals = addUp(await this.#outcomes(minutes), ({ queue, name }) => `${queue} ${name}`);
+    return [...totals.keys()].sort().map((key) => {
+      const { first, counts } = totals.get(key)!;
+      return { queue: first.queue, name: first.name, ...counts };
+    });
+  }
+
+  async workers(): Promise<WorkerRecord[]> {
+    return (await this.#liveWorkers()).map((worker) => {
+      const { id, host, pid, queues, running } = worker;
+      const [startedAt, lastSeenAt] = [new Date(worker.startedAt), new Date(worker.lastSeenAt)];
+      return { id, host, pid, startedAt, lastSeenAt, queues, running };
+    });
   }
 
   async deadLetters(query: DeadLetterQuery = {}): Promise<DeadLetterPage> {
     const options = readOptions(query, { queue: parseQueueName, ...pageParsers }, 'deadLetters');
-    const page = await this.#engine.deadLetters(options.queue, withDefaultLimit(options));
+    const page = await this.#engine.reader.deadLetters(options.queue, withDefaultLimit(options));
     const items = page.items.map(({ id, queue, name, attempt, finishedAt, error }) => {
       return { id, queue, name, attempts: attempt, failedAt: new Date(finishedAt!), error: error! };
     });
@@ -171,7 +230,7 @@ export class EngineJobs extends DurableJobs {
   }
 
   deadLetterGroups(): Promise<DeadLetterGroup[]> {
-    return this.#engine.deadLetterGroups();
+    return this.#engine.reader.deadLetterGroups();
   }
 
   health(): Promise<DurableHealth> {
@@ -182,72 +241,69 @@ export class EngineJobs extends DurableJobs {
     return this.#parts.runDue();
   }
 
-  async #find(given: string): Promise<StoredJob | undefined> {
+  async #find(given: string, withCall: boolean): Promise<StoredJob | undefined> {
     const id = toJobId(given);
-    if (!id) return undefined;
-    await this.#parts.flush();
-    const [job] = await this.#engine.get([id]);
-    return job?.isExpired ? undefined : job;
+    if (id === undefined) return undefined;
+    await this.#parts.catchUp();
+    const { reader } = this.#engine;
+    return (await findJobs(reader, [await spellingOf(reader, id)], withCall))[0];
   }
 
-  #recordOf(job: StoredJob): JobRecord {
-    return toRecord(job, this.#parts.methods.codecFor(job.name));
-  }
-
-  async #actOnOne(action: Action, given: string): Promise<boolean> {
+  async #requireId(given: string): Promise<string> {
     const id = toJobId(given);
-    if (!id) return false;
-    await this.#parts.flush();
-    const count = await this.#act(action, [id], ACTS_ON[action]);
-    this.#parts.waits.checkNow(id);
-    return count > 0;
+    if (id === undefined) throw new JobNotFoundError(String(given).slice(0, 80));
+    return spellingOf(this.#engine.reader, id);
   }
 
-  async #actOnAll(action: Action, given: JobFilter): Promise<number> {
+  async #recordsOf(jobs: readonly StoredJob[]): Promise<JobRecord[]> {
+    const { methods } = this.#parts;
+    return (await this.#withWaitReasons(jobs)).map((job) => toRecord(job, methods.codecFor(job.name)));
+  }
+
+  async #withWaitReasons(jobs: readonly StoredJob[]): Promise<readonly StoredJob[]> {
+    if (!jobs.some(({ waitingFor }) => waitingFor === 'worker')) return jobs;
+    const workers = await this.#liveWorkers();
+    return jobs.map((job) =>
+      job.waitingFor !== 'worker' || hasWorker(workers, job)
+        ? job
+        : { ...job, waitingFor: 'no-worker' },
+    );
+  }
+
+  async #liveWorkers(): Promise<StoredWorker[]> {
+    return this.#engine.reader.workers();
+  }
+
+  async #outcomes(minutes: number): Promise<OutcomeCount[]> {
+    await this.#parts.sendCounts();
+    return this.#engine.reader.outcomes(minutes);
+  }
+
+  async #actOnOne(action: JobAction, given: string): Promise<boolean> {
+    const id = toJobId(given);
+    return id !== undefined && (await this.#parts.actions.actOnOne(action, id)) > 0;
+  }
+
+  async #actOnAll(action: JobAction, given: JobFilter): Promise<number> {
     const fields = readOptions(given, filterParsers, `${action}All`);
-    const isDestructive = action === 'cancel' || action === 'delete';
-    if (isDestructive) requireNarrowing(given, `${action}All()`);
-    await this.#parts.flush();
-    const filter = toStoredFilter(fields, ACTS_ON[action]);
-    const pages = this.#idPages(filter);
-    let count = 0;
-    for await (const ids of isDestructive ? pages : await oldestFirst(pages)) {
-      count += await this.#act(action, ids, filter.states);
-    }
-    return count;
+    if (action === 'cancel' || action === 'delete') requireNarrowing(given, `${action}All()`);
+    return this.#parts.actions.actOnAll(action, toSelection(fields, ACTS_ON[action]));
   }
 
-  #act(action: Action, ids: string[], states: readonly JobState[]): Promise<number> {
-    return action === 'delete' ? this.#delete(ids, states) : this.#engine[action](ids);
+  async #setPaused(action: 'pause' | 'resume', given: string, options: PauseOptions): Promise<void> {
+    const { local } = readOptions(options, { local: parseFlag }, action);
+    const isPaused = action === 'pause';
+    // A process must be able to pause itself while the store is down.
+    const isOwn = local && this.#parts.methods.all().some(({ queue }) => queue === given);
+    const queue = isOwn ? given : await this.#requireQueue(action, given);
+    if (local) await this.#parts.pauseHere(queue, isPaused);
+    else await this.#engine.controls.controlQueue(queue, { isPaused });
   }
 
-  /** A job that a worker has claimed ahead is soon either started or given back, so we wait and see. */
-  async #delete(ids: string[], states: readonly JobState[]): Promise<number> {
-    let count = await this.#engine.delete(ids, states);
-    for (let round = 0; count < ids.length && round < DELETE_ROUNDS; round++) {
-      const jobs = states.includes('waiting') ? await this.#engine.get(ids) : [];
-      const claimed = jobs.flatMap((job) => (job?.state === 'waiting' ? job.id : []));
-      if (claimed.length === 0) break;
-      await waitOutUnaskedStarts();
-      count += await this.#engine.delete(claimed, ['waiting']);
-    }
-    return count;
-  }
-
-  /** The newest first. */
-  async *#idPages(filter: StoredJobFilter): AsyncGenerator<string[]> {
-    let after: string | undefined;
-    do {
-      const page = await this.#engine.listIds(filter, { limit: MAX_PAGE_LIMIT, after });
-      if (page.items.length > 0) yield page.items;
-      after = page.next;
-    } while (after !== undefined);
-  }
-
-  async #control(action: string, given: string, change: QueueControls): Promise<void> {
+  async #requireQueue(action: string, given: string): Promise<string> {
     const queue = parseQueueName(given, `The queue of ${action}()`);
-    const known = (await this.#engine.queueNames()).sort();
-    if (known.includes(queue)) return this.#engine.control(queue, change);
+    const known = (await this.#engine.reader.queueNames()).sort();
+    if (known.includes(queue)) return queue;
     throw new AsyncConfigurationError(
       `${action}() was given the queue '${queue}', which does not exist. ` +
         `Known queues: ${quoted(known) || 'none'}.`,
@@ -255,8 +311,22 @@ export class EngineJobs extends DurableJobs {
   }
 }
 
-async function oldestFirst(pages: AsyncIterable<string[]>): Promise<string[][]> {
-  const all: string[][] = [];
-  for await (const ids of pages) all.push(ids.reverse());
-  return all.reverse();
+const noOutcomes = (): Record<keyof OutcomeCounts, number> => ({
+  completed: 0,
+  recovered: 0,
+  retried: 0,
+  dead: 0,
+});
+
+function addUp(
+  outcomes: readonly OutcomeCount[],
+  keyOf: (outcome: OutcomeCount) => string,
+): Map<string, { first: OutcomeCount; counts: OutcomeCounts }> {
+  const totals = new Map<string, { first: OutcomeCount; counts: ReturnType<typeof noOutcomes> }>();
+  for (const each of outcomes) {
+    const total = totals.get(keyOf(each)) ?? { first: each, counts: noOutcomes() };
+    total.counts[each.outcome] += each.count;
+    totals.set(keyOf(each), total);
+  }
+  return totals;
 }

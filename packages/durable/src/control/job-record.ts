@@ -7,9 +7,14 @@ const CRASH = { name: 'JobCrashedError', message: 'Its worker died or stopped an
 
 export function toRecord(job: StoredJob, codec: ValueCodec): JobRecord {
   const { id, name, queue, state, waitingFor, priority, tags, error, recovered } = job;
-  // A value of a class that this process lacks must not hide the rest of the job.
-  const read = (field: string, payload: Payload | undefined): unknown =>
-    payload && codec.canDecode(payload) ? codec.decode(payload)[field] : undefined;
+  // A value that this process cannot read must not hide the rest of the job.
+  const read = (field: string, payload: Payload | undefined): unknown => {
+    try {
+      return payload && codec.canDecode(payload) ? codec.decode(payload)[field] : undefined;
+    } catch {
+      return undefined;
+    }
+  };
   return {
     id,
     name,
@@ -18,28 +23,32 @@ export function toRecord(job: StoredJob, codec: ValueCodec): JobRecord {
     waitingFor,
     priority,
     tags,
+    ...(job.call && { args: read('args', job.call) as unknown[] | undefined }),
     progress: read('progress', job.progress),
     result: read('result', job.result),
     error,
     recovered,
     attempts: attemptsOf(job),
+    parent: job.parent,
+    children: job.children,
     createdAt: new Date(job.createdAt),
     runAt: new Date(job.runAt),
     finishedAt: job.finishedAt === undefined ? undefined : new Date(job.finishedAt),
   };
 }
 
-function attemptsOf({ attempts, attempt, state, startedAt }: StoredJob): JobAttempt[] {
+function attemptsOf({ attempts, attempt, state, startedAt, worker }: StoredJob): JobAttempt[] {
   const all: JobAttempt[] = attempts.map((each) => ({
     attempt: each.attempt,
     outcome: each.outcome,
     startedAt: new Date(each.startedAt),
     finishedAt: new Date(each.finishedAt),
+    worker: each.worker,
     error: each.outcome === 'crashed' ? { ...CRASH } : each.error,
   }));
   if (state === 'running' && startedAt !== undefined) {
     const unknown = { finishedAt: undefined, error: undefined };
-    all.push({ attempt, outcome: 'running', startedAt: new Date(startedAt), ...unknown });
+    all.push({ attempt, outcome: 'running', startedAt: new Date(startedAt), worker, ...unknown });
   }
   return all.slice(-MAX_ATTEMPTS_KEPT);
 }

@@ -1,19 +1,23 @@
 import { types } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import {
-  DEFAULT_PAGE_LIMIT,
-  invalidOption,
-  listOf,
-  oneOf,
-  parseDuration,
-} from 'nestjs-async/internal';
-import { parsePageLimit, parseText, type OptionParser } from 'nestjs-async/internal';
+import { DEFAULT_PAGE_LIMIT, invalidOption, listOf, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
+import { oneOf, parseDuration, parseFlag, parsePageLimit } from 'nestjs-async/internal';
+import { parseText, type OptionParser } from 'nestjs-async/internal';
+import { JOB_STATES, type JobState, type PageRequest } from 'nestjs-async/internal/engine';
 import { parseQueueName } from '../durable-options.js';
-import { JOB_STATES, type JobState, type StoredJobFilter } from 'nestjs-async/internal/engine';
-import type { PageRequest } from 'nestjs-async/internal/engine';
-import { parseLabel } from '../method-options.js';
+import { isJobId, isStorable, parseJobId, parseLabel } from '../method-options.js';
+import type { Selection } from './selection.js';
 
-export const pageParsers = { limit: parsePageLimit, after: parseLabel };
+/** A position may hold an id of the caller's choice, in some encoding. */
+const MAX_POSITION_LENGTH = 4_000;
+
+const parsePosition: OptionParser<string> = (value, label) => {
+  const text = typeof value === 'string' || typeof value === 'number' ? String(value) : '';
+  if (text.trim() !== '' && text.length <= MAX_POSITION_LENGTH && isStorable(text)) return text;
+  throw invalidOption(label, 'the next of an earlier page', value);
+};
+
+export const pageParsers = { limit: parsePageLimit, after: parsePosition };
 
 export function withDefaultLimit({ limit, after }: Partial<PageRequest>): PageRequest {
   return { limit: limit ?? DEFAULT_PAGE_LIMIT, after };
@@ -28,22 +32,37 @@ const parseTime: OptionParser<number> = (value, label) => {
   throw invalidOption(label, 'a valid date, or a duration before now', value);
 };
 
+const parseIds: OptionParser<string[]> = (value, label) => {
+  if (!Array.isArray(value) || value.length <= MAX_PAGE_LIMIT) return listOf(parseJobId)(value, label);
+  throw invalidOption(label, `at most ${MAX_PAGE_LIMIT} ids`, value.length);
+};
+
 export const filterParsers = {
+  ids: parseIds,
   queue: parseQueueName,
   name: parseLabel,
   state: listOf(oneOf(JOB_STATES)),
   tag: parseLabel,
   since: parseTime,
   until: parseTime,
+  finishedBefore: parseTime,
+  parent: parseJobId,
   error: (value: unknown, label: string): string =>
     parseLabel(typeof value === 'function' ? value.name : value, label),
 };
 
+export const listParsers = {
+  ...filterParsers,
+  ...pageParsers,
+  order: oneOf(['newest', 'oldest']),
+  withArguments: parseFlag,
+};
+
 /** @param allowed the states that the operation can act on */
-export function toStoredFilter(
-  { state, ...fields }: Omit<StoredJobFilter, 'states'> & { state?: JobState[] },
+export function toSelection(
+  { state, ...fields }: Omit<Selection, 'states'> & { state?: JobState[] },
   allowed: readonly JobState[] = JOB_STATES,
-): StoredJobFilter {
+): Selection {
   return { ...fields, states: allowed.filter((each) => state?.includes(each) ?? true) };
 }
 
@@ -53,16 +72,17 @@ export function requireNarrowing(filter: object, action: string): void {
   if (fields.every(([, value]) => value === undefined)) {
     throw new AsyncConfigurationError(
       `${action} was given an empty filter, which would match every job. Give it a queue, name, ` +
-        'state, tag, since, until or error.',
+        'state, tag, ids, parent, since, until, finishedBefore or error.',
     );
   }
   const [missing] = fields.find(([, value]) => value === undefined) ?? [];
   if (missing) throw invalidOption(`${action}: ${missing}`, 'a value, or left out', undefined);
 }
 
-/** Text that is no UUID names no job. */
+/** `undefined` for what no job can have as its id. */
 export function toJobId(given: unknown): string | undefined {
   if (typeof given === 'object' && given !== null) throw invalidOption("A job's id", 'text', given);
-  const id = String(given).trim().toLowerCase();
-  return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id) ? id : undefined;
+  if (given === undefined || given === null) return undefined;
+  const id = String(given as string | number);
+  return isJobId(id) ? id : undefined;
 }

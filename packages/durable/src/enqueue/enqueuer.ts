@@ -1,81 +1,88 @@
 import { TaskAbandonedError, type TaskInfo } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
 import { Batcher, retryOutages } from 'nestjs-async/internal';
-import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
-import type { Transaction } from 'nestjs-async/transactions';
+import { dependenciesOf, type JobEngine, type NewJob } from 'nestjs-async/internal/engine';
+import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { DurableMethod } from '../durable-methods.js';
-import type { JobEngine } from 'nestjs-async/internal/engine';
-import { dependsOnEarlierCalls, type NewJob } from 'nestjs-async/internal/engine';
+import type { DurableSettings } from '../durable-options.js';
 import type { Relay } from '../outbox/relay.js';
+import type { JobDraft } from '../stored-call.js';
 import { CallingJob } from './calling-job.js';
-import { describeCall, jobId, sizeOf } from './new-job.js';
-import { TransactionJobs } from './transaction-jobs.js';
+import { takeCallOptions } from './job-options.js';
+import { newJob, sizeOf } from './new-job.js';
+import { wantedResults, type Receipt, type ResultSource } from './receipt.js';
+import { requireCommit, type TransactionWriter } from './transaction-writer.js';
 
-interface Call {
-  readonly job: NewJob;
-  readonly task: TaskInfo;
+interface Call extends Receipt {
+  id: string;
+  afterCommit?: Promise<unknown>;
+  readonly job: JobDraft;
+  readonly args: readonly unknown[];
   readonly context: ContextSnapshot;
+}
+
+export interface EnqueuerParts {
+  readonly runtime: AsyncRuntime;
+  readonly settings: DurableSettings;
+  readonly engine: JobEngine;
+  readonly outbox: Relay | undefined;
+  readonly transactions: TransactionWriter;
+  readonly results: ResultSource;
 }
 
 /** Turns a call into a stored job, inside the caller's transaction if there is one. */
 export class Enqueuer {
-  readonly #inTransactions = new WeakMap<Transaction, TransactionJobs>();
   readonly #unstored = new Set<Call>();
-  // Apart, so that a job with no key never waits for the lock or the turn of one that has.
-  readonly #plain: Batcher<NewJob, string>;
-  readonly #keyed: Batcher<NewJob, string>;
+  // Apart, so that a job with no key never waits for the outbox, or for the lock of one that has.
+  readonly #plain: Batcher<Call, string>;
+  readonly #keyed: Batcher<Call, string>;
   readonly #callingJob = new CallingJob();
+  #carriesCallingJob = false;
   #isClosed = false;
 
-  constructor(
-    private readonly runtime: AsyncRuntime,
-    private readonly engine: JobEngine,
-    private readonly outbox: Relay<unknown> | undefined,
-  ) {
-    const isOutage = (error: unknown): boolean => (outbox ?? engine).isOutage(error);
-    // After a failover, the second try has a new connection. Adding a job twice stores it once.
-    const write = (jobs: readonly NewJob[]): Promise<string[]> =>
-      retryOutages(() => engine.add(jobs), isOutage, 2);
-    this.#plain = new Batcher({ write, isOutage, sizeOf });
+  constructor(private readonly parts: EnqueuerParts) {
+    const { engine, outbox } = parts;
+    const isOutage = (error: unknown): boolean => engine.isOutage(error);
+    const write = (calls: readonly Call[]): Promise<string[]> => {
+      const jobs = calls.map(toWrite);
+      // After a failover, the second try has a new connection. Adding a job twice stores it once.
+      return retryOutages(() => engine.writer.add(jobs), isOutage, 2);
+    };
+    const options = { write, isOutage, sizeOf: ({ job }: Call) => sizeOf(job) };
+    this.#plain = new Batcher(options);
     this.#keyed = new Batcher({
-      async write(jobs) {
-        // A job with the same key that has been committed must come first.
-        await outbox?.flush();
-        return write(jobs);
-      },
-      isOutage,
-      sizeOf,
+      ...options,
+      // A job with the same key that has been committed must come first.
+      write: outbox ? (calls) => outbox.catchUp().then(() => write(calls)) : write,
     });
   }
 
-  /**
-   * Reads the arguments and joins the transaction before its first `await`, as the caller may not wait.
-   *
-   * @returns the id of the job
-   */
-  async enqueue(method: DurableMethod, args: readonly unknown[]): Promise<string> {
+  /** Reads the arguments and joins the transaction before its first `await`, as the caller may not wait. */
+  async enqueue(method: DurableMethod, args: readonly unknown[]): Promise<Receipt> {
     const transaction = currentTransaction();
     if (transaction?.isOpen) {
       const write = this.#enqueueIn(transaction, method, args);
       transaction.join(write);
       return write;
     }
-    const call = this.#read(method, args, false);
-    if (transaction) await requireCommit(transaction, call.task.name);
-    return this.#store(call);
+    const call = this.#read(method, args, undefined);
+    if (transaction) await requireCommit(transaction, method.target.name);
+    try {
+      call.id = await this.#store(call);
+      return call;
+    } finally {
+      this.#unstored.delete(call);
+    }
   }
 
-  /** Only an application with a dedupe key pays for carrying a job's id into tasks. */
   prepareFor({ dedupeKey }: DurableMethod): void {
-    const { contexts } = this.runtime;
-    if (dedupeKey && !contexts.names.includes(this.#callingJob.name))
-      contexts.add(this.#callingJob);
+    if (dedupeKey) this.#carryCallingJob();
   }
 
   /** Reports the calls that are not stored yet, each with its arguments. */
   abandon(reason: string): void {
-    for (const { task, context } of this.#unstored) {
-      this.runtime.errors.report(new TaskAbandonedError(task.name, false, reason), task, context);
+    for (const call of this.#unstored) {
+      this.#report(new TaskAbandonedError(call.method.target.name, false, reason), call);
     }
     this.#unstored.clear();
   }
@@ -88,70 +95,60 @@ export class Enqueuer {
     scope: Transaction,
     method: DurableMethod,
     args: readonly unknown[],
-  ): Promise<string> {
-    const call = this.#read(method, args, true);
+  ): Promise<Receipt> {
+    const call = this.#read(method, args, scope);
     if (method.enqueue === 'after-commit') this.#storeAfterCommit(scope, call);
-    else await this.#jobsOf(scope).add(call.job, scope, call.task.name);
-    return call.job.id;
-  }
-
-  #jobsOf(scope: Transaction): TransactionJobs {
-    const { outermost } = scope;
-    let jobs = this.#inTransactions.get(outermost);
-    if (!jobs) {
-      const targets = this.outbox ? [this.engine, this.outbox] : [this.engine];
-      jobs = new TransactionJobs(outermost, scope, targets);
-      this.#inTransactions.set(outermost, jobs);
-      jobs.isJoined.catch(() => this.#inTransactions.delete(outermost));
-    }
-    return jobs;
+    else await this.parts.transactions.addJob(scope, method.target.name, call.job, args);
+    return call;
   }
 
   /** The call cannot wait for this write: its caller is what the commit is waiting for. */
   #storeAfterCommit(transaction: Transaction, call: Call): void {
-    const { errors, pending } = this.runtime;
-    const report = (error: unknown): void => errors.report(error, call.task, call.context);
-    transaction.afterCompletion(
-      (outcome) =>
-        outcome === 'committed' && pending.track(call.task.name, this.#store(call).catch(report)),
-    );
+    transaction.afterCompletion((outcome) => {
+      if (outcome !== 'committed') return;
+      call.afterCommit = this.#store(call).finally(() => this.#unstored.delete(call));
+      const stored = call.afterCommit.catch((error: unknown) => this.#report(error, call));
+      return this.parts.runtime.pending.track(call.method.target.name, stored);
+    });
   }
 
-  async #store(call: Call): Promise<string> {
-    const { job, task } = call;
+  #store(call: Call): Promise<string> {
     if (this.#isClosed) {
-      throw new Error(`${task.name} was not stored: the application has shut down.`);
+      const { name } = call.method.target;
+      return Promise.reject(new Error(`${name} was not stored: the application has shut down.`));
     }
     this.#unstored.add(call);
-    try {
-      return await (dependsOnEarlierCalls(job) ? this.#keyed : this.#plain).add(job);
-    } finally {
-      this.#unstored.delete(call);
-    }
+    return (dependenciesOf(call.job).length > 0 ? this.#keyed : this.#plain).add(call);
   }
 
-  #read(method: DurableMethod, args: readonly unknown[], isAnnounced: boolean): Call {
-    const { contexts } = this.runtime;
-    const context = contexts.capture();
-    const described = describeCall(method, args, contexts.serialize(context, 'storage'));
-    const job: NewJob = Object.assign(
-      described,
-      { id: jobId() },
-      described.keys && { isAnnounced, parent: this.#callingJob.capture() },
-    );
-    return {
-      job,
-      context,
-      task: { name: method.target.name, executor: undefined, args, id: job.id },
-    };
+  #read(method: DurableMethod, args: readonly unknown[], transaction?: Transaction): Call {
+    const { runtime, settings, results } = this.parts;
+    const given = takeCallOptions(method);
+    const context = runtime.contexts.capture();
+    const job = newJob(method, args, context, settings.tenant?.(), given);
+    if (job.keys) {
+      if (transaction ?? job.isChosenId) job.isAnnounced = true;
+      if (job.keys.dedupe) {
+        this.#carryCallingJob();
+        job.caller = this.#callingJob.capture();
+      }
+    }
+    return { id: job.id, method, job, args, context, transaction, results };
+  }
+
+  /** Only an application with a dedupe key pays for carrying a job's id into tasks. */
+  #carryCallingJob(): void {
+    if (!this.#carriesCallingJob) this.parts.runtime.contexts.add(this.#callingJob);
+    this.#carriesCallingJob = true;
+  }
+
+  #report(error: unknown, { method, args, id, context }: Call): void {
+    const task: TaskInfo = { name: method.target.name, executor: undefined, args, id };
+    this.parts.runtime.errors.report(error, task, context);
   }
 }
 
-/** For a call from code that has outlived its transaction. */
-async function requireCommit(transaction: Transaction, method: string): Promise<void> {
-  if (transaction.status === 'active') await new Promise((end) => transaction.afterCompletion(end));
-  if (transaction.status === 'committed') return;
-  throw new NoTransactionError(
-    `${method} was called in a transaction that had rolled back, so it stored no job.`,
-  );
+function toWrite({ job, args }: Call): NewJob {
+  if (wantedResults.has(args)) job.isWatched = true;
+  return job;
 }

@@ -35,7 +35,8 @@ export function errnoOf(error: unknown): number {
   return (Object(error) as { errno?: number }).errno ?? 0;
 }
 
-export function isMysqlOutage(error: unknown): boolean {
+/** Whether the connection is of no more use. */
+function isMysqlOutage(error: unknown): boolean {
   const { code, message = '' } = Object(error) as { code?: string; message?: string };
   const isLost = code === 'PROTOCOL_CONNECTION_LOST' || message.includes('is in closed state');
   return isLost || OUTAGE_ERRNOS.has(errnoOf(error)) || isOutage(error);

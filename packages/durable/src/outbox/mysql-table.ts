@@ -1,16 +1,15 @@
 import { createHash } from 'node:crypto';
 import { batchesOf } from 'nestjs-async/internal';
+import { causeChain, messageOf } from 'nestjs-async/internal/codec';
+import type { Command } from 'nestjs-async/internal/engine';
 import { DatabaseTimeoutError } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from 'nestjs-async/internal/engine';
-import {
-  inMysqlSession,
-  isMysqlOutage,
-  type MysqlPool,
-  type MysqlSession,
-} from './mysql-session.js';
-import type { OutboxTable } from './outbox.js';
-import { BYTES_PER_TAKE, readRow, toText, type TakenRow } from './rows.js';
+import { errnoOf, inMysqlSession, type MysqlPool, type MysqlSession } from './mysql-session.js';
+import type { Deliver, OutboxTable } from './outbox.js';
+import { BYTES_PER_TAKE, readRow, type TakenRow } from './rows.js';
+
+/** No such database, no such table, and the error that `write` provokes in a table of the same name. */
+const FOREIGN_ERRNOS = [1049, 1146, 1242];
 
 const IS_DUE = '(not_before IS NULL OR not_before <= UTC_TIMESTAMP(3))';
 
@@ -26,16 +25,10 @@ export interface MysqlLocation {
   readonly identity: string;
 }
 
-interface Write {
-  /** It may be a savepoint, which may be rolled back before the commit. */
-  readonly transaction: Transaction;
-  readonly texts: readonly string[];
-}
-
 export class MysqlOutboxTable implements OutboxTable {
+  readonly dialect = 'mysql';
   readonly #table: string;
   readonly #lockName: string;
-  readonly #unwritten = new WeakMap<Transaction, Write[]>();
 
   constructor(
     private readonly pool: MysqlPool,
@@ -46,30 +39,31 @@ export class MysqlOutboxTable implements OutboxTable {
     this.#lockName = `nestjs-async ${digest.slice(0, 32)}`;
   }
 
-  async joins({ mysql }: Transaction): Promise<boolean> {
-    const answer = await mysql?.query<{ identity: unknown }>(this.location.identitySql);
-    return String(answer?.rows[0]?.identity) === this.location.identity;
-  }
-
-  /**
-   * The rows are written just before the commit. A deadlock ends a MySQL transaction, and an INSERT
-   * that was queued behind the caller's statement would then be committed by itself.
-   */
-  write(transaction: Transaction, jobs: readonly NewJob[]): Promise<void> {
-    const { outermost } = transaction;
-    const writes = this.#unwritten.get(outermost) ?? [];
-    if (writes.length === 0) {
-      outermost.beforeCommit(() => this.#insert(outermost, writes));
-      this.#unwritten.set(outermost, writes);
+  async write(transaction: Transaction, commands: readonly Command[]): Promise<boolean> {
+    const { identitySql, identity } = this.location;
+    // An INSERT gives no rows. So on another server this subquery has two, which fails it in any mode.
+    const zeroIfHere = `(SELECT 0 UNION ALL SELECT 0 FROM DUAL WHERE NOT (${identitySql}) <=> '${identity}')`;
+    const all = commands.map((command) => Buffer.from(JSON.stringify(command)));
+    try {
+      for (const group of batchesOf(all, ({ length }) => length, { maxBytes: BYTES_PER_TAKE })) {
+        // Drivers escape values with backslashes, which NO_BACKSLASH_ESCAPES would keep.
+        const rows = group.map(({ length }, index) => {
+          const size = index === 0 ? `${length} + ${zeroIfHere}` : length;
+          return `(FROM_BASE64(?), ${size}, UTC_TIMESTAMP(3))`;
+        });
+        await transaction.mysql!.query(
+          `INSERT INTO ${this.#table} (job, size, written_at) VALUES ${rows.join(', ')}`,
+          group.map((bytes) => bytes.toString('base64')),
+        );
+      }
+      return true;
+    } catch (error) {
+      if (isForeign(error)) return false;
+      throw error;
     }
-    writes.push({ transaction, texts: jobs.map(toText) });
-    return Promise.resolve();
   }
 
-  take(
-    limit: number,
-    deliver: (rows: readonly TakenRow[], within: unknown) => Promise<unknown>,
-  ): Promise<void> {
+  take(limit: number, deliver: Deliver): Promise<void> {
     return inMysqlSession(this.pool, async (session) => {
       if ((await this.#oldest(session, 1)).length === 0) return;
 
@@ -83,10 +77,11 @@ export class MysqlOutboxTable implements OutboxTable {
         const taken = rows.map(([seq, job, micros]) =>
           readRow({ seq: seq!, job: job!, waited: Number(micros) / 1e3 }),
         );
-        await deliver(taken, undefined);
+        const delivered = await deliver(taken);
+        if (delivered.length === 0) return;
         // For `IN`, MySQL may scan a small table, and would wait at each row that is not committed.
         await session.query(
-          `DELETE outbox FROM (${seqs.map((seq) => `SELECT ${seq} AS seq`).join(' UNION ALL ')}) taken
+          `DELETE outbox FROM (${delivered.map(({ seq }) => `SELECT ${seq} AS seq`).join(' UNION ALL ')}) taken
            STRAIGHT_JOIN ${this.#table} outbox FORCE INDEX (PRIMARY) ON outbox.seq = taken.seq`,
         );
         await session.query('COMMIT');
@@ -112,26 +107,8 @@ export class MysqlOutboxTable implements OutboxTable {
     return this.#change(`DELETE FROM ${this.#table} WHERE seq > 0`);
   }
 
-  isOutage(error: unknown): boolean {
-    return isMysqlOutage(error);
-  }
-
   close(): Promise<void> {
     return Promise.resolve();
-  }
-
-  async #insert(outermost: Transaction, writes: readonly Write[]): Promise<void> {
-    this.#unwritten.delete(outermost);
-    const kept = writes.filter(({ transaction }) => transaction.status === 'active');
-    const all = kept.flatMap(({ texts }) => texts);
-    for (const group of batchesOf(all, (text) => text.length, { maxBytes: BYTES_PER_TAKE })) {
-      // Drivers escape values with backslashes, which NO_BACKSLASH_ESCAPES would keep.
-      const rows = group.map(({ length }) => `(FROM_BASE64(?), ${length}, UTC_TIMESTAMP(3))`);
-      await outermost.mysql!.query(
-        `INSERT INTO ${this.#table} (job, size, written_at) VALUES ${rows.join(', ')}`,
-        group.map((text) => Buffer.from(text).toString('base64')),
-      );
-    }
   }
 
   #change(sql: string): Promise<void> {
@@ -175,4 +152,12 @@ export class MysqlOutboxTable implements OutboxTable {
       );
     }
   }
+}
+
+/** Sequelize keeps the driver's error as `parent`, and Prisma has its number in the message. */
+function isForeign(error: unknown): boolean {
+  return causeChain(error).some((link) => {
+    const errno = errnoOf(link) || errnoOf((Object(link) as { parent?: unknown }).parent);
+    return FOREIGN_ERRNOS.some((each) => errno === each || messageOf(link).includes(`\`${each}\``));
+  });
 }

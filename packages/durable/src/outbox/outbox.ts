@@ -1,5 +1,5 @@
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from 'nestjs-async/internal/engine';
+import type { Command } from 'nestjs-async/internal/engine';
 import type { TakenRow } from './rows.js';
 
 /** What `DurableModule.forRoot({ outbox })` takes. */
@@ -10,29 +10,32 @@ export interface Outbox {
   open(schema: string): Promise<OutboxTable>;
 }
 
+/** Gives the rows that it has delivered. */
+export type Deliver = (rows: readonly TakenRow[]) => Promise<readonly TakenRow[]>;
+
 /**
- * A table in the application's database, where jobs wait between the commit of their transaction
- * and their queue. `Within` is what the table can offer to whoever takes its rows.
+ * A table in the application's database, where commands wait between the commit of their
+ * transaction and the engine.
  */
-export interface OutboxTable<Within = unknown> {
-  /** Whether the transaction is on this table's database. Asking does the transaction no harm. */
-  joins(transaction: Transaction): Promise<boolean>;
-  /** One plain INSERT with a row for each job, which takes no lock that anyone else needs. */
-  write(transaction: Transaction, jobs: readonly NewJob[]): Promise<void>;
+export interface OutboxTable {
+  /** The member of a `Transaction` that it writes through. */
+  readonly dialect: 'sql' | 'mysql';
   /**
-   * Gives the oldest committed rows to `deliver`, and deletes them if it resolves. The time that a
-   * row has waited is taken off its job's `delay`. Relays take turns, which keeps the rows in order:
+   * A plain INSERT with a row for each command, which takes no lock that anyone else needs.
+   *
+   * @returns false if the transaction is on another database, and must then not commit
+   */
+  write(transaction: Transaction, commands: readonly Command[]): Promise<boolean>;
+  /**
+   * Gives the oldest committed rows to `deliver`, and deletes those that it gives back. The time that
+   * a row has waited is taken off its job's `delay`. Relays take turns, which keeps the rows in order:
    * once it finds none, every row that was committed before the call has been delivered or postponed.
    */
-  take(
-    limit: number,
-    deliver: (rows: readonly TakenRow[], within: Within) => Promise<unknown>,
-  ): Promise<void>;
+  take(limit: number, deliver: Deliver): Promise<void>;
   /** `take` passes over the row for this many milliseconds. */
   postpone(row: TakenRow, delay: number): Promise<void>;
   /** The committed rows, postponed ones too. */
   backlog(): Promise<number>;
   clear(): Promise<void>;
-  isOutage(error: unknown): boolean;
   close(): Promise<void>;
 }

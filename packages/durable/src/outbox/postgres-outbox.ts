@@ -1,8 +1,9 @@
+import { outboxTableSql } from 'nestjs-async/internal/postgres';
 import { migrate, migrationSql, openDatabase } from 'nestjs-async/internal/sql';
 import { parseDatabase, parseSchemaName } from 'nestjs-async/internal/sql';
 import type { DatabaseSource, Schema } from 'nestjs-async/internal/sql';
 import type { Outbox } from './outbox.js';
-import { outboxTableSql, PostgresOutboxTable } from './postgres-table.js';
+import { PostgresOutboxTable } from './postgres-table.js';
 
 const TABLE = 'outbox';
 

@@ -1,158 +1,178 @@
-import { inCleanContext, startTimer, type Timer } from 'nestjs-async/internal';
+import { Batcher, coalesce } from 'nestjs-async/internal';
+import { isControl, PollLoop, type Command } from 'nestjs-async/internal/engine';
 import type { Transaction } from 'nestjs-async/transactions';
-import type { NewJob } from 'nestjs-async/internal/engine';
 import type { OutboxTable } from './outbox.js';
-import { isJob, type TakenRow } from './rows.js';
+import type { TakenRow } from './rows.js';
 
 const LARGEST_TAKE = 1_000;
+/** The table's server ends a relay that is idle for some seconds, and a control can take a while. */
+const TAKE_MILLIS = 1_000;
 const POLL_INTERVAL = 1_000;
 const SHORTEST_POSTPONEMENT = 1_000;
 const LONGEST_POSTPONEMENT = 60_000;
 const MAX_REMEMBERED = 10_000;
 
-export interface Destination<Within, Receipt> {
-  /** May get a job again after a failure, and must then not store it twice. */
-  deliver(jobs: readonly NewJob[], within: Within): Promise<Receipt>;
-  /** Is given the result of `deliver` once the rows have been deleted. */
-  onDelivered?(receipt: Receipt): void;
+export interface Destination {
+  /** May get a command again after a failure, and must then not apply it twice. */
+  deliver(commands: readonly Command[]): Promise<unknown>;
+  /** False only for an error that comes from the commands themselves. */
   isOutage(error: unknown): boolean;
   /** Called once for a row that cannot be delivered. It stays, and is tried again. */
-  onStuckJob(job: NewJob, error: unknown): void;
+  onStuck(row: TakenRow, error: unknown): void;
   /** A pass in the background has failed. */
   onTrouble(error: unknown): void;
 }
 
-/** Writes a transaction's jobs to an outbox table, and after the commit moves them to an engine. */
-export class Relay<Within, Receipt = unknown> {
-  #limit = LARGEST_TAKE;
-  /** The latest pass, whether it is waiting, running or over. Never rejects. */
-  #latest: Promise<unknown> = Promise.resolve();
-  /** A pass that has not begun, and so serves everyone who asks now. */
-  #waiting: Promise<void> | undefined;
-  #awaitedInBackground: Promise<void> | undefined;
-  #timer: Timer | undefined;
-  #isPolling = false;
-  #isFailing = false;
-  #isStopped = false;
+/** Writes a transaction's commands to an outbox table, and after the commit moves them to an engine. */
+export class Relay {
+  readonly #passes = coalesce(() => this.#pass());
+  readonly #polls: PollLoop;
+  readonly #deliveries: Batcher<Command>;
   readonly #reported = new Set<string>();
+  /** What has made the last pass fail. */
+  #failing: 'table' | 'destination' | undefined;
+  #hasNewRows = false;
+  #isPolling = false;
+  #isStopped = false;
 
   constructor(
-    readonly table: OutboxTable<Within>,
-    private readonly destination: Destination<Within, Receipt>,
-  ) {}
-
-  joins(transaction: Transaction): Promise<boolean> {
-    return this.table.joins(transaction);
+    readonly table: OutboxTable,
+    private readonly destination: Destination,
+  ) {
+    const onTrouble = (error: unknown): void => destination.onTrouble(error);
+    this.#polls = new PollLoop(POLL_INTERVAL, () => this.flush(), onTrouble);
+    this.#polls.unref();
+    this.#deliveries = new Batcher({
+      write: async (commands) => void (await destination.deliver(commands)),
+      isOutage: (error) => destination.isOutage(error),
+    });
   }
 
-  addIn(transaction: Transaction, jobs: readonly NewJob[]): Promise<void> {
+  /** See `TransactionTarget.write`. */
+  write(transaction: Transaction, commands: readonly Command[]): Promise<boolean> {
     transaction.afterCompletion((outcome) => outcome === 'committed' && this.wake());
-    return this.table.write(transaction, jobs);
-  }
-
-  /** Of the table or of the destination. */
-  isOutage(error: unknown): boolean {
-    return this.table.isOutage(error) || this.destination.isOutage(error);
+    return this.table.write(transaction, commands);
   }
 
   /** Resolves when every row that was committed before the call is delivered or postponed. */
   flush(): Promise<void> {
-    if (this.#isStopped) return Promise.resolve();
-    return (this.#waiting ??= inCleanContext(() => {
-      const pass = this.#latest.then(() => {
-        this.#waiting = undefined;
-        return this.#pass();
-      });
-      this.#latest = pass.then(
-        () => this.#afterPass(false),
-        () => this.#afterPass(true),
-      );
-      return pass;
-    }));
+    return this.#isStopped ? Promise.resolve() : this.#passes.add();
   }
 
-  /** Flushes in the background. After a failure that is left to a timer, however many commit. */
+  /**
+   * As `flush`, for work on the engine that must go on while the table's database is down. It then
+   * gives false, and at once from the second time on.
+   */
+  async catchUp(): Promise<boolean> {
+    const isTableDown = (): boolean => this.#failing === 'table';
+    if (isTableDown()) return false;
+    try {
+      await this.flush();
+      return true;
+    } catch (error) {
+      if (!isTableDown()) throw error;
+      this.startPolling();
+      return false;
+    }
+  }
+
+  /** After a commit. While the destination is down, its rows are left to the next poll. */
   wake(): void {
-    if (!this.#isFailing) this.#flushInBackground();
+    this.#hasNewRows = true;
+    if (this.#failing === 'table') this.#failing = undefined;
+    if (!this.#isPolling) this.startPolling();
+    else if (!this.#failing) this.#polls.pollIn(0);
   }
 
   /** Finds the rows of a process that died between its commit and its pass. */
   startPolling(): void {
+    if (this.#isPolling || this.#isStopped) return;
     this.#isPolling = true;
-    this.#flushInBackground();
+    this.#polls.start().catch((error: unknown) => this.destination.onTrouble(error));
   }
 
-  /** Each pass that was asked for gets one more take. The rest stay for the next relay. */
+  /** What this process has just committed gets one more take. The rest stay for the next relay. */
   async stop(): Promise<void> {
     this.#isStopped = true;
-    this.#timer?.cancel();
-    await this.#latest;
-  }
-
-  #flushInBackground(): void {
-    const pass = this.flush();
-    if (pass === this.#awaitedInBackground) return;
-    this.#awaitedInBackground = pass;
-    inCleanContext(() => void pass.catch((error: unknown) => this.destination.onTrouble(error)));
-  }
-
-  #afterPass(hasFailed: boolean): void {
-    this.#isFailing = hasFailed;
-    this.#timer?.cancel();
-    if (this.#isStopped || !(this.#isPolling || hasFailed)) return;
-    this.#timer = startTimer(POLL_INTERVAL, () => this.#flushInBackground(), { background: true });
+    await this.#polls.stop();
+    await this.#passes.idle();
+    if (!this.#hasNewRows || this.#failing) return;
+    await this.#passes.add().catch((error: unknown) => this.destination.onTrouble(error));
   }
 
   async #pass(): Promise<void> {
     const startedAt = performance.now();
-    if (this.#isStopped && this.#isFailing) return;
+    this.#hasNewRows = false;
     do {
       const elapsed = performance.now() - startedAt;
-      const newest = (await this.#takeOnce()).at(-1);
+      const newest = await this.#takeOnce();
       if (!newest) return;
       // Under steady load the table is never empty. A row from after the start ends this pass.
-      if (newest.waited < elapsed) return this.#flushInBackground();
+      if (newest.waited < elapsed) return this.#polls.pollIn(0);
     } while (!this.#isStopped);
   }
 
-  /** Gives the rows that it has delivered or postponed. */
-  async #takeOnce(): Promise<readonly TakenRow[]> {
-    for (;;) {
-      let taken: readonly TakenRow[] = [];
-      try {
-        let receipt: Receipt | undefined;
-        await this.table.take(this.#limit, async (rows, within) => {
-          taken = rows;
-          const jobs = rows.map(({ job }) => job);
-          if (!jobs.every(isJob)) throw new Error('The row does not hold a job.');
-          receipt = await this.destination.deliver(jobs, within);
-        });
-        if (receipt !== undefined) this.destination.onDelivered?.(receipt);
-        if (taken.length > 0) this.#limit = Math.min(this.#limit * 2, LARGEST_TAKE);
-        return taken;
-      } catch (error) {
-        const [first] = taken;
-        if (!first) throw error;
-        // Halving finds the row that is at fault. It also helps if there were too many for a deadline.
-        this.#limit = Math.ceil(taken.length / 2);
-        if (this.isOutage(error)) throw error;
-        if (taken.length === 1) {
-          await this.#setAside(first, error);
-          return taken;
-        }
-      }
+  /** Gives the last row that it has delivered or postponed. */
+  async #takeOnce(): Promise<TakenRow | undefined> {
+    const refused = new Map<TakenRow, unknown>();
+    let culprit: 'table' | 'destination' = 'table';
+    let handled: readonly TakenRow[] = [];
+    try {
+      await this.table.take(LARGEST_TAKE, async (rows) => {
+        culprit = 'destination';
+        handled = await this.#deliver(rows, refused);
+        culprit = 'table';
+        return handled.filter((row) => !refused.has(row));
+      });
+      for (const [row, error] of refused) await this.#setAside(row, error);
+    } catch (error) {
+      this.#failing = culprit;
+      throw error;
     }
+    this.#failing = undefined;
+    return handled.at(-1);
+  }
+
+  /** Gives the rows that it had time for. It rejects only for an outage. */
+  async #deliver(rows: readonly TakenRow[], refused: Map<TakenRow, unknown>): Promise<TakenRow[]> {
+    const deliverOne = async (row: TakenRow): Promise<void> => {
+      if (!row.command) return void refused.set(row, new Error('The row does not hold a job.'));
+      await this.#deliveries.add(row.command).catch((error: unknown) => {
+        if (this.destination.isOutage(error)) throw error;
+        refused.set(row, error);
+      });
+    };
+    const deadline = performance.now() + TAKE_MILLIS;
+    const handled: TakenRow[] = [];
+    for (const step of stepsOf(rows)) {
+      await Promise.all(step.map(deliverOne));
+      handled.push(...step);
+      if (performance.now() > deadline) break;
+    }
+    return handled;
   }
 
   async #setAside(row: TakenRow, error: unknown): Promise<void> {
-    const { job, waited } = row;
-    if (!this.#reported.has(job.id)) {
+    if (!this.#reported.has(row.seq)) {
       if (this.#reported.size >= MAX_REMEMBERED) this.#reported.clear();
-      this.#reported.add(job.id);
-      this.destination.onStuckJob(job, error);
+      this.#reported.add(row.seq);
+      this.destination.onStuck(row, error);
     }
     // Waiting as long again as it has so far doubles the pause each time.
-    const delay = Math.max(waited, SHORTEST_POSTPONEMENT);
+    const delay = Math.max(row.waited, SHORTEST_POSTPONEMENT);
     await this.table.postpone(row, Math.min(delay, LONGEST_POSTPONEMENT));
   }
+}
+
+/** Each control by itself, and the jobs between them together. */
+function* stepsOf(rows: readonly TakenRow[]): Generator<TakenRow[]> {
+  let jobs: TakenRow[] = [];
+  for (const row of rows) {
+    if (row.command && isControl(row.command)) {
+      if (jobs.length > 0) yield jobs;
+      jobs = [];
+      yield [row];
+    } else jobs.push(row);
+  }
+  if (jobs.length > 0) yield jobs;
 }

@@ -1,4 +1,4 @@
-import type { NewJob } from 'nestjs-async/internal/engine';
+import { isControl, type Command, type NewJob } from 'nestjs-async/internal/engine';
 
 /** One `take` ends with the row that passes this size. */
 export const BYTES_PER_TAKE = 2_000_000;
@@ -11,35 +11,39 @@ export interface Row {
 }
 
 export interface TakenRow extends Omit<Row, 'job'> {
-  readonly job: NewJob;
+  /** `undefined` if the row holds none. */
+  readonly command: Command | undefined;
 }
 
+/** In format 2 a row is always a job, and its `parent` is the job that made the call. */
+type StoredCommand = Command | (Omit<NewJob, 'parent'> & { readonly parent: string });
+
 /** One line of ASCII, which no driver and no encoding of the caller's connection can change. */
-export function toText(job: NewJob): string {
-  return JSON.stringify(job).replace(
+export function toText(command: Command): string {
+  return JSON.stringify(command).replace(
     /[\u007f-\uffff]/g,
     (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
 }
 
-/** A row that holds no job gives a stand-in, so that it can be reported and postponed like any other. */
 export function readRow({ seq, job: text, waited }: Row): TakenRow {
-  const stored = parse(text);
-  const job = isJob(stored)
-    ? { ...stored, ...(stored.delay && { delay: Math.max(0, Math.ceil(stored.delay - waited)) }) }
-    : ({ id: `outbox row ${seq}`, queue: 'unknown', name: 'unknown' } as NewJob);
-  return { seq, job, waited };
+  const command = parse(text);
+  if (!command || isControl(command) || !command.delay) return { seq, waited, command };
+  const delay = Math.max(0, Math.ceil(command.delay - waited));
+  return { seq, waited, command: { ...command, delay } };
 }
 
-export function isJob(value: unknown): value is NewJob {
-  const { id, queue, name, call } = Object(value) as Partial<NewJob>;
-  return Boolean(id && queue && name && call);
-}
-
-function parse(text: string): unknown {
+function parse(text: string): Command | undefined {
+  let stored: StoredCommand;
   try {
-    return JSON.parse(text);
+    stored = Object(JSON.parse(text)) as StoredCommand;
   } catch {
     return undefined;
   }
+  if ('control' in stored) return stored;
+  if (!(stored.id && stored.queue && stored.name && stored.call)) return undefined;
+  if (stored.setup !== undefined) return stored as NewJob;
+  const { parent, ...job } = stored;
+  const setup = (job.keys ?? job.priority) ? 'format 2' : '';
+  return typeof parent === 'string' ? { ...job, setup, caller: parent } : { ...job, setup, parent };
 }

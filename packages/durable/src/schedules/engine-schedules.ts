@@ -1,111 +1,184 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import type { AsyncRuntime } from 'nestjs-async/extension';
-import { invalidOption, methodBehind, readOptions } from 'nestjs-async/internal';
-import { pageParsers, withDefaultLimit } from '../control/queries.js';
-import type { PageQuery } from '../durable-jobs.js';
-import type { DurableMethods } from '../durable-methods.js';
-import { DURABLE } from '../durable.decorator.js';
-import type { Page } from 'nestjs-async/internal/engine';
+import { invalidOption, MAX_PAGE_LIMIT, methodBehind, readOptions } from 'nestjs-async/internal';
+import type { Page, ScheduleChange } from 'nestjs-async/internal/engine';
 import type { ScheduleEntry, ScheduleStore } from 'nestjs-async/internal/engine';
-import { describeCall } from '../enqueue/new-job.js';
+import { pageParsers, withDefaultLimit } from '../control/queries.js';
+import type { DurableMethods } from '../durable-methods.js';
+import type { DurableSettings } from '../durable-options.js';
+import { newJob } from '../enqueue/new-job.js';
+import type { TransactionWriter } from '../enqueue/transaction-writer.js';
+import type { Uncommitted } from '../enqueue/uncommitted.js';
 import { parseLabel } from '../method-options.js';
-import { StoredSchedules, type ScheduleTiming, type StoredSchedule } from '../stored-schedules.js';
+import { StoredSchedules, type ScheduleQuery } from '../stored-schedules.js';
+import type { ScheduleTiming, StoredSchedule } from '../stored-schedules.js';
 import { nextTick, parseCadence } from './cadence.js';
-
-const MAX_CONFLICTS = 100;
 
 const parseKey = (key: unknown): string => parseLabel(key, 'The key of a stored schedule');
 
+export interface SchedulesParts {
+  readonly store: ScheduleStore;
+  readonly settings: DurableSettings;
+  readonly methods: DurableMethods;
+  readonly transactions: TransactionWriter;
+  /** Moves what the outbox holds to the engine. */
+  readonly catchUp: () => Promise<unknown>;
+}
+
+type Entry = ScheduleEntry | undefined;
+
 export class EngineSchedules extends StoredSchedules {
-  constructor(
-    private readonly runtime: AsyncRuntime,
-    private readonly store: ScheduleStore,
-    private readonly methods: DurableMethods,
-  ) {
+  constructor(private readonly parts: SchedulesParts) {
     super();
   }
 
   async upsert(
     givenKey: string,
     timing: ScheduleTiming,
-    method: (...args: never) => Promise<void>,
+    givenMethod: (...args: never) => Promise<unknown>,
     args: unknown = [],
   ): Promise<StoredSchedule> {
+    const { store, settings, methods } = this.parts;
     const key = parseKey(givenKey);
     const label = `The stored schedule '${key}'`;
     const cadence = parseCadence(timing, label);
-    const target = methodBehind(method);
-    if (!target?.has(DURABLE)) {
+    const target = methodBehind(givenMethod);
+    if (!target?.storesCalls) {
       throw new AsyncConfigurationError(
         `${label} needs a @Durable method, read from an injected reference and not bound: ` +
           'schedules.upsert(key, timing, this.reports.send, args).',
       );
     }
     if (!Array.isArray(args)) throw invalidOption(`${label}: args`, 'a list', args);
-    const { contexts } = this.runtime;
-    const context = contexts.serialize(contexts.capture(), 'storage');
-    const job = describeCall(this.methods.of(target), args, context);
+    const method = methods.of(target);
+    // Each tick has an id of its own.
+    const { id: _, ...job } = newJob(method, args, method.contexts.capture(), settings.tenant?.());
 
-    const entry = await this.#change(key, (old) => {
-      const isSameTiming = old && isDeepStrictEqual({ ...old.cadence }, cadence);
-      const now = Date.now();
-      const tick = isSameTiming ? old.tick : nextTick(cadence, now, now);
-      // With the revision, a tick that is being stored at this moment is not stored again.
-      const revision = isSameTiming ? old.revision : randomUUID();
-      return { key, revision, cadence, job, tick, isPaused: old?.isPaused ?? false };
+    const entry = await this.#change('upsert', key, async () => {
+      const now = await store.now();
+      const tick = nextTick(cadence, now, now);
+      return { type: 'put', key, revision: randomUUID(), cadence, job, tick };
     });
-    return viewOf(entry!);
+    return this.#viewOf(entry!);
   }
 
-  async get(key: string): Promise<StoredSchedule | undefined> {
-    const entry = await this.store.get(parseKey(key));
-    return entry && viewOf(entry);
+  async get(given: string): Promise<StoredSchedule | undefined> {
+    const key = parseKey(given);
+    await this.parts.catchUp();
+    const entry = await this.parts.store.get(key);
+    return entry && this.#viewOf(entry);
   }
 
-  async list(query: PageQuery = {}): Promise<Page<StoredSchedule>> {
-    const page = withDefaultLimit(readOptions(query, pageParsers, 'list'));
-    const { items, next } = await this.store.list(page);
-    return { items: items.map(viewOf), next };
+  async list(query: ScheduleQuery = {}): Promise<Page<StoredSchedule>> {
+    const { tag, ...page } = readOptions(query, { ...pageParsers, tag: parseLabel }, 'list');
+    await this.parts.catchUp();
+    const { items, next } = await this.parts.store.list(withDefaultLimit(page), tag);
+    return { items: items.map((entry) => this.#viewOf(entry)), next };
   }
 
-  async pause(key: string): Promise<boolean> {
-    const pause = (old?: ScheduleEntry): ScheduleEntry | undefined =>
-      old && { ...old, isPaused: true, revision: randomUUID() };
-    return (await this.#change(parseKey(key), pause)) !== undefined;
+  async pause(given: string): Promise<boolean> {
+    const key = parseKey(given);
+    const pause = { type: 'pause', key, revision: randomUUID() } as const;
+    return (await this.#change('pause', key, () => Promise.resolve(pause))) !== undefined;
   }
 
-  async resume(key: string): Promise<boolean> {
-    const resume = (old?: ScheduleEntry): ScheduleEntry | undefined => {
-      if (!old?.isPaused) return old;
-      const now = Date.now();
+  async resume(given: string): Promise<boolean> {
+    const key = parseKey(given);
+    const entry = await this.#change('resume', key, async (read) => {
+      const old = await read();
+      if (!old) return undefined;
+      const now = await this.parts.store.now();
       const tick = old.tick > now ? old.tick : nextTick(old.cadence, old.tick, now);
-      return { ...old, isPaused: false, revision: randomUUID(), tick };
-    };
-    return (await this.#change(parseKey(key), resume)) !== undefined;
+      return { type: 'resume', key, revision: randomUUID(), tick };
+    });
+    return entry !== undefined;
   }
 
-  async remove(key: string): Promise<boolean> {
-    return this.store.remove(parseKey(key));
+  async remove(given: string): Promise<boolean> {
+    const key = parseKey(given);
+    const remove = { type: 'remove', key } as const;
+    return (await this.#change('remove', key, () => Promise.resolve(remove))) !== undefined;
   }
 
-  /** Reads, changes and writes, and begins again if someone else has written in between. */
-  async #change(
+  async removeAll(filter: { readonly tag: string }): Promise<number> {
+    const { store, transactions } = this.parts;
+    const given = readOptions(filter, { tag: parseLabel }, 'removeAll');
+    const tag = parseLabel(given.tag, 'removeAll.tag');
+    return transactions.change('StoredSchedules.removeAll', {
+      apply: async () => {
+        let count = 0;
+        for (const key of await this.#keysWith(tag)) {
+          if (await store.change({ type: 'remove', key })) count++;
+        }
+        return count;
+      },
+      plan: async (earlier) => {
+        const keys = new Set(await this.#keysWith(tag));
+        for (const key of earlier.scheduleKeys()) {
+          if ((await this.#read(key, earlier))?.job.tags?.includes(tag)) keys.add(key);
+          else keys.delete(key);
+        }
+        const controls = Array.from(keys, (key) => {
+          return { control: 'schedule', change: { type: 'remove', key } } as const;
+        });
+        return { controls, answer: keys.size };
+      },
+    });
+  }
+
+  /** Gives what `ScheduleStore.change` gives, or in a transaction what it would give. */
+  #change(
+    action: string,
     key: string,
-    change: (old: ScheduleEntry | undefined) => ScheduleEntry | undefined,
-  ): Promise<ScheduleEntry | undefined> {
-    for (let conflicts = 0; conflicts < MAX_CONFLICTS; conflicts++) {
-      const old = await this.store.get(key);
-      const entry = change(old);
-      if (!entry || entry === old || (await this.store.put(entry, old))) return entry;
-    }
-    throw new Error(`The stored schedule '${key}' is being changed by too many callers at once.`);
+    changeOf: (read: () => Promise<Entry>) => Promise<ScheduleChange | undefined>,
+  ): Promise<Entry> {
+    const { store, transactions } = this.parts;
+    return transactions.change(`StoredSchedules.${action}`, {
+      apply: async () => {
+        const change = await changeOf(() => store.get(key));
+        return change && store.change(change);
+      },
+      plan: async (earlier) => {
+        const old = await this.#read(key, earlier);
+        const change = await changeOf(() => Promise.resolve(old));
+        const answer = change && (after(old, change) ?? old);
+        return { controls: change && answer ? [{ control: 'schedule', change }] : [], answer };
+      },
+    });
+  }
+
+  async #read(key: string, earlier: Uncommitted): Promise<Entry> {
+    return earlier.scheduleChanges(key).reduce(after, await this.parts.store.get(key));
+  }
+
+  async #keysWith(tag: string): Promise<string[]> {
+    const keys: string[] = [];
+    let after: string | undefined;
+    do {
+      const page = await this.parts.store.list({ limit: MAX_PAGE_LIMIT, after }, tag);
+      keys.push(...page.items.map(({ key }) => key));
+      after = page.next;
+    } while (after !== undefined);
+    return keys;
+  }
+
+  #viewOf({ key, cadence, job, isPaused, tick }: ScheduleEntry): StoredSchedule {
+    const timing = { cron: undefined, zone: undefined, every: undefined, ...cadence };
+    const nextRunAt = isPaused ? undefined : new Date(tick);
+    const { name, queue } = this.parts.methods.find(job.name)?.method ?? job;
+    return { key, ...timing, name, queue, tags: job.tags ?? [], isPaused, nextRunAt };
   }
 }
 
-function viewOf({ key, cadence, job, isPaused, tick }: ScheduleEntry): StoredSchedule {
-  const timing = { cron: undefined, zone: undefined, every: undefined, ...cadence };
-  const nextRunAt = isPaused ? undefined : new Date(tick);
-  return { key, ...timing, name: job.name, queue: job.queue, isPaused, nextRunAt };
+/** What a store makes of a change. See `ScheduleChange`. */
+function after(old: Entry, change: ScheduleChange): Entry {
+  if (change.type === 'put') {
+    const { key, revision, cadence, job, tick } = change;
+    if (old && isDeepStrictEqual({ ...old.cadence }, cadence)) return { ...old, job };
+    return { key, revision, cadence, job, tick, isPaused: old?.isPaused ?? false };
+  }
+  if (!old || change.type === 'remove') return undefined;
+  if (change.type === 'pause') return { ...old, isPaused: true };
+  return old.isPaused ? { ...old, isPaused: false, tick: Math.max(old.tick, change.tick) } : old;
 }

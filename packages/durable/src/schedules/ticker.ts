@@ -1,8 +1,9 @@
 import { Batcher, coalesce, nextTurn } from 'nestjs-async/internal';
-import type { JobEngine } from 'nestjs-async/internal/engine';
-import type { NewJob } from 'nestjs-async/internal/engine';
-import type { DueSchedule } from 'nestjs-async/internal/engine';
-import { digest, jobId, sizeOf } from '../enqueue/new-job.js';
+import type { DueSchedule, JobEngine, NewJob } from 'nestjs-async/internal/engine';
+import type { DurableMethods } from '../durable-methods.js';
+import { jobId, sizeOf } from '../enqueue/new-job.js';
+import { digest } from '../job-keys.js';
+import { inStoredCall, jobOf } from '../stored-call.js';
 import { latestTick, nextTick } from './cadence.js';
 
 const STEP = 500;
@@ -15,10 +16,11 @@ export class Ticker {
 
   constructor(
     private readonly engine: JobEngine,
+    private readonly methods: DurableMethods,
     private readonly onTrouble: (error: unknown) => void,
   ) {
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
-    this.#jobs = new Batcher({ write: (jobs) => engine.add(jobs), isOutage, sizeOf });
+    this.#jobs = new Batcher({ write: (jobs) => engine.writer.add(jobs), isOutage, sizeOf });
   }
 
   tick(): Promise<void> {
@@ -50,7 +52,19 @@ export class Ticker {
     const hex = digest(key, revision, String(tick));
     const id = jobId(tick, hex.replace(/(.{8})(.{4})(.{4}).(.{3})/, '$1-$2-$3-8$4-'));
     const next = nextTick(cadence, tick, now);
-    await this.#jobs.add({ ...schedule.job, id, scheduledFor: latestTick(cadence, tick, now) });
+    await this.#jobs.add({ ...this.#jobOf(schedule, id), scheduledFor: latestTick(cadence, tick, now) });
     return { schedule, next };
+  }
+
+  /** By the method's options of today. A job that is stored with the old ones is revised later. */
+  #jobOf({ job }: DueSchedule, id: string): NewJob {
+    const method = this.methods.find(job.name)?.method;
+    if (!method?.codec.canDecode(job.call)) return { ...job, id };
+    try {
+      return inStoredCall(method, job.call, (call) => jobOf(method, id, call, job.call));
+    } catch {
+      // The stored arguments no longer fit the method. The job shows that, which no lost tick would.
+      return { ...job, id };
+    }
   }
 }

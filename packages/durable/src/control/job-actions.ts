@@ -1,0 +1,108 @@
+import { batchesOf, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
+import { waitOutUnaskedStarts, type JobAction, type JobEngine } from 'nestjs-async/internal/engine';
+import type { JobState, StoredJob } from 'nestjs-async/internal/engine';
+import type { Plan, TransactionWriter } from '../enqueue/transaction-writer.js';
+import type { Uncommitted } from '../enqueue/uncommitted.js';
+import type { JobWatches } from './job-watches.js';
+import { findJobs, idPages, isMatch, spellingOf, type Selection } from './selection.js';
+
+export const ACTS_ON: Record<JobAction, JobState[]> = {
+  cancel: ['waiting', 'delayed', 'running'],
+  promote: ['delayed'],
+  retry: ['dead'],
+  delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
+};
+
+const DELETE_ROUNDS = 3;
+
+/** Cancels, promotes, retries and deletes jobs: at once, or with the caller's transaction. */
+export class JobActions {
+  constructor(
+    private readonly engine: JobEngine,
+    private readonly transactions: TransactionWriter,
+    private readonly watches: JobWatches,
+  ) {}
+
+  actOnOne(action: JobAction, given: string): Promise<number> {
+    const states = ACTS_ON[action];
+    return this.transactions.change(`DurableJobs.${action}`, {
+      apply: async () => this.#act(action, [await spellingOf(this.engine.reader, given)], states),
+      plan: (earlier) => this.#plan(action, { ids: [given], states }, earlier),
+    });
+  }
+
+  actOnAll(action: JobAction, selection: Selection): Promise<number> {
+    return this.transactions.change(`DurableJobs.${action}All`, {
+      apply: async () => {
+        const { reader } = this.engine;
+        let count = 0;
+        if (!selection.ids && (action === 'cancel' || action === 'delete')) {
+          // The newest first, so that a job which ends lets no later one of its key start.
+          for await (const ids of idPages(reader, selection, 'newest')) {
+            count += await this.#act(action, ids, selection.states);
+          }
+          return count;
+        }
+        for (const ids of batchesOf(await this.select(selection))) {
+          count += await this.#act(action, ids, selection.states);
+        }
+        return count;
+      },
+      plan: (earlier) => this.#plan(action, selection, earlier),
+    });
+  }
+
+  /** The ids of the jobs that match, the oldest first, as if `earlier` had been committed. */
+  async select(selection: Selection, earlier?: Uncommitted): Promise<string[]> {
+    const { reader } = this.engine;
+    const found: string[] = [];
+    let toCheck: string[] = [];
+    if (selection.ids) {
+      for (const id of selection.ids) toCheck.push(earlier?.has(id) ? id : await spellingOf(reader, id));
+    } else {
+      for await (const ids of idPages(reader, selection, 'oldest')) {
+        for (const id of ids) (earlier?.has(id) ? toCheck : found).push(id);
+      }
+      const wantsCancelled = selection.states.includes('cancelled');
+      toCheck = toCheck.concat(
+        earlier?.candidates((job) => isMatch(job, selection), wantsCancelled) ?? [],
+      );
+    }
+    for (const ids of batchesOf([...new Set(toCheck)])) {
+      (await findJobs(reader, ids)).forEach((stored: StoredJob | undefined, index) => {
+        const job = earlier ? earlier.job(stored?.id ?? ids[index]!, stored) : stored;
+        if (job && isMatch(job, selection)) found.push(job.id);
+      });
+    }
+    return [...new Set(found)];
+  }
+
+  async #plan(control: JobAction, selection: Selection, earlier: Uncommitted): Promise<Plan<number>> {
+    const all = await this.select(selection, earlier);
+    if (control === 'cancel' || control === 'delete') all.reverse();
+    const states = control === 'delete' ? selection.states : undefined;
+    const parts = batchesOf(all, undefined, { maxItems: MAX_PAGE_LIMIT });
+    return { controls: Array.from(parts, (ids) => ({ control, ids, states })), answer: all.length };
+  }
+
+  async #act(action: JobAction, ids: string[], states: readonly JobState[]): Promise<number> {
+    const { controls } = this.engine;
+    const count = await (action === 'delete' ? this.#delete(ids, states) : controls[action](ids));
+    for (const id of ids) this.watches.checkNow(id);
+    return count;
+  }
+
+  /** A job that a worker has claimed ahead is soon either started or given back, so we wait and see. */
+  async #delete(ids: string[], states: readonly JobState[]): Promise<number> {
+    const { controls, reader } = this.engine;
+    let count = await controls.delete(ids, states);
+    for (let round = 0; count < ids.length && round < DELETE_ROUNDS; round++) {
+      const jobs = states.includes('waiting') ? await reader.get(ids) : [];
+      const claimed = jobs.flatMap((job) => (job?.state === 'waiting' ? job.id : []));
+      if (claimed.length === 0) break;
+      await waitOutUnaskedStarts();
+      count += await controls.delete(claimed, ['waiting']);
+    }
+    return count;
+  }
+}

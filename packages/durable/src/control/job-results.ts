@@ -1,0 +1,93 @@
+import { parseDuration, readOptions, startTimer } from 'nestjs-async/internal';
+import type { ErrorDescription } from 'nestjs-async/internal/codec';
+import { isFinished, type StoredJob } from 'nestjs-async/internal/engine';
+import type { FinishedOptions } from '../durable-jobs.js';
+import type { Receipt, ResultSource } from '../enqueue/receipt.js';
+import { requireCommit } from '../enqueue/transaction-writer.js';
+import { JobCancelledError } from '../errors.js';
+import type { JobWatches } from './job-watches.js';
+
+const parsers = { timeout: parseDuration, signal: (value: unknown) => value as AbortSignal };
+
+interface Wait {
+  /** `'finished'` or `'resultOf'`, for errors. */
+  readonly user: string;
+  readonly id: string;
+  readonly options: FinishedOptions;
+  /** Resolves once the job is stored, to whether that was with `isWatched`. */
+  readonly stored?: () => Promise<boolean>;
+}
+
+/** Waits for the end of jobs, for `finished` and `resultOf`. */
+export class JobResults implements ResultSource {
+  constructor(private readonly watches: JobWatches) {}
+
+  async finished(id: string, options: FinishedOptions): Promise<StoredJob> {
+    return (await this.#wait({ user: 'finished', id, options })).job;
+  }
+
+  async resultOf(receipt: Receipt, options: FinishedOptions): Promise<unknown> {
+    const { id, method, transaction } = receipt;
+    const { name } = method.target;
+    const stored = async (): Promise<boolean> => {
+      if (transaction) {
+        // Also if it has committed, because the write of an after-commit job begins in such a hook.
+        await new Promise((end) => transaction.afterCompletion(end));
+        await requireCommit(transaction, name);
+        await receipt.afterCommit;
+      }
+      return receipt.job.isWatched === true;
+    };
+    const { job, isFollowed } = await this.#wait({ user: 'resultOf', id, options, stored });
+
+    if (job.state === 'cancelled') throw new JobCancelledError(name);
+    if (job.state === 'dead') throw errorFrom(job.error!);
+    if (!job.result) {
+      if (isFollowed || !job.isExpired) return undefined;
+      throw new Error(
+        `${name} has completed, but its result is no longer kept. Give the call to resultOf() ` +
+          'before you await it, or raise keepFinished.',
+      );
+    }
+    if (method.codec.canDecode(job.result)) return method.codec.decode(job.result).result;
+    throw new Error(
+      `${name} has completed, but its result has a class that this process lacks: ` +
+        `${job.result.classes!.join(', ')}. Add it to DurableModule.forRoot({ classes }).`,
+    );
+  }
+
+  async #wait({ user, id, options, stored }: Wait): Promise<{ job: StoredJob; isFollowed: boolean }> {
+    const { timeout, signal } = readOptions(options, parsers, user);
+    signal?.throwIfAborted();
+    const cleanUps: (() => void)[] = [];
+    let hasEnded = false;
+    try {
+      return await new Promise((resolve, reject: (error: unknown) => void) => {
+        const abort = (): void => reject(signal!.reason);
+        signal?.addEventListener('abort', abort);
+        cleanUps.push(() => signal?.removeEventListener('abort', abort));
+        if (timeout !== undefined) {
+          const problem = `The job ${id} has not finished in ${timeout} ms.`;
+          const timer = startTimer(timeout, () => reject(new DOMException(problem, 'TimeoutError')));
+          cleanUps.push(() => timer.cancel());
+        }
+        const next = (job: StoredJob, isFollowed: boolean): void => {
+          if (isFinished(job.state)) resolve({ job, isFollowed });
+        };
+        const observe = (isWatched: boolean): void => {
+          if (!hasEnded) cleanUps.push(this.watches.observe(id, { next, error: reject }, isWatched));
+        };
+        if (stored) stored().then(observe).catch(reject);
+        else observe(false);
+      });
+    } finally {
+      hasEnded = true;
+      for (const cleanUp of cleanUps) cleanUp();
+    }
+  }
+}
+
+/** The error's class stays in the worker. Its name, its message and the rest come back. */
+export function errorFrom({ cause, ...fields }: ErrorDescription): Error {
+  return Object.assign(new Error(fields.message, cause && { cause: errorFrom(cause) }), fields);
+}

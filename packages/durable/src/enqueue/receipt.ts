@@ -1,0 +1,99 @@
+import { argumentsBehind, inCleanContext, processWide, receiptOf } from 'nestjs-async/internal';
+import type { NewJob } from 'nestjs-async/internal/engine';
+import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
+import type { FinishedOptions } from '../durable-jobs.js';
+import type { DurableMethod } from '../durable-methods.js';
+
+/** What the enqueuer answers for a call. */
+export interface Receipt {
+  /** Of the job that does the work. */
+  readonly id: string;
+  readonly method: DurableMethod;
+  readonly job: NewJob;
+  /** The job exists only once this has committed. */
+  readonly transaction: Transaction | undefined;
+  /** Under `enqueue: 'after-commit'`, the write that follows the commit. */
+  readonly afterCommit?: Promise<unknown>;
+  readonly results: ResultSource;
+}
+
+export interface ResultSource {
+  resultOf(receipt: Receipt, options: FinishedOptions): Promise<unknown>;
+}
+
+/** What a `@Durable` method returns, without the `void` that a plain call gives. */
+export type JobResult<Returned> = [WithoutVoid<Returned>] extends [never]
+  ? void
+  : WithoutVoid<Returned>;
+
+export type WithoutVoid<Value> = Value extends undefined
+  ? Value
+  : Value extends void
+    ? never
+    : Value;
+
+/** The calls that `resultOf` has been given, by their lists of arguments. */
+export const wantedResults = processWide('wanted-results', () => new WeakSet<object>());
+
+async function receiptFor(user: string, call: Promise<unknown>): Promise<Receipt> {
+  const receipt = receiptOf(call);
+  if (receipt) return receipt as Promise<Receipt>;
+  if (call === undefined) {
+    throw new TypeError(`${user}() needs the call itself. Remove the inner await.`);
+  }
+  await call;
+  throw new TypeError(
+    `${user}() needs the very promise that a @Durable method returns through an injected ` +
+      'reference. A call on `this` stores no job: write proxyOf(this).method() instead.',
+  );
+}
+
+/**
+ * Waits for a `@Durable` call as `await` would, and gives the id of its job.
+ *
+ * @example const { id } = await enqueued(this.exports.run(tenant));
+ */
+export async function enqueued(call: Promise<unknown>): Promise<{ id: string }> {
+  const { id } = await receiptFor('enqueued', call);
+  return { id };
+}
+
+/**
+ * Waits for the job of a `@Durable` call, and gives what its method has returned. It rejects with
+ * the job's error if the job is dead, and with `JobCancelledError` if it is cancelled.
+ *
+ * @example const url = await resultOf(this.exports.run(tenant), { timeout: '30s' });
+ */
+export function resultOf<Returned>(
+  call: Promise<Returned>,
+  options: FinishedOptions = {},
+): Promise<JobResult<Returned>> {
+  const args = argumentsBehind(call);
+  if (args) wantedResults.add(args);
+  const result = receiptFor('resultOf', call).then(
+    (receipt) => receipt.results.resultOf(receipt, options) as Promise<JobResult<Returned>>,
+  );
+  const transaction = currentTransaction();
+  return args && transaction?.isOpen ? onlyAfter(transaction.outermost, result) : result;
+}
+
+/** The job starts after the commit, so a transaction that waited for it would wait for ever. */
+function onlyAfter<Result>(transaction: Transaction, result: Promise<Result>): Promise<Result> {
+  // After a rollback nobody may be left to look at it.
+  inCleanContext(() => void result.catch(() => {}));
+  const current = (): Promise<Result> =>
+    transaction.isOpen && currentTransaction()?.outermost === transaction
+      ? Promise.reject(
+          new Error(
+            'resultOf() was awaited in the transaction that stores its job, which starts only ' +
+              'after the commit. Await it after the transaction.',
+          ),
+        )
+      : result;
+  return {
+    [Symbol.toStringTag]: 'Promise',
+    then: (onResult, onError) => current().then(onResult, onError),
+    catch: (onError) => onlyAfter(transaction, result.catch(onError)),
+    finally: (onEnd) => onlyAfter(transaction, result.finally(onEnd)),
+  };
+}

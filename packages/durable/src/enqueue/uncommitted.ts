@@ -1,0 +1,98 @@
+import { isControl, type Command, type JobAction } from 'nestjs-async/internal/engine';
+import type { NewJob, ScheduleChange, StoredJob } from 'nestjs-async/internal/engine';
+import type { Transaction } from 'nestjs-async/transactions';
+
+/** What a filter looks at. */
+export type JobFacts = Pick<
+  StoredJob,
+  'id' | 'queue' | 'name' | 'state' | 'tags' | 'createdAt' | 'finishedAt' | 'error' | 'parent'
+> &
+  Pick<StoredJob, 'isWorkflow'>;
+
+/** A new job, or an action on one. */
+type JobEvent = JobFacts | JobAction;
+
+/** What a savepoint has added is forgotten when it is rolled back. */
+class History<Event> {
+  readonly #events = new Map<string, { scope: Transaction; event: Event }[]>();
+
+  add(key: string, scope: Transaction, event: Event): void {
+    const events = this.#events.get(key);
+    if (events) events.push({ scope, event });
+    else this.#events.set(key, [{ scope, event }]);
+  }
+
+  keys(): Iterable<string> {
+    return this.#events.keys();
+  }
+
+  of(key: string): Event[] {
+    const events = this.#events.get(key) ?? [];
+    return events.filter(({ scope }) => scope.status !== 'rolled-back').map(({ event }) => event);
+  }
+}
+
+/** What a transaction has asked for so far, so that a control can answer as if that had been done. */
+export class Uncommitted {
+  readonly #jobs = new History<JobEvent>();
+  readonly #schedules = new History<ScheduleChange>();
+
+  add(scope: Transaction, commands: readonly Command[]): void {
+    for (const command of commands) {
+      if (!isControl(command)) this.#jobs.add(command.id, scope, factsOf(command));
+      else if (command.control === 'schedule') {
+        this.#schedules.add(command.change.key, scope, command.change);
+      } else if (command.control !== 'signal') {
+        for (const id of command.ids) this.#jobs.add(id, scope, command.control);
+      }
+    }
+  }
+
+  /** @param stored the job that the store has under this id */
+  job(id: string, stored: JobFacts | undefined): JobFacts | undefined {
+    return this.#jobs.of(id).reduce(after, stored);
+  }
+
+  has(id: string): boolean {
+    return this.#jobs.of(id).length > 0;
+  }
+
+  /** The ids that a filter may match only because of this transaction, in the order of their calls. */
+  candidates(isMatch: (job: JobFacts) => boolean, wantsCancelled: boolean): string[] {
+    return [...this.#jobs.keys()].filter((id) => {
+      const last = this.#jobs.of(id).at(-1);
+      if (last === undefined || last === 'delete') return false;
+      return typeof last === 'object' ? isMatch(last) : last !== 'cancel' || wantsCancelled;
+    });
+  }
+
+  /** Whether the transaction cancels or deletes the job after it has last stored it. */
+  isTakenBack(id: string): boolean {
+    const events = this.#jobs.of(id);
+    const since = events.slice(events.findLastIndex((event) => typeof event === 'object'));
+    return since.includes('cancel') || since.includes('delete');
+  }
+
+  scheduleKeys(): Iterable<string> {
+    return this.#schedules.keys();
+  }
+
+  scheduleChanges(key: string): ScheduleChange[] {
+    return this.#schedules.of(key);
+  }
+}
+
+function factsOf(job: NewJob): JobFacts {
+  const { id, queue, name, tags = [], delay = 0, runAt = 0, parent, isWorkflow } = job;
+  const createdAt = Date.now();
+  const state = delay > 0 || runAt > createdAt ? 'delayed' : 'waiting';
+  return { id, queue, name, state, tags, createdAt, parent: parent?.id, isWorkflow };
+}
+
+/** An action is recorded only for a job that it changes. */
+function after(job: JobFacts | undefined, event: JobEvent): JobFacts | undefined {
+  if (typeof event === 'object') return job ?? event;
+  if (!job || event === 'delete') return undefined;
+  if (event === 'cancel') return { ...job, state: 'cancelled', finishedAt: Date.now() };
+  return { ...job, state: 'waiting', finishedAt: undefined };
+}

@@ -1,0 +1,105 @@
+import { types } from 'node:util';
+import type { PortableContext } from 'nestjs-async/extension';
+import { parseDuration, type RetryPolicy } from 'nestjs-async/internal';
+import type { Payload } from 'nestjs-async/internal/codec';
+import type { NewJob, Revision } from 'nestjs-async/internal/engine';
+import type { DurableMethod } from './durable-methods.js';
+import { withinACentury } from './durable-options.js';
+import { keysOf } from './job-keys.js';
+import { retryPolicyOf, type CallRetry } from './job-retry.js';
+import { parsePriority, parseTags } from './method-options.js';
+
+/**
+ * What a job's `call` holds. It says what was called, and not how the method was set up, so a later
+ * release can work out the job's keys and priority again. These names are stored: never change them.
+ */
+export type StoredCall = {
+  readonly args: unknown[];
+  readonly context: PortableContext;
+  tenant?: string;
+  /** What `withJobOptions` has given. */
+  options?: CallRetry & { readonly priority?: number; readonly dedupeKey?: string };
+};
+
+/** A job that is still being put together. */
+export type JobDraft = { -readonly [Name in keyof NewJob]: NewJob[Name] };
+
+export const tenantTag = (tenant: string): string => `tenant:${tenant}`;
+
+/** It throws what a class's own `decode` throws. */
+export function readCall(
+  method: DurableMethod,
+  payload: Payload,
+): { args: unknown[]; context: PortableContext; retry: RetryPolicy } {
+  const { args, context, options } = method.codec.decode(payload) as StoredCall;
+  const hasOwnRetry = (options?.maxAttempts ?? options?.backoff) !== undefined;
+  const retry = hasOwnRetry ? retryPolicyOf(method.target, options) : method.retry;
+  return { args, context, retry };
+}
+
+/**
+ * The job for a call, by the options that the method has today.
+ *
+ * @param given what `withJobOptions` has given, and is needed only now
+ */
+export function jobOf(
+  method: DurableMethod,
+  id: string,
+  call: StoredCall,
+  payload: Payload,
+  given?: { readonly delay?: unknown; readonly tags?: readonly string[] },
+): JobDraft {
+  const { queue, name, setup, target, delay } = method;
+  const { args, tenant, options } = call;
+  const keys = keysOf(method, args, tenant, options?.dedupeKey);
+  const priority = priorityOf(method, call);
+  const own = given?.tags ?? tagsOf(method, args);
+  const tags = tenant === undefined ? own : [...new Set([...(own ?? []), tenantTag(tenant)])];
+  const job: JobDraft = { id, queue, name, setup, call: payload, priority, tags, keys };
+
+  const usual = keys?.debounce ? method.debounce!.wait : delay;
+  const due = given?.delay ?? (typeof usual === 'function' ? usual(...args) : usual);
+  if (types.isDate(due) && !Number.isNaN(due.getTime())) {
+    const now = Date.now();
+    job.runAt = Math.max(now + withinACentury(due.getTime() - now), 0);
+  } else if (due !== undefined) {
+    const label = `The delay of ${target.name}, if it is no Date,`;
+    job.delay = withinACentury(parseDuration(due, label));
+  }
+  return job;
+}
+
+/** What today's code makes of a waiting job. It throws what `decode` or a key's function throws. */
+export function revisionOf(
+  method: DurableMethod,
+  { id, call: payload }: { id: string; call: Payload },
+): Revision {
+  const { queue, name, setup } = method;
+  return inStoredCall(method, payload, (call) => {
+    const keys = keysOf(method, call.args, call.tenant, call.options?.dedupeKey);
+    return { id, queue, name, setup, priority: priorityOf(method, call) ?? 0, keys };
+  });
+}
+
+/** Runs `read` in the call's context, which the functions among the method's options may use. */
+export function inStoredCall<Result>(
+  { codec, contexts }: DurableMethod,
+  payload: Payload,
+  read: (call: StoredCall) => Result,
+): Result {
+  const call = codec.decode(payload) as StoredCall;
+  return contexts.run(contexts.deserialize(call.context), () => read(call));
+}
+
+function priorityOf({ priority, target }: DurableMethod, call: StoredCall): number | undefined {
+  if (call.options?.priority !== undefined) return call.options.priority;
+  if (typeof priority !== 'function') return priority;
+  const value = priority(...call.args);
+  return value === undefined ? undefined : parsePriority(value, `The priority of ${target.name}`);
+}
+
+function tagsOf({ tags, target }: DurableMethod, args: unknown[]): string[] | undefined {
+  if (typeof tags !== 'function') return tags;
+  const value = tags(...args);
+  return value === undefined ? undefined : parseTags(value, `The tags of ${target.name}`);
+}
