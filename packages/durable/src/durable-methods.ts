@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
-import type { Contexts, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
+import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
 import { HandlerRegistry, quoted, type RetryPolicy } from 'nestjs-async/internal';
 import type { ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
 import { DEFAULT_QUEUE, type DurableSettings } from './durable-options.js';
@@ -21,7 +21,7 @@ export interface DurableMethod extends MethodOptions {
   readonly retry: RetryPolicy;
   readonly codec: ValueCodec;
   /** The application's, in which the functions among its options run again for a stored call. */
-  readonly contexts: Contexts;
+  readonly contexts: AsyncRuntime['contexts'];
   /** It comes from `forProducers`, and has no body here. */
   readonly isProducer: boolean;
 }
@@ -29,11 +29,6 @@ export interface DurableMethod extends MethodOptions {
 export interface Handler {
   readonly method: DurableMethod;
   readonly provider: DiscoveredProvider;
-}
-
-/** Its name, and then the former ones. */
-export function namesOf({ name, formerNames = [] }: DurableMethod): string[] {
-  return [...new Set([name, ...formerNames])];
 }
 
 /** The application's `@Durable` methods, by their call and by their stored name. */
@@ -49,7 +44,7 @@ export class DurableMethods {
   constructor(
     private readonly queues: DurableSettings['queues'],
     private readonly codecs: ValueCodecs,
-    private readonly contexts: Contexts,
+    private readonly contexts: AsyncRuntime['contexts'],
   ) {}
 
   /** Needs no `register`, because a constructor can make a call before discovery. */
@@ -62,7 +57,7 @@ export class DurableMethods {
   register(target: TaskMethod, provider: DiscoveredProvider): MethodDeclaration {
     const method = this.of(target);
     const { name, queue, setup } = method;
-    for (const each of namesOf(method)) {
+    for (const each of this.namesOf(method)) {
       if (method.isProducer) this.#producers.set(each, method);
       else this.#handlers.add(each, { method, provider }, target.name);
     }
@@ -87,8 +82,9 @@ export class DurableMethods {
     return [...new Set(this.#handlers.all().map(({ method }) => method))];
   }
 
-  namesOf(method: DurableMethod): string[] {
-    return namesOf(method);
+  /** Its name, and then the former ones. */
+  namesOf({ name, formerNames = [] }: DurableMethod): string[] {
+    return [...new Set([name, ...formerNames])];
   }
 
   /** False for a job of another release, whose method or whose classes are unknown here. */

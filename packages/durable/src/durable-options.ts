@@ -1,6 +1,12 @@
 import { AsyncConfigurationError, type Duration, type Numeric } from 'nestjs-async';
 import { integerFrom, invalidOption, listOf, mapOf, parseDuration } from 'nestjs-async/internal';
-import { functionOf, parseFlag, parseText, readOptions, type OptionParser } from 'nestjs-async/internal';
+import {
+  functionOf,
+  parseFlag,
+  parseText,
+  readOptions,
+  type OptionParser,
+} from 'nestjs-async/internal';
 import { storedNameOf, whyNotStorable, type StoredClass } from 'nestjs-async/internal/codec';
 import { parseDatabase, parseSchemaName, type DatabaseSource } from 'nestjs-async/internal/sql';
 import type { JobEngineFactory } from 'nestjs-async/internal/engine';
@@ -166,5 +172,16 @@ export function readSettings(given: DurableModuleOptions): DurableSettings {
   const engine =
     options.engine ??
     postgresEngine(parseDatabase(options.database, 'DurableModule.database'), schema);
-  return { engine, schema, outbox, queues, workers, keepFinished, keepDead, lease, tenant, classes };
+  return {
+    engine,
+    schema,
+    outbox,
+    queues,
+    workers,
+    keepFinished,
+    keepDead,
+    lease,
+    tenant,
+    classes,
+  };
 }

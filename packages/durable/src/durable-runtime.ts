@@ -94,7 +94,9 @@ export class DurableRuntime implements LifecycleParticipant {
       onTrouble,
       onStuck: (command, cause) => reportStuck(runtime, methods, command, cause),
       onUndelivered: ({ key }, ids) => {
-        const error = new Error(`The signal ${key} was committed, but no workflow was there to get it.`);
+        const error = new Error(
+          `The signal ${key} was committed, but no workflow was there to get it.`,
+        );
         const task = { id: ids[0], name: 'DurableJobs.signal', args: [], executor: undefined };
         runtime.errors.report(error, task);
       },

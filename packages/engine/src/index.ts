@@ -9,7 +9,7 @@ export type * from './job-engine.js';
 export { dependenciesOf, EXPIRY_GRACE_MILLIS, isFinished, JOB_STATES } from './job.js';
 export { kindOf, MAX_ATTEMPTS_KEPT } from './job.js';
 export type * from './job.js';
-export { HEARTBEAT_MILLIS, Liveness, type Eviction } from './liveness.js';
+export { HEARTBEAT_MILLIS, isAlive, Liveness, type Eviction } from './liveness.js';
 export type * from './operator.js';
 export type * from './page.js';
 export { PollLoop } from './poll-loop.js';

@@ -15,6 +15,14 @@ const BLOCKED_MILLIS = 65_000;
 /** An outage has silenced every worker. After it, they get this long to be heard again. */
 const GRACE_MILLIS = 5_000;
 
+/** For an operator, who sees a dead worker until another one has evicted it. */
+export function isAlive({ lease, silentFor, isConnected }: WorkerSigns): boolean {
+  if (isConnected === undefined) return silentFor < lease;
+  return (
+    silentFor < (isConnected ? Math.max(lease, BLOCKED_MILLIS) : Math.min(lease, KILLED_MILLIS))
+  );
+}
+
 /** The arguments of `WorkerStore.evict`. */
 export interface Eviction {
   readonly id: string;

@@ -3,7 +3,7 @@ import { integerFrom, invalidOption, MAX_PAGE_LIMIT, parseFlag } from 'nestjs-as
 import { quoted, readOptions } from 'nestjs-async/internal';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
 import type { JobEngine, OutcomeCount, Page, StoredJob } from 'nestjs-async/internal/engine';
-import type { StoredWorker } from 'nestjs-async/internal/engine';
+import { isAlive, type StoredWorker } from 'nestjs-async/internal/engine';
 import { concatMap, distinctUntilChanged, Observable } from 'rxjs';
 import { DurableJobs } from '../durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, DurableHealth } from '../durable-jobs.js';
@@ -176,9 +176,11 @@ export class EngineJobs extends DurableJobs {
   }
 
   async queues(): Promise<QueueCounts[]> {
-    return (await this.#engine.reader.queues()).map(({ queue, waiting, delayed, running, dead }) => {
-      return { queue, ready: waiting, delayed, active: running, deadLetters: dead };
-    });
+    return (await this.#engine.reader.queues()).map(
+      ({ queue, waiting, delayed, running, dead }) => {
+        return { queue, ready: waiting, delayed, active: running, deadLetters: dead };
+      },
+    );
   }
 
   async queueStats(): Promise<QueueStats[]> {
@@ -203,7 +205,11 @@ export class EngineJobs extends DurableJobs {
   }
 
   async outcomes(query: { readonly minutes?: Numeric } = {}): Promise<MethodOutcomes[]> {
-    const { minutes = HOUR_IN_MINUTES } = readOptions(query, { minutes: integerFrom(1) }, 'outcomes');
+    const { minutes = HOUR_IN_MINUTES } = readOptions(
+      query,
+      { minutes: integerFrom(1) },
+      'outcomes',
+    );
     if (minutes > HOUR_IN_MINUTES) throw invalidOption('outcomes.minutes', 'at most 60', minutes);
     const totals = addUp(await this.#outcomes(minutes), ({ queue, name }) => `${queue} ${name}`);
     return [...totals.keys()].sort().map((key) => {
@@ -257,7 +263,9 @@ export class EngineJobs extends DurableJobs {
 
   async #recordsOf(jobs: readonly StoredJob[]): Promise<JobRecord[]> {
     const { methods } = this.#parts;
-    return (await this.#withWaitReasons(jobs)).map((job) => toRecord(job, methods.codecFor(job.name)));
+    return (await this.#withWaitReasons(jobs)).map((job) =>
+      toRecord(job, methods.codecFor(job.name)),
+    );
   }
 
   async #withWaitReasons(jobs: readonly StoredJob[]): Promise<readonly StoredJob[]> {
@@ -271,7 +279,7 @@ export class EngineJobs extends DurableJobs {
   }
 
   async #liveWorkers(): Promise<StoredWorker[]> {
-    return this.#engine.reader.workers();
+    return (await this.#engine.reader.workers()).filter(isAlive);
   }
 
   async #outcomes(minutes: number): Promise<OutcomeCount[]> {
@@ -290,7 +298,11 @@ export class EngineJobs extends DurableJobs {
     return this.#parts.actions.actOnAll(action, toSelection(fields, ACTS_ON[action]));
   }
 
-  async #setPaused(action: 'pause' | 'resume', given: string, options: PauseOptions): Promise<void> {
+  async #setPaused(
+    action: 'pause' | 'resume',
+    given: string,
+    options: PauseOptions,
+  ): Promise<void> {
     const { local } = readOptions(options, { local: parseFlag }, action);
     const isPaused = action === 'pause';
     // A process must be able to pause itself while the store is down.

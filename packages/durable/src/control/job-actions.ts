@@ -58,7 +58,8 @@ export class JobActions {
     const found: string[] = [];
     let toCheck: string[] = [];
     if (selection.ids) {
-      for (const id of selection.ids) toCheck.push(earlier?.has(id) ? id : await spellingOf(reader, id));
+      for (const id of selection.ids)
+        toCheck.push(earlier?.has(id) ? id : await spellingOf(reader, id));
     } else {
       for await (const ids of idPages(reader, selection, 'oldest')) {
         for (const id of ids) (earlier?.has(id) ? toCheck : found).push(id);
@@ -77,7 +78,11 @@ export class JobActions {
     return [...new Set(found)];
   }
 
-  async #plan(control: JobAction, selection: Selection, earlier: Uncommitted): Promise<Plan<number>> {
+  async #plan(
+    control: JobAction,
+    selection: Selection,
+    earlier: Uncommitted,
+  ): Promise<Plan<number>> {
     const all = await this.select(selection, earlier);
     if (control === 'cancel' || control === 'delete') all.reverse();
     const states = control === 'delete' ? selection.states : undefined;

@@ -56,7 +56,12 @@ export class JobResults implements ResultSource {
     );
   }
 
-  async #wait({ user, id, options, stored }: Wait): Promise<{ job: StoredJob; isFollowed: boolean }> {
+  async #wait({
+    user,
+    id,
+    options,
+    stored,
+  }: Wait): Promise<{ job: StoredJob; isFollowed: boolean }> {
     const { timeout, signal } = readOptions(options, parsers, user);
     signal?.throwIfAborted();
     const cleanUps: (() => void)[] = [];
@@ -68,14 +73,17 @@ export class JobResults implements ResultSource {
         cleanUps.push(() => signal?.removeEventListener('abort', abort));
         if (timeout !== undefined) {
           const problem = `The job ${id} has not finished in ${timeout} ms.`;
-          const timer = startTimer(timeout, () => reject(new DOMException(problem, 'TimeoutError')));
+          const timer = startTimer(timeout, () =>
+            reject(new DOMException(problem, 'TimeoutError')),
+          );
           cleanUps.push(() => timer.cancel());
         }
         const next = (job: StoredJob, isFollowed: boolean): void => {
           if (isFinished(job.state)) resolve({ job, isFollowed });
         };
         const observe = (isWatched: boolean): void => {
-          if (!hasEnded) cleanUps.push(this.watches.observe(id, { next, error: reject }, isWatched));
+          if (!hasEnded)
+            cleanUps.push(this.watches.observe(id, { next, error: reject }, isWatched));
         };
         if (stored) stored().then(observe).catch(reject);
         else observe(false);

@@ -33,7 +33,8 @@ const parseTime: OptionParser<number> = (value, label) => {
 };
 
 const parseIds: OptionParser<string[]> = (value, label) => {
-  if (!Array.isArray(value) || value.length <= MAX_PAGE_LIMIT) return listOf(parseJobId)(value, label);
+  if (!Array.isArray(value) || value.length <= MAX_PAGE_LIMIT)
+    return listOf(parseJobId)(value, label);
   throw invalidOption(label, `at most ${MAX_PAGE_LIMIT} ids`, value.length);
 };
 

@@ -84,6 +84,10 @@ export async function listJobs(
   const next = rest.length > limit ? rest[limit - 1]!.position : undefined;
   const jobs = rest.slice(0, limit).map(({ job }) => job);
   if (!withCall) return { items: jobs, next };
-  const withCalls = await findJobs(reader, Array.from(jobs, ({ id }) => id), true);
+  const withCalls = await findJobs(
+    reader,
+    Array.from(jobs, ({ id }) => id),
+    true,
+  );
   return { items: withCalls.filter((job) => job !== undefined), next };
 }

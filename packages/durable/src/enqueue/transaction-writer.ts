@@ -50,7 +50,12 @@ export class TransactionWriter {
   ) {}
 
   /** The caller must `join` the result to `scope`. */
-  addJob(scope: Transaction, owner: string, job: JobDraft, args: readonly unknown[]): Promise<void> {
+  addJob(
+    scope: Transaction,
+    owner: string,
+    job: JobDraft,
+    args: readonly unknown[],
+  ): Promise<void> {
     return this.#commandsOf(scope, owner).addJob({ scope, owner, commands: [job], args });
   }
 
@@ -68,10 +73,13 @@ export class TransactionWriter {
       return change.apply();
     }
     const plan = async (): Promise<Answer> =>
-      this.#commandsOf(scope, owner).addControls({ scope, owner, commands: [] }, async (earlier) => {
-        await this.outbox?.catchUp();
-        return change.plan(earlier);
-      });
+      this.#commandsOf(scope, owner).addControls(
+        { scope, owner, commands: [] },
+        async (earlier) => {
+          await this.outbox?.catchUp();
+          return change.plan(earlier);
+        },
+      );
     const answer = plan();
     scope.join(answer);
     return answer;

@@ -20,7 +20,11 @@ export class Ticker {
     private readonly onTrouble: (error: unknown) => void,
   ) {
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
-    this.#jobs = new Batcher({ write: (jobs) => engine.writer.add(jobs), isOutage, sizeOf });
+    this.#jobs = new Batcher<NewJob, string>({
+      write: (jobs) => engine.writer.add(jobs),
+      isOutage,
+      sizeOf,
+    });
   }
 
   tick(): Promise<void> {
@@ -52,7 +56,10 @@ export class Ticker {
     const hex = digest(key, revision, String(tick));
     const id = jobId(tick, hex.replace(/(.{8})(.{4})(.{4}).(.{3})/, '$1-$2-$3-8$4-'));
     const next = nextTick(cadence, tick, now);
-    await this.#jobs.add({ ...this.#jobOf(schedule, id), scheduledFor: latestTick(cadence, tick, now) });
+    await this.#jobs.add({
+      ...this.#jobOf(schedule, id),
+      scheduledFor: latestTick(cadence, tick, now),
+    });
     return { schedule, next };
   }
 
