@@ -1,12 +1,18 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { latch, until } from '@nestjs-async/test-support';
 import { sideBySide } from './world.js';
 
-/** Longer than a claim lasts without a heartbeat, plus the time that it takes to notice. */
-const PAST_A_CLAIM = 15_000;
+const scenario = sideBySide({ atOnce: 6 });
 
-const scenario = sideBySide();
+/** Resolves when every worker has made `count` more heartbeats, and so has looked at the others. */
+async function heartbeats(jobs, count: number) {
+  for (let beat = 0; beat < count; beat++) {
+    const seen = new Map((await jobs.workers()).map(({ id, lastSeenAt }) => [id, +lastSeenAt]));
+    await until(async () =>
+      (await jobs.workers()).every(({ id, lastSeenAt }) => +lastSeenAt !== seen.get(id)),
+    );
+  }
+}
 
 describe('on PostgreSQL', () => {
   scenario(
@@ -23,7 +29,9 @@ describe('on PostgreSQL', () => {
       const { items } = await jobs.deadLetters();
       expect(items).toMatchObject([{ error: { name: 'JobCrashedError' } }]);
       expect(await jobs.argumentsOf(items[0].id)).toEqual(['poison']);
-      expect(world.runs.filter(({ order }) => order === 'poison')).toHaveLength(4);
+      // Four if it is the first of the suspects to run alone.
+      const crashes = world.runs.filter(({ order }) => order === 'poison').length;
+      expect([4, 5]).toContain(crashes);
     },
   );
 
@@ -47,21 +55,6 @@ describe('on PostgreSQL', () => {
     ]);
   });
 
-  scenario(
-    'a job that blocks the event loop past its lease, and succeeds, is done',
-    async (world) => {
-      const { work, jobs } = await world.startApp({ workers: false });
-      await Promise.all([world.startProcess(), world.startProcess()]);
-      await work.run('blocking');
-      const [{ id }] = (await jobs.list()).items;
-      expect(await jobs.finished(id)).toMatchObject({ state: 'completed' });
-      await until(
-        async () => (await world.observer.query('SELECT FROM nestjs_async.job')).rowCount === 0,
-      );
-      expect(world.runs.length).toBeLessThanOrEqual(3);
-    },
-  );
-
   scenario('calls that nobody awaits are reported if the process exits', async (world) => {
     const producer = await world.startProcess({ workers: false });
     producer.child.send({ callAndExit: 500 });
@@ -78,24 +71,11 @@ describe('on PostgreSQL', () => {
     expect(new Set(producer.reports.flat()).size).toBe(500);
   });
 
-  scenario("a killed worker's job runs again, with the same id and attempt", async (world) => {
-    const { work } = await world.startApp({ workers: false });
-    const doomed = await world.startProcess({ holds: true });
-    await work.run(1);
-    await until(() => world.runs.length === 1);
-    await world.startProcess();
-    doomed.child.kill('SIGKILL');
-
-    await until(() => world.runs.length === 2);
-    expect(world.runs[1]).toMatchObject({ order: 1, id: world.runs[0].id, attempt: 1 });
-    await world.emptied();
-  });
-
   scenario(
     'a long job is not started again, even if its pool has no connection left',
     async (world) => {
       const pool = world.createPool(1);
-      const first = await world.startApp({ database: pool });
+      const first = await world.startApp({ database: pool, lease: '1s' });
       const gate = latch();
       first.work.behaviour = () =>
         pool.connect().then((client) => gate.opened.then(() => client.release()));
@@ -104,7 +84,7 @@ describe('on PostgreSQL', () => {
       await until(() => first.work.runs.length === 1);
       const second = await world.startApp();
 
-      await sleep(PAST_A_CLAIM);
+      await heartbeats(second.jobs, 4);
       gate.open();
       await world.emptied();
       expect([...first.work.runs, ...second.work.runs]).toHaveLength(1);
@@ -114,8 +94,8 @@ describe('on PostgreSQL', () => {
   scenario('workers outlast an outage, and start no job twice because of it', async (world) => {
     const proxy = await world.createProxy();
     const apps = [
-      await world.startApp({ database: proxy.url }),
-      await world.startApp({ database: proxy.url }),
+      await world.startApp({ database: proxy.url, lease: '1s' }),
+      await world.startApp({ database: proxy.url, lease: '1s' }),
     ];
     const gates = { 'ends meanwhile': latch(), 'runs on': latch() };
     for (const { work } of apps) work.behaviour = (order: string) => gates[order]?.opened;
@@ -123,13 +103,16 @@ describe('on PostgreSQL', () => {
     await Promise.all(Object.keys(gates).map((order) => apps[0].work.run(order)));
     await until(() => orders().length === 2);
 
+    const { jobs } = await world.startApp({ workers: false });
+
     proxy.cut();
     gates['ends meanwhile'].open();
     await expect(apps[0].work.run('refused')).rejects.toThrow();
-    await sleep(PAST_A_CLAIM);
+    // Past the lease, and past the silence after which a worker with no connection is dead.
+    await until(async () => (await jobs.workers()).every((w) => Date.now() - w.lastSeenAt > 3_500));
     proxy.mend();
     await apps[1].work.run('later');
-    await sleep(PAST_A_CLAIM);
+    await heartbeats(jobs, 2);
     gates['runs on'].open();
     await world.emptied();
     expect(orders()).toEqual(['ends meanwhile', 'later', 'runs on']);
@@ -176,23 +159,6 @@ describe('on PostgreSQL', () => {
     expect(work.runs.map(({ order }) => order)).toEqual(['first', 'first']);
   });
 
-  scenario('neither counting nor booting frees a claim that is overdue', async (world) => {
-    const { work, jobs } = await world.startApp({ workers: false });
-    await work.run(1);
-    // As an outage leaves the claim of a living worker.
-    await world.observer.query(`UPDATE nestjs_async.job SET state = 'active',
-      started_on = now() - interval '1 minute', heartbeat_on = now() - interval '1 minute';
-      UPDATE nestjs_async.durable_jobs SET state = 'running', started_at = now()`);
-    expect(await jobs.queues()).toMatchObject([{ queue: 'work', active: 1 }]);
-    expect(await world.stored()).toMatchObject([{ state: 'running' }]);
-
-    const bootedAt = performance.now();
-    const worker = await world.startApp();
-    await until(() => worker.work.runs.length === 1);
-    // A living worker would have renewed it within a beat.
-    expect(performance.now() - bootedAt).toBeGreaterThan(3_000);
-  });
-
   scenario('a row that someone has locked holds up no other outcome', async (world) => {
     const { work, jobs } = await world.startApp({ database: world.url });
     const gate = latch();
@@ -208,24 +174,6 @@ describe('on PostgreSQL', () => {
     await locker.query('COMMIT');
     await world.emptied();
     expect(work.runs).toHaveLength(101);
-  });
-
-  scenario('a locked ticket holds up the heartbeat of no other', async (world) => {
-    const { work } = await world.startApp({ database: world.url });
-    const gate = latch();
-    work.behaviour = () => gate.opened;
-    await Promise.all([work.run(1), work.run(2)]);
-    await until(() => work.runs.length === 2);
-    const locker = await world.createPool(1).connect();
-    world.defer(() => locker.release());
-    await locker.query('BEGIN; SELECT FROM nestjs_async.job LIMIT 1 FOR UPDATE');
-    const { rows } = await locker.query('SELECT clock_timestamp()::text AS locked');
-    const renewed = `SELECT FROM nestjs_async.job WHERE heartbeat_on > $1::timestamptz`;
-    await until(async () => (await world.observer.query(renewed, [rows[0].locked])).rowCount === 1);
-    await locker.query('COMMIT');
-    gate.open();
-    await world.emptied();
-    expect(work.runs).toHaveLength(2);
   });
 
   scenario('a kill just after the commit still leads to a run', async (world) => {

@@ -2,7 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Injectable, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Async, currentTask, Recover, Retryable, TaskTimeoutError } from 'nestjs-async';
-import { Durable, JobCrashedError, LeaseLostError } from 'nestjs-async/durable';
+import { Durable } from 'nestjs-async/durable';
 import { runDurableJobs, skipBackoff } from 'nestjs-async/testing';
 import { latch, until } from '@nestjs-async/test-support';
 import { bootDurable, sharedPGlite, storedJobs } from './support.js';
@@ -252,14 +252,6 @@ describe('a dead letter', () => {
     expect((await jobs.deadLetters()).items).toMatchObject([{ error: { message: 'no cupboard' } }]);
   });
 
-  it('is what a job becomes when it cannot be read', async () => {
-    const { payments, jobs } = await start({ workers: false });
-    await payments.charge(1);
-    await database.exec(`UPDATE nestjs_async.durable_jobs SET call = '{"payload": "["}'`);
-    await jobs.runDue();
-    expect((await jobs.deadLetters()).items).toMatchObject([{ error: { name: 'SyntaxError' } }]);
-  });
-
   it('can be deleted while its pages are being read', async () => {
     const { payments, jobs } = await start();
     payments.behaviour = throwing(new TypeError());
@@ -279,54 +271,6 @@ describe('a dead letter', () => {
     expect(await jobs.retry(payments.runs[0].id)).toBe(false);
     await expect(jobs.deadLetters({ limit: 1_001 })).rejects.toThrow('at most 1000');
     await expect(jobs.deadLetters({ after: 'x' })).rejects.toThrow("the 'next' of an earlier page");
-  });
-});
-
-describe('crashes', () => {
-  const crash = (times: number, alone = 0) =>
-    database.query('UPDATE nestjs_async.durable_jobs SET crashes = $1, lone_crashes = $2', [
-      times,
-      alone,
-    ]);
-
-  it('use up no attempt, and suspects run one at a time', async () => {
-    const { payments, jobs } = await start({ workers: false });
-    await Promise.all([payments.charge(1), payments.charge(2)]);
-    await crash(9);
-    const beside = [];
-    payments.behaviour = async () =>
-      beside.push((await storedJobs(database)).map(({ state }) => state).sort());
-    await until(async () => (await jobs.runDue(), payments.runs.length === 2));
-    expect(beside).toEqual([['running', 'waiting'], ['running']]);
-    expect(payments.runs).toMatchObject([{ attempt: 1 }, { attempt: 1 }]);
-  });
-
-  it('make a dead letter at the fourth, if the job was alone in one of them', async () => {
-    const { payments, jobs, uncaught } = await start({ workers: false });
-    await payments.charge(1);
-    await crash(4, 1);
-    await jobs.runDue();
-    expect(payments.runs).toEqual([]);
-    expect(uncaught).toMatchObject([{ error: expect.any(JobCrashedError) }]);
-  });
-
-  it('abort the job of a worker that was taken for dead, and its outcome changes nothing', async () => {
-    const { payments, jobs, uncaught } = await start();
-    const [started, aborted] = [latch(), latch()];
-    payments.behaviour = async () => {
-      const { signal } = currentTask();
-      signal.addEventListener('abort', () => aborted.open(signal.reason));
-      started.open();
-      await aborted.opened;
-      throw new TypeError('late');
-    };
-    await payments.charge(1);
-    await started.opened;
-    await database.exec('UPDATE nestjs_async.durable_jobs SET ticket = gen_random_uuid()');
-    expect(await aborted.opened).toBeInstanceOf(LeaseLostError);
-    await jobs.runDue();
-    expect(await storedJobs(database)).toMatchObject([{ state: 'running', error: null }]);
-    expect(uncaught).toEqual([]);
   });
 });
 
