@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { StorableCheck, WITH_CONSTRUCTOR, type KnownClass } from './storable-check.js';
 import { isGlobal, storedNameOf, type Class, type StoredClass } from './stored-class.js';
 
@@ -45,6 +46,13 @@ function reviveBytes(value: unknown): unknown {
   if (!/^(DataView|\w+Array)$/.test(type)) throw new TypeError(`${type} is no binary type.`);
   const View = Reflect.get(globalThis, type) as ViewClass;
   return new View(new Uint8Array(bytes).buffer);
+}
+
+function refusePromise(decoded: unknown, className: string): unknown {
+  if (!types.isPromise(decoded)) return decoded;
+  // Its rejection would otherwise end the process.
+  decoded.catch(() => {});
+  throw new TypeError(`The decode() of ${className} returned a promise. It must be synchronous.`);
 }
 
 /** Makes the codec of each method, for one list of classes. */
@@ -127,7 +135,7 @@ export class ValueCodec {
     const listed = this.#byName.get(name);
     if (kind === 'encoded') {
       if (typeof listed !== 'object') return undefined;
-      return (data) => listed.decode((data as unknown[])[0]) as unknown;
+      return (data) => refusePromise(listed.decode((data as unknown[])[0]), name);
     }
 
     // By its name, or else by its position, so that a parameter's class can be renamed.
