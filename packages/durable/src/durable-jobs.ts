@@ -164,6 +164,8 @@ export interface DurableHealth {
   readonly isMoving: boolean;
   /** This process cannot claim their jobs, or each slot has a job that has ignored its abort. */
   readonly stalledQueues: readonly string[];
+  /** Jobs that are due, and that no worker in the cluster can run. They do not change `ok`. */
+  readonly unservedJobs: readonly { readonly queue: string; readonly name: string }[];
   /** Committed jobs that are not in their queue yet. `undefined` if that cannot be read. */
   readonly outboxBacklog: number | undefined;
   /** Why the store is not reachable. */

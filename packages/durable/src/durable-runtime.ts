@@ -64,7 +64,7 @@ export class DurableRuntime implements LifecycleParticipant {
       results,
       catchUp,
       hasWorkers: workers.areWanted,
-      health: () => checkHealth(engine, outbox?.table, workers.stalledQueues),
+      health: () => checkHealth(engine, outbox?.table, workers),
       runDue: () => this.runDue('all'),
       pauseHere: (queue, isPaused) => workers.pauseHere(queue, isPaused),
       sendCounts: () => workers.sendCounts(),
@@ -186,8 +186,15 @@ export class DurableRuntime implements LifecycleParticipant {
       await this.outbox?.stop();
       await this.outbox?.table.close();
     } finally {
-      await this.engine.close();
+      await this.#closeEngine();
     }
+  }
+
+  async #closeEngine(): Promise<void> {
+    const { lingering } = this.#workers;
+    if (!lingering) return this.engine.close();
+    // Nobody is left to tell if this fails.
+    lingering.then(() => this.engine.close()).catch(() => {});
   }
 
   get #queues(): string[] {

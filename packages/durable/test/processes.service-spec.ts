@@ -37,14 +37,17 @@ describe.each(['PostgreSQL', 'Redis'] as const)('on %s', (engine) => {
     expect(await jobs.workers()).toMatchObject([{ id: workers[1].id }]);
   });
 
-  scenario('a job that blocks its event loop past the lease stays with its worker', async (world) => {
-    const { work, jobs } = await world.startApp({ workers: false });
-    await Promise.all([world.startProcess({ lease: '2s' }), world.startProcess({ lease: '2s' })]);
-    await work.run('blocking');
-    await completed(jobs, 1);
-    expect(world.runs).toHaveLength(1);
-    expect((await jobs.get(world.runs[0].id)).attempts).toMatchObject([{ outcome: 'completed' }]);
-  });
+  scenario(
+    'a job that blocks its event loop past the lease stays with its worker',
+    async (world) => {
+      const { work, jobs } = await world.startApp({ workers: false });
+      await Promise.all([world.startProcess({ lease: '2s' }), world.startProcess({ lease: '2s' })]);
+      await work.run('blocking');
+      await completed(jobs, 1);
+      expect(world.runs).toHaveLength(1);
+      expect((await jobs.get(world.runs[0].id)).attempts).toMatchObject([{ outcome: 'completed' }]);
+    },
+  );
 
   scenario("a process that only calls runDue() frees a dead worker's job", async (world) => {
     const producer = await world.startApp({ workers: false });

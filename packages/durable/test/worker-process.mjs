@@ -26,7 +26,8 @@ async function work(order) {
   const { id, attempt, signal, executor } = currentTask();
   say({ order, id, attempt, executor, beside: running++, at: Date.now() });
   if (order === 'poison') die();
-  if (order === 'blocking') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, BLOCK_MILLIS);
+  if (order === 'blocking')
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, BLOCK_MILLIS);
   if (holds) await (order === 'stubborn' ? finished : once(signal, 'abort'));
   else await new Promise((end) => setTimeout(end, order === 'long' ? 5_000 : 20));
   running--;

@@ -98,7 +98,9 @@ describe('a result', () => {
       ['completed', undefined],
       ['completed', 'two'],
     ]);
-    expect(uncaught).toMatchObject([{ error: { cause: expect.any(Refused) }, task: { id: ids[1] } }]);
+    expect(uncaught).toMatchObject([
+      { error: { cause: expect.any(Refused) }, task: { id: ids[1] } },
+    ]);
   });
 });
 
@@ -215,7 +217,9 @@ describe('prefetched jobs', () => {
     };
     await Promise.all(Array.from({ length: 100 }, (_, order) => add(order)));
     const handedBack = () =>
-      store.settle.mock.calls.flat(2).filter(({ state, attempt }) => state === 'waiting' && !attempt);
+      store.settle.mock.calls
+        .flat(2)
+        .filter(({ state, attempt }) => state === 'waiting' && !attempt);
     return { ...started, handedBack };
   }
 

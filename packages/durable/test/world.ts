@@ -57,7 +57,10 @@ export function sideBySide({ atOnce = Infinity } = {}) {
   const scenarios: (() => Promise<void> | undefined)[] = [];
   beforeAll(async () => {
     const takeTurns = async () => {
-      while (scenarios.length > 0) await scenarios.shift()()?.catch(() => {});
+      while (scenarios.length > 0)
+        await scenarios
+          .shift()()
+          ?.catch(() => {});
     };
     await Promise.all(scenarios.slice(0, atOnce).map(takeTurns));
   }, 480_000);
@@ -122,9 +125,13 @@ function worldOn(url: string, prefix: string | undefined, defer: (cleanUp: () =>
   }
 
   async function startProcess(options = {}) {
-    const child = spawn(process.execPath, [WORKER, JSON.stringify({ database: url, prefix, ...options })], {
-      stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
-    });
+    const child = spawn(
+      process.execPath,
+      [WORKER, JSON.stringify({ database: url, prefix, ...options })],
+      {
+        stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
+      },
+    );
     const ended = once(child, 'close');
     defer(() => (child.kill('SIGKILL'), ended));
     const ready = latch();

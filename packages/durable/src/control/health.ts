@@ -1,7 +1,8 @@
 import { endsWithin } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
-import type { DurableHealth } from '../durable-jobs.js';
 import type { JobEngine } from 'nestjs-async/internal/engine';
+import type { DurableHealth } from '../durable-jobs.js';
+import type { Workers } from '../worker/workers.js';
 
 const ANSWER_MILLIS = 1_500;
 
@@ -19,12 +20,14 @@ async function answerOf<Value>(question: Promise<Value>): Promise<Answer<Value>>
 export async function checkHealth(
   engine: JobEngine,
   outbox: { backlog(): Promise<number> } | undefined,
-  stalledQueues: readonly string[],
+  workers: Pick<Workers, 'stalledQueues' | 'findUnserved'>,
 ): Promise<DurableHealth> {
-  const [store, waiting] = await Promise.all([
+  const [store, waiting, unserved] = await Promise.all([
     answerOf(engine.ping()),
     answerOf(outbox?.backlog() ?? Promise.resolve(0)),
+    answerOf(workers.findUnserved()),
   ]);
+  const { stalledQueues } = workers;
   const error = store.error ?? waiting.error;
   const isReachable = error === undefined;
   const isMoving = stalledQueues.length === 0;
@@ -37,6 +40,7 @@ export async function checkHealth(
     isReachable,
     isMoving,
     stalledQueues,
+    unservedJobs: unserved.value ?? [],
     outboxBacklog,
     error,
   };

@@ -2,12 +2,15 @@ import type { AsyncRuntime } from 'nestjs-async/extension';
 import { coalesce } from 'nestjs-async/internal';
 import { messageOf, type Payload } from 'nestjs-async/internal/codec';
 import type { JobEngine, JobKind, OtherKind, Revision } from 'nestjs-async/internal/engine';
-import type { StoredWorker, WorkerSigns } from 'nestjs-async/internal/engine';
+import { isAlive, type StoredWorker, type WorkerSigns } from 'nestjs-async/internal/engine';
 import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { StoreLog } from '../store-log.js';
 import { revisionOf } from '../stored-call.js';
 
 const REVISION_STEP = 500;
+
+/** How many of a queue's jobs are read to find the names of their methods. */
+const SAMPLE_SIZE = 20;
 
 /** Jobs that are due, and that no live worker can run. */
 export interface UnservedJobs {
@@ -54,6 +57,22 @@ export class JobKinds {
     return this.#unserved;
   }
 
+  /** For a process with no workers, which the engine tells nothing. It finds whole queues only. */
+  async lookForUnserved(): Promise<readonly UnservedJobs[]> {
+    const { reader } = this.parts.engine;
+    const [queues, workers] = await Promise.all([reader.queueNames(), this.#liveWorkers()]);
+    const served = new Set(workers.flatMap((worker) => worker.queues));
+    const pages = queues
+      .filter((queue) => !served.has(queue))
+      .map((queue) => reader.list({ queue, states: ['waiting'] }, { limit: SAMPLE_SIZE }));
+    const jobs = (await Promise.all(pages)).flatMap(({ items }) => items);
+    // A worker that has the method in another queue is about to move them there.
+    const hasWorker = (name: string): boolean =>
+      workers.some(({ methods }) => Object.hasOwn(methods, name));
+    this.#noteUnserved(jobs.filter(({ name }) => !hasWorker(name)));
+    return this.#unserved;
+  }
+
   canRun(kind: JobKind): boolean {
     const method = this.#methodFor(kind);
     if (method?.queue !== kind.queue) return false;
@@ -61,7 +80,7 @@ export class JobKinds {
   }
 
   onOthers(others: readonly WorkerSigns[]): void {
-    const signs = others.map(({ id, revision }) => `${id} ${revision}`);
+    const signs = others.filter(isAlive).map(({ id, revision }) => `${id} ${revision}`);
     this.#roster.current = signs.sort().join();
     if (this.#roster.current !== this.#roster.read) this.#reviewSoon();
   }
@@ -109,14 +128,19 @@ export class JobKinds {
   }
 
   async #readPeers(): Promise<void> {
-    const { engine, workerId, wake } = this.parts;
+    const { workerId, wake } = this.parts;
     const { current } = this.#roster;
-    const workers = (await engine.reader.workers()).filter(({ isLeaving }) => !isLeaving);
+    const workers = await this.#liveWorkers();
     const position = workers.findIndex(({ id }) => id === workerId);
     const all = workers.filter(({ id }) => id !== workerId);
     this.#peers = { all, later: workers.slice(position + 1) };
     this.#roster.read = current;
     for (const kind of this.#otherKinds) if (this.canRun(kind)) wake(kind.queue);
+  }
+
+  async #liveWorkers(): Promise<StoredWorker[]> {
+    const workers = await this.parts.engine.reader.workers();
+    return workers.filter((worker) => isAlive(worker) && !worker.isLeaving);
   }
 
   #mayRevise(kind: JobKind): boolean {
@@ -137,7 +161,7 @@ export class JobKinds {
     return !(lacksClass ? later : all).some(({ methods }) => Object.hasOwn(methods, kind.name));
   }
 
-  #noteUnserved(kinds: readonly JobKind[]): void {
+  #noteUnserved(kinds: readonly UnservedJobs[]): void {
     const distinct = new Map(kinds.map(({ queue, name }) => [`${queue} ${name}`, { queue, name }]));
     this.#unserved = [...distinct.values()];
     this.parts.log.warnOfUnserved(this.#unserved);

@@ -1,5 +1,5 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { inCleanContext, retryOutages } from 'nestjs-async/internal';
+import { inCleanContext, nextTurn, retryOutages } from 'nestjs-async/internal';
 import type { JobEngine, JobKind, OtherKind } from 'nestjs-async/internal/engine';
 import type { QueueControls, Watcher } from 'nestjs-async/internal/engine';
 import type { DurableMethods } from '../durable-methods.js';
@@ -86,10 +86,6 @@ export class Workers implements Watcher {
     return [...this.#workers.values()].filter((each) => each.isStalled).map(({ queue }) => queue);
   }
 
-  get unservedJobs(): readonly UnservedJobs[] {
-    return this.#kinds.unserved;
-  }
-
   /**
    * Set after `close` if the body of a job has ignored its abort. It needs the engine until this
    * resolves, which may be never.
@@ -104,6 +100,11 @@ export class Workers implements Watcher {
     for (const [queue, { jobsIfFull }] of this.#workers)
       if (jobsIfFull) full.set(queue, jobsIfFull);
     return full;
+  }
+
+  /** The jobs that are due, and that no worker in the cluster can run. */
+  async findUnserved(): Promise<readonly UnservedJobs[]> {
+    return this.areWanted ? this.#kinds.unserved : this.#kinds.lookForUnserved();
   }
 
   add(queue: string, owner: string): void {
@@ -152,11 +153,13 @@ export class Workers implements Watcher {
     await (this.#lingering ? this.#checkClaims() : leave());
   }
 
-  /** Stops or resumes the queue in this process alone. No job starts here once it has returned. */
-  pauseHere(queue: string, isPaused: boolean): void {
+  /** Stops or resumes the queue in this process alone. No job starts here once a pause has resolved. */
+  async pauseHere(queue: string, isPaused: boolean): Promise<void> {
     if (isPaused) this.#pausedHere.add(queue);
     else this.#pausedHere.delete(queue);
     this.#workers.get(queue)?.pauseHere(isPaused);
+    // A job that has just got its slot starts in the next turn.
+    await nextTurn();
   }
 
   /** Resolves when the store has counted every attempt that has ended in this process. */
@@ -186,7 +189,8 @@ export class Workers implements Watcher {
   }
 
   onOtherJobs(kinds: readonly OtherKind[]): void {
-    this.#kinds.onOtherJobs(kinds);
+    // A process with no workers sees other jobs only for as long as `runDue` runs.
+    this.#kinds.onOtherJobs(this.areWanted || this.#runsOfAll > 0 ? kinds : []);
   }
 
   onControls(queue: string, controls: QueueControls): void {
