@@ -5,6 +5,14 @@ export interface StatementOptions {
   readonly timeout?: number;
   /** Settings of the server, such as `{ enable_seqscan: 'off' }`. They last until the commit. */
   readonly settings?: Readonly<Record<string, string>>;
+  /** For a statement that stands alone. It is sent after the commit, in the same round trip. */
+  readonly notify?: Notification;
+}
+
+export interface Notification {
+  readonly channel: string;
+  /** In ASCII. */
+  readonly payloads: readonly string[];
 }
 
 /**
@@ -35,7 +43,10 @@ export type Unlisten = () => Promise<void>;
 export interface Database extends Statements {
   /** PGlite: there is one connection, and no other process can use the database. */
   readonly isSingleProcess: boolean;
-  /** One connection outside the pool, for short statements that must not queue, like heartbeats. */
+  /**
+   * One connection outside the pool, for short statements that must not queue, like heartbeats. If no
+   * pooler is in between, it has the setting `nestjs_async.direct`, and ends when this process does.
+   */
   readonly reserved: Statements;
 
   /**
@@ -56,7 +67,10 @@ export interface Database extends Statements {
   /** Runs single statements of the application's, under the rules of `userTransaction`. */
   readonly user: Queryable;
 
-  /** Messages are lost while the connection is down. `onReconnect` is the time to catch up. */
+  /**
+   * Messages are lost while the connection is down. `onReconnect` is the time to catch up. Behind a
+   * pooler in transaction mode, none arrives.
+   */
   listen(
     channel: string,
     onMessage: (payload: string) => void,

@@ -2,7 +2,7 @@
 
 export { parseDatabase } from './database-source.js';
 export type { DatabaseSource, PgClient, PGliteLike, PgPool, Queryable } from './database-source.js';
-export type { Database, StatementOptions, Statements } from './database.js';
+export type { Database, Notification, StatementOptions, Statements } from './database.js';
 export { withDeadline } from './deadline.js';
 export {
   codeOf,

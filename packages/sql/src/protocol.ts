@@ -36,9 +36,14 @@ export function statement(text: string, values: readonly (string | null)[]): Buf
   return [parse(text), bind(values), DESCRIBE, EXECUTE];
 }
 
+/** A statement that gives no rows. */
+export function command(text: string, values: readonly (string | null)[]): Buffer[] {
+  return [parse(text), bind(values), EXECUTE];
+}
+
 /** Statements that have no values and give no rows. */
 export function commands(...texts: string[]): Buffer {
-  return Buffer.concat(texts.flatMap((text) => [parse(text), bind([]), EXECUTE]));
+  return Buffer.concat(texts.flatMap((text) => command(text, [])));
 }
 
 /** Needs no Sync. */

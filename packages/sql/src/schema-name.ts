@@ -2,7 +2,7 @@ import { invalidOption, parseText, type OptionParser } from 'nestjs-async/intern
 
 export const DEFAULT_SCHEMA_NAME = 'nestjs_async';
 
-/** Folds the name to lower case, as PostgreSQL does. The limit of 50 is pg-boss's. */
+/** Folds the name to lower case, as PostgreSQL does. A channel's name must have room for more. */
 export const parseSchemaName: OptionParser<string> = (value, label) => {
   const name = parseText(value ?? DEFAULT_SCHEMA_NAME, label)
     .trim()

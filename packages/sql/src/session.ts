@@ -1,16 +1,18 @@
 import type { StatementOptions, Statements } from './database.js';
 import { DEFAULT_TIMEOUT } from './deadline.js';
 import { rolledBack } from './errors.js';
-import { commands, script, statement, SYNC, type Reply, type Wire } from './protocol.js';
+import { command, commands, script, statement, SYNC, type Reply, type Wire } from './protocol.js';
 import { ourSettings, setLocal, timeouts } from './settings.js';
 import { toParameter } from './values.js';
 
-const NOTHING = Buffer.alloc(0);
 const COMMIT = commands('COMMIT');
 const ROLLBACK = script('ROLLBACK');
 
-/** PostgreSQL refuses these in a transaction. pg-boss builds indexes so. */
-const STANDS_ALONE = /^\s*(VACUUM\b|(CREATE|DROP|REINDEX)\s[\w\s]{0,20}\bCONCURRENTLY\b)/i;
+const NOTIFY = `SELECT FROM pg_catalog.unnest($2::text[]) payload
+  WHERE pg_catalog.pg_notify($1, payload) IS NULL`;
+
+/** PostgreSQL refuses this in a transaction. */
+const STANDS_ALONE = /^\s*VACUUM\b/i;
 const STANDALONE_TIMEOUT = 3_600_000;
 
 const BEGIN = commands('BEGIN ISOLATION LEVEL READ COMMITTED');
@@ -36,7 +38,7 @@ class Transaction {
     const timeout = (options.timeout ?? this.#timeout) + Math.floor(megabytes) * 1_000;
 
     if (values.length > 0 || !/;\s*\S/.test(text)) {
-      const messages = [...statement(text, parameters), thenCommit ? COMMIT : NOTHING, SYNC];
+      const messages = [...statement(text, parameters), ...(thenCommit ? this.#ending() : []), SYNC];
       const bytes = Buffer.concat([...this.#prepare(timeout, options), ...messages]);
       return this.wire.send(bytes, text, timeout);
     }
@@ -46,8 +48,7 @@ class Transaction {
     if (preparation.length > 0) {
       await this.wire.send(Buffer.concat([...preparation, SYNC]), 'BEGIN', DEFAULT_TIMEOUT);
     }
-    const body = text.replace(/^\s*BEGIN\s*;(.*;)\s*COMMIT[\s;]*$/is, '$1');
-    return this.wire.send(script(thenCommit ? `${body}\n;COMMIT` : body), text, timeout);
+    return this.wire.send(script(thenCommit ? `${text}\n;COMMIT` : text), text, timeout);
   }
 
   async commit(): Promise<void> {
@@ -61,6 +62,12 @@ class Transaction {
 
   get #timeout(): number {
     return this.options.timeout ?? DEFAULT_TIMEOUT;
+  }
+
+  #ending(): Buffer[] {
+    const { notify } = this.options;
+    if (!notify?.payloads.length) return [COMMIT];
+    return [COMMIT, ...command(NOTIFY, [notify.channel, toParameter(notify.payloads)])];
   }
 
   #prepare(timeout: number, { settings }: StatementOptions): Buffer[] {

@@ -1,9 +1,21 @@
-import type { Schema } from 'nestjs-async/internal/sql';
-import { outboxTableSql } from '../../outbox/postgres-table.js';
+// The migrations of formats 1 and 2, which stood on pg-boss. Never change what they give.
 
-export const INBOX_TABLE = 'durable_inbox';
+export function outboxTableSql(quotedSchema: string, table: string): string {
+  return `
+CREATE TABLE ${quotedSchema}.${table} (
+  seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  job text NOT NULL,
+  written_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+  not_before timestamptz
+  -- To shorten the file, a vacuum would lock the application's transactions out.
+) WITH (vacuum_truncate = false);
+DO $identity$ BEGIN
+  EXECUTE format('COMMENT ON TABLE ${quotedSchema}.${table} IS %L', 'nestjs-async ' || gen_random_uuid());
+END $identity$;
+`;
+}
 
-const version1 = (schema: string): string => `
+export const version1 = (schema: string): string => `
 CREATE TABLE ${schema}.durable_identity (id uuid PRIMARY KEY);
 INSERT INTO ${schema}.durable_identity VALUES (gen_random_uuid());
 
@@ -21,8 +33,7 @@ CREATE TABLE ${schema}.durable_dead_letters (
 CREATE INDEX ON ${schema}.durable_dead_letters (queue, position);
 `;
 
-// It only adds tables, so a process that knows version 1 alone can work on beside it.
-const version2 = (schema: string): string => `
+export const version2 = (schema: string): string => `
 CREATE TABLE ${schema}.durable_jobs (
   id uuid PRIMARY KEY,
   position bigint GENERATED ALWAYS AS IDENTITY,
@@ -166,7 +177,7 @@ CREATE FUNCTION ${schema}.durable_analyze() RETURNS void LANGUAGE plpgsql SECURI
   SET search_path = pg_catalog, pg_temp SET default_statistics_target = 10
   AS $analyze$ BEGIN ANALYZE (SKIP_LOCKED) ${schema}.job_common; END $analyze$;
 
-${outboxTableSql(schema, INBOX_TABLE)};
+${outboxTableSql(schema, 'durable_inbox')};
 
 -- A role that could use the tables of version 1 can use these too.
 DO $grants$
@@ -187,6 +198,3 @@ BEGIN
 END
 $grants$;
 `;
-
-/** The tables beside those that pg-boss creates and migrates by itself. */
-export const DURABLE_SCHEMA: Schema = { component: 'durable', migrations: [version1, version2] };

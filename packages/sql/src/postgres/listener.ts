@@ -23,6 +23,8 @@ export class Listener {
   constructor(
     pool: Pool,
     private readonly sql: Statements,
+    /** A pooler would leave the LISTEN on a server connection that is no longer ours. */
+    private readonly keepsSession: () => Promise<boolean>,
   ) {
     pool.on('connect', (client) => client.on('notification', (message) => this.#deliver(message)));
     pool.on('remove', () => {
@@ -40,7 +42,7 @@ export class Listener {
     };
     this.#subscriptions.add(subscription);
     try {
-      await this.sql.query(listenTo(subscription));
+      if (await this.keepsSession()) await this.sql.query(listenTo(subscription));
     } catch (error) {
       await remove();
       throw error;
@@ -70,8 +72,9 @@ export class Listener {
   async #check(): Promise<void> {
     const isReconnect = this.#mustListenAgain;
     this.#mustListenAgain = false;
-    const text = isReconnect ? [...this.#subscriptions].map(listenTo).join(';') : 'SELECT';
     try {
+      const mustListen = isReconnect && (await this.keepsSession());
+      const text = mustListen ? [...this.#subscriptions].map(listenTo).join(';') : 'SELECT';
       await this.sql.query(text, [], { timeout: PING_TIMEOUT });
     } catch {
       this.#mustListenAgain = true;

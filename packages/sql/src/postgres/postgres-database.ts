@@ -12,6 +12,7 @@ import type { Connection } from './connection.js';
 import { Connections } from './connections.js';
 import { Listener } from './listener.js';
 import { OWN_POOL_SIZE, singleConnectionLike } from './pools.js';
+import { ReservedSessions } from './reserved-sessions.js';
 import { runUserStatement, runUserTransaction } from './user-transaction.js';
 
 /** How long a statement of ours waits for a full pool before it takes the spare connection. */
@@ -31,9 +32,7 @@ export class PostgresDatabase implements Database {
   readonly isSingleProcess = false;
   readonly reserved: Statements = {
     query: (text, values, options) =>
-      this.#reservedTurns.run(() =>
-        use(this.#reserved, (wire) => runStatement(wire, text, values, options)),
-      ),
+      this.#useReserved((connection) => runStatement(connection, text, values, options)),
   };
 
   readonly user: Queryable = {
@@ -58,6 +57,7 @@ export class PostgresDatabase implements Database {
   readonly #userStatementTurns: Semaphore;
   readonly #spareTurns = new Semaphore(1, STALL);
   readonly #reservedTurns = new Semaphore(1, STALL);
+  readonly #sessions = new ReservedSessions();
   readonly #listener: Listener;
   readonly #logger = new Logger('Database');
   #warnedAt = -Infinity;
@@ -81,7 +81,9 @@ export class PostgresDatabase implements Database {
       warn(message);
       void this.#main.checkIdle();
     });
-    this.#listener = new Listener(reserved, this.reserved);
+    this.#listener = new Listener(reserved, this.reserved, () =>
+      this.#useReserved((connection) => this.#sessions.isKept(connection, this)),
+    );
 
     const { max } = pool.options;
     // One more than the pool has, because of the spare.
@@ -147,6 +149,12 @@ export class PostgresDatabase implements Database {
       });
       return work(connection).finally(() => this.#spare.release(connection));
     });
+  }
+
+  #useReserved<Result>(work: Work<Result>): Promise<Result> {
+    const prepared: Work<Result> = (connection) =>
+      this.#sessions.prepare(connection).then(() => work(connection));
+    return this.#reservedTurns.run(() => use(this.#reserved, prepared));
   }
 
   /** One failover breaks every connection, and deserves one line. */

@@ -1,0 +1,138 @@
+import type { Payload } from 'nestjs-async/internal/codec';
+import type { Claim, ClaimPatch, Settlement } from 'nestjs-async/internal/engine';
+import type { Kinds } from './kinds.js';
+import { asJson, byId, SLOW, type Store } from './store.js';
+
+interface PostgresClaim extends Claim {
+  call: Payload;
+  /** The keys whose locks its settlement will need. */
+  readonly locks?: readonly (string | null)[];
+}
+
+/** What few jobs have. */
+type Details = [
+  attempt: number,
+  crashes: number,
+  loneCrashes: number,
+  hasLapsed: boolean,
+  scheduledFor: number | null,
+  orderKey: string | null,
+  parent: string | null,
+  hasHistory: boolean,
+];
+
+/** What `durable_take` gives. Its first jobs are marked as running. */
+export interface ClaimedPart {
+  readonly started: number;
+  readonly jobs: [id: string, kind: number, call: Payload | null, priority: number, Details | null][];
+}
+
+const USUAL: Details = [1, 0, 0, false, null, null, null, false];
+
+/** Stands for the call of a job that was deleted after its claim, and so will not be started. */
+const NO_CALL: Payload = { payload: '' };
+
+const nameOf = ({ id, token }: Settlement['claim']): string => `${token} ${id}`;
+
+/** Reads the claims that the server has given, and writes what becomes of them. */
+export class Claims {
+  constructor(
+    private readonly store: Store,
+    private readonly kinds: Kinds,
+  ) {}
+
+  async read(parts: readonly ClaimedPart[], token: number): Promise<Claim[]> {
+    const claims: PostgresClaim[] = [];
+    for (const { started, jobs } of parts) {
+      jobs.forEach(([id, kind, call, priority, details], index) => {
+        const { queue, name } = this.kinds.find(kind)!;
+        const [attempt, crashes, loneCrashes, hasLapsed, tick, orderKey, parent, hasHistory] =
+          details ?? USUAL;
+        const isStarted = index < started;
+        claims.push({
+          id,
+          token,
+          queue,
+          name,
+          call: call ?? NO_CALL,
+          priority,
+          attempt,
+          crashes,
+          loneCrashes,
+          isStarted,
+          mustAsk: hasLapsed && !isStarted,
+          scheduledFor: tick ?? undefined,
+          hasHistory: hasHistory || undefined,
+          locks: (orderKey ?? parent) ? [orderKey, parent] : undefined,
+        });
+      });
+    }
+    if (parts.length > 1) {
+      claims.sort((a, b) => b.priority - a.priority || Number(b.isStarted) - Number(a.isStarted));
+    }
+    const large = claims.filter(({ call }) => call === NO_CALL);
+    if (large.length > 0) await this.#readCalls(large);
+    return claims;
+  }
+
+  async start(claims: readonly Claim[]): Promise<boolean[]> {
+    if (claims.length === 0) return [];
+    const sorted = claims.toSorted(byId);
+    const values = [sorted.map(({ id }) => id), sorted.map(({ token }) => token)];
+    const started = new Set(await this.store.call<string[] | null>('durable_start', values));
+    return claims.map((claim) => started.has(nameOf(claim)));
+  }
+
+  async save(patches: readonly ClaimPatch[]): Promise<void> {
+    const rows = patches.map(({ claim: { id, token }, startedAt, isAlone, progress }) => {
+      return { id, token, started_at: startedAt, is_alone: isAlone, progress };
+    });
+    if (rows.length > 0) await this.store.call('durable_save', [asJson(rows.sort(byId))]);
+  }
+
+  async settle(settlements: readonly Settlement[]): Promise<boolean[]> {
+    if (settlements.length === 0) return [];
+    const ending: { id: string }[] = [];
+    const waiting: { id: string }[] = [];
+    const locks: (string | null)[] = [];
+    for (const settlement of settlements) {
+      (settlement.state === 'waiting' ? waiting : ending).push(rowOf(settlement));
+      const claim = settlement.claim as PostgresClaim;
+      if (claim.locks) locks.push(...claim.locks);
+    }
+    const values = [asJson(ending.sort(byId)), asJson(waiting.sort(byId)), locks];
+    const late = new Set(await this.store.call<string[]>('durable_settle', values));
+    return settlements.map(({ claim }) => late.size === 0 || !late.has(nameOf(claim)));
+  }
+
+  /** A job that was cancelled since its claim has its call in the history. */
+  async #readCalls(claims: readonly PostgresClaim[]): Promise<void> {
+    const { schema } = this.store;
+    const rows = await this.store.rows<{ call: Payload | null }>(
+      `SELECT coalesce((SELECT call FROM ${schema}.durable_jobs WHERE id = given),
+                       (SELECT call FROM ${schema}.durable_history WHERE id = given)) AS call
+         FROM unnest($1::text[]) given`,
+      [claims.map(({ id }) => id)],
+      { ...SLOW, settings: { enable_seqscan: 'off' } },
+    );
+    claims.forEach((claim, index) => (claim.call = rows[index]!.call ?? NO_CALL));
+  }
+}
+
+/** As the SQL type `durable_settlement`. */
+function rowOf(settlement: Settlement): { id: string } {
+  const { claim, state, keep, attempt, error, recovered, progress, result } = settlement;
+  const { id, token } = claim;
+  const row = { id, token, state, keep, attempt, error, recovered, progress, result };
+  if (state !== 'waiting') return row;
+  return Object.assign(row, {
+    delay: settlement.delay,
+    spends_attempt: settlement.spendsAttempt,
+    resets_crashes: settlement.resetsCrashes,
+    holds_rate: settlement.holdsRate,
+    gives_way: settlement.givesWay,
+    suspended_for: settlement.suspension?.reason,
+    until: settlement.suspension?.until,
+    seen: settlement.suspension?.seen,
+  });
+}

@@ -1,0 +1,103 @@
+import { endsWithin } from 'nestjs-async/internal';
+import { causeChain } from 'nestjs-async/internal/codec';
+import type { Declaration, EngineContext, JobEngine } from 'nestjs-async/internal/engine';
+import type { JobEngineFactory } from 'nestjs-async/internal/engine';
+import { codeOf, openDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
+import { ApplicationTransactions } from './application-transactions.js';
+import { PostgresJobControls } from './controls.js';
+import { Inbox } from './inbox.js';
+import { Kinds } from './kinds.js';
+import { PostgresJobReader } from './reader.js';
+import { Registry } from './registry.js';
+import { PostgresScheduleStore } from './schedule-store.js';
+import { prepareTables } from './schema/schema.js';
+import { asJson, Store } from './store.js';
+import { PostgresTestControls } from './test-controls.js';
+import { CLOSE_WAIT_MILLIS, PostgresWorkerStore } from './worker-store.js';
+import { PostgresWorkflowStore } from './workflow-store.js';
+import { PostgresJobWriter } from './writer.js';
+
+/** A bad value, a broken constraint, a value that is too large, or an error that a trigger raised. */
+const COMES_FROM_DATA = /^((22|23|54)\w{3}|P0001)$/;
+
+export function postgresEngine(source: DatabaseSource, schema: string): JobEngineFactory {
+  return {
+    async open(context) {
+      const database = await openDatabase(source, 'DurableModule');
+      try {
+        await prepareTables(database, schema);
+        const store = new Store(database, schema, (error) => context.onTrouble(error));
+        return new PostgresEngine(store, await ApplicationTransactions.open(store), context);
+      } catch (error) {
+        await database.close();
+        throw error;
+      }
+    },
+  };
+}
+
+/** Jobs in PostgreSQL. Each decision is one call of a function in `schema/`. */
+class PostgresEngine implements JobEngine {
+  readonly writer: PostgresJobWriter;
+  readonly worker: PostgresWorkerStore;
+  readonly reader: PostgresJobReader;
+  readonly controls: PostgresJobControls;
+  readonly workflows: PostgresWorkflowStore;
+  readonly schedules: PostgresScheduleStore;
+  readonly testing: PostgresTestControls;
+  readonly #kinds = new Kinds();
+  readonly #inbox: Inbox;
+  readonly #registry: Registry;
+  #declaration: Declaration = { queues: [], methods: [] };
+
+  constructor(
+    private readonly store: Store,
+    transactions: ApplicationTransactions,
+    context: EngineContext,
+  ) {
+    const inbox = (this.#inbox = new Inbox(store, context));
+    const declareAgain = (): Promise<void> => this.declare({ ...this.#declaration, isTentative: true });
+    const registry = (this.#registry = new Registry(store, declareAgain));
+    const forgetCounts = (): void => this.reader.forgetCounts();
+    this.writer = new PostgresJobWriter(store, this.#kinds, inbox, transactions);
+    this.worker = new PostgresWorkerStore(store, this.#kinds, inbox, registry);
+    this.reader = new PostgresJobReader(store, inbox, registry);
+    this.controls = new PostgresJobControls(store, inbox, forgetCounts);
+    this.workflows = new PostgresWorkflowStore(store, inbox, transactions);
+    this.schedules = new PostgresScheduleStore(store, inbox);
+    this.testing = new PostgresTestControls(store, inbox, forgetCounts);
+  }
+
+  async declare(declaration: Declaration): Promise<void> {
+    const { queues, methods, isTentative = false } = declaration;
+    if (!isTentative) this.#declaration = declaration;
+    for (const method of methods) this.#kinds.learn({ ...method, classes: [] });
+    const limits = methods.flatMap(({ concurrencyLimit, rateLimit }) => [
+      ...(concurrencyLimit ? [{ kind: 'concurrency', ...concurrencyLimit }] : []),
+      ...(rateLimit ? [{ kind: 'rate', ...rateLimit }] : []),
+    ]);
+    await this.store.call('durable_declare', [asJson(queues), asJson(limits), isTentative]);
+  }
+
+  isOutage(error: unknown): boolean {
+    return !causeChain(error).some((link) => {
+      const { severity } = Object(link) as { severity?: string };
+      return severity !== 'FATAL' && COMES_FROM_DATA.test(codeOf(link) ?? '');
+    });
+  }
+
+  async ping(): Promise<{ backlog: number }> {
+    const select = `SELECT count(*)::float8 AS backlog FROM ${this.store.schema}.durable_inbox`;
+    return (await this.store.rows<{ backlog: number }>(select))[0]!;
+  }
+
+  async close(): Promise<void> {
+    const finish = async (): Promise<void> => {
+      await Promise.all([this.#inbox.stop(), this.worker.unwatch()]);
+      await this.store.news.close();
+    };
+    await endsWithin(CLOSE_WAIT_MILLIS, finish().catch(this.store.onTrouble));
+    this.#registry.close();
+    await this.store.database.close();
+  }
+}

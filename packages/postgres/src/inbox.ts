@@ -1,0 +1,64 @@
+import { coalesce, MAX_BATCH_ITEMS, nextTurn } from 'nestjs-async/internal';
+import type { Command, EngineContext } from 'nestjs-async/internal/engine';
+import { UNFLUSHED, type Store } from './store.js';
+
+interface Relayed {
+  readonly oldest: number | null;
+  readonly newest: number | null;
+  readonly command: Command | null;
+  readonly refusal: string | null;
+}
+
+/** Lets what the application's transactions have committed take effect. Any process can do that. */
+export class Inbox {
+  readonly #passes = coalesce(() => this.#pass());
+  /** The first row of a transaction of this process, which need not wait for unrelated older ones. */
+  #since = 0;
+  #isStopped = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly context: EngineContext,
+  ) {}
+
+  /** Resolves when every row that was committed before the call has taken effect, or is set aside. */
+  flush(): Promise<void> {
+    return this.#passes.add();
+  }
+
+  /** Flushes if a control is waiting, or a job with one of these ids or keys, or with this tag. */
+  async flushFor(keys: readonly string[], tag?: string): Promise<void> {
+    if (await this.store.call('durable_is_pending', [keys, tag])) await this.flush();
+  }
+
+  flushInBackground(since = 0): void {
+    this.#since ||= since;
+    this.flush().catch(this.store.onTrouble);
+  }
+
+  /** Each pass that was asked for gets one more step. The rest stay for the next process. */
+  stop(): Promise<void> {
+    this.#isStopped = true;
+    return this.#passes.idle();
+  }
+
+  async #pass(): Promise<void> {
+    let last: number | undefined;
+    for (; ; await nextTurn()) {
+      const since = this.#since;
+      this.#since = 0;
+      // If a crash of the database undoes this, the rows are back in the inbox.
+      const step = await this.store.call<Relayed>('durable_relay', [since, MAX_BATCH_ITEMS], UNFLUSHED);
+      this.#report(step);
+      // Under steady load the inbox is never empty, so a pass ends with the rows that it began with.
+      last ??= step.newest ?? 0;
+      if (step.oldest === null || step.oldest > last || this.#isStopped) return;
+    }
+  }
+
+  #report({ command, refusal }: Relayed): void {
+    if (!command) return;
+    if (refusal !== null) this.context.onStuck(command, new Error(refusal));
+    else if ('signal' in command) this.context.onUndelivered(command.signal, command.ids);
+  }
+}

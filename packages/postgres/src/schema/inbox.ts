@@ -1,0 +1,88 @@
+// Format 3: how the rows of the inbox take effect, after their transaction has committed.
+
+import { ENTRY_POINT } from './function.js';
+
+export const INBOX = `
+-- Gives false for a signal that no workflow has got.
+CREATE FUNCTION durable_apply(control json) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  given record;
+BEGIN
+  SELECT * INTO given FROM json_to_record(control) c (control text, ids text[], states text[], signal json, change json);
+  CASE given.control
+    WHEN 'cancel' THEN PERFORM durable_cancel(given.ids);
+    WHEN 'promote' THEN PERFORM durable_promote(given.ids);
+    WHEN 'retry' THEN PERFORM durable_retry(given.ids);
+    WHEN 'delete' THEN PERFORM durable_delete(given.ids, given.states);
+    WHEN 'schedule' THEN PERFORM durable_change_schedule(given.change);
+    WHEN 'signal' THEN RETURN durable_signal(given.ids, given.signal) > 0;
+  END CASE;
+  RETURN true;
+END $$;
+
+-- What is left to relay, and a command that was refused or, if it is a signal, that nobody got.
+CREATE FUNCTION durable_relayed(command json, refusal text) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN json_build_object(
+    'oldest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq LIMIT 1),
+    'newest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq DESC LIMIT 1),
+    'command', command, 'refusal', refusal);
+END $$;
+
+-- Applies and deletes the oldest rows: one control, or the jobs up to the next. Relays take turns
+-- by locking those rows. No cursor is kept, because a lower seq can commit later.
+--
+-- With since above 0 it starts there, unless an older row concerns the same keys. So a transaction's
+-- jobs do not wait behind the thousands of another.
+CREATE FUNCTION durable_relay(since bigint, most integer) RETURNS json ${ENTRY_POINT} AS $$
+DECLARE
+  taken durable_inbox[];
+  head durable_inbox;
+  is_undelivered boolean := false;
+  refusal text;
+BEGIN
+  taken := ARRAY(
+    SELECT item FROM (
+      SELECT item, row_number() OVER earlier AS n, count((item).control) OVER earlier AS controls,
+             sum(pg_column_size((item).new_job)) OVER earlier AS bytes
+        FROM (SELECT i AS item, seq FROM durable_inbox i WHERE seq >= since AND not_before <= now()
+               ORDER BY seq LIMIT most FOR UPDATE) oldest
+      WINDOW earlier AS (ORDER BY seq)) sized
+     WHERE n = 1 OR (controls = 0 AND bytes < 2000000) ORDER BY n);
+  head := taken[1];
+  IF head.seq IS NULL OR (since > 0 AND (
+       SELECT seq FROM durable_inbox
+        WHERE seq < since AND not_before <= now()
+          AND (control IS NOT NULL OR head.control IS NOT NULL
+               OR EXISTS (SELECT FROM unnest(keys) key WHERE key IN (SELECT unnest(t.keys) FROM unnest(taken) t)))
+        ORDER BY seq LIMIT 1) IS NOT NULL) THEN
+    RETURN durable_relayed(NULL, NULL);
+  END IF;
+
+  BEGIN
+    IF head.control IS NOT NULL THEN
+      is_undelivered := NOT durable_apply(head.control);
+    ELSE
+      PERFORM durable_add_keyed(ARRAY(
+        SELECT json_populate_record(
+                 json_populate_record(NULL::durable_new_job, json_build_object('written_at', written_at)), new_job)
+          FROM unnest(taken)));
+      PERFORM durable_tell(topic) FROM (
+        SELECT DISTINCT CASE WHEN j.stage = 'ready' THEN 'kind ' || j.kind
+                             WHEN j.stage = 'delayed' AND j.run_at < now() + interval '1 second' THEN 'soon' END AS topic
+          FROM durable_jobs j WHERE j.id = ANY (ARRAY(SELECT keys[1] FROM unnest(taken)))) t
+       WHERE topic IS NOT NULL;
+    END IF;
+    DELETE FROM durable_inbox WHERE seq = ANY (ARRAY(SELECT seq FROM unnest(taken)));
+  EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR raise_exception THEN
+    IF cardinality(taken) > 1 THEN RETURN durable_relay(since, 1); END IF;
+    -- Waiting as long again as it has so far doubles the pause each time.
+    UPDATE durable_inbox
+       SET not_before = now() + least(greatest(now() - written_at, interval '1 second'), interval '1 minute')
+     WHERE seq = head.seq;
+    IF head.not_before = '-infinity' THEN refusal := SQLERRM; END IF;
+  END;
+
+  RETURN durable_relayed(CASE WHEN refusal IS NOT NULL OR is_undelivered THEN coalesce(head.control, head.new_job) END, refusal);
+END $$;
+`;

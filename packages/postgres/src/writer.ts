@@ -1,0 +1,119 @@
+import { dependenciesOf, isControl, kindOf } from 'nestjs-async/internal/engine';
+import type { Command, JobKeys, JobWriter, NewJob } from 'nestjs-async/internal/engine';
+import type { TransactionTarget } from 'nestjs-async/internal/engine';
+import type { Transaction } from 'nestjs-async/transactions';
+import type { ApplicationTransactions } from './application-transactions.js';
+import type { Inbox } from './inbox.js';
+import type { Kinds } from './kinds.js';
+import { asJson, type Store } from './store.js';
+
+/** A job that is due later than this is found by a poll in good time. */
+const SOON_MILLIS = 1_000;
+
+/** It can be stored with no lock, and with no look at the jobs that came before it. */
+const isPlain = (job: NewJob): boolean => !job.parent && dependenciesOf(job).length === 0;
+
+/** Keys as the SQL type `durable_new_job` has them. */
+export function keyColumns({ dedupe, debounce, order, concurrency, rate }: JobKeys): object {
+  return {
+    dedupe_key: dedupe,
+    order_key: order ?? debounce?.key,
+    is_debounced: debounce && true,
+    max_wait: debounce?.maxWait,
+    concurrency_key: concurrency,
+    rate_key: rate,
+  };
+}
+
+export class PostgresJobWriter implements JobWriter {
+  readonly transactional: TransactionTarget;
+  /** Those that have written a control. Their later jobs must not overtake it. */
+  readonly #ordered = new WeakSet<Transaction>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly kinds: Kinds,
+    private readonly inbox: Inbox,
+    private readonly transactions: ApplicationTransactions,
+  ) {
+    this.transactional = {
+      joins: (transaction) => transactions.joins(transaction),
+      write: (transaction, commands) => this.#write(transaction, commands),
+    };
+  }
+
+  async add(jobs: readonly NewJob[]): Promise<string[]> {
+    if (jobs.length === 0) return [];
+    const { store } = this;
+    const news = new Set<string>();
+    const rows = JSON.stringify(jobs.map((job) => this.#rowOf(job, news)));
+    let leads: Record<string, string> | null = {};
+    const options = { notify: store.news.notification(news) };
+    if (jobs.every(isPlain)) {
+      await store.call('durable_add_plain', [rows], options);
+    } else {
+      leads = await store.call('durable_add', [rows, jobs.flatMap(dependenciesOf)], options);
+      // A call with one of these keys has been committed, and must come first.
+      if (!leads) await this.inbox.flush();
+      leads ??= await store.call<Record<string, string>>('durable_add', [rows, null], options);
+    }
+    store.news.hear(news);
+    return jobs.map(({ id }) => (Object.hasOwn(leads, id) ? leads[id]! : id));
+  }
+
+  /** A plain job goes straight to its queue. The rest need locks, and go through the inbox. */
+  async #write(transaction: Transaction, commands: readonly Command[]): Promise<boolean> {
+    if (commands.some(isControl)) this.#ordered.add(transaction.outermost);
+    const isOrdered = this.#ordered.has(transaction.outermost);
+    const news = new Set<string>();
+    const plain: object[] = [];
+    const others: object[] = [];
+    for (const command of commands) {
+      if (isControl(command)) others.push({ control: command });
+      else if (!isOrdered && isPlain(command)) plain.push(this.#rowOf(command, news));
+      else {
+        const keys = [command.id, ...dependenciesOf(command)];
+        others.push({ new_job: this.#rowOf(command), keys, tags: command.tags });
+      }
+    }
+    const first = await this.transactions.call(transaction, 'durable_store', asJson(plain), asJson(others));
+    if (first === undefined) return false;
+    transaction.afterCompletion((outcome) => {
+      if (outcome !== 'committed') return;
+      this.store.news.tell([...news]);
+      if (others.length > 0) this.inbox.flushInBackground(Number(first));
+    });
+    return true;
+  }
+
+  /** As the SQL type `durable_new_job`. It adds to `news` what workers must hear of the job. */
+  #rowOf(job: NewJob, news?: Set<string>): object {
+    const { id, queue, name, setup, call, priority, tags, delay, runAt, keys, parent } = job;
+    const kind = this.kinds.learn(kindOf(job)).id;
+    if (!delay) news?.add(`kind ${kind}`);
+    if (runAt !== undefined || (delay && delay < SOON_MILLIS)) news?.add('soon');
+    const row = {
+      id,
+      kind,
+      queue,
+      name,
+      call,
+      delay,
+      priority,
+      setup: setup || undefined,
+      classes: call.classes,
+      tags: tags?.length ? tags : undefined,
+      run_at: runAt,
+      scheduled_for: job.scheduledFor,
+      caller: job.caller,
+      parent: parent?.id,
+      parent_group: parent?.group,
+      wants_outcome: parent?.wantsOutcome,
+      is_chosen_id: job.isChosenId,
+      is_announced: job.isAnnounced,
+      is_watched: job.isWatched,
+      is_workflow: job.isWorkflow,
+    };
+    return keys ? Object.assign(row, keyColumns(keys)) : row;
+  }
+}
