@@ -8,12 +8,11 @@ import { sideBySide } from './world.js';
 const scenario = sideBySide();
 
 const STATEMENTS = {
-  'a fetch': /FOR UPDATE OF j SKIP LOCKED/,
-  'the reading of a claim': /mustAsk/,
-  'a start': /WITH started/,
-  'a retry': /attempt = j.attempt \+ 1/,
-  'a poll': /lanesWithTickets/,
-  'the storing of a job': /INSERT INTO \S+durable_jobs/,
+  'a claim': /durable_claim\(/,
+  'a retry': /durable_settle\(/,
+  'a poll': /durable_poll\(/,
+  'a heartbeat': /durable_heartbeat\(/,
+  'the storing of a job': /durable_add\w*\(/,
 };
 
 for (const [name, pattern] of Object.entries(STATEMENTS)) {
@@ -38,7 +37,7 @@ scenario('a dead letter is reported once if the answer to its write is lost', as
   const producer = await world.startApp({ workers: false });
   await producer.work.run(1);
   await world.observer.query('UPDATE nestjs_async.durable_jobs SET attempt = 10');
-  const silenced = proxy.silenceAt(/SET state = 'dead'/, 'answer');
+  const silenced = proxy.silenceAt(/durable_settle\(/, 'answer');
   const { work, uncaught, jobs } = await world.startApp({ database: proxy.url, workers: false });
   work.behaviour = () => Promise.reject(new Declined());
   await Promise.all([jobs.runDue(), silenced]);
@@ -46,9 +45,9 @@ scenario('a dead letter is reported once if the answer to its write is lost', as
   expect(uncaught).toMatchObject([{ error: expect.any(Declined), task: { args: [1] } }]);
 });
 
-scenario('two boots outlast a silent connection that holds a lock of ours', async (world) => {
+scenario('two boots outlast a connection that goes silent while it declares', async (world) => {
   const proxy = await world.createProxy();
-  const silenced = proxy.silenceAt(/INSERT INTO \S+durable_limits/, 'answer');
+  const silenced = proxy.silenceAt(/durable_declare\(/, 'answer');
   const boots = await Promise.allSettled([
     world.startApp({ database: proxy.url }),
     silenced.then(() => world.startApp({})),

@@ -16,8 +16,7 @@ export async function bootDurable(
 }
 
 export const EMPTY_TABLES = `DO $$ DECLARE name text; BEGIN
-  FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'nestjs_async'
-                 AND (tablename LIKE 'durable%' OR tablename = 'job') AND tablename <> 'durable_identity'
+  FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'nestjs_async' AND tablename LIKE 'durable%'
   LOOP EXECUTE format('DELETE FROM nestjs_async.%I', name); END LOOP;
 END $$`;
 
@@ -43,8 +42,9 @@ export function schemaForEachTest() {
 /** The rows of the jobs that have not finished, the oldest first. */
 export async function storedJobs(database) {
   const { rows } = await database.query(
-    `SELECT *, extract(epoch FROM run_at - now())::float8 AS "secondsLeft"
-       FROM nestjs_async.durable_jobs WHERE finished_at IS NULL ORDER BY position`,
+    `SELECT *, extract(epoch FROM run_at - now())::float8 AS "secondsLeft",
+            CASE WHEN started_at IS NULL THEN 'waiting' ELSE 'running' END AS state
+       FROM nestjs_async.durable_jobs WHERE stage <> 'stopping' ORDER BY seq`,
   );
   return rows;
 }

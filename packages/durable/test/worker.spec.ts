@@ -274,7 +274,7 @@ describe('crashes', () => {
     await jobs.runDue();
     const lone = store.save.mock.calls.flat(2).filter(({ isAlone }) => isAlone);
     expect(lone).toMatchObject([{ claim: { id: ids[0] } }]);
-    expect(await jobs.get(ids[3])).toMatchObject({ state: 'completed', attempt: 1 });
+    expect((await jobs.get(ids[3])).attempts.at(-1)).toMatchObject({ attempt: 1, outcome: 'completed' });
   });
 
   it('that go on make each job run alone', async () => {
@@ -313,7 +313,7 @@ describe('crashes', () => {
     expect(await aborted.opened).toBeInstanceOf(LeaseLostError);
     await jobs.runDue();
     const job = await jobs.get(id);
-    expect([job.state, job.attempt, endingsOf(job)]).toEqual(['waiting', 1, ['crashed']]);
+    expect([job.state, endingsOf(job)]).toEqual(['waiting', ['crashed']]);
     expect(uncaught).toEqual([]);
   });
 });
