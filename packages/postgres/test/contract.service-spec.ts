@@ -7,7 +7,11 @@ let database;
 beforeAll(async () => void (database = await createDatabase()));
 afterAll(() => database.drop());
 
+// Engines with one URL would share their connections, which processes do not.
+let engines = 0;
+const nextUrl = () => `${database.url}?application_name=engine-${engines++}`;
+
 describeEngineContract({
-  open: (context) => postgresEngine(database.url, 'nestjs_async').open(context),
+  open: (context) => postgresEngine(nextUrl(), 'nestjs_async').open(context),
   hasKeyedLimits: true,
 });

@@ -128,7 +128,10 @@ export function describeLimits(store: Store) {
       const [urgent] = await main.add({ keys, priority: 1 });
       expect(await main.claim()).toEqual([]);
 
-      expect(Math.round((await main.engine.testing.fastForward(24 * HOUR)) / MINUTE)).toBe(60);
+      // A start may come a twentieth of the period early.
+      const passed = await main.engine.testing.fastForward(24 * HOUR);
+      expect(passed).toBeGreaterThan(56 * MINUTE);
+      expect(passed).toBeLessThanOrEqual(HOUR + 1);
       expect(idsOf(await main.claim())).toEqual([urgent]);
     });
 
@@ -157,7 +160,10 @@ export function describeLimits(store: Store) {
       expect(await main.engine.worker.start(fetched)).toEqual([false]);
       await main.settle(fetched[0], { type: 'requeue' });
       expect(await main.claim()).toEqual([]);
-      expect(Math.round((await main.engine.testing.fastForward(24 * HOUR)) / MINUTE)).toBe(60);
+      // A start may come a twentieth of the period early.
+      const passed = await main.engine.testing.fastForward(24 * HOUR);
+      expect(passed).toBeGreaterThan(56 * MINUTE);
+      expect(passed).toBeLessThanOrEqual(HOUR + 1);
       const claimed: string[] = [];
       await until(async () => claimed.push(...idsOf(await main.claim())) >= 3);
       expect(claimed.sort()).toEqual(ids.sort());

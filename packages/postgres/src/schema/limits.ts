@@ -81,7 +81,7 @@ END $$;
 CREATE FUNCTION durable_owed(gate text, kinds bigint[], at timestamptz, own_rank integer, own_turn bigint)
   RETURNS TABLE (owed integer) LANGUAGE sql STABLE AS $$
   SELECT count(*)::int FROM durable_gates g
-   WHERE g.key = gate AND g.kind <> ALL (kinds) AND at - g.opens_at BETWEEN '0' AND '600 milliseconds'
+   WHERE g.key = gate AND g.kind <> ALL (kinds) AND g.opens_at BETWEEN at - interval '600 milliseconds' AND at
      AND (SELECT (rank, turn) < (own_rank, own_turn) FROM durable_groups
            WHERE blocked_by = gate AND kind = g.kind ORDER BY rank, turn LIMIT 1) $$;
 
