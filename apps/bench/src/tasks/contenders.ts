@@ -6,21 +6,30 @@ import { Async, AsyncModule } from 'nestjs-async';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import pLimit from 'p-limit';
 import PQueue from 'p-queue';
+import { tally } from './tally.js';
 
 const CONCURRENCY = 16;
 
 export const requestId = new AsyncLocalStorage<number>();
 
-/** Queues a task that answers with its caller's request id. */
-export type Call = () => Promise<number | undefined>;
+/** Queues a task that checks its context against the id, and answers with it. */
+export type Call = (id: number) => Promise<number>;
 
-const read: Call = () => Promise.resolve(requestId.getStore());
+const read: Call = (id) => {
+  // Nobody may be awaiting the task, so a rejection could go unseen.
+  if (requestId.getStore() !== id) {
+    console.error("A task saw another's context.");
+    process.exit(1);
+  }
+  tally.count();
+  return Promise.resolve(id);
+};
 
 @Injectable()
 class Reader {
   @Async()
-  read(): Promise<number | undefined> {
-    return read();
+  read(id: number): Promise<number> {
+    return read(id);
   }
 }
 
@@ -39,22 +48,22 @@ export const contenders = {
   async '@Async'(): Promise<Call> {
     const app = await NestFactory.createApplicationContext(BenchModule, { logger: false });
     const reader = app.get(Reader);
-    return () => reader.read();
+    return (id) => reader.read(id);
   },
   fastq(): Call {
-    const queue = fastq.promise((id: number) => requestId.run(id, read), CONCURRENCY);
+    const queue = fastq.promise((id: number) => requestId.run(id, read, id), CONCURRENCY);
     return () => queue.push(requestId.getStore()!);
   },
   // It starts each task from a promise made at the call, which carries the context by itself.
   'p-limit'(): Call {
     const limit = pLimit(CONCURRENCY);
-    return () => limit(read);
+    return (id) => limit(read, id);
   },
   'p-queue'(): Call {
     const queue = new PQueue({ concurrency: CONCURRENCY });
-    return () => {
-      const id = requestId.getStore()!;
-      return queue.add(() => requestId.run(id, read));
+    return (id) => {
+      const context = requestId.getStore()!;
+      return queue.add(() => requestId.run(context, read, id));
     };
   },
 };

@@ -1,29 +1,37 @@
 import { collectGarbage } from '../harness.js';
 import { requestId, type Call } from './contenders.js';
+import { tally } from './tally.js';
 
-function callMany(call: Call, count: number): Promise<number | undefined>[] {
-  return Array.from({ length: count }, (_, id) => requestId.run(id, call));
+/** Microseconds of CPU for each task, on all threads, so garbage collection counts. */
+async function cpuOf(count: number, request: (id: number) => unknown): Promise<number> {
+  collectGarbage();
+  const before = process.cpuUsage();
+  const ran = tally.expect(count);
+  for (let id = 0; id < count; id++) requestId.run(id, request, id);
+  await ran;
+  const { user, system } = process.cpuUsage(before);
+  return (user + system) / count;
 }
 
 export const measures = {
-  /** Microseconds of CPU for each task, on all threads, so garbage collection counts. */
-  async cpu(call: Call, count: number): Promise<number> {
-    collectGarbage();
-    const before = process.cpuUsage();
-    const ids = await Promise.all(callMany(call, count));
-    const { user, system } = process.cpuUsage(before);
-    if (ids.some((id, index) => id !== index)) throw new Error("A task saw another's context.");
-    return (user + system) / count;
-  },
+  /** Each request fires a call, and goes on. */
+  void: (call: Call, count: number): Promise<number> => cpuOf(count, (id) => void call(id)),
+
+  /** Each request awaits its call. */
+  await: (call: Call, count: number): Promise<number> =>
+    cpuOf(count, async (id) => {
+      if ((await call(id)) !== id) throw new Error("A caller got another's result.");
+    }),
 
   /** Bytes of heap for each queued task. */
   async heap(call: Call, count: number): Promise<number> {
     collectGarbage();
     const before = process.memoryUsage().heapUsed;
-    const calls = callMany(call, count);
+    const ran = tally.expect(count);
+    for (let id = 0; id < count; id++) void requestId.run(id, call, id);
     collectGarbage();
     const held = process.memoryUsage().heapUsed - before;
-    await Promise.all(calls);
+    await ran;
     return held / count;
   },
 };

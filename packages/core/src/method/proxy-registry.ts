@@ -1,6 +1,5 @@
 import { processWide } from '../process-wide.js';
 import type { TaskMethod } from '../seams/methods.js';
-import { LazyPromise } from '../task/lazy-promise.js';
 import { layoutOfInstance } from './class-layout.js';
 
 const targets = processWide('proxy-targets', () => new WeakMap<object, object>());
@@ -58,5 +57,10 @@ export function proxyOf<Instance extends object>(instance: Instance): Instance {
 function afterConstructor(call: () => unknown): Promise<unknown> {
   // In a list, because resolving with the call itself would count as awaiting it.
   const made = Promise.resolve().then(() => [call()]);
-  return new LazyPromise(() => made.then(([result]) => result));
+  const outcome = (): Promise<unknown> => made.then(([result]) => result);
+  return {
+    then: (...handlers) => outcome().then(...handlers),
+    catch: (handler) => outcome().catch(handler),
+    finally: (handler) => outcome().finally(handler),
+  } as Promise<unknown>;
 }

@@ -1,5 +1,3 @@
-import { LazyPromise } from './lazy-promise.js';
-
 /**
  * What somebody waits for. `'callback'` is a handler on a chain that nobody awaits: the code that
  * attached it may be waiting for it, or may have gone on.
@@ -50,9 +48,6 @@ export class CallPromise<Result> extends Promise<Result> {
   readonly #resolve = lastResolve as (value: Result | Promise<never>) => void;
   /** An error is held back until somebody looks, or until it is reported. */
   #state: 'unseen' | 'handled' | 'awaited' | { error: unknown } = 'unseen';
-  /** The handlers of one `Promise.all`, or `null` once this promise has settled. */
-  #fulfilAll: ((result: Result) => unknown) | null | undefined;
-  #rejectAll: ((error: unknown) => unknown) | undefined;
 
   static {
     void Object.defineProperty(this.prototype, 'constructor', {
@@ -90,13 +85,9 @@ export class CallPromise<Result> extends Promise<Result> {
 
   succeed(result: Result): void {
     this.#resolve(result);
-    this.#fulfilAll?.(result);
-    this.#fulfilAll = null;
   }
 
   fail(error: unknown): void {
-    if (this.#fulfilAll) void this.#chain(null, this.#rejectAll);
-    this.#fulfilAll = null;
     if (this.#state !== 'unseen') return this.#resolve(Promise.reject(error));
     this.#state = { error };
     this.#call.checkLater(() => {
@@ -121,11 +112,7 @@ export class CallPromise<Result> extends Promise<Result> {
       return this.#handOver(this.#chain(null, onRejected));
     }
     const isForPromise = isResolver(onFulfilled);
-    if (isForPromise && onRejected) {
-      const isShortcut = this.#state === 'awaited' && this.#fulfilAll === undefined;
-      if (!isShortcut) return super.then(onFulfilled, onRejected);
-      return this.#thenForAll(onFulfilled, onRejected) as Promise<never>;
-    }
+    if (isForPromise && onRejected) return super.then(onFulfilled, onRejected);
     this.#call.onWait(isForPromise || isResolver(onRejected) ? 'result' : 'callback');
     return this.#handOver(this.#chain(onFulfilled, onRejected));
   }
@@ -150,19 +137,6 @@ export class CallPromise<Result> extends Promise<Result> {
       report: (error) => call.report(error),
       admission: () => undefined,
     });
-  }
-
-  /**
-   * `Promise.all` drops the promise that `then` returns, and its handlers need no context. So
-   * `succeed` calls them itself, which on Node 20 saves a sixth of what a task costs.
-   */
-  #thenForAll(
-    fulfil: (result: Result) => unknown,
-    reject: (error: unknown) => unknown,
-  ): Promise<unknown> {
-    this.#fulfilAll = fulfil;
-    this.#rejectAll = reject;
-    return new LazyPromise(() => this.#chain(ignore, ignore));
   }
 
   #see(how: 'handled' | 'awaited'): void {
