@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { Agent, get, type IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { setTimeout as pause } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { Catch, Controller, Get, Global, Injectable, Module, Res, Sse } from '@nestjs/common';
-import { APP_FILTER, BaseExceptionFilter } from '@nestjs/core';
+import { APP_FILTER, APP_GUARD, BaseExceptionFilter } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { accepted, Async, TaskExecutor } from 'nestjs-async';
@@ -83,12 +84,13 @@ describe.each([
   ['Express', () => new ExpressAdapter()],
   ['Fastify', () => new FastifyAdapter()],
 ])('on %s', (_, createAdapter) => {
-  async function serve(providers = [], options = {}) {
+  async function serve(providers = [], options = {}, middleware?) {
     const { app: module, runtime } = await compile(
       { imports: [DatabaseModule], controllers: [Routes], providers: [Mailer, ...providers] },
       { shutdownTimeout: '1h', ...options },
     );
     const app = module.createNestApplication(createAdapter());
+    if (middleware) app.use(middleware);
     await app.listen(0, '127.0.0.1');
     const url = await app.getUrl();
     const send = (path: string) => get(`${url}/${path}`, { agent: new Agent({ keepAlive: true }) });
@@ -176,6 +178,30 @@ describe.each([
     for (let turn = 0; turn < 20; turn++) await nextTurn();
     routes.proceed.open();
     mailer.release.open();
+    await closing;
+
+    expect(app.get(Database).rows).toEqual(['sent', 'closed']);
+  });
+
+  it.each([
+    ['middleware', 'stays'],
+    ['a guard', 'stays'],
+    ['a guard', 'has left'],
+  ])('waits for a GET that is slow in %s, whose client %s', async (place, client) => {
+    const [entered, pass] = [latch(), latch()];
+    const hold = () => (entered.open(), pass.opened.then(() => true));
+    const { app, send, mailer } =
+      place === 'middleware'
+        ? await serve([], {}, (_request, _response, next) => void hold().then(() => next()))
+        : await serve([{ provide: APP_GUARD, useValue: { canActivate: hold } }] as never);
+    mailer.release.open();
+    const request = send('send').on('error', () => {});
+    await entered.opened;
+    if (client === 'has left') request.destroy();
+    const closing = app.close();
+    // The drain reads the real clock, and this is its chance to give up too early.
+    await pause(500);
+    pass.open();
     await closing;
 
     expect(app.get(Database).rows).toEqual(['sent', 'closed']);

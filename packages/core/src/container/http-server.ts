@@ -1,12 +1,19 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { HttpAdapterHost } from '@nestjs/core';
 
+type FastifyHook = (request: unknown, reply: { raw: ServerResponse }, done: () => void) => void;
+
 interface Fastify {
   readonly initialConfig: { readonly forceCloseConnections?: boolean | 'idle' };
-  addHook(
-    name: 'onRequest',
-    hook: (request: unknown, reply: { raw: ServerResponse }, done: () => void) => void,
-  ): void;
+  addHook(name: 'onRequest', hook: FastifyHook): void;
+}
+
+/** Fastify has no public way to put a hook before those that it has. */
+function prependHook(fastify: Fastify, hook: FastifyHook): void {
+  const key = Object.getOwnPropertySymbols(fastify).find(
+    ({ description }) => description === 'fastify.hooks',
+  );
+  if (key) (Reflect.get(fastify, key) as { onRequest: FastifyHook[] }).onRequest.unshift(hook);
 }
 
 /** An HTTP/2 server has no methods to close connections. */
@@ -29,13 +36,17 @@ export class HttpServer {
     return this.#fastify?.initialConfig.forceCloseConnections === true;
   }
 
+  /** `listener` may hear of one response twice. */
   onResponse(listener: (response: ServerResponse) => void): void {
     if (this.#fastify) {
       // On `localhost`, Fastify listens with a second server that Nest does not know.
-      this.#fastify.addHook('onRequest', (_, reply, done) => {
+      const hook: FastifyHook = (_, reply, done) => {
         listener(reply.raw);
         done();
-      });
+      };
+      // The first comes before middleware. The second also reaches plugins that have been loaded.
+      prependHook(this.#fastify, hook);
+      this.#fastify.addHook('onRequest', hook);
     } else {
       this.#server?.prependListener('request', (_: IncomingMessage, response: ServerResponse) =>
         listener(response),

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { HttpServer } from '../container/http-server.js';
 import { OpenResponse } from './open-response.js';
-import type { Requests } from './requests.js';
+import { LONG_POLL_MILLIS, type Requests } from './requests.js';
 
 const CHECK_MILLIS = 100;
 
@@ -29,7 +29,7 @@ export class HttpIntake {
   /** @returns the function that marks the end of the handler */
   beginHandler(open: OpenResponse): () => void {
     this.requests.httpCount++;
-    open.handler = 'running';
+    open.beginHandler();
     return () => {
       open.handler = 'returned';
       if (open.isClosed) this.requests.remove(open);
@@ -75,15 +75,22 @@ export class HttpIntake {
   }
 
   #follow(response: ServerResponse): void {
+    if (this.#open.has(response)) return;
     const open = new OpenResponse(response, this.#isShuttingDown);
     this.#open.set(response, open);
     if (!this.#forcesClose) this.requests.add(open);
     if (this.#isServerClosing) response.shouldKeepAlive = false;
     response.once('close', () => {
       open.isClosed = true;
-      this.#open.delete(response);
-      if (open.handler !== 'running') this.requests.remove(open);
+      // A client that leaves while the guards run does not keep the handler from running.
+      if (open.handler !== 'none' || response.headersSent) this.#forget(open);
+      else setTimeout(() => this.#forget(open), LONG_POLL_MILLIS).unref();
       if (this.#isServerClosing) this.server.closeIdleConnections();
     });
+  }
+
+  #forget(open: OpenResponse): void {
+    this.#open.delete(open.response);
+    if (open.handler !== 'running') this.requests.remove(open);
   }
 }

@@ -1,8 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import { LONG_POLL_MILLIS, type OpenRequest } from './requests.js';
 
-/** The time that a request needs to get through middleware and guards. */
-const ARRIVAL_MILLIS = 250;
+/** How long a handler that has returned is given to send its answer. */
+const ANSWER_MILLIS = 250;
 
 /** A stream that has sent nothing for this long counts as idle. */
 const QUIET_MILLIS = 3_000;
@@ -13,7 +13,8 @@ export class OpenResponse implements OpenRequest {
   /** `'none'` also for a request that middleware answers. An event stream counts as `'returned'`. */
   handler: 'none' | 'held' | 'running' | 'returned' = 'none';
   isClosed = false;
-  readonly #arrivedAt = performance.now();
+  /** When it arrived, and later when its handler began. */
+  #since = performance.now();
   #bytes = -1;
   #lastActiveAt = 0;
 
@@ -27,10 +28,16 @@ export class OpenResponse implements OpenRequest {
     const isRunning = this.handler === 'running';
     const isStreaming = headersSent && !writableEnded;
     if (this.handler === 'held' || isStreaming || (writableEnded && !isRunning)) return false;
-    // Nothing tells a slow handler from a long poll, which may wait for a shutdown hook to end it.
-    const mayBeLongPoll = req.method === 'GET' || this.handler === 'returned';
-    const patience = isRunning ? LONG_POLL_MILLIS : ARRIVAL_MILLIS;
-    return !mayBeLongPoll || performance.now() - this.#arrivedAt < patience;
+    if (this.handler === 'returned') return performance.now() - this.#since < ANSWER_MILLIS;
+    // Nothing tells a slow guard or handler from a long poll, which may wait for a shutdown hook to
+    // end it. And if the client has left, middleware may never pass the request on.
+    const mayNeverEnd = req.method === 'GET' || (this.isClosed && !isRunning);
+    return !mayNeverEnd || performance.now() - this.#since < LONG_POLL_MILLIS;
+  }
+
+  beginHandler(): void {
+    this.handler = 'running';
+    this.#since = performance.now();
   }
 
   /** Compares the connection's traffic with that at the last call. */

@@ -35,7 +35,7 @@ export class RequestInterceptor implements NestInterceptor {
     next: CallHandler,
     response: Response,
   ): Observable<unknown> {
-    // A serverless handler bypasses the server, and a client can leave while guards run.
+    // A serverless handler bypasses the server, and a client may have left long ago.
     const open = this.intake.find(response.raw ?? response);
     if (isEventStream(context.getHandler())) {
       if (open) open.handler = 'returned';
