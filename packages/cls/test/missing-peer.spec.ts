@@ -4,7 +4,9 @@ import { ContextPropagationModule } from 'nestjs-async/context';
 import { boot } from '@nestjs-async/test-support';
 
 jest.unstable_mockModule('nestjs-cls', () => {
-  throw Object.assign(new Error('Cannot find package'), { code: 'ERR_MODULE_NOT_FOUND' });
+  throw Object.assign(new Error("Cannot find package 'nestjs-cls'"), {
+    code: 'ERR_MODULE_NOT_FOUND',
+  });
 });
 
 it('says at boot what to install', async () => {

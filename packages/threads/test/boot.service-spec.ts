@@ -119,6 +119,7 @@ describe('boot fails for', () => {
     ['a missing file', { entry: '/no/such.js' }, {}, /'cpu'.*such\.js.*no such file/],
     ['a source file', { entry: import.meta.url }, {}, /needs the compiled \.js file/],
     ['no default export', { entry: fixture('providers.js') }, {}, /providers\.js.*export default/],
+    ['a bundle that exports nothing', { entry: fixture('no-library.cjs') }, {}, /library\.type/],
     ['a module that cannot boot', { entry: fixture('broken.module.js') }, {}, /resolve.*Cruncher/],
     ['no threads', { threads: 0 }, {}, /threads must be a whole number of at least 1/],
     ['concurrency', { concurrency: 2 }, {}, /no option 'concurrency'.*threads/],

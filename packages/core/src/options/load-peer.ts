@@ -7,6 +7,9 @@ import { PEERS, type Peer, type PeerName } from './peers.js';
 
 const NOT_FOUND = ['ERR_MODULE_NOT_FOUND', 'MODULE_NOT_FOUND'];
 
+/** Node names what it could not find only in its message. A path does not match. */
+const MISSING_PACKAGE = /^Cannot find (?:package|module) '((?:@[\w.-]+\/)?\w[\w.-]*)['/]/;
+
 /** `undefined` if the package is missing, and in a bundle. */
 function installedVersion(name: string): string | undefined {
   // Not `require.resolve`: many packages do not export their package.json.
@@ -52,9 +55,20 @@ export function requirePeer<Exports>(neededBy: string, name: PeerName): Exports 
 }
 
 function explained(cause: unknown, neededBy: string, name: PeerName): unknown {
-  if (!NOT_FOUND.includes(String((cause as NodeJS.ErrnoException).code))) return cause;
+  const { code, message } = cause as NodeJS.ErrnoException;
+  if (!NOT_FOUND.includes(String(code))) return cause;
+  const missing = MISSING_PACKAGE.exec(message)?.[1];
+  // A file is missing from a package that is there. Node's message says which.
+  if (missing !== name && installedVersion(missing ?? name) !== undefined) return cause;
+  if (missing === undefined || missing === name) {
+    return new AsyncConfigurationError(
+      `${neededBy} needs a package that is not installed. Run: ${installCommand(name)}`,
+      { cause },
+    );
+  }
+  const cure = missing in PEERS ? installCommand(missing as PeerName) : `npm install ${missing}`;
   return new AsyncConfigurationError(
-    `${neededBy} needs a package that is not installed. Run: ${installCommand(name)}`,
+    `${neededBy} needs ${name}, which needs ${missing}, and that is not installed. Run: ${cure}`,
     { cause },
   );
 }
