@@ -1,10 +1,7 @@
 import { ConflictException } from '@nestjs/common';
 import { messageOf } from 'nestjs-async/internal/codec';
 
-/** No job has that name, or no execution has that id. */
-export class JobNotFoundError extends Error {
-  override readonly name = 'JobNotFoundError';
-}
+export { JobCrashedError, JobNotFoundError } from 'nestjs-async/internal';
 
 /** If this reaches a controller, the answer is 409. */
 export class JobAlreadyCompletedError extends ConflictException {
@@ -34,22 +31,6 @@ export class JobAlreadyRunningError extends ConflictException {
     super(
       `The job '${job}' is already running with these parameters, in execution ${executionId}. ` +
         'If its process has died, it will resume by itself.',
-    );
-  }
-}
-
-/** An execution is not resumed again, because it seems to be what ends its process. */
-export class JobCrashedError extends Error {
-  override readonly name = 'JobCrashedError';
-
-  constructor(
-    readonly job: string,
-    readonly crashes: number,
-  ) {
-    super(
-      `The job '${job}' lost its process ${crashes} times in a row without a commit, so it will ` +
-        'not resume by itself again. Look for an item that uses up the memory, exits the process ' +
-        'or blocks the event loop, then launch the job again.',
     );
   }
 }

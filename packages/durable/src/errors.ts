@@ -2,6 +2,8 @@ import { types } from 'node:util';
 import type { Duration } from 'nestjs-async';
 import { parseDuration, RETRY_LATER } from 'nestjs-async/internal';
 
+export { JobCrashedError, JobNotFoundError } from 'nestjs-async/internal';
+
 /** The caller's transaction cannot hold the job, so the two could not commit together. */
 export class ForeignTransactionError extends Error {
   override readonly name = 'ForeignTransactionError';
@@ -16,36 +18,12 @@ export class ForeignTransactionError extends Error {
   }
 }
 
-/** Why a job that has taken down one worker after another is a dead letter. */
-export class JobCrashedError extends Error {
-  override readonly name = 'JobCrashedError';
-
-  constructor(
-    readonly task: string,
-    readonly crashes: number,
-  ) {
-    super(
-      `${task} was given up: its worker died or stopped answering ${crashes} times in a row. ` +
-        'A blocked event loop counts too.',
-    );
-  }
-}
-
 /** The reason with which the signal of a cancelled job aborts. */
 export class JobCancelledError extends Error {
   override readonly name = 'JobCancelledError';
 
   constructor(readonly task: string) {
     super(`${task} was cancelled, or another worker has completed it.`);
-  }
-}
-
-/** No job has the id: it was never stored, was deleted, or is past `keepFinished`. */
-export class JobNotFoundError extends Error {
-  override readonly name = 'JobNotFoundError';
-
-  constructor(readonly id: string) {
-    super(`There is no job '${id}'. Its transaction has not committed, or it is no longer kept.`);
   }
 }
 

@@ -2,7 +2,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime, DiscoveredProvider } from 'nestjs-async/extension';
 import type { LifecycleParticipant, TaskMethod } from 'nestjs-async/extension';
 import { FoldedLog, functionOf, HandlerRegistry, parseText } from 'nestjs-async/internal';
-import { readOptions, type Timer } from 'nestjs-async/internal';
+import { readOptions, type NameOrigin, type Timer } from 'nestjs-async/internal';
 import { LockClient } from './lock/lock-client.js';
 import type { ScheduleLock } from './lock/schedule-lock.js';
 import type { RegistryBridge } from './registry-bridge.js';
@@ -97,7 +97,8 @@ export class NodeScheduler extends Scheduler implements LifecycleParticipant {
     if (rival !== undefined) throw nameClash(owner, rival);
     const workOf = (settings: ScheduleSettings): ScheduleWork =>
       functionWork(this.runtime, owner, settings, work);
-    this.#add(name, owner, [options, `${owner}: options`], workOf, this.#clockWatch && Date.now());
+    const requestedAt = this.#clockWatch && Date.now();
+    this.#add(name, owner, [options, `${owner}: options`], workOf, { requestedAt });
   }
 
   reschedule(name: string, trigger: TriggerOptions): void {
@@ -181,9 +182,14 @@ export class NodeScheduler extends Scheduler implements LifecycleParticipant {
       const suffix = givenName === undefined && ++unnamed > 1 ? `#${unnamed}` : '';
       const name = parseText(givenName ?? method.name + suffix, `${label}.name`);
       const owner = name === method.name ? name : `${method.name} (job '${name}')`;
-      this.#add(name, owner, [options, label], (settings) =>
-        methodWork(this.runtime, settings, method, provider),
-      );
+      const workOf = (settings: ScheduleSettings): ScheduleWork =>
+        methodWork(this.runtime, settings, method, provider);
+      const origin = {
+        type: method.type,
+        isPinned: givenName !== undefined,
+        pinWith: '@Scheduled({ name })',
+      };
+      this.#add(name, owner, [options, label], workOf, { origin });
     }
   }
 
@@ -192,7 +198,7 @@ export class NodeScheduler extends Scheduler implements LifecycleParticipant {
     owner: string,
     inCode: OptionSource,
     workOf: (settings: ScheduleSettings) => ScheduleWork,
-    requestedAt?: number,
+    { requestedAt, origin }: { requestedAt?: number; origin?: NameOrigin },
   ): void {
     if (!this.has(name) && this.bridge.has(name)) {
       throw nameClash(owner, 'one in SchedulerRegistry');
@@ -202,7 +208,8 @@ export class NodeScheduler extends Scheduler implements LifecycleParticipant {
     const settings = readScheduleSettings(owner, [inCode, inConfiguration], this.settings);
     const work = workOf(settings);
     const schedule = new Schedule(name, owner, settings, work, this.#services, requestedAt);
-    this.#schedules.add(name, schedule, owner);
+    // Only a lock stores the name.
+    this.#schedules.add(name, schedule, owner, settings.isLocked ? origin : undefined);
     this.bridge.add(name);
     if (this.#clockWatch) schedule.start();
   }

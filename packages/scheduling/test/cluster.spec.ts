@@ -21,6 +21,20 @@ let database: PGlite;
 beforeAll(async () => void (database = await PGlite.create()));
 afterAll(() => database.close());
 
+it('refuses to lock under a class name that looks minified', async () => {
+  const boot = (options: object) => {
+    class n {
+      @Scheduled({ cron: '@yearly', ...options })
+      run() {}
+    }
+    return bootScheduling({ providers: [n] }, { lockStore: postgresLockStore(database) });
+  };
+
+  await expect(boot({})).rejects.toThrow(/'n\.run' .* looks minified.*@Scheduled\(\{ name \}\)/);
+  expect((await boot({ name: 'n.run' })).scheduler.has('n.run')).toBe(true);
+  expect((await boot({ lock: false })).scheduler.has('n.run')).toBe(true);
+});
+
 describe('the PGlite store', () => {
   lockStoreContract((prefix) => postgresLockStore(database, { prefix }));
 

@@ -25,6 +25,7 @@ export class BatchJobRegistry {
     const provider = this.#providers.find(job);
     if (provider) return provider;
     throw new JobNotFoundError(
+      job,
       `No provider has @BatchJob('${job}'). Known jobs: ${this.#providers.describeNames()}. ` +
         'A job must be listed in the providers of a module.',
     );

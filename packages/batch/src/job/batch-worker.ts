@@ -158,7 +158,7 @@ export class BatchWorker {
     const { runtime, repository, settings } = this.parts;
     const { job, crashes } = found;
     const context = restoreContext(runtime, found.context);
-    const error = crashes >= CRASHES_TO_GIVE_UP ? new JobCrashedError(job, crashes) : undefined;
+    const error = crashes >= CRASHES_TO_GIVE_UP ? crashedError(job, crashes) : undefined;
     const id = await LockedInstance.use(repository, found, async (instance) => {
       if (!instance.isUnattended(found.id)) return undefined;
       if (!error) return instance.addExecution(settings.lease);
@@ -174,4 +174,12 @@ export class BatchWorker {
     const task = { name: job, executor: EXECUTOR, args: [decodeCanonical(params)], id };
     this.parts.runtime.errors.report(error, task, context);
   }
+}
+
+function crashedError(job: string, crashes: number): Error {
+  const message =
+    `The job '${job}' lost its process ${crashes} times in a row without a commit, so it will ` +
+    'not resume by itself again. Look for an item that uses up the memory, exits the process ' +
+    'or blocks the event loop, then launch the job again.';
+  return new JobCrashedError(job, crashes, message);
 }

@@ -88,7 +88,8 @@ export class DatabaseJobLauncher extends JobLauncher {
 
   async restart(executionId: string): Promise<StartedJob> {
     const execution = await this.execution(executionId);
-    if (!execution) throw new JobNotFoundError(`There is no execution '${executionId}'.`);
+    if (!execution)
+      throw new JobNotFoundError(executionId, `There is no execution '${executionId}'.`);
     return this.start(execution.job, execution.params);
   }
 

@@ -19,7 +19,8 @@ export async function awaitResult(
   do {
     try {
       latest = await history.latestOf(executionId);
-      if (!latest) throw new JobNotFoundError(`The execution '${executionId}' has been deleted.`);
+      if (!latest)
+        throw new JobNotFoundError(executionId, `The execution '${executionId}' has been deleted.`);
       const { status, willResume } = latest;
       if (status !== 'waiting' && status !== 'running' && !willResume) {
         return resultOf(latest, status);

@@ -1,5 +1,6 @@
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 import { quoted } from '../options/parsers.js';
+import { refuseMinifiedName, type NameOrigin } from './minified-names.js';
 
 /** Handlers by the name that stored work, another thread or an operator knows them by. */
 export class HandlerRegistry<Handler> {
@@ -14,8 +15,12 @@ export class HandlerRegistry<Handler> {
     private readonly cure: string,
   ) {}
 
-  /** @param owner the class or the method, for the error if the name is taken */
-  add(name: string, handler: Handler, owner: string): void {
+  /**
+   * @param owner the class or the method, for the error if the name is taken
+   * @param origin for a name that is stored, which is refused if it looks minified
+   */
+  add(name: string, handler: Handler, owner: string, origin?: NameOrigin): void {
+    if (origin) refuseMinifiedName(this.kind, name, origin);
     const rival = this.#entries.get(name)?.owner;
     if (rival === undefined) return void this.#entries.set(name, { handler, owner });
     const problem =

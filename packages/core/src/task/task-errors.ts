@@ -3,12 +3,15 @@ import { ServiceUnavailableException } from '@nestjs/common';
 const KIND = Symbol.for('nestjs-async:error-kind');
 
 /** Lets `instanceof` see an error that the other build of this package has thrown. */
-function recogniseAcrossBuilds(type: abstract new (...args: never[]) => Error): void {
-  Object.defineProperty(type.prototype, KIND, { value: type.name });
+export function recogniseAcrossBuilds(
+  type: abstract new (...args: never[]) => Error,
+  kind: string,
+): void {
+  Object.defineProperty(type.prototype, KIND, { value: kind });
   Object.defineProperty(type, Symbol.hasInstance, {
     value(this: unknown, candidate: { [KIND]?: string } | undefined): boolean {
       return this === type
-        ? candidate?.[KIND] === type.name
+        ? candidate?.[KIND] === kind
         : Function.prototype[Symbol.hasInstance].call(this, candidate);
     },
   });
@@ -80,6 +83,7 @@ export class TaskDeadlockError extends Error {
   }
 }
 
-for (const type of [TaskRejectedError, TaskTimeoutError, TaskAbandonedError, TaskDeadlockError]) {
-  recogniseAcrossBuilds(type);
-}
+recogniseAcrossBuilds(TaskRejectedError, 'TaskRejectedError');
+recogniseAcrossBuilds(TaskTimeoutError, 'TaskTimeoutError');
+recogniseAcrossBuilds(TaskAbandonedError, 'TaskAbandonedError');
+recogniseAcrossBuilds(TaskDeadlockError, 'TaskDeadlockError');
