@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it, jest } from '@jest/globals';
 import { Injectable, Logger, Scope } from '@nestjs/common';
 import { Async, currentTask, Retryable, TaskAbandonedError, TaskTimeoutError } from 'nestjs-async';
+import { proxyOf } from 'nestjs-async';
 import { annotate } from 'nestjs-async/extension';
 import { Scheduled, type ScheduledOptions } from 'nestjs-async/scheduling';
 import { latch, until } from '@nestjs-async/test-support';
@@ -43,6 +44,48 @@ describe('on a fake clock', () => {
     await advance(3_500);
     expect(ticks.map((tick) => Math.round(tick / 10) * 10)).toEqual([0, 1_300, 2_600]);
     expect(uncaught).toMatchObject([{ error: { message: 'down' }, task: { name: 'job' } }]);
+  });
+
+  it('drains the run at shutdown, and starts no other', async () => {
+    const gate = latch();
+    const options = { fixedRate: 5, overlap: true };
+    const booted = await bootJob(options, () => gate.opened, { shutdownTimeout: '30s' });
+    const { app, runtime, events, scheduler } = booted;
+    const count = (type: string) => events.filter((event) => event.type === type).length;
+    await advance(1);
+    expect(count('started')).toBe(1);
+    const closed = app.close();
+    await until(() => runtime.lifecycle.isShuttingDown);
+    const submitted = count('submitted');
+    await expect(scheduler.runNow('job')).rejects.toThrow(/shutting down/);
+    await advance(50);
+    gate.open();
+    await Promise.all([closed, advance(50)]);
+    expect([count('submitted'), count('completed')]).toEqual([submitted, submitted]);
+  });
+
+  it("tells the interceptor of a stored method its own tick, and no other's", async () => {
+    const STORED = { name: '@Stored', intercepts: true, storesCalls: true };
+    const Stored: MethodDecorator = (...args) => annotate(STORED, undefined, ...args);
+    @Injectable()
+    class Jobs {
+      @Scheduled({ cron: '0 0 3 * * *', zone: 'UTC', overlap: true })
+      @Stored
+      settle() {}
+
+      @Scheduled({ cron: '0 0 4 * * *', zone: 'UTC' })
+      callIt() {
+        return proxyOf(this).settle();
+      }
+    }
+    const { runtime } = await bootScheduling({ providers: [Jobs] });
+    const told: unknown[] = [];
+    runtime.dispatcher.intercept(STORED, async (_method, _instance, _args, details) =>
+      told.push(details),
+    );
+    await advance(5 * HOUR);
+
+    expect(told).toEqual([{ scheduledFor: new Date(START + 3 * HOUR) }, undefined]);
   });
 
   it('keeps fixedRate on a grid from the first start', async () => {
@@ -213,23 +256,6 @@ describe('on the real clock', () => {
     const now = jest.spyOn(Date, 'now').mockReturnValue(due + 5);
     await until(() => ticks.length > 0).finally(() => now.mockRestore());
     expect(ticks).toEqual([due - START]);
-  });
-
-  it('drains the run at shutdown, and starts no other', async () => {
-    const gate = latch();
-    const options = { fixedRate: 5, overlap: true };
-    const booted = await bootJob(options, () => gate.opened, { shutdownTimeout: '30s' });
-    const { app, runtime, events, scheduler } = booted;
-    const count = (type: string) => events.filter((event) => event.type === type).length;
-    await until(() => count('started') > 0);
-    const closed = app.close();
-    await until(() => runtime.lifecycle.isShuttingDown);
-    const submitted = count('submitted');
-    await expect(scheduler.runNow('job')).rejects.toThrow(/shutting down/);
-    await wait(50);
-    gate.open();
-    await closed;
-    expect([count('submitted'), count('completed')]).toEqual([submitted, submitted]);
   });
 
   it('reports an abandoned run once', async () => {

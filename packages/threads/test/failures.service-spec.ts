@@ -76,6 +76,24 @@ it('a timeout ends a busy loop, and the next task is not charged for the new boo
   expect(loop.count()).toBe(turns);
 });
 
+it('cancelling a task ends the thread that it awaits, before the task counts as ended', async () => {
+  const { app, runtime, cruncher, executor } = await start();
+  closeAfterTest(app);
+  const before = await cruncher.quick();
+  const held = gate();
+  const job = runtime.tasks.start(() => cruncher.block(held.cells), {
+    executor: 'default',
+    name: 'job',
+  });
+  await until(() => held.count() === 1);
+  job.cancel(new Error('cancelled'));
+  await expect(job.result).rejects.toThrow('cancelled');
+  await job.ended;
+
+  expect(executor.stats()).toMatchObject({ active: 0, failed: 1 });
+  expect(await cruncher.quick()).not.toBe(before);
+});
+
 it('a replacement that cannot boot is tried again by each later task', async () => {
   const outage = (process.env.OUTAGE_FILE = join(tmpdir(), `outage-${randomUUID()}`));
   const { app, cruncher } = await start({ entry: fixture('fragile.module.js') });

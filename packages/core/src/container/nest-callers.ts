@@ -29,10 +29,6 @@ export interface EventSubscribersLoader {
   ): unknown;
 }
 
-export function isEventListener(method: object): boolean {
-  return Reflect.hasMetadata('EVENT_LISTENER_METADATA', method);
-}
-
 function unattended(method: Method, instance: object): Method {
   return (...args) => CallPromise.unattended(method.apply(instance, args));
 }
@@ -71,8 +67,11 @@ function noteEmits(
   const awaitsListeners = name === 'emitAsync';
   emitter[name] = (...args) => {
     const outer = taskScopes.getStore();
-    if (awaitsListeners === !!outer?.awaitsListeners) return emit(...args);
-    const scope = { view: outer?.view, blocks: outer?.blocks, awaitsListeners };
+    // A task that merely emits an event has fired its listeners, so its stop leaves them alone.
+    const stopsWith = awaitsListeners ? outer?.stopsWith : undefined;
+    const isSame = awaitsListeners === !!outer?.awaitsListeners && stopsWith === outer?.stopsWith;
+    if (isSame) return emit(...args);
+    const scope = { view: outer?.view, blocks: outer?.blocks, stopsWith, awaitsListeners };
     return taskScopes.run(scope, emit, ...args);
   };
 }

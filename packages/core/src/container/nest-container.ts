@@ -6,7 +6,7 @@ import { processWide } from '../process-wide.js';
 import type { DiscoveredProvider } from '../seams/methods.js';
 import { areInterchangeable } from './dependencies.js';
 import { isBeingBuilt, modulesLoadedWith } from './lazy-modules.js';
-import { detachListeners, detachSchedules, isEventListener } from './nest-callers.js';
+import { detachListeners, detachSchedules } from './nest-callers.js';
 import type { EventSubscribersLoader, ScheduleExplorer } from './nest-callers.js';
 import { classOf, collectionsOf, isSingleton, requiredTokensOf } from './nest-internals.js';
 import type { InstanceWrapper, NestModule } from './nest-internals.js';
@@ -67,13 +67,10 @@ export class NestContainer {
   detachNestCallers(): void {
     const decorated = [...this.decoratedProviders()];
     const singletons = new Set(decorated.map(({ singleton }) => singleton));
-    const hasListeners = decorated.some(({ layout: { prototype, intercepted } }) =>
-      [...intercepted].some((key) => isEventListener(Reflect.get(prototype, key) as object)),
-    );
     // By name, because these packages may not be installed.
     for (const { name, instance } of this.#wrappers()) {
       if (name === 'ScheduleExplorer') detachSchedules(instance as ScheduleExplorer);
-      if (name === 'EventSubscribersLoader' && hasListeners) {
+      if (name === 'EventSubscribersLoader') {
         detachListeners(instance as EventSubscribersLoader, singletons);
       }
     }

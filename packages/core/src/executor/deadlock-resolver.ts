@@ -3,7 +3,7 @@ import type { WaitKind } from '../task/call-promise.js';
 import { TaskDeadlockError } from '../task/task-errors.js';
 import type { Task, Worker } from '../task/task.js';
 import { onNextTurn, startTimer, type Timer } from '../time/timers.js';
-import { WaitGraph } from './wait-graph.js';
+import type { WaitGraph } from './wait-graph.js';
 
 /**
  * An `await` in a helper that the task itself does not wait for looks like a deadlock too. So the
@@ -35,12 +35,17 @@ interface Deadlock {
  * it waits for. An exclusive pool lends nothing, so there the awaited task fails.
  */
 export class DeadlockResolver {
-  readonly #graph = new WaitGraph();
+  readonly #graph: WaitGraph;
   /** For each task that seems to be deadlocked on an exclusive pool. */
   readonly #deadlines = new Map<Task, Timer>();
   #isCheckDue = false;
 
-  constructor(private readonly pools: ReadonlyMap<string, Pool>) {}
+  constructor(
+    graph: WaitGraph,
+    private readonly pools: ReadonlyMap<string, Pool>,
+  ) {
+    this.#graph = graph;
+  }
 
   add(waiter: Task, awaited: Task, kind: WaitKind): void {
     if (waiter.state === 'ended' || waiter.definition.waits !== this) return;

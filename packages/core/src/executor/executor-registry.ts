@@ -6,16 +6,20 @@ import { DeadlockResolver } from './deadlock-resolver.js';
 import { parseExecutorOptions } from './executor-options.js';
 import type { ExecutorOptions, ExecutorSettings } from './executor-options.js';
 import { PoolExecutor, type ExecutorServices } from './pool-executor.js';
+import { StopRelay } from './stop-relay.js';
+import { WaitGraph } from './wait-graph.js';
 
 export class ExecutorRegistry implements Executors {
   readonly #executors = new Map<string, PoolExecutor>();
   readonly #services: ExecutorServices;
 
   constructor(
-    services: Omit<ExecutorServices, 'waits'>,
+    services: Omit<ExecutorServices, 'waits' | 'stops'>,
     private readonly createBackend: (name: string, option: unknown) => ExecutorBackend | undefined,
   ) {
-    this.#services = { ...services, waits: new DeadlockResolver(this.#executors) };
+    const graph = new WaitGraph();
+    const waits = new DeadlockResolver(graph, this.#executors);
+    this.#services = { ...services, waits, stops: new StopRelay(graph, this.#executors) };
   }
 
   all(): PoolExecutor[] {
@@ -54,10 +58,10 @@ export class ExecutorRegistry implements Executors {
     );
   }
 
-  define(work: Omit<TaskDefinition, 'errors' | 'waits'>): TaskDefinition {
+  define(work: Omit<TaskDefinition, 'errors' | 'waits' | 'stops'>): TaskDefinition {
     const { name, executor, timeout, run } = work;
-    const { errors, waits } = this.#services;
-    return { name, timeout, errors, waits, executor, run };
+    const { errors, waits, stops } = this.#services;
+    return { name, timeout, errors, waits, stops, executor, run };
   }
 
   /** Hands a task to its executor. If that is missing or cannot run it, the task fails. */

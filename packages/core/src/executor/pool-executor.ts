@@ -15,6 +15,7 @@ import { Backlog } from './backlog.js';
 import type { DeadlockResolver, Pool } from './deadlock-resolver.js';
 import { choosePolicy, type ExecutorSettings } from './executor-options.js';
 import { StallWatch } from './stall-watch.js';
+import type { StopRelay } from './stop-relay.js';
 import { TaskExecutor } from './task-executor.js';
 import type { ExecutorLimits, ExecutorStats, SubmitOptions } from './task-executor.js';
 import { TaskRunner } from './task-runner.js';
@@ -26,6 +27,7 @@ export interface ExecutorServices {
   readonly events: TaskEvents;
   readonly errors: UncaughtErrors;
   readonly waits: DeadlockResolver;
+  readonly stops: StopRelay;
   readonly log: FoldedLog;
 }
 
@@ -88,10 +90,12 @@ export class PoolExecutor extends TaskExecutor implements Executor, Pool {
       options.timeout === undefined
         ? undefined
         : parsePositiveDuration(options.timeout, `${name}: timeout`);
-    const { errors, waits } = this.#services;
+    const { errors, waits, stops } = this.#services;
     const { signal } = options;
-    const definition = { name, timeout, errors, waits, executor: this.name, run: () => work() };
+    const run = (): unknown => work();
+    const definition = { name, timeout, errors, waits, stops, executor: this.name, run };
     const task = new Task(definition, undefined, [], signal && { signal });
+    task.belongToCaller();
     this.execute(task);
     return task.promise as Promise<Result>;
   }

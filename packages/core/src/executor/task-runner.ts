@@ -72,12 +72,22 @@ export class TaskRunner {
       task.succeed(result);
       if (this.events.isObserved) this.events.publish({ type: 'completed', task: task.view });
     }
-    this.running.remove(task);
-    this.onEnd(task);
+    this.#end(task);
   }
 
   #endWithError(task: Task, error: unknown): void {
     if (!task.isSettled) this.#fail(task, error, 'failed');
+    this.#end(task);
+  }
+
+  /** The calls that were stopped with a task are part of its work, so it keeps its worker for them. */
+  #end(task: Task): void {
+    const { stoppedCallsEnded } = task;
+    if (stoppedCallsEnded) void stoppedCallsEnded.then(() => this.#leave(task));
+    else this.#leave(task);
+  }
+
+  #leave(task: Task): void {
     this.running.remove(task);
     this.onEnd(task);
   }

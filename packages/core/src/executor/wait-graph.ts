@@ -21,6 +21,11 @@ export class WaitGraph {
     return !!this.#waiters.get(executor)?.size;
   }
 
+  resultsAwaitedBy(waiter: Task): Task[] {
+    const waits = [...(this.#awaited.get(waiter) ?? [])];
+    return waits.filter(([, kind]) => kind === 'result').map(([task]) => task);
+  }
+
   add(waiter: Task, task: Task, kind: WaitKind): void {
     const kinds = entryOf(this.#awaited, waiter, () => new Map<Task, WaitKind>());
     if (STRENGTH[kind] >= STRENGTH[kinds.get(task) ?? kind]) kinds.set(task, kind);
@@ -50,7 +55,7 @@ export class WaitGraph {
 
     function* stuckBehind(waiter: Task): Generator<Task> {
       for (const [task, kind] of awaited.get(waiter) ?? []) {
-        if (task.isSettled || (kind === 'admission' && !task.awaitsAdmission)) continue;
+        if (!task.blocksWaiters || (kind === 'admission' && !task.awaitsAdmission)) continue;
         if (kind === 'callback' && !withCallbacks) continue;
         if (task.needsWorker ? executors.has(task.executor) : tasks.has(task)) yield task;
       }

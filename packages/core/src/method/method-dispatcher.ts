@@ -4,12 +4,14 @@ import type { PendingWorkList } from '../seams/lifecycle.js';
 import type { Dispatcher, MethodInterceptor, TaskMethod } from '../seams/methods.js';
 import type { Retries } from '../seams/outcomes.js';
 import { keepReceipt } from '../task/receipts.js';
+import type { TaskDetails } from '../task/task-info.js';
 import { Task, type TaskDefinition } from '../task/task.js';
 import type { UncaughtErrors } from '../task/uncaught-errors.js';
 import { missingModule, type Annotation } from './annotation.js';
 import type { DecoratedMethod } from './decorated-method.js';
 import { EarlyCalls } from './early-calls.js';
 import type { CallHandler } from './method-proxy.js';
+import { unwrap } from './proxy-registry.js';
 
 interface DispatcherServices {
   readonly executors: ExecutorRegistry;
@@ -47,7 +49,7 @@ export class MethodDispatcher implements Dispatcher {
 
   handlerFor(method: DecoratedMethod): CallHandler {
     const { interceptedBy, executor } = method;
-    if (method.storesCalls) return this.#stored(method);
+    if (method.storesCalls) return (target, args) => this.store(method, target, args);
     if (interceptedBy) {
       return this.#watched(method, (target, args) => this.#intercepted(method, target, args));
     }
@@ -72,26 +74,34 @@ export class MethodDispatcher implements Dispatcher {
   }
 
   /** The call resolves to nothing. The interceptor's answer is kept for `receiptOf`. */
-  #stored(method: DecoratedMethod): CallHandler {
+  store(
+    method: TaskMethod,
+    instance: object,
+    args: readonly unknown[],
+    details?: TaskDetails,
+  ): Promise<void> {
     const { errors, pending } = this.services;
     const { name } = method;
-    return (target, args) => {
-      const receipt = this.#intercepted(method, target, args);
-      const stored = pending.track(name, receipt).then(() => undefined);
-      const call = errors.watch(stored, { name, executor: undefined, args });
-      keepReceipt(call, receipt);
-      return call;
-    };
+    const receipt = this.#intercepted(method as DecoratedMethod, unwrap(instance), args, details);
+    const stored = pending.track(name, receipt).then(() => undefined);
+    const call = errors.watch(stored, { name, executor: undefined, args });
+    keepReceipt(call, receipt);
+    return call;
   }
 
-  async #intercepted(method: DecoratedMethod, target: object, args: unknown[]): Promise<unknown> {
+  async #intercepted(
+    method: DecoratedMethod,
+    target: object,
+    args: readonly unknown[],
+    details?: TaskDetails,
+  ): Promise<unknown> {
     const annotation = method.interceptedBy!;
     while (!this.#interceptors.has(annotation.name) && this.#earlyCalls.isOpen) {
       await new Promise<void>((resolve) => this.#earlyCalls.park(method.name, resolve));
     }
     const interceptor = this.#interceptors.get(annotation.name);
     if (!interceptor) throw missingModule(method.name, annotation);
-    return interceptor(method, target, args);
+    return interceptor(method, target, args, details);
   }
 
   #pooled(method: TaskMethod, executor: string): CallHandler {
@@ -105,6 +115,7 @@ export class MethodDispatcher implements Dispatcher {
     };
     return (target, args) => {
       const task = new Task(definition, target, args);
+      task.belongToCaller();
       execute(task);
       return task.promise;
     };

@@ -2,6 +2,7 @@ import type { Type } from '@nestjs/common';
 import type { Annotation } from '../method/annotation.js';
 import type { ErrorClass } from '../retry/error-classes.js';
 import type { RetryPolicy } from '../retry/retry-policy.js';
+import type { TaskDetails } from '../task/task-info.js';
 
 /** One method of a decorated class, with its decorators read and checked. */
 export interface TaskMethod {
@@ -62,6 +63,8 @@ export type MethodInterceptor = (
   method: TaskMethod,
   instance: object,
   args: readonly unknown[],
+  /** Given only with `Dispatcher.store`, as when a tick of the method's own schedule calls it. */
+  details?: TaskDetails,
 ) => Promise<unknown>;
 
 export interface Dispatcher {
@@ -70,4 +73,11 @@ export interface Dispatcher {
    * reported, and shutdown waits for the interceptor.
    */
   intercept(annotation: Annotation, interceptor: MethodInterceptor): void;
+  /** Calls a method that `storesCalls`, as its proxy does. `details` reach this one call's interceptor. */
+  store(
+    method: TaskMethod,
+    instance: object,
+    args: readonly unknown[],
+    details?: TaskDetails,
+  ): Promise<void>;
 }

@@ -28,12 +28,15 @@ export interface StartOptions {
 export interface StartedTask<Result = unknown> {
   /** Rejects as soon as the task is aborted. A rejection that nobody looks at is reported. */
   readonly result: Promise<Result>;
-  /** Resolves when the body has really ended, or will never start. It never rejects. */
+  /**
+   * Resolves when the body has really ended, and so have the calls that were stopped with it, or
+   * when it will never start. It never rejects.
+   */
   readonly ended: Promise<void>;
   readonly view: TaskView;
   /** Whether anybody has read `view.signal`. If not, the body cannot have stopped early for it. */
   readonly isSignalRead: boolean;
-  /** Aborts the task's signal, and rejects `result` with `reason`. */
+  /** Aborts the task's signal, stops the calls that it awaits, and rejects `result` with `reason`. */
   cancel(reason: unknown): void;
 }
 

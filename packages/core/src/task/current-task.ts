@@ -7,6 +7,8 @@ export interface TaskScope {
   readonly view: TaskView | undefined;
   /** The task that cannot go on while this code waits. */
   readonly blocks?: object;
+  /** The task whose stop reaches the calls that this code makes and awaits. */
+  readonly stopsWith?: object;
   /** Set under `emitAsync`, whose caller waits for the listeners. */
   readonly awaitsListeners?: boolean;
 }
@@ -25,7 +27,7 @@ export function runAsTask<Result>(view: TaskView, work: () => Result): Result {
 
 /**
  * For work that the calling task will await in a clean context. The result runs `work` so that its
- * waits count as that task's, which lets the task lend its worker.
+ * waits count as that task's, which lets the task lend its worker. A stop of the task does not reach it.
  */
 export function awaitedByCaller<Result>(work: () => Result): () => Result {
   const blocks = taskScopes.getStore()?.blocks;

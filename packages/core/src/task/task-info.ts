@@ -25,6 +25,6 @@ export interface TaskView extends TaskInfo {
   readonly worker: string | undefined;
   /** Counts from 1. */
   readonly attempt: number;
-  /** Aborts at the task's timeout, and when shutdown runs out of time. */
+  /** Aborts at its timeout, with the task that awaits it, and when shutdown runs out of time. */
   readonly signal: AbortSignal;
 }

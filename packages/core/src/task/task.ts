@@ -1,4 +1,5 @@
 import { EMPTY_CONTEXT } from '../context/context-carrier.js';
+import { Tally } from '../lifecycle/pending-work.js';
 import type { ContextSnapshot } from '../seams/contexts.js';
 import type { BackendTask } from '../seams/executors.js';
 import type { Timer } from '../time/timers.js';
@@ -28,6 +29,7 @@ export interface TaskDefinition {
   readonly timeout: number | undefined;
   readonly errors: UncaughtErrors;
   readonly waits: { add(waiter: Task, awaited: Task, kind: WaitKind): void };
+  readonly stops: { passOn(owner: Task, reason: unknown): void };
   readonly run: (task: Task) => unknown;
 }
 
@@ -63,6 +65,11 @@ interface Lazy {
   refused?: { error: unknown };
   onAdmission?: (() => void)[];
   reported?: unknown[];
+  owner?: Task;
+  /** Set if it was stopped with its owner. Its call then rejects only when it has ended. */
+  heldBack?: { error?: unknown };
+  /** The calls that were stopped with it and have not ended. */
+  stoppedCalls?: Tally;
 }
 
 /**
@@ -108,6 +115,21 @@ export class Task implements Call, TaskScope, BackendTask {
 
   get isSettled(): boolean {
     return this.#state === 'settled' || this.#state === 'ended';
+  }
+
+  /** Whether those who await it cannot go on yet. */
+  get blocksWaiters(): boolean {
+    return this.#lazy?.heldBack ? this.#state !== 'ended' : !this.isSettled;
+  }
+
+  /** The task that made this call, for as long as nobody else has waited for it. */
+  get owner(): Task | undefined {
+    return this.#lazy?.owner;
+  }
+
+  /** Resolves when the calls that were stopped with it have ended. `undefined` if none was. */
+  get stoppedCallsEnded(): Promise<void> | undefined {
+    return this.#lazy?.stoppedCalls?.zero();
   }
 
   get awaitsAdmission(): boolean {
@@ -167,8 +189,28 @@ export class Task implements Call, TaskScope, BackendTask {
     return this;
   }
 
+  get stopsWith(): Task {
+    return this;
+  }
+
   set onAbort(listener: ((reason: unknown) => void) | undefined) {
     (this.#lazy ??= {}).onAbort = listener;
+  }
+
+  /**
+   * Lets a stop of the calling task reach this one. A caller that already knows of its stop is
+   * cleaning up, in a `catch` or a `finally`, so that call is left to run.
+   */
+  belongToCaller(): void {
+    const caller = taskScopes.getStore()?.stopsWith;
+    if (caller instanceof Task && !caller.#knowsOfStop) (this.#lazy ??= {}).owner = caller;
+  }
+
+  /** Comes right before it is cancelled. Its owner will not end before it has. */
+  stopWithOwner(): void {
+    this.#lazy!.heldBack = {};
+    (this.owner!.#lazy!.stoppedCalls ??= new Tally()).add();
+    this.promise.markHandled();
   }
 
   submit(context: ContextSnapshot, turn: number): void {
@@ -212,20 +254,30 @@ export class Task implements Call, TaskScope, BackendTask {
     if (this.#state === 'new' || this.#state === 'waiting') (this.#lazy ??= {}).refused = { error };
     this.#moveTo('settled');
     this.#lazy?.timer?.cancel();
-    this.promise.fail(error);
+    if (this.#lazy?.heldBack) this.#lazy.heldBack.error = error;
+    else this.promise.fail(error);
   }
 
   /** Tells the body of a task that has failed to stop. */
   abort(reason: unknown): void {
     const lazy = (this.#lazy ??= {});
     lazy.aborted = { reason };
+    this.definition.stops.passOn(this, reason);
     lazy.controller?.abort(reason);
     lazy.onAbort?.(reason);
   }
 
   end(): void {
     this.#moveTo('ended');
-    this.extras?.onEnd?.();
+    const lazy = this.#lazy;
+    if (!lazy) return;
+    if (lazy.heldBack) {
+      this.promise.fail(lazy.heldBack.error);
+      lazy.owner!.#lazy!.stoppedCalls!.remove();
+    }
+    // Otherwise a task that keeps calling itself would hold on to all its forerunners.
+    lazy.owner = undefined;
+    lazy.extras?.onEnd?.();
   }
 
   async admission(): Promise<void> {
@@ -239,7 +291,11 @@ export class Task implements Call, TaskScope, BackendTask {
   onWait(kind: WaitKind): void {
     if (this.isSettled || (kind === 'admission' && !this.awaitsAdmission)) return;
     const waiter = taskScopes.getStore()?.blocks;
-    if (waiter instanceof Task) this.definition.waits.add(waiter, this, kind);
+    if (this.#lazy?.owner && this.#lazy.owner !== waiter) this.#lazy.owner = undefined;
+    if (!(waiter instanceof Task)) return;
+    this.definition.waits.add(waiter, this, kind);
+    const aborted = waiter.#lazy?.aborted;
+    if (aborted && this.owner) this.definition.stops.passOn(waiter, aborted.reason);
   }
 
   checkLater(check: () => void): void {
@@ -251,6 +307,11 @@ export class Task implements Call, TaskScope, BackendTask {
     if (reported.includes(error)) return;
     reported.push(error);
     this.definition.errors.report(error, this.info, this.#context);
+  }
+
+  get #knowsOfStop(): boolean {
+    const lazy = this.#lazy;
+    return lazy?.aborted !== undefined && (this.isSignalRead || lazy.stoppedCalls !== undefined);
   }
 
   #moveTo(state: TaskState): void {

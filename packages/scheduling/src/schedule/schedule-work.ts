@@ -1,4 +1,4 @@
-import { AsyncConfigurationError } from 'nestjs-async';
+import { AsyncConfigurationError, currentTask } from 'nestjs-async';
 import type { AsyncRuntime, DiscoveredProvider, Executor } from 'nestjs-async/extension';
 import type { MethodCall, TaskMethod } from 'nestjs-async/extension';
 import type { ScheduleSettings } from './schedule-settings.js';
@@ -75,7 +75,7 @@ function storingWork(
     );
   }
   return functionWork(runtime, method.name, settings, async () => {
-    const proxy = (await provider.resolve()) as Record<TaskMethod['key'], () => unknown>;
-    return await proxy[method.key]!();
+    const { scheduledFor } = currentTask()!;
+    await runtime.dispatcher.store(method, await provider.resolve(), [], { scheduledFor });
   });
 }
