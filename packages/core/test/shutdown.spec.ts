@@ -1,10 +1,24 @@
-import { describe, expect, it, jest } from '@jest/globals';
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Global, Injectable, Module } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Async, AsyncModule, currentTask, TaskAbandonedError, TaskExecutor } from 'nestjs-async';
 import { Retryable } from 'nestjs-async';
 import { nextTurn, sleep } from 'nestjs-async/internal';
 import { boot, compile, latch, until } from '@nestjs-async/test-support';
+
+const useFakeClock = () => jest.useFakeTimers({ doNotFake: ['setImmediate', 'nextTick'] });
+afterEach(() => void jest.useRealTimers());
+
+async function turns() {
+  for (let turn = 0; turn < 20; turn++) await nextTurn();
+}
+
+/** Moves the fake clock, once shutdown has had the turns to start waiting. */
+async function pass(millis: number) {
+  await turns();
+  jest.advanceTimersByTime(millis);
+  await turns();
+}
 
 describe('app.close()', () => {
   it.each([
@@ -155,8 +169,8 @@ describe('app.close()', () => {
     const log: string[] = [];
     const database = { provide: 'db', useValue: { onModuleDestroy: () => log.push('closed') } };
     const step = (name: string) =>
-      app.get(TaskExecutor).submit(() => sleep(20).then(() => log.push(name)));
-    const onUncaughtError = () => sleep(20).then(() => void step('alerted'));
+      app.get(TaskExecutor).submit(() => turns().then(() => log.push(name)));
+    const onUncaughtError = () => turns().then(() => void step('alerted'));
     const { app } = await boot({ providers: [database] }, { onUncaughtError });
     void step('first').then(async () => {
       await step('second');
@@ -170,12 +184,14 @@ describe('app.close()', () => {
   it("spends none of its timeout on the application's hooks", async () => {
     let isDone = false;
     class Grace {
-      async beforeApplicationShutdown() {
-        await sleep(1_200);
-        void app.get(TaskExecutor).submit(() => sleep(50).then(() => (isDone = true)));
+      beforeApplicationShutdown() {
+        jest.advanceTimersByTime(20_000);
+        // Longer than the second that a phase gets even when the timeout is used up.
+        void app.get(TaskExecutor).submit(() => pass(5_000).then(() => (isDone = true)));
       }
     }
-    const { app, uncaught } = await compile({ providers: [Grace] }, { shutdownTimeout: '1s' });
+    const { app, uncaught } = await compile({ providers: [Grace] }, { shutdownTimeout: '10s' });
+    useFakeClock();
     await app.close();
 
     expect([isDone, uncaught]).toEqual([true, []]);
@@ -185,11 +201,13 @@ describe('app.close()', () => {
     let isDone = false;
     class Late {
       onApplicationShutdown() {
-        void app.get(TaskExecutor).submit(() => sleep(10).then(() => (isDone = true)));
+        void app.get(TaskExecutor).submit(() => pass(900).then(() => (isDone = true)));
       }
     }
-    const { app, uncaught } = await compile({ providers: [Late] }, { shutdownTimeout: 500 });
-    void app.get(TaskExecutor).submit(() => latch().opened, { name: 'stuck' });
+    const { app, uncaught } = await compile({ providers: [Late] }, { shutdownTimeout: '10s' });
+    useFakeClock();
+    const stuck = () => pass(10_000).then(() => latch().opened);
+    void app.get(TaskExecutor).submit(stuck, { name: 'stuck' });
     await app.close();
 
     expect([isDone, uncaught.map(({ task }) => task.name)]).toEqual([true, ['stuck']]);
