@@ -1,55 +1,67 @@
-import { Injectable, Module, type INestApplicationContext } from '@nestjs/common';
+import { Module, type INestApplicationContext, type Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { AsyncModule } from 'nestjs-async';
+import { AsyncModule, Retryable } from 'nestjs-async';
 import { Durable, DurableModule, type DurableModuleOptions } from 'nestjs-async/durable';
+import { trackTransaction } from 'nestjs-async/transactions';
 import pg from 'pg';
+import { PLAIN, type Workload } from './workloads.js';
 
 export const CONCURRENCY = 16;
 
-@Injectable()
-export class Jobs {
-  constructor(private readonly onJob: (id: number) => void) {}
+export type OnJob = (id: number) => void | Promise<void>;
+type Method = (id: number) => Promise<void>;
 
-  @Durable('bench')
-  run(id: number): Promise<void> {
-    return Promise.resolve(this.onJob(id));
-  }
-
-  @Durable('bench', { delay: '30d', tags: (id: number) => [`order:${id}`] })
-  later(id: number): Promise<void> {
-    return Promise.resolve(this.onJob(id));
-  }
+export interface Application {
+  readonly app: INestApplicationContext;
+  /** The method that stores the job with this id. The workload's methods take turns. */
+  readonly methodOf: (id: number) => Method;
+  readonly call: Method;
 }
 
-/** Apart from the others, because the BullMQ engine refuses an `orderKey`. */
-@Injectable()
-export class OrderedJobs {
-  constructor(private readonly onJob: (key: number) => void) {}
-
-  @Durable('bench', { orderKey: (key: number) => key })
-  ordered(key: number): Promise<void> {
-    return Promise.resolve(this.onJob(key));
+/** A service with as many `@Durable` methods as the workload has. */
+function serviceOf({ methods = 1, options, retry, body }: Workload, onJob?: OnJob): Type {
+  class Jobs {}
+  for (let index = 0; index < methods; index++) {
+    const value = async (id: number): Promise<void> => {
+      body?.(id);
+      return onJob?.(id);
+    };
+    const method = [
+      Jobs.prototype,
+      `run${index}`,
+      { value, writable: true, configurable: true },
+    ] as const;
+    Object.defineProperty(...method);
+    if (retry) Retryable(retry)(...method);
+    Durable('bench', options ?? {})(...method);
   }
+  return Jobs;
 }
 
-/** With no `onJob`, it only enqueues. */
-export function boot(
-  options: DurableModuleOptions,
-  onJob?: (id: number) => void,
-): Promise<INestApplicationContext> {
+/** With no `onJob`, it only stores jobs. */
+export async function boot(
+  store: DurableModuleOptions,
+  workload = PLAIN,
+  onJob?: OnJob,
+): Promise<Application> {
+  const service = serviceOf(workload, onJob);
   const queues = { bench: { concurrency: CONCURRENCY } };
   @Module({
-    imports: [
-      AsyncModule.forRoot(),
-      DurableModule.forRoot({ ...options, queues, workers: !!onJob }),
-    ],
-    providers: (options.engine ? [Jobs] : [Jobs, OrderedJobs]).map((type) => ({
-      provide: type,
-      useValue: new type(onJob ?? (() => {})),
-    })),
+    imports: [AsyncModule.forRoot(), DurableModule.forRoot({ ...store, queues, workers: !!onJob })],
+    providers: [service],
   })
   class BenchModule {}
-  return NestFactory.createApplicationContext(BenchModule, { logger: ['warn', 'error'] });
+  // A workload that fails on purpose would log a warning for each job.
+  const app = await NestFactory.createApplicationContext(BenchModule, {
+    logger: workload.retry ? ['error'] : ['warn', 'error'],
+  });
+  const jobs = app.get<Record<string, Method>>(service);
+  const keys = Array.from({ length: workload.methods ?? 1 }, (_, index) => `run${index}`);
+  return {
+    app,
+    methodOf: (id) => jobs[keys[id % keys.length]!]!,
+    call: (id) => jobs[keys[id % keys.length]!]!(id),
+  };
 }
 
 export async function withClient<Result>(
@@ -59,6 +71,14 @@ export async function withClient<Result>(
   const client = new pg.Client(url);
   await client.connect();
   return work(client).finally(() => client.end());
+}
+
+export function inTransaction(client: pg.Client, work: () => Promise<unknown>): Promise<unknown> {
+  return trackTransaction(async (run: (handle: pg.Client) => Promise<unknown>) => {
+    await client.query('BEGIN');
+    await run(client);
+    return client.query('COMMIT');
+  }, work);
 }
 
 /** What autovacuum would have done by the time a real queue is this long. */

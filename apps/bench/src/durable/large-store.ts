@@ -1,41 +1,45 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DurableJobs, StoredSchedules } from 'nestjs-async/durable';
 import { compare, millisOf, percentile, target } from '../harness.js';
-import { boot, Jobs, withClient } from './application.js';
+import { boot, withClient } from './application.js';
 import { durable, inChunks, withContender } from './contenders.js';
-import { JOBS, jobsPerSecond } from './measures.js';
-import { drain, ROUNDS } from './throughput.js';
+import { drain, inFigures, JOBS, jobsPerSecond, jobsTimes, ROUNDS } from './measures.js';
+import { PLAIN, type Workload } from './workloads.js';
 
-const STORED = Number(process.env.BENCH_DURABLE_STORED ?? 1_000_000);
-const SCHEDULES = 50_000;
-const IDLE_MILLIS = 10_000;
+const STORED = jobsTimes(50);
+const SCHEDULES = jobsTimes(0.5);
+const IDLE_MILLIS = 4_000;
 
-/** Stores twice `STORED` delayed jobs with a tag each, and makes finished ones of the first half. */
+const tags = (id: number): string[] => [`order:${id}`];
+const HISTORY: Workload = { options: { tags } };
+const DELAYED: Workload = { options: { tags, delay: '30d' } };
+
+/** Runs `STORED` jobs, and stores as many delayed ones. Each has a tag of its own. */
 async function fill(database: string): Promise<void> {
-  const app = await boot({ database });
-  const jobs = app.get(Jobs);
-  await inChunks(2 * STORED, (ids) => Promise.all(ids.map((id) => jobs.later(id))));
+  let left = STORED;
+  const worker = await boot({ database }, HISTORY, () => void left--);
+  await inChunks(STORED, (ids) => Promise.all(ids.map(worker.call)));
+  while (left > 0) await sleep(50);
   const timing = { cron: '0 0 0 1 7 *', zone: 'UTC' };
-  const schedules = app.get(StoredSchedules);
+  const schedules = worker.app.get(StoredSchedules);
   await inChunks(SCHEDULES, (ids) =>
-    // eslint-disable-next-line @typescript-eslint/unbound-method -- it only names the method
-    Promise.all(ids.map((id) => schedules.upsert(`report:${id}`, timing, jobs.run, [id]))),
+    Promise.all(
+      ids.map((id) => schedules.upsert(`report:${id}`, timing, worker.methodOf(id), [id])),
+    ),
   );
+  await worker.app.close();
+
+  const { app, call } = await boot({ database }, DELAYED);
+  await inChunks(STORED, (ids) => Promise.all(ids.map((id) => call(STORED + id))));
   await app.close();
   await withClient(database, async (client) => {
-    await client.query(
-      `UPDATE nestjs_async.durable_jobs
-          SET state = 'completed', finished_at = now(), expires_at = now() + interval '1 day'
-        WHERE position <= $1`,
-      [STORED],
-    );
     await client.query('VACUUM ANALYZE');
     await client.query('CHECKPOINT');
   });
 }
 
 async function lookUps(database: string): Promise<void> {
-  const app = await boot({ database });
+  const { app } = await boot({ database });
   const jobs = app.get(DurableJobs);
   const millis = { tag: [] as number[], id: [] as number[] };
   for (let order = 0; order < 2 * STORED; order += STORED / 50) {
@@ -53,39 +57,40 @@ async function lookUps(database: string): Promise<void> {
 
 /** This process's CPU, plus the time for which the database's sessions were active. */
 async function idleCost(database: string): Promise<void> {
-  const busyMillis = (): Promise<number> =>
-    withClient(database, async (client) => {
+  const share = await withClient(database, async (client) => {
+    const busyMillis = async (): Promise<number> => {
       const { rows } = await client.query<{ millis: number }>(
         'SELECT active_time AS millis FROM pg_stat_database WHERE datname = current_database()',
       );
       const { user, system } = process.cpuUsage();
       return rows[0]!.millis + (user + system) / 1_000;
-    });
-  const app = await boot({ database }, () => {});
-  await sleep(IDLE_MILLIS);
-  const before = await busyMillis();
-  await sleep(IDLE_MILLIS);
-  const share = ((await busyMillis()) - before) / IDLE_MILLIS;
-  await app.close();
+    };
+    const { app } = await boot({ database }, DELAYED, () => {});
+    await sleep(IDLE_MILLIS / 2);
+    const before = await busyMillis();
+    await sleep(IDLE_MILLIS);
+    const after = await busyMillis();
+    await app.close();
+    return (after - before) / IDLE_MILLIS;
+  });
   target('an idle worker and its database', 100 * share, { atMost: 2 }, '% of a core');
 }
 
 export function largeStore(): Promise<void> {
-  return withContender(durable, async (contender, url) => {
+  return withContender(durable, PLAIN, async (contender, url) => {
     await fill(url);
-    const count = STORED.toLocaleString('en-US');
+    const count = inFigures(STORED);
     const { empty, large } = await compare({
-      title: `@Durable with ${count} finished and ${count} delayed jobs, and 50,000 schedules`,
+      title: `@Durable with ${count} finished and ${count} delayed jobs, and ${inFigures(SCHEDULES)} schedules`,
       unit: 'jobs/s',
       contenders: {
-        empty: () => drain(durable),
+        empty: () => drain(durable, PLAIN),
         async large() {
           await contender.fill(JOBS);
           return jobsPerSecond(contender);
         },
       },
-      rounds: ROUNDS,
-      warmUps: 0,
+      ...ROUNDS,
     });
     target('with those to without', large / empty, { atLeast: 0.8 });
     await lookUps(url);

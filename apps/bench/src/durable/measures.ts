@@ -1,9 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { percentile } from '../harness.js';
-import type { Contender } from './contenders.js';
+import { analyze } from './application.js';
+import { withContender, type Contender, type Open } from './contenders.js';
+import type { Workload } from './workloads.js';
 
+/** Every other size is a multiple of this one. */
 export const JOBS = Number(process.env.BENCH_DURABLE_JOBS ?? 20_000);
+export const ROUNDS = { rounds: Number(process.env.BENCH_DURABLE_ROUNDS ?? 3), warmUps: 0 };
+export const ONE_ROUND = { rounds: 1, warmUps: 0 };
 export const PICKUPS = 100;
+
+export const jobsTimes = (factor: number): number => Math.ceil(JOBS * factor);
+export const inFigures = (count: number): string => count.toLocaleString('en-US');
 
 /** From the start of the first job to the start of the last. */
 export async function jobsPerSecond(
@@ -23,16 +31,25 @@ export async function jobsPerSecond(
   return (jobs / millis) * 1_000;
 }
 
+/** The rate at which stored jobs are run, in a database of their own. */
+export function drain(open: Open, workload: Workload, jobs = JOBS): Promise<number> {
+  return withContender(open, workload, async (contender, url) => {
+    await contender.fill(jobs);
+    await analyze(url);
+    return jobsPerSecond(contender, jobs);
+  });
+}
+
 /** From just before the call to the start of the job, on a queue with nothing else in it. */
-export async function medianPickup(contender: Omit<Contender, 'close'>): Promise<number> {
+export async function medianPickup(contender: Pick<Contender, 'add' | 'work'>): Promise<number> {
   let onJob = (): void => {};
   const stop = await contender.work(() => onJob());
   const latencies: number[] = [];
   while (latencies.length < PICKUPS) {
-    await sleep(20);
+    await sleep(15);
     const started = new Promise<number>((resolve) => (onJob = () => resolve(performance.now())));
     const called = performance.now();
-    await contender.fill(1);
+    await contender.add(latencies.length);
     latencies.push((await started) - called);
   }
   await stop();

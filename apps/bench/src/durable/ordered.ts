@@ -1,75 +1,48 @@
-import { PgBoss } from 'pg-boss';
-import { compare, target, withScratchDatabase } from '../harness.js';
-import { analyze, boot, CONCURRENCY, OrderedJobs } from './application.js';
-import { inChunks, type Contender } from './contenders.js';
-import { jobsPerSecond } from './measures.js';
-import { ROUNDS } from './throughput.js';
+import { compare, target } from '../harness.js';
+import { analyze } from './application.js';
+import { durable, graphile, inChunks, withContender, type Contender } from './contenders.js';
+import { drain, inFigures, JOBS, jobsPerSecond, jobsTimes, ONE_ROUND, ROUNDS } from './measures.js';
+import { WORKLOADS, type Workload } from './workloads.js';
 
-const KEYS = 1_000;
-const JOBS = 10 * KEYS;
-const HOT_KEY = -1;
-const HOT_JOBS = 50_000;
-
-/** One loop that fetches as many jobs as there are slots, and completes them together. */
-async function strictFifo(url: string): Promise<number> {
-  const boss = await new PgBoss({
-    connectionString: url,
-    supervise: false,
-    schedule: false,
-  }).start();
-  await boss.createQueue('bench', { policy: 'key_strict_fifo' });
-  await inChunks(JOBS, (ids) =>
-    boss.insert(
-      'bench',
-      ids.map((id) => ({ singletonKey: `${id % KEYS}` })),
-    ),
-  );
-  await analyze(url);
-  const work: Contender['work'] = (onJob) => {
-    const working = (async () => {
-      for (;;) {
-        const jobs = await boss.fetch('bench', { batchSize: CONCURRENCY });
-        if (jobs.length === 0) return;
-        jobs.forEach(() => onJob());
-        await boss.complete(
-          'bench',
-          jobs.map(({ id }) => id),
-        );
-      }
-    })();
-    return Promise.resolve(() => working.then(() => boss.stop()));
-  };
-  return jobsPerSecond({ work }, JOBS);
-}
-
-/** The jobs of the hot key run too, and are not counted. */
-async function orderKey(database: string, hotJobs: number): Promise<number> {
-  const producer = await boot({ database });
-  const jobs = producer.get(OrderedJobs);
-  await inChunks(hotJobs, (ids) => Promise.all(ids.map(() => jobs.ordered(HOT_KEY))));
-  await inChunks(JOBS, (ids) => Promise.all(ids.map((id) => jobs.ordered(id % KEYS))));
-  await producer.close();
-  await analyze(database);
-  const work: Contender['work'] = async (onJob) => {
-    const worker = await boot({ database }, (key) => key !== HOT_KEY && onJob());
-    return () => worker.close();
-  };
-  return jobsPerSecond({ work }, JOBS);
-}
-
-export async function ordered(): Promise<void> {
+export async function oneKey(): Promise<void> {
+  const jobs = jobsTimes(0.025);
   const rates = await compare({
-    title: `${JOBS.toLocaleString('en-US')} ordered jobs over ${KEYS.toLocaleString('en-US')} keys`,
+    title: `${inFigures(jobs)} jobs, one after another`,
     unit: 'jobs/s',
     contenders: {
-      key_strict_fifo: () => withScratchDatabase(strictFifo),
-      orderKey: () => withScratchDatabase((url) => orderKey(url, 0)),
-      'orderKey, one key with 50,000': () => withScratchDatabase((url) => orderKey(url, HOT_JOBS)),
+      'graphile-worker, one named queue': () => drain(graphile, WORKLOADS['one-order-key'], jobs),
+      '@Durable, one order key': () => drain(durable, WORKLOADS['one-order-key'], jobs),
     },
-    rounds: ROUNDS,
-    warmUps: 0,
+    ...ROUNDS,
   });
-  target('orderKey to key_strict_fifo', rates.orderKey / rates.key_strict_fifo, { atLeast: 1 });
-  const hot = rates['orderKey, one key with 50,000'];
-  target('with the long key to without', hot / rates.orderKey, { atLeast: 0.8 });
+  const ratio = rates['@Durable, one order key'] / rates['graphile-worker, one named queue'];
+  target('an order key to a named queue', ratio, { atLeast: 1 });
+}
+
+const LONG_KEY = -1;
+const WITH_LONG_KEY: Workload = {
+  options: { orderKey: (id: number) => (id === LONG_KEY ? id : id % 1_000) },
+};
+
+/** The jobs of the long key run too, and are not counted. */
+function besideLongKey(length: number): Promise<number> {
+  return withContender(durable, WITH_LONG_KEY, async (contender, url) => {
+    await inChunks(length, (ids) => Promise.all(ids.map(() => contender.add(LONG_KEY))));
+    await contender.fill(JOBS);
+    await analyze(url);
+    const work: Contender['work'] = (onJob) =>
+      contender.work((id) => (id === LONG_KEY ? undefined : onJob(id)));
+    return jobsPerSecond({ work });
+  });
+}
+
+export async function longKey(): Promise<void> {
+  const length = jobsTimes(2.5);
+  const { without, beside } = await compare({
+    title: `${inFigures(JOBS)} jobs over 1,000 order keys, beside one key with ${inFigures(length)}`,
+    unit: 'jobs/s',
+    contenders: { without: () => besideLongKey(0), beside: () => besideLongKey(length) },
+    ...ONE_ROUND,
+  });
+  target('with the long key to without', beside / without, { atLeast: 0.8 });
 }

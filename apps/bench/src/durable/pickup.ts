@@ -1,18 +1,18 @@
 import { postgresOutbox } from 'nestjs-async/durable';
-import { trackTransaction } from 'nestjs-async/transactions';
-import type pg from 'pg';
 import { compare, target, withScratchDatabase } from '../harness.js';
-import { boot, Jobs, withClient } from './application.js';
-import { forEachContender, withContender } from './contenders.js';
-import { medianPickup, PICKUPS } from './measures.js';
+import { boot, inTransaction, withClient } from './application.js';
+import {
+  bullmq,
+  bullmqOnPostgres,
+  durable,
+  graphile,
+  withContender,
+  type Open,
+} from './contenders.js';
+import { medianPickup, ONE_ROUND, PICKUPS } from './measures.js';
+import { PLAIN } from './workloads.js';
 
-export function inTransaction(client: pg.Client, work: () => Promise<unknown>): Promise<unknown> {
-  return trackTransaction(async (run: (handle: pg.Client) => Promise<unknown>) => {
-    await client.query('BEGIN');
-    await run(client);
-    return client.query('COMMIT');
-  }, work);
-}
+export const pickupOf = (open: Open): Promise<number> => withContender(open, PLAIN, medianPickup);
 
 /** The time includes BEGIN and COMMIT. */
 async function fromTransaction(database: string, dataUrl: string): Promise<number> {
@@ -20,29 +20,34 @@ async function fromTransaction(database: string, dataUrl: string): Promise<numbe
   const producer = await boot({ database, outbox });
   return withClient(dataUrl, (client) =>
     medianPickup({
-      fill: async () => void (await inTransaction(client, () => producer.get(Jobs).run(1))),
+      add: (id) => inTransaction(client, () => producer.call(id)),
       async work(onJob) {
-        const worker = await boot({ database }, onJob);
-        return () => worker.close();
+        const { app } = await boot({ database }, PLAIN, onJob);
+        return () => app.close();
       },
     }),
-  ).finally(() => producer.close());
+  ).finally(() => producer.app.close());
 }
 
 export async function pickup(): Promise<void> {
-  const pickups = await compare({
+  const millis = await compare({
     title: `Median pickup of ${PICKUPS} jobs on an idle queue`,
     unit: 'ms',
     contenders: {
-      ...forEachContender((open) => withContender(open, medianPickup)),
+      'graphile-worker': () => pickupOf(graphile),
+      'BullMQ on PostgreSQL': () => pickupOf(bullmqOnPostgres),
+      'BullMQ on Redis': () => pickupOf(bullmq),
+      '@Durable': () => pickupOf(durable),
       '@Durable in a transaction': () => withScratchDatabase((url) => fromTransaction(url, url)),
       '@Durable through an outbox': () =>
         withScratchDatabase((url) => withScratchDatabase((data) => fromTransaction(url, data))),
     },
-    rounds: 1,
-    warmUps: 0,
+    ...ONE_ROUND,
   });
-  for (const [name, millis] of Object.entries(pickups)) {
-    if (name.startsWith('@Durable')) target(name, millis, { atMost: 20 }, ' ms');
-  }
+  const peer = millis['graphile-worker'];
+  target('@Durable to graphile-worker', millis['@Durable'] / peer, { atMost: 1.3 });
+  target('the same from a transaction', millis['@Durable in a transaction'] / peer, {
+    atMost: 2.5,
+  });
+  target('through an outbox', millis['@Durable through an outbox'], { atMost: 20 }, ' ms');
 }

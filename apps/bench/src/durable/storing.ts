@@ -1,66 +1,77 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { DurableJobs } from 'nestjs-async/durable';
-import { PgBoss } from 'pg-boss';
 import { compare, millisOf, target, withScratchDatabase } from '../harness.js';
-import { boot, Jobs, withClient } from './application.js';
-import { inChunks } from './contenders.js';
-import { inTransaction } from './pickup.js';
-import { ROUNDS } from './throughput.js';
+import { boot, inTransaction, withClient } from './application.js';
+import { durable, graphile, withContender, type Open } from './contenders.js';
+import { inFigures, jobsTimes, ONE_ROUND, ROUNDS } from './measures.js';
+import { PLAIN, WORKLOADS, type Workload } from './workloads.js';
 
-const JOBS = 100_000;
+/** This process's own, in microseconds. The first calls are not counted: they open connections. */
+function cpuForACall(open: Open, workload: Workload, calls: number): Promise<number> {
+  return withContender(open, workload, async (contender) => {
+    let id = 0;
+    const call = async (count: number): Promise<void> => {
+      for (const end = id + count; id < end; id++) await contender.add(id);
+    };
+    await call(calls / 10);
+    const before = process.cpuUsage();
+    await call(calls);
+    const { user, system } = process.cpuUsage(before);
+    return (user + system) / calls;
+  });
+}
+
+export async function awaitedCalls(): Promise<void> {
+  const calls = jobsTimes(0.025);
+  const { addJob, plain, ...keyed } = await compare({
+    title: `CPU for each of ${inFigures(calls)} awaited calls, to graphile-worker's addJob`,
+    unit: 'µs a call',
+    contenders: {
+      addJob: () => cpuForACall(graphile, PLAIN, calls),
+      plain: () => cpuForACall(durable, PLAIN, calls),
+      dedupe: () => cpuForACall(durable, WORKLOADS.dedupe, calls),
+      debounce: () => cpuForACall(durable, WORKLOADS.debounce, calls),
+      'order-key': () => cpuForACall(durable, WORKLOADS['order-key'], calls),
+    },
+    ...ROUNDS,
+  });
+  target('a plain call to addJob', plain / addJob, { atMost: 1.2 });
+  target('the dearest call with a key', Math.max(...Object.values(keyed)) / addJob, { atMost: 2 });
+}
+
+const JOBS = jobsTimes(5);
 
 const rateOf = async (work: () => unknown): Promise<number> =>
   (JOBS / (await millisOf(work))) * 1_000;
 
-async function bareInsert(url: string): Promise<number> {
-  const boss = await new PgBoss({
-    connectionString: url,
-    supervise: false,
-    schedule: false,
-  }).start();
-  await boss.createQueue('bench');
-  return withClient(url, (client) =>
-    rateOf(async () => {
-      const db = { executeSql: (text: string, values?: unknown[]) => client.query(text, values) };
-      await client.query('BEGIN');
-      await inChunks(JOBS, (ids) =>
-        boss.insert(
-          'bench',
-          ids.map((id) => ({ data: { id } })),
-          { db },
-        ),
-      );
-      await client.query('COMMIT');
-    }),
-  ).finally(() => boss.stop());
-}
-
 /** Each call is awaited by itself, as a plain loop would do. */
-async function calls(database: string, until: 'committed' | 'queued'): Promise<number> {
-  const app = await boot({ database });
-  const jobs = app.get(Jobs);
+async function inOneTransaction(database: string, until: 'committed' | 'queued'): Promise<number> {
+  const { app, call } = await boot({ database });
+  const jobs = app.get(DurableJobs);
   return withClient(database, (client) =>
     rateOf(async () => {
       await inTransaction(client, async () => {
-        for (let id = 0; id < JOBS; id++) await jobs.run(id);
+        for (let id = 0; id < JOBS; id++) await call(id);
       });
-      // A look-up waits until the committed jobs are in their queue.
-      if (until === 'queued') await app.get(DurableJobs).list({ limit: 1 });
+      while (until === 'queued' && (await jobs.health()).outboxBacklog) await sleep(20);
     }),
   ).finally(() => app.close());
 }
 
 export async function storing(): Promise<void> {
   const rates = await compare({
-    title: `Storing ${JOBS.toLocaleString('en-US')} jobs in one transaction`,
+    title: `Storing ${inFigures(JOBS)} jobs, with @Durable in one transaction`,
     unit: 'jobs/s',
     contenders: {
-      'pg-boss, bulk insert': () => withScratchDatabase(bareInsert),
-      '@Durable, until committed': () => withScratchDatabase((url) => calls(url, 'committed')),
-      '@Durable, until all are queued': () => withScratchDatabase((url) => calls(url, 'queued')),
+      'graphile-worker, addJobs': () =>
+        withContender(graphile, PLAIN, (contender) => rateOf(() => contender.fill(JOBS))),
+      '@Durable, until committed': () =>
+        withScratchDatabase((url) => inOneTransaction(url, 'committed')),
+      '@Durable, until all are queued': () =>
+        withScratchDatabase((url) => inOneTransaction(url, 'queued')),
     },
-    rounds: ROUNDS,
-    warmUps: 0,
+    ...ONE_ROUND,
   });
-  const ratio = rates['@Durable, until committed'] / rates['pg-boss, bulk insert'];
-  target('@Durable to pg-boss, until committed', ratio, { atLeast: 0.5 });
+  const ratio = rates['@Durable, until committed'] / rates['graphile-worker, addJobs'];
+  target('@Durable to addJobs, until committed', ratio, { atLeast: 0.5 });
 }
