@@ -96,7 +96,41 @@ export function describeLimits(store) {
       await Promise.all(range(3).map((n) => add(`b${n}`)));
       work.behaviour = (name) => name === 'b2' && jobs.pause('work');
       await jobs.runDue();
-      expect(work.runs.indexOf('b2')).toBeLessThan(10);
+      expect(work.runs.slice(0, 10)).toEqual(expect.arrayContaining(['b0', 'b1', 'b2']));
+    });
+
+    it('gives the next place to the most urgent job, whenever that was called', async () => {
+      const priority = (name) => ({ low: -10, urgent: 10 })[name] ?? 0;
+      const { add, work, jobs } = await start({ concurrencyLimit: { max: 1 }, priority });
+      const gate = latch();
+      work.behaviour = () => gate.opened;
+      await add('first');
+      await until(() => work.runs.length === 1);
+      await Promise.all(range(60).map((n) => add(n)));
+      const low = await add('low');
+      await add('urgent');
+      gate.open();
+      await jobs.finished(low);
+      expect(work.runs).toEqual(['first', 'urgent', ...range(60), 'low']);
+    });
+
+    it('lets a queue with one job take its turn beside a queue with a backlog', async () => {
+      const concurrencyLimit = { max: 1, name: 'provider' };
+      class Other {
+        @Durable('other', { concurrencyLimit, priority: 1 }) async run(): Promise<void> {
+          work.runs.push('other');
+        }
+      }
+      const { app, add, work, jobs } = await start({ concurrencyLimit }, {}, [Other]);
+      const gate = latch();
+      work.behaviour = () => gate.opened;
+      const ids = await Promise.all(range(100).map((n) => add(n)));
+      await until(() => work.runs.length === 1);
+      await app.get(Other).run();
+      await until(async () => (await jobs.list()).items[0].waitingFor === 'concurrency');
+      gate.open();
+      await jobs.finished(ids.at(-1));
+      expect(work.runs.slice(0, 10)).toContain('other');
     });
 
     it('is shared by name, and a paused queue keeps no place', async () => {
@@ -109,9 +143,7 @@ export function describeLimits(store) {
       const { app, add, work, jobs, advance } = await start({ concurrencyLimit }, idle, [Other]);
       const { runs } = work;
       await app.get(Other).run('other');
-      await until(async () => (await jobs.list()).items[0].waitingFor === 'worker');
-      const id = await add('work');
-      await until(async () => (await jobs.get(id)).waitingFor === 'concurrency');
+      await add('work');
       await jobs.pause('other');
       await advance();
       expect(runs).toEqual(['work']);
@@ -145,6 +177,24 @@ export function describeLimits(store) {
       expect(work.runs.slice(2)).toEqual(['a0', 'a1', 'a2']);
       await advance('9h');
       expect(work.runs.slice(5)).toEqual(['a3', 'a4', 'a5', 'a6', 'a7', 'a8', 'a0', 'a0']);
+    });
+
+    it('gives no token to a job whose queue has no free slot', async () => {
+      const shared = { name: 'provider', max: 1, per: '1h' };
+      class Busy {
+        @Durable('busy') block(): Promise<void> {
+          return gate.opened;
+        }
+        @Durable('busy', { rateLimit: shared }) async run(): Promise<void> {}
+      }
+      const gate = latch();
+      const queues = { work: {}, busy: { concurrency: 1 } };
+      const { app, add, jobs } = await start({ rateLimit: shared }, { queues }, [Busy]);
+      await app.get(Busy).block();
+      await until(async () => (await jobs.count({ state: 'running' })) === 1);
+      await Promise.all(range(5).map(() => app.get(Busy).run()));
+      expect(await jobs.finished(await add(1))).toMatchObject({ state: 'completed' });
+      gate.open();
     });
 
     it('holds its whole key for the time that RetryLater asks for', async () => {

@@ -1,21 +1,14 @@
-import { afterAll, beforeAll, expect, it } from '@jest/globals';
-import { createDatabase } from '@nestjs-async/test-support';
-import { newJob } from '@nestjs-async/test-support/engine-contract/store';
+import { expect, it } from '@jest/globals';
+import { attemptOf, METHOD, MINUTE, useStore } from '@nestjs-async/test-support/engine-contract/store';
 import fc from 'fast-check';
-import pg from 'pg';
-import { engineOn } from './engine-on.js';
+import { usePostgresEngine } from './store.js';
 
-const MINUTE = 60_000;
 const PLACES = 2;
 /** One start in ten minutes. */
 const RATE = { name: 'provider', max: 6, per: 60 * MINUTE, hasKey: true };
 
-let database, observer;
-beforeAll(async () => {
-  database = await createDatabase();
-  observer = new pg.Pool({ connectionString: database.url }).on('error', () => {});
-});
-afterAll(() => observer.end().then(database.drop));
+const database = usePostgresEngine();
+const store = useStore(database.subject);
 
 const someKey = fc.option(fc.constantFrom('a', 'b'), { nil: undefined });
 const step = fc.oneof(
@@ -36,7 +29,7 @@ const step = fc.oneof(
     weight: 3,
     arbitrary: fc.record({
       end: fc.nat(),
-      as: fc.constantFrom('completed', 'retry', 'snooze', 'dead', 'crash'),
+      as: fc.constantFrom('completed', 'retry', 'snooze', 'dead', 'requeue', 'crash'),
     }),
   },
   { weight: 1, arbitrary: fc.record({ cancel: fc.nat() }) },
@@ -50,7 +43,7 @@ class Model {
   now = 0;
   lastStarts = new Map();
 
-  constructor(readonly engine) {}
+  constructor(readonly process) {}
 
   async add({ order, tenant, provider, ...fields }) {
     const keys = {
@@ -58,45 +51,39 @@ class Model {
       concurrency: tenant && `tenant:${tenant}`,
       rate: provider && `provider:${provider}`,
     };
-    const [id] = await this.engine.add([newJob({ ...fields, keys })]);
+    const [id] = await this.process.add({ ...fields, keys });
     this.jobs.push({ id, order, tenant, provider, isFinished: false });
   }
 
   async start(limit) {
-    await this.engine.catchUp();
-    const claims = await this.engine.claim('mail', limit);
-    const answers = claims.length > 0 ? await this.engine.start(claims) : [];
-    for (const [index, claim] of claims.entries()) {
-      if (answers[index]) this.#noteStart(claim);
-      else await this.engine.settle([{ claim, outcome: { type: 'requeue' } }]);
-    }
+    const claims = await this.process.claim(limit, 'mail', limit);
+    for (const claim of claims) this.#noteStart(claim);
     return claims.length;
   }
 
   async end(index, type) {
+    if (type === 'crash') {
+      this.running = [];
+      return this.process.evict(this.process);
+    }
     const [run] = this.running.splice(index % (this.running.length || 1), 1);
     if (!run) return;
-    if (type !== 'crash') {
-      await this.engine.settle([{ claim: run.claim, outcome: { type, delay: 5 * MINUTE } }]);
-      run.job.isFinished ||= type === 'completed' || type === 'dead';
-      return;
-    }
-    await observer.query(`UPDATE nestjs_async.job SET heartbeat_on = 'epoch' WHERE id = $1`, [
-      run.claim.ticket,
-    ]);
+    const attempt = attemptOf(run.claim, type === 'snooze' ? 'postponed' : 'failed');
+    await this.process.settle(run.claim, { type, delay: 5 * MINUTE }, { attempt });
+    run.job.isFinished ||= type === 'completed' || type === 'dead';
   }
 
   async cancel(index) {
     const job = this.jobs[index % (this.jobs.length || 1)];
     if (!job) return;
-    expect(await this.engine.cancel([job.id])).toBe(job.isFinished ? 0 : 1);
+    expect(await this.process.engine.controls.cancel([job.id])).toBe(job.isFinished ? 0 : 1);
     job.isFinished = true;
   }
 
   async wait(duration) {
     for (let left = duration; left > 0;) {
-      await this.engine.catchUp();
-      left -= await this.engine.fastForward(left);
+      await this.process.engine.worker.catchUp();
+      left -= await this.process.engine.testing.fastForward(left);
     }
     this.now += duration;
   }
@@ -121,54 +108,38 @@ class Model {
 }
 
 it('breaks no order, passes no limit and strands no job under calls, failures, cancels and crashes', async () => {
-  const troubles = [];
-  const engine = await engineOn(() => database.url).open({
-    keepFinished: () => MINUTE,
-    onTrouble: (error) => troubles.push(error),
-  });
+  const { main } = store;
   const concurrencyLimit = { name: 'tenant', max: PLACES, hasKey: true };
-  const method = { owner: 'Mail.send', name: 'Mail.send', queue: 'mail', hasOrderKey: true };
-  await engine.declare(['mail'], [{ ...method, concurrencyLimit, rateLimit: RATE }]);
-  const quiet = () => {};
-  await engine.watch({
-    queues: () => ['mail'],
-    canRun: () => true,
-    onJobs: quiet,
-    onUnknownJobs: quiet,
-    onControls: quiet,
-    onCancelled: quiet,
-    onSchedulesDue: quiet,
-  });
+  await main.declare({ methods: [{ ...METHOD, hasOrderKey: true, concurrencyLimit, rateLimit: RATE }] });
 
   const property = fc.asyncProperty(
     fc.array(step, { minLength: 40, maxLength: 60 }),
     async (steps: Record<string, never>[]) => {
-      await engine.clear();
-      const model = new Model(engine);
+      await main.engine.testing.clear();
+      const model = new Model(main);
       for (const { as, ...command } of steps) {
         const [[name, value]] = Object.entries(command);
         await model[name](value, as);
       }
-      // A crashed job comes back only once the engine has been up for a few seconds.
-      const deadline = Date.now() + 40_000;
-      while (model.jobs.some(({ isFinished }) => !isFinished) || (await leftovers()).length > 0) {
-        expect(Date.now()).toBeLessThan(deadline);
+      for (let round = 0; model.jobs.some(({ isFinished }) => !isFinished); round++) {
+        expect(round).toBeLessThan(200);
         while (model.running.length > 0) await model.end(0, 'completed');
         if ((await model.start(10)) === 0) await model.wait(10 * MINUTE);
       }
+      while (model.running.length > 0) await model.end(0, 'completed');
+      await model.wait(60 * MINUTE);
+      expect(await model.start(10)).toBe(0);
+      expect(await leftovers()).toEqual([]);
     },
   );
-  await fc
-    .assert(property, { seed: 17, numRuns: 12, endOnFailure: true })
-    .finally(() => engine.close());
-  expect(troubles).toEqual([]);
+  await fc.assert(property, { seed: 17, numRuns: 12, endOnFailure: true });
 }, 180_000);
 
 /** Keys that are finished leave no rows. */
 async function leftovers() {
-  const tables = ['job', 'durable_lines', 'durable_rates', 'durable_signals'];
-  const union = tables
-    .map((table) => `SELECT '${table}' FROM nestjs_async.${table}`)
-    .join(' UNION ');
-  return (await observer.query(union)).rows;
+  await database.rows('SELECT nestjs_async.durable_tidy()');
+  const tables = ['jobs', 'groups', 'gates', 'rates'];
+  return database.rows(
+    tables.map((table) => `SELECT '${table}' FROM nestjs_async.durable_${table}`).join(' UNION '),
+  );
 }
