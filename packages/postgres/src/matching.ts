@@ -43,7 +43,7 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
   const [since, until, finishedBefore] = [filter.since, filter.until, filter.finishedBefore].map(time);
   const [beyond, direction] = page?.order === 'oldest' ? ['>', 'ASC'] : ['<', 'DESC'];
   const position = page && readPosition(page);
-  const first = page ? `ORDER BY created_at ${direction}, seq ${direction} LIMIT ${page.limit + 1}` : '';
+  const first = page ? `ORDER BY created_at ${direction}, seq ${direction} LIMIT ${page.limit + 1}` : 'OFFSET 0';
 
   const ofMethod = all(queue && `queue || '' = ${queue}`, name && `name || '' = ${name}`);
   const inStates = `= ANY (${value(states, 'text[]')})`;

@@ -2,16 +2,23 @@ import { pageOf } from 'nestjs-async/internal';
 import type { DeadLetterGroup, JobReader, ListRequest, OutcomeCount } from 'nestjs-async/internal/engine';
 import type { Page, PageRequest, QueueControls, StoredJob } from 'nestjs-async/internal/engine';
 import type { StoredJobFilter, StoredQueue } from 'nestjs-async/internal/engine';
+import type { StatementOptions } from 'nestjs-async/internal/sql';
 import type { Inbox } from './inbox.js';
 import { matchingQuery, positionSql, readPosition } from './matching.js';
 import type { Registry } from './registry.js';
 import { SLOW, type Store } from './store.js';
 
-/** As the functions of `schema/` are planned, but with the bitmap scans that tags need. */
+/** As the functions of `schema/` are planned. */
 const BY_INDEX = {
   ...SLOW,
   settings: { enable_seqscan: 'off', enable_hashjoin: 'off', enable_mergejoin: 'off' },
 };
+
+/** Only the index of tags needs a bitmap scan, which reads every match before it gives the first. */
+const planOf = ({ tag }: StoredJobFilter): StatementOptions => ({
+  ...BY_INDEX,
+  settings: { ...BY_INDEX.settings, enable_bitmapscan: tag === undefined ? 'off' : 'on' },
+});
 
 const NO_CONTROLS: QueueControls = { isPaused: false, concurrency: null };
 
@@ -57,14 +64,14 @@ export class PostgresJobReader implements JobReader {
     const { text, values } = matchingQuery(this.store.schema, filter, page);
     await this.#flushFor(filter);
     const select = `SELECT id AS item, ${positionSql('created_at')} AS position FROM (${text}) matching`;
-    return pageOf(await this.store.rows<Listed>(select, values, BY_INDEX), page.limit);
+    return pageOf(await this.store.rows<Listed>(select, values, planOf(filter)), page.limit);
   }
 
   async count(filter: StoredJobFilter): Promise<number> {
     const { text, values } = matchingQuery(this.store.schema, filter);
     await this.#flushFor(filter);
     const select = `SELECT count(*)::float8 FROM (${text}) matching`;
-    return (await this.store.rows<{ count: number }>(select, values, BY_INDEX))[0]!.count;
+    return (await this.store.rows<{ count: number }>(select, values, planOf(filter)))[0]!.count;
   }
 
   async deadLetters(queue: string | undefined, page: PageRequest): Promise<Page<StoredJob>> {

@@ -63,7 +63,7 @@ export class PostgresScheduleStore implements ScheduleStore {
     const moved = await this.store.rows<{ isSoon: boolean }>(
       `UPDATE ${this.#table} s SET tick = g.next, due_at = ${dueAt}, offer_at = ${dueAt}
          FROM json_to_recordset($1) g (key text, revision text, tick float8, next float8)
-        WHERE s.key = g.key AND s.revision = g.revision AND s.tick = g.tick
+        WHERE s.key = ANY (ARRAY[g.key]) AND s.revision = g.revision AND s.tick = g.tick
        RETURNING s.due_at < now() + interval '1 second' AS "isSoon"`,
       [asJson(given)],
       BY_INDEX,

@@ -56,7 +56,7 @@ BEGIN
          array_agg(id) FILTER (WHERE has_run AND NOT is_workflow)
     INTO waiting, attempted
     FROM (SELECT id, order_key, is_workflow, attempts IS NOT NULL OR has_lapsed
-                   OR (is_workflow AND EXISTS (SELECT FROM durable_entries WHERE job_id = j.id)) AS has_run
+                   OR (is_workflow AND (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL) AS has_run
             FROM durable_jobs j
            WHERE id = ANY (ARRAY(
                    SELECT (SELECT id FROM durable_jobs WHERE order_key = key
@@ -77,7 +77,7 @@ BEGIN
     FROM (SELECT coalesce(leads->>id, id) AS id, min(parent) AS parent,
                  coalesce(bool_or(is_watched OR wants_outcome), false) AS is_watched
             FROM unnest(given) GROUP BY 1 ORDER BY 1) g
-   WHERE j.id = g.id AND ((j.parent IS NULL AND g.parent IS NOT NULL) OR (g.is_watched AND NOT j.is_watched));
+   WHERE j.id = ANY (ARRAY[g.id]) AND ((j.parent IS NULL AND g.parent IS NOT NULL) OR (g.is_watched AND NOT j.is_watched));
 
   WITH added AS (
     INSERT INTO durable_children (parent_id, call_id, job_id, group_name, wants_outcome)
@@ -121,13 +121,12 @@ BEGIN
                  coalesce((SELECT id FROM durable_jobs WHERE id = (job).id),
                           (SELECT id FROM durable_history WHERE id = (job).id),
                           (SELECT job_id FROM durable_aliases WHERE id = (job).id),
-                          (SELECT job_id FROM durable_children WHERE call_id = (job).id
-                              AND parent_id || '' = (job).parent)) AS stored
+                          (SELECT job_id FROM durable_children WHERE parent_id = (job).parent AND call_id = (job).id)) AS stored
             FROM (SELECT g AS job, row_number() OVER () AS n FROM unnest(given) g) numbered) looked_up;
 
   IF has.follow_ups THEN
     UPDATE durable_jobs j SET dedupe_key = NULL FROM unnest(fresh) g
-     WHERE j.id = g.caller AND j.dedupe_key || '' = g.dedupe_key AND j.stage <> 'stopping';
+     WHERE j.id = ANY (ARRAY[g.caller]) AND coalesce(j.dedupe_key, '') = g.dedupe_key AND j.stage <> 'stopping';
   END IF;
   IF has.debounce THEN
     debounced := durable_debounced(ARRAY(SELECT DISTINCT order_key FROM unnest(fresh) WHERE is_debounced));
@@ -159,7 +158,7 @@ BEGIN
                         WHEN least(g.due_at, j.debounce_until) > statement_timestamp() THEN 'delayed' ELSE 'ready' END
       FROM (SELECT DISTINCT ON (order_key) *, durable_due_at(delay, run_at, written_at) AS due_at
               FROM unnest(fresh) WITH ORDINALITY WHERE is_debounced ORDER BY order_key, ordinality DESC) g
-     WHERE j.id = leads->>g.id;
+     WHERE j.id = ANY (ARRAY[leads->>g.id]);
   END IF;
   PERFORM durable_pass_on(has.order_keys, NULL);
 

@@ -68,7 +68,7 @@ BEGIN
     RETURNING json_build_array(j.id, j.kind, CASE WHEN pg_column_size(j.call) <= 2000 THEN j.call END, -j.rank,
       CASE WHEN j.attempt > 1 OR j.has_lapsed OR j.is_workflow OR num_nonnulls(j.scheduled_for, j.order_key, j.parent) > 0
            THEN json_build_array(j.attempt, j.crashes, j.lone_crashes, j.has_lapsed, j.scheduled_for, j.order_key, j.parent,
-                  j.is_workflow AND (j.inbox_version > 0 OR EXISTS (SELECT FROM durable_entries WHERE job_id = j.id)))
+                  j.is_workflow AND (j.inbox_version > 0 OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL))
            END) AS job)
   SELECT json_agg(job) INTO jobs FROM taken;
   RETURN json_build_object('started', started, 'jobs', jobs);
@@ -160,7 +160,7 @@ BEGIN
               WHEN (SELECT is_paused FROM durable_queues WHERE name = queue_name) THEN 'paused' END AS refusal,
          EXISTS (SELECT FROM durable_limit_events WHERE kind = ANY (kinds))
            OR EXISTS (SELECT FROM durable_groups WHERE kind = ANY (kinds) AND blocked_by IS NULL)
-           OR EXISTS (SELECT FROM durable_gates WHERE kind = ANY (kinds)) AS has_limited
+           OR EXISTS (SELECT FROM durable_gates WHERE kind + 0 = ANY (kinds)) AS has_limited
     INTO state;
   IF state.refusal IS NOT NULL THEN RETURN json_build_object('refusal', state.refusal); END IF;
 
@@ -169,7 +169,7 @@ BEGIN
     SELECT * INTO parts, taken, started, has_more
       FROM durable_claim_limited(kinds, wanted, free_slots, plain, worker_id, claim_token);
     next_at := CASE WHEN has_more THEN now() ELSE (
-      SELECT nullif(min((SELECT opens_at FROM durable_gates WHERE kind = k ORDER BY opens_at LIMIT 1)), 'infinity')
+      SELECT nullif(min((SELECT opens_at FROM durable_gates WHERE kind + 0 = k ORDER BY opens_at LIMIT 1)), 'infinity')
         FROM unnest(kinds) k) END;
   END IF;
   IF plain <> '{}' AND taken < wanted THEN
@@ -184,7 +184,7 @@ CREATE FUNCTION durable_start(ids text[], tokens bigint[]) RETURNS text[] ${ENTR
 BEGIN
   WITH started AS (
     UPDATE durable_jobs j SET started_at = now() FROM unnest(ids, tokens) g (id, token)
-     WHERE j.id = g.id AND j.token = g.token AND j.stage || '' = 'claimed'
+     WHERE j.id = ANY (ARRAY[g.id]) AND j.token = g.token AND j.stage || '' = 'claimed'
        AND j.queue <> ALL (ARRAY(SELECT name FROM durable_queues WHERE is_paused))
        AND (j.rate_key = '' OR NOT EXISTS (
              SELECT FROM durable_rates WHERE key = j.rate_key AND held_until > now()
@@ -201,7 +201,7 @@ BEGIN
      SET started_at = coalesce(to_timestamp(p.started_at / 1000), j.started_at, now()),
          is_alone = coalesce(p.is_alone, j.is_alone), progress = coalesce(p.progress, j.progress)
     FROM json_to_recordset(patches) p (id text, token bigint, started_at float8, is_alone boolean, progress json)
-   WHERE j.id = p.id AND j.token = p.token AND j.stage || '' = 'claimed';
+   WHERE j.id = ANY (ARRAY[p.id]) AND j.token = p.token AND j.stage || '' = 'claimed';
 END $$;
 
 -- Ends the claims of jobs that are to run again, and gives their number.
@@ -226,7 +226,7 @@ BEGIN
            attempts = durable_append(j.attempts, s.attempt), error = coalesce(s.error, j.error),
            progress = coalesce(s.progress, j.progress)
       FROM unnest(settlements) s
-     WHERE j.id = s.id AND s.state = 'waiting' AND j.token = s.token AND j.stage || '' = 'claimed'
+     WHERE j.id = ANY (ARRAY[s.id]) AND s.state = 'waiting' AND j.token = s.token AND j.stage || '' = 'claimed'
     RETURNING j.id, j.rate_key, j.order_key, CASE WHEN s.holds_rate THEN j.run_at END AS held_until,
               s.attempt IS NULL AND s.suspended_for IS NULL AS is_unstarted,
               s.gives_way AND j.debounce_until IS NOT NULL AND NOT j.is_workflow AS gives_way),
@@ -254,7 +254,7 @@ BEGIN
     SELECT s.id, s.attempt FROM unnest(settlements) s
      WHERE (SELECT token FROM durable_jobs WHERE id = s.id AND stage || '' = 'stopping') = s.token),
   recorded AS (
-    UPDATE durable_history h SET attempts = durable_append(h.attempts, s.attempt) FROM stopping s WHERE h.id = s.id)
+    UPDATE durable_history h SET attempts = durable_append(h.attempts, s.attempt) FROM stopping s WHERE h.id = ANY (ARRAY[s.id]))
   SELECT array_agg(id) INTO stopped FROM stopping;
   PERFORM durable_stopped(stopped);
 
@@ -265,7 +265,7 @@ BEGIN
            attempts = durable_append(h.attempts, s.attempt), error = s.error, recovered = coalesce(s.recovered, false),
            progress = CASE WHEN s.keep > 0 THEN coalesce(s.progress, h.progress) END,
            result = CASE WHEN s.keep > 0 OR h.is_watched THEN s.result END, call = CASE WHEN s.keep > 0 THEN h.call END
-      FROM unnest(settlements) s WHERE h.id = s.id AND s.state = 'completed' AND h.state || '' = 'dead'
+      FROM unnest(settlements) s WHERE h.id = ANY (ARRAY[s.id]) AND s.state = 'completed' AND h.state || '' = 'dead'
     RETURNING h.id, h.parent)
   SELECT array_agg(id) FILTER (WHERE parent IS NOT NULL) INTO children FROM revived;
   PERFORM durable_tell_parents(children);

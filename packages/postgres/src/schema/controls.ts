@@ -23,7 +23,7 @@ BEGIN
          bool_or(stage = 'claimed' AND NOT ends_itself) AS was_claimed
     INTO jobs
     FROM (SELECT id, stage, is_workflow AND (
-                   stage = 'claimed' OR EXISTS (SELECT FROM durable_entries WHERE job_id = j.id)) AS ends_itself
+                   stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL) AS ends_itself
             FROM durable_jobs j WHERE id = ANY (ids) AND stage <> 'stopping') found;
   IF jobs.workflows IS NOT NULL THEN
     total := durable_deliver(jobs.workflows, '#cancel', NULL, '#cancel');

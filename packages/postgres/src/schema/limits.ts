@@ -64,7 +64,7 @@ BEGIN
               ORDER BY rank, turn LIMIT g.free + 1) AS waiting
       FROM (SELECT g.ctid, g.key, g.kind, coalesce(t.next_at, 'infinity') AS next_at,
                    least(p.free, t.free, wanted) AS free
-              FROM (SELECT ctid, * FROM durable_gates WHERE kind = ANY (kinds) AND opens_at <= at LIMIT 1000) g
+              FROM (SELECT ctid, * FROM durable_gates WHERE kind + 0 = ANY (kinds) AND opens_at <= at LIMIT 1000) g
                    LEFT JOIN LATERAL (SELECT * FROM durable_places(substr(g.key, 2)) WHERE g.key ^@ 'c' OFFSET 0) p ON true
                    LEFT JOIN LATERAL (SELECT * FROM durable_tokens(substr(g.key, 2), at) WHERE g.key ^@ 'r' OFFSET 0) t ON true
             OFFSET 0) g),
@@ -81,7 +81,7 @@ END $$;
 CREATE FUNCTION durable_owed(gate text, kinds bigint[], at timestamptz, own_rank integer, own_turn bigint)
   RETURNS TABLE (owed integer) LANGUAGE sql STABLE AS $$
   SELECT count(*)::int FROM durable_gates g
-   WHERE g.key = gate AND g.kind <> ALL (kinds) AND g.opens_at BETWEEN at - interval '600 milliseconds' AND at
+   WHERE g.key = gate AND g.kind <> ALL (kinds) AND g.opens_at + '0' BETWEEN at - interval '600 milliseconds' AND at
      AND (SELECT (rank, turn) < (own_rank, own_turn) FROM durable_groups
            WHERE blocked_by = gate AND kind = g.kind ORDER BY rank, turn LIMIT 1) $$;
 

@@ -50,8 +50,6 @@ CREATE TABLE durable_jobs (
   -- To shorten the file, a vacuum would lock the application's transactions out.
 ) WITH (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0.05);
 
--- Each index has a predicate that only its own queries repeat. So the planner has no wrong index to
--- choose, however stale its statistics are.
 CREATE INDEX durable_jobs_ready ON durable_jobs (kind, rank, run_at, seq)
   WHERE stage = 'ready' AND concurrency_key = '' AND rate_key = '';
 CREATE INDEX durable_jobs_limited ON durable_jobs (kind, concurrency_key, rate_key, rank, run_at, seq)
@@ -178,15 +176,15 @@ CREATE TABLE durable_limit_events (
 
 -- The ready jobs that have the same limit keys and priority. Groups take turns.
 CREATE TABLE durable_groups (
-  kind bigint,
-  concurrency_key text COLLATE "C",
-  rate_key text COLLATE "C",
-  rank integer,
-  turn bigint GENERATED ALWAYS AS IDENTITY,
+  kind bigint NOT NULL,
+  concurrency_key text COLLATE "C" NOT NULL,
+  rate_key text COLLATE "C" NOT NULL,
+  rank integer NOT NULL,
+  turn bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   -- The key of the gate at which it waits. Claims do not read such a group.
-  blocked_by text COLLATE "C",
-  PRIMARY KEY (concurrency_key, rate_key, kind, rank)
+  blocked_by text COLLATE "C"
 );
+CREATE UNIQUE INDEX durable_groups_unique ON durable_groups (concurrency_key, rate_key, (kind + 0), (rank + 0));
 CREATE INDEX durable_groups_open ON durable_groups (kind, rank, turn) WHERE blocked_by IS NULL;
 CREATE INDEX durable_groups_blocked ON durable_groups (blocked_by, kind, rank, turn)
   WHERE blocked_by IS NOT NULL;
@@ -198,7 +196,7 @@ CREATE TABLE durable_gates (
   opens_at timestamptz NOT NULL,
   PRIMARY KEY (key, kind)
 );
-CREATE INDEX durable_gates_opening ON durable_gates (kind, opens_at);
+CREATE INDEX durable_gates_opening ON durable_gates ((kind + 0), opens_at);
 
 -- A token bucket for each rate key that is in use: how many tokens were missing at counted_at.
 CREATE TABLE durable_rates (
@@ -236,8 +234,8 @@ CREATE TABLE durable_children (
   wants_outcome boolean NOT NULL,
   result json,
   error json,
-  PRIMARY KEY (call_id, parent_id)
+  PRIMARY KEY (parent_id, call_id)
 );
 CREATE INDEX durable_children_by_job ON durable_children (job_id);
-CREATE INDEX durable_children_by_group ON durable_children (parent_id, group_name, state);
+CREATE INDEX durable_children_by_group ON durable_children ((parent_id || ''), group_name, state);
 `;

@@ -126,7 +126,7 @@ BEGIN
            error = CASE WHEN c.wants_outcome THEN h.error END
       FROM unnest(ids) given
            LEFT JOIN LATERAL (SELECT * FROM durable_history WHERE id = given OFFSET 0) h ON true
-     WHERE c.job_id = given AND (c.state || '' = 'unfinished' OR (c.state || '' = 'dead' AND h.state = 'completed'))
+     WHERE c.job_id = ANY (ARRAY[given]) AND (c.state || '' = 'unfinished' OR (c.state || '' = 'dead' AND h.state = 'completed'))
     RETURNING c.parent_id, c.group_name)
   SELECT array_agg(parent_id), array_agg(group_name) INTO parents, groups FROM (SELECT DISTINCT * FROM ended) e;
 
@@ -134,7 +134,7 @@ BEGIN
   PERFORM durable_lock(parents);
   parents := ARRAY(SELECT DISTINCT g.parent FROM unnest(parents, groups) g (parent, name)
                     WHERE (SELECT true FROM durable_children
-                            WHERE parent_id = g.parent AND group_name = g.name AND state = 'unfinished' LIMIT 1) IS NULL);
+                            WHERE parent_id || '' = g.parent AND group_name = g.name AND state = 'unfinished' LIMIT 1) IS NULL);
   IF parents <> '{}' THEN PERFORM durable_wake(parents); END IF;
 END $$;
 
@@ -154,7 +154,7 @@ DECLARE
 BEGIN
   WITH gone AS (
     DELETE FROM durable_jobs j USING unnest(settlements) s
-     WHERE j.id = s.id AND s.state <> 'waiting' AND j.stage <> 'stopping'
+     WHERE j.id = ANY (ARRAY[s.id]) AND s.state <> 'waiting' AND j.stage <> 'stopping'
        AND (s.token IS NULL OR s.state = 'completed' OR (j.stage = 'claimed' AND j.token = s.token))
     RETURNING j.*, s.token AS s_token, s.state, s.attempt AS s_attempt, s.error AS s_error, s.recovered,
               s.progress AS s_progress, s.result, s.keep,

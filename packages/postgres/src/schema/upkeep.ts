@@ -148,7 +148,7 @@ BEGIN
          stage = CASE WHEN j.order_key IS DISTINCT FROM g.order_key THEN 'behind' ELSE j.stage END
     FROM (SELECT *, row_number() OVER (PARTITION BY dedupe_key ORDER BY ordinality) AS nth
             FROM unnest(given) WITH ORDINALITY ORDER BY id) g
-   WHERE j.id = g.id AND j.kind + 0 = old_kind AND j.stage NOT IN ('claimed', 'stopping');
+   WHERE j.id = ANY (ARRAY[g.id]) AND j.kind + 0 = old_kind AND j.stage NOT IN ('claimed', 'stopping');
   PERFORM durable_unblock(ids);
   PERFORM durable_pass_on(order_keys, NULL);
 END $$;

@@ -10,7 +10,7 @@ BEGIN
     SELECT ids[array_position(writers, writer)] AS id, key, data
       FROM json_to_recordset(entries) e (writer text, key text, data text) WHERE writer = ANY (writers)),
   deleted AS (
-    DELETE FROM durable_entries e USING given g WHERE g.data IS NULL AND e.job_id = g.id AND e.key = g.key)
+    DELETE FROM durable_entries e USING given g WHERE g.data IS NULL AND e.job_id = ANY (ARRAY[g.id]) AND e.key = ANY (ARRAY[g.key]))
   INSERT INTO durable_entries (job_id, key, data) SELECT * FROM given WHERE data IS NOT NULL
       ON CONFLICT (job_id, key) DO UPDATE SET data = excluded.data;
 END $$;
@@ -77,7 +77,7 @@ BEGIN
                    'cancelled', count(*) FILTER (WHERE state = 'cancelled'))
             FROM (SELECT state FROM durable_children WHERE name IS NULL AND parent_id = parent
                   UNION ALL
-                  SELECT state FROM durable_children WHERE parent_id = parent AND group_name = name) c);
+                  SELECT state FROM durable_children WHERE parent_id || '' = parent AND group_name = name) c);
 END $$;
 
 -- STABLE, so that the version, the signals and the counts come from one snapshot.
@@ -92,7 +92,7 @@ BEGIN
               'groups', ARRAY(
                 SELECT counts || coalesce((
                          SELECT jsonb_build_object('result', result, 'error', error) FROM durable_children
-                          WHERE (counts->>'total')::int = 1 AND parent_id = r.id AND group_name = g LIMIT 1), '{}')
+                          WHERE (counts->>'total')::int = 1 AND parent_id || '' = r.id AND group_name = g LIMIT 1), '{}')
                   FROM unnest(r.groups) g, durable_child_counts(r.id, g) counts)))
               FROM (SELECT inbox_version, created_at, skipped FROM durable_history WHERE id = r.id
                     UNION ALL
