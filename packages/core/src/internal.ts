@@ -28,6 +28,7 @@ export { logError } from './log/log-error.js';
 export { marksOf } from './method/annotation.js';
 export { ASYNC, RETRYABLE } from './method/decorators.js';
 export { methodBehind } from './method/proxy-registry.js';
+export { currentDiverter, divertCalls, type CallDiverter } from './method/call-diverter.js';
 export { hasMethods } from './options/has-methods.js';
 export { checkPeer, loadPeer, requirePeer } from './options/load-peer.js';
 export { PEERS } from './options/peers.js';
@@ -48,6 +49,7 @@ export {
 export { mapOf, readOptions } from './options/read-options.js';
 export { processWide } from './process-wide.js';
 export { distanceTo, parseErrorClasses } from './retry/error-classes.js';
+export { packThrown, rebuildThrown, type Thrown } from './retry/error-transfer.js';
 export { RETRY_LATER } from './retry/retry-later.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
 export { runtimeObservers, type Runtime } from './runtime.js';

@@ -2,7 +2,7 @@ import type { MessagePort } from 'node:worker_threads';
 import type { LogLevel } from '@nestjs/common';
 import type { ExecutorLimits, TaskDetails } from 'nestjs-async';
 import type { PortableContext } from 'nestjs-async/extension';
-import type { Thrown } from './error-transfer.js';
+import type { Thrown } from 'nestjs-async/internal';
 
 // A thread is sent a BootRequest, then any number of Calls, then 'close'. Each gets one Reply.
 

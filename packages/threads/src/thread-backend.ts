@@ -5,7 +5,7 @@ import type { AsyncRuntime, BackendTask, ExecutorBackend } from 'nestjs-async/ex
 import type { LifecycleParticipant, TaskMethod } from 'nestjs-async/extension';
 import { CallPacker } from './call-packer.js';
 import { restoreBuffers } from './clone-check.js';
-import { rebuildThrown } from './error-transfer.js';
+import { rebuildFromThread } from './thread-thrown.js';
 import type { Reply } from './protocol.js';
 import { ThreadPool } from './thread-pool.js';
 import { explainSendFailure, ThreadCrashError } from './thread-errors.js';
@@ -103,7 +103,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
       this.#pool.release(thread);
       restoreBuffers(reply[2]);
       if (reply[0]) return reply[1];
-      throw rebuildThrown(reply[1], method.errorClasses, this.settings.errors);
+      throw rebuildFromThread(reply[1], method.errorClasses, this.settings.errors);
     }, failAndReplace);
   }
 

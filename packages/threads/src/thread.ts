@@ -3,7 +3,7 @@ import type { MessagePort, WorkerOptions } from 'node:worker_threads';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { endsWithin } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
-import { rebuildThrown } from './error-transfer.js';
+import { rebuildFromThread } from './thread-thrown.js';
 import type { BootReport, BootRequest, Call, Reply, WorkerData } from './protocol.js';
 
 export interface ThreadPlan {
@@ -117,5 +117,5 @@ export class Thread {
 
 function resultOf(reply: Reply): unknown {
   if (reply[0]) return reply[1];
-  throw rebuildThrown(reply[1]);
+  throw rebuildFromThread(reply[1]);
 }

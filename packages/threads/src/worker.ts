@@ -3,7 +3,7 @@
 import { workerData } from 'node:worker_threads';
 import type { ErrorClass } from 'nestjs-async';
 import { CloneCheck } from './clone-check.js';
-import { packThrown } from './error-transfer.js';
+import { packForThread } from './thread-thrown.js';
 import type { BootRequest, Call, Reply, WorkerData } from './protocol.js';
 import { ThreadApplication } from './thread-application.js';
 import { explainSendFailure } from './thread-errors.js';
@@ -54,7 +54,7 @@ function serve(call: Call): void {
 }
 
 function sendFailure(error: unknown, declared?: readonly ErrorClass[]): void {
-  const thrown = packThrown(error, declared);
+  const thrown = packForThread(error, declared);
   const { buffers } = new CloneCheck().add(thrown, () => 'an error');
   port.postMessage([false, thrown, buffers] satisfies Reply);
 }

@@ -13,6 +13,8 @@ export interface Annotation<Value = unknown> {
   readonly intercepts?: boolean;
   /** Whether those calls are stored, in the caller's transaction if there is one, and run later. */
   readonly storesCalls?: boolean;
+  /** Whether a `CallDiverter` sees calls to the method. Without one they run as they would have. */
+  readonly isDivertible?: boolean;
   /** Carries the type of the value. It is never set. */
   readonly valueType?: Value;
 }

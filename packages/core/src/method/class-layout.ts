@@ -35,6 +35,8 @@ export function layoutOfInstance(value: unknown): ClassLayout | null {
 export const dispatches = ({ annotation }: Mark): boolean =>
   annotation.intercepts === true || annotation.name === ASYNC.name;
 
+export const isDivertible = ({ annotation }: Mark): boolean => annotation.isDivertible === true;
+
 function readLayout(prototype: object): ClassLayout | null {
   const marks = marksOf(prototype);
   if (marks.length === 0) return null;
@@ -46,7 +48,8 @@ function readLayout(prototype: object): ClassLayout | null {
     const own = marks.filter((mark) => mark.key === key);
     const all = isCoveredByClass(key, own) ? [...own, ...classAsync] : own;
     methods.set(key, all);
-    if (all.some(dispatches) || valuesOf(all, RETRYABLE).length > 0) intercepted.add(key);
+    const isRetried = valuesOf(all, RETRYABLE).length > 0;
+    if (isRetried || all.some(dispatches) || all.some(isDivertible)) intercepted.add(key);
   }
   return { prototype, classMarks, methods, intercepted };
 }

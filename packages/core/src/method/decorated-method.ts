@@ -14,7 +14,7 @@ import {
 import { parseRetryPolicy, type RetryPolicy } from '../retry/retry-policy.js';
 import type { TaskMethod } from '../seams/methods.js';
 import { valuesOf, type Annotation, type Mark, type MethodKey } from './annotation.js';
-import { dispatches, type ClassLayout } from './class-layout.js';
+import { dispatches, isDivertible, type ClassLayout } from './class-layout.js';
 import { ASYNC, RECOVER, RETRYABLE } from './decorators.js';
 import { unwrap } from './proxy-registry.js';
 
@@ -77,7 +77,7 @@ export class DecoratedMethod implements TaskMethod {
 
   static allOf({ prototype, methods: marksByKey }: ClassLayout): DecoratedMethod[] {
     const methods = Array.from(marksByKey, ([key, marks]) => new this(prototype, key, marks));
-    const retried = methods.filter((method) => method.retry ?? method.interceptedBy);
+    const retried = methods.filter((method) => method.retry ?? method.interceptedBy ?? method.marks.some(isDivertible));
     // A recovery that a method names serves only the methods that name it.
     const general = methods.filter(
       (each) => each.has(RECOVER) && !retried.some((method) => method.#chosenRecovery === each.key),

@@ -122,13 +122,13 @@ export class MethodDispatcher implements Dispatcher {
   }
 
   /** What a task does to run the method, with its `@Retryable` and `@Recover`. */
-  bodyOf(method: TaskMethod, executorName: string): TaskDefinition['run'] {
+  bodyOf(method: TaskMethod, executorName: string, isOneAttempt = false): TaskDefinition['run'] {
     let executor: PoolExecutor | undefined;
     const attemptOnce = (task: Task): unknown => {
       const { backend } = (executor ??= this.services.executors.get(executorName, method.name));
       return backend ? backend.invoke(method, task) : method.call(task.target!, task.args);
     };
-    if (!method.retry) return attemptOnce;
+    if (!method.retry || isOneAttempt) return attemptOnce;
     return (task) =>
       this.#withRetry(method, task.target!, task.args, (attempt) => {
         task.beginAttempt(attempt);

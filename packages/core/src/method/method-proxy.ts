@@ -1,4 +1,5 @@
 import type { MethodKey } from './annotation.js';
+import { currentDiverter } from './call-diverter.js';
 import { layoutOfInstance, type ClassLayout } from './class-layout.js';
 import { methodsOf, type DecoratedMethod } from './decorated-method.js';
 import { registerProxy, registerWrapper, unwrap } from './proxy-registry.js';
@@ -38,7 +39,7 @@ export class ProxyFactory {
       const isIntercepted = layout.intercepted.has(key);
       // Not before it is needed, because wrong wiring makes this throw.
       const findMethod = (): DecoratedMethod => methodsOf(layout).find((each) => each.key === key)!;
-      const createHandler = (): CallHandler => this.handlerFor(findMethod());
+      const createHandler = (): CallHandler => divertible(findMethod(), this.handlerFor);
       let handle: CallHandler | undefined;
       const wrapper = disguiseAs(original, function (this: unknown, ...args) {
         // `this` is the raw instance when a self-call comes through a spy.
@@ -71,6 +72,14 @@ export class ProxyFactory {
     });
     return proxy;
   }
+}
+
+function divertible(
+  method: DecoratedMethod,
+  handlerFor: (method: DecoratedMethod) => CallHandler,
+): CallHandler {
+  const handle = handlerFor(method);
+  return (target, args) => currentDiverter()?.call(method, target, args) ?? handle(target, args);
 }
 
 /** A function in a field, such as an arrow function or a spy, is handed out as it is. */

@@ -6,6 +6,8 @@ import type { TaskMethod } from './methods.js';
 export interface MethodCall {
   readonly method: TaskMethod;
   readonly instance: object;
+  /** Leaves out `@Retryable` and `@Recover`, for a companion that applies them itself. */
+  readonly isOneAttempt?: boolean;
 }
 
 export interface StartOptions {

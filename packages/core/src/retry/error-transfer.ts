@@ -1,13 +1,14 @@
 import { types } from 'node:util';
 import * as nest from '@nestjs/common';
-import { AsyncConfigurationError, TaskAbandonedError, TaskDeadlockError } from 'nestjs-async';
-import { TaskRejectedError, TaskTimeoutError, type ErrorClass } from 'nestjs-async';
 import { prototypesOf } from 'nestjs-async/internal/codec';
-import { cloneablePartOf } from './clone-check.js';
-import { ThreadCloneError, ThreadCrashError } from './thread-errors.js';
+import { AsyncConfigurationError } from '../options/configuration-error.js';
+import { TaskAbandonedError, TaskDeadlockError } from '../task/task-errors.js';
+import { TaskRejectedError, TaskTimeoutError } from '../task/task-errors.js';
+import type { ErrorClass } from './error-classes.js';
 
-// Structured clone drops an error's class and fields, so an error crosses as a record of them.
-// Unlike a stored error it keeps every field: the caller's catch block needs them.
+// An error that leaves a thread, or that a workflow replays, travels as a record of its classes and
+// fields. Unlike an `ErrorDescription` it keeps every field: the caller's catch block needs them.
+// Workflows store these records: never change their form.
 
 interface ClassLink {
   readonly name: string;
@@ -28,7 +29,7 @@ const MAX_DEPTH = 50;
 const COMMON_CLASSES: readonly ErrorClass[] = [
   ...[Error, AggregateError, EvalError, RangeError, ReferenceError, SyntaxError, TypeError],
   ...[URIError, AsyncConfigurationError, TaskAbandonedError, TaskRejectedError, TaskTimeoutError],
-  ...[TaskDeadlockError, ThreadCloneError, ThreadCrashError],
+  TaskDeadlockError,
   // With these, a NotFoundException from a thread is still a 404.
   ...Object.values(nest as Record<string, unknown>).filter(
     (each): each is ErrorClass =>
@@ -36,8 +37,15 @@ const COMMON_CLASSES: readonly ErrorClass[] = [
   ),
 ];
 
-/** @param declared the method's error classes, which are in the same order in every thread */
-export function packThrown(thrown: unknown, declared: readonly ErrorClass[] = []): Thrown {
+/**
+ * @param sendablePartOf gives what can make the journey of a value that is no error
+ * @param declared the method's error classes, which are in the same order in every thread
+ */
+export function packThrown(
+  thrown: unknown,
+  sendablePartOf: (value: unknown) => unknown,
+  declared: readonly ErrorClass[] = [],
+): Thrown {
   const records = new Map<object, ErrorRecord>();
   const isError = (value: unknown): value is object =>
     value instanceof Error ||
@@ -72,17 +80,6 @@ export function packThrown(thrown: unknown, declared: readonly ErrorClass[] = []
   }
 
   return describe(thrown, 0);
-}
-
-/** Only a real clone finds a native handle, and a reply that cannot be sent would end the thread. */
-function sendablePartOf(value: unknown): unknown {
-  try {
-    const part = cloneablePartOf(value);
-    structuredClone(part);
-    return part;
-  } catch {
-    return undefined;
-  }
 }
 
 /** Inherited values count too: a getter over a `#private` member can be read only here. */
@@ -137,7 +134,7 @@ export function rebuildThrown(
   return rebuild(thrown);
 }
 
-/** The prototype of an empty class, for one that this thread has not been told of. */
+/** The prototype of an empty class, for one that the receiver has not been told of. */
 function standIn(name: string, parent: object): object {
   const type = Object.defineProperty(class {}, 'name', { value: name });
   return Object.setPrototypeOf(type.prototype, parent) as object;
