@@ -3,6 +3,8 @@ import type { ErrorDescription } from 'nestjs-async/internal/codec';
 import type { ChildCounts, DeadLetterGroup, JobState, Page } from 'nestjs-async/internal/engine';
 import type { StoredAttempt, WaitReason } from 'nestjs-async/internal/engine';
 import type { Observable } from 'rxjs';
+import type { RetryJobOptions, SignalOptions, SignalTarget } from './workflows/workflow-step.js';
+import type { StepsOptions, WorkflowStep } from './workflows/workflow-step.js';
 
 declare module 'nestjs-async' {
   interface TaskEventMap {
@@ -43,6 +45,8 @@ export interface JobRecord {
   readonly recovered: boolean;
   /** The latest 20, the oldest first. */
   readonly attempts: readonly JobAttempt[];
+  /** Whether it has `steps`. */
+  readonly isWorkflow: boolean;
   /** The id of the workflow that awaits it. */
   readonly parent: string | undefined;
   /** Of a workflow that has any. */
@@ -232,7 +236,17 @@ export abstract class DurableJobs {
    * Puts a dead letter back in its queue, with all its attempts. False if there is no such one, or
    * if a newer job holds its dedupe or debounce key.
    */
-  abstract retry(id: string): Promise<boolean>;
+  abstract retry(id: string, options?: RetryJobOptions): Promise<boolean>;
+
+  /**
+   * Sends an instance of one of the module's `classes` to a workflow, or to each that has the tag,
+   * and gives how many those are. With none it rejects with `JobNotFoundError`. In a transaction the
+   * signal is sent if that commits, and a missing receiver is reported to `onUncaughtError`.
+   */
+  abstract signal(to: SignalTarget, signal: object, options?: SignalOptions): Promise<number>;
+
+  /** The steps, jobs and waits of a workflow, in the order in which it has asked for them. */
+  abstract steps(id: string, options?: StepsOptions): Promise<WorkflowStep[]>;
 
   /** Deletes a job and its history. False if there is no such one, or it is running. */
   abstract delete(id: string): Promise<boolean>;

@@ -4,7 +4,7 @@ import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/
 import { HandlerRegistry, quoted, type RetryPolicy } from 'nestjs-async/internal';
 import type { ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
 import { DEFAULT_QUEUE, type DurableSettings } from './durable-options.js';
-import { DURABLE, PRODUCER } from './durable.decorator.js';
+import { DURABLE, PRODUCER, WORKFLOW } from './durable.decorator.js';
 import type { MethodDeclaration } from 'nestjs-async/internal/engine';
 import { retryPolicyOf } from './job-retry.js';
 import { setupOf } from './job-keys.js';
@@ -24,6 +24,7 @@ export interface DurableMethod extends MethodOptions {
   readonly contexts: AsyncRuntime['contexts'];
   /** It comes from `forProducers`, and has no body here. */
   readonly isProducer: boolean;
+  readonly isWorkflow: boolean;
 }
 
 export interface Handler {
@@ -43,7 +44,7 @@ export class DurableMethods {
 
   constructor(
     private readonly queues: DurableSettings['queues'],
-    private readonly codecs: ValueCodecs,
+    readonly codecs: ValueCodecs,
     private readonly contexts: AsyncRuntime['contexts'],
   ) {}
 
@@ -117,7 +118,9 @@ export class DurableMethods {
 
   #read(target: TaskMethod): DurableMethod {
     const { queues } = this;
-    const options = readMethodOptions(target.annotations(DURABLE)[0], target.name);
+    const isWorkflow = target.has(WORKFLOW);
+    const decorator = (isWorkflow ? WORKFLOW : DURABLE).name;
+    const options = readMethodOptions(target.annotations(DURABLE)[0], target.name, decorator);
     const { queue = DEFAULT_QUEUE, name = target.name } = options;
     if (queues && queue !== DEFAULT_QUEUE && !queues.has(queue)) {
       throw new AsyncConfigurationError(
@@ -132,6 +135,7 @@ export class DurableMethods {
       name,
       queue,
       setup: setupOf(options),
+      isWorkflow,
       retry: retryPolicyOf(target),
       codec: this.codecs.forMethod(target),
       contexts: this.contexts,

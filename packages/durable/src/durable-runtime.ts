@@ -21,10 +21,13 @@ import { Ticker } from './schedules/ticker.js';
 import { StoreLog } from './store-log.js';
 import type { StoredSchedules } from './stored-schedules.js';
 import { Workers } from './worker/workers.js';
+import { WorkflowControls } from './workflows/workflow-controls.js';
+import { WorkflowSupport } from './workflows/workflow-support.js';
 
 /** Builds the parts of durable jobs for one application, and leads them through its life. */
 export class DurableRuntime implements LifecycleParticipant {
   readonly schedules: StoredSchedules;
+  readonly workflows: WorkflowSupport;
   readonly #jobs: EngineJobs;
   readonly #enqueuer: Enqueuer;
   readonly #workers: Workers;
@@ -50,16 +53,22 @@ export class DurableRuntime implements LifecycleParticipant {
     const ticker = (this.#ticker = new Ticker(engine, methods, onTrouble));
     const onFinished = (id: string): void => watches.checkNow(id);
     const parts = { runtime, settings, engine, methods, ticker, log, onTrouble, onFinished, flush };
-    const workers = (this.#workers = new Workers(parts));
+    const workflows = (this.workflows = new WorkflowSupport({
+      ...parts,
+      prepare: (method, args) => this.#enqueuer.prepare(method, args),
+    }));
+    const workers = (this.#workers = new Workers({ ...parts, workflows }));
     const results = new JobResults(watches);
     const transactions = new TransactionWriter(engine.writer.transactional, outbox);
     this.#enqueuer = new Enqueuer({ runtime, settings, engine, outbox, transactions, results });
     const store = engine.schedules;
     this.schedules = new EngineSchedules({ store, settings, methods, transactions, catchUp });
+    const actions = new JobActions(engine, transactions, watches);
     this.#jobs = new EngineJobs({
       engine,
       methods,
-      actions: new JobActions(engine, transactions, watches),
+      actions,
+      workflows: new WorkflowControls({ ...parts, actions, transactions, workflows }),
       watches,
       results,
       catchUp,
@@ -76,6 +85,7 @@ export class DurableRuntime implements LifecycleParticipant {
       const declaration = methods.register(target, provider);
       (method.isProducer ? this.#producers : this.#declarations).push(declaration);
       this.#enqueuer.prepareFor(method);
+      if (method.isWorkflow) workflows.add(method);
       if (!method.isProducer) workers.add(declaration.queue, declaration.owner);
       // Nothing waits for the methods of a lazy module.
       if (this.#isBooted) inCleanContext(() => this.#declare()).catch(onTrouble);

@@ -73,6 +73,9 @@ export type DurableMethodDecorator = <Method extends (...args: never[]) => Promi
       : 'A @Durable call resolves to nothing. Add void to the return type: Promise<Result | void>'),
 ) => void;
 
+/** It stands beside `DURABLE`, which has the options. Its value is a `WorkflowMark`. */
+export const WORKFLOW: Annotation = { name: '@Workflow' };
+
 export const DURABLE: Annotation<DurableOptions> = {
   name: '@Durable',
   module: 'DurableModule.forRoot({ database })',

@@ -8,7 +8,10 @@ import { StoredSchedules } from './stored-schedules.js';
 
 declare module 'nestjs-async/extension' {
   interface OfferMap {
-    durable: Pick<DurableRuntime, 'jobs' | 'schedules' | 'runDue' | 'fastForward' | 'clear'>;
+    durable: Pick<
+      DurableRuntime,
+      'jobs' | 'schedules' | 'workflows' | 'runDue' | 'fastForward' | 'clear'
+    >;
   }
 }
 

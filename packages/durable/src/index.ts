@@ -25,3 +25,6 @@ export { currentJob, type CurrentJob } from './worker/current-job.js';
 export { mysqlOutbox } from './outbox/mysql-outbox.js';
 export type { Outbox } from './outbox/outbox.js';
 export { postgresOutbox } from './outbox/postgres-outbox.js';
+export type { RetryJobOptions, SignalOptions, SignalTarget } from './workflows/workflow-step.js';
+export type { StepFailure, StepProgress, StepState } from './workflows/workflow-step.js';
+export type { StepsOptions, WorkflowStep } from './workflows/workflow-step.js';

@@ -126,8 +126,8 @@ const AGAINST_DEBOUNCE = {
   orderKey: 'A debounce merges calls, so they have no order. Its runs never overlap anyway',
 } as const;
 
-export function readMethodOptions(given: unknown, owner: string): MethodOptions {
-  const options = readOptions(given, parsers, `${owner}: @Durable`);
+export function readMethodOptions(given: unknown, owner: string, decorator: string): MethodOptions {
+  const options = readOptions(given, parsers, `${owner}: ${decorator}`);
   for (const [name, reason] of Object.entries(AGAINST_DEBOUNCE)) {
     if (!options.debounce || !(name in options)) continue;
     throw new AsyncConfigurationError(`${owner} has debounce and ${name}. ${reason}. Keep one.`);

@@ -56,6 +56,7 @@ export function jobOf(
   const own = given?.tags ?? tagsOf(method, args);
   const tags = tenant === undefined ? own : [...new Set([...(own ?? []), tenantTag(tenant)])];
   const job: JobDraft = { id, queue, name, setup, call: payload, priority, tags, keys };
+  if (method.isWorkflow) job.isWorkflow = true;
 
   const usual = keys?.debounce ? method.debounce!.wait : delay;
   const due = given?.delay ?? (typeof usual === 'function' ? usual(...args) : usual);

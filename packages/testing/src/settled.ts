@@ -16,7 +16,7 @@ export interface SettledOptions {
 }
 
 export interface RunDurableJobsOptions extends SettledOptions {
-  /** Lets this much time pass for delayed jobs and stored schedules, and runs what comes due. */
+  /** Lets this much time pass for delayed jobs, workflows and stored schedules, and runs what comes due. */
   advance?: Duration;
 }
 
@@ -35,14 +35,18 @@ export async function settled(app: TestApplication, options: SettledOptions = {}
   await settle('settled', app, { timeout, queues: hasWorkers ? 'served' : undefined });
 }
 
-/** As `settled`, but it runs the durable jobs that are due even with `workers: false`. */
+/**
+ * As `settled`, but it runs the durable jobs that are due even with `workers: false`. It replays a
+ * workflow after each step, so one that is not deterministic fails here.
+ */
 export async function runDurableJobs(
   app: TestApplication,
   options: RunDurableJobsOptions = {},
 ): Promise<void> {
   const parsers = { timeout: parsePositiveDuration, advance: parseDuration };
   const given = readOptions(options, parsers, 'runDurableJobs()');
-  await settle('runDurableJobs', app, { ...given, queues: 'all' });
+  const stopReplaying = durableOf(app, 'runDurableJobs').workflows.replayEachTurn();
+  await settle('runDurableJobs', app, { ...given, queues: 'all' }).finally(stopReplaying);
 }
 
 /** Deletes every job and stored schedule, and resumes every queue. */

@@ -28,8 +28,10 @@ export async function endJobBackoffs(jobs: DurableJobs): Promise<void> {
   let after: string | undefined;
   do {
     const page = await jobs.list({ state: 'delayed', limit: MAX_PAGE_LIMIT, after });
-    for (const { id, attempts } of page.items) {
-      if (attempts.at(-1)?.outcome === 'failed') await jobs.promote(id);
+    for (const { id, attempts, waitingFor } of page.items) {
+      // Only a workflow that is suspended has a reason, and its sleeps are left alone.
+      const isBackoff = waitingFor ? waitingFor === 'retry' : attempts.at(-1)?.outcome === 'failed';
+      if (isBackoff) await jobs.promote(id);
     }
     after = page.next;
   } while (after !== undefined);

@@ -2,6 +2,7 @@ import { frames, type Frame } from './current-transaction.js';
 import { addedFromNow, openScope } from './known-scopes.js';
 import type { HandleDescription } from './transaction-adapter.js';
 import type { TransactionScope } from './transaction-scope.js';
+import { watcherOfNext, type TransactionWatcher } from './transaction-watcher.js';
 import { NoTransactionError } from './transaction.js';
 
 export interface CallbackTransaction<Handle, Result> {
@@ -18,6 +19,7 @@ export async function runCallbackTransaction<Handle, Result>(
   transaction: CallbackTransaction<Handle, Result>,
 ): Promise<Result> {
   const outer = frames.getStore();
+  const watcher = watcherOfNext();
   const isNew = addedFromNow();
   // `begin` may retry, and then every attempt but the last was rolled back.
   const attempts: TransactionScope[] = [];
@@ -26,7 +28,10 @@ export async function runCallbackTransaction<Handle, Result>(
   const run = (handle: Handle): Promise<unknown> => {
     const description = transaction.describe(handle);
     const known = openScope(description.id);
-    const work = (): unknown => transaction.work(handle);
+    const work = (): unknown => {
+      const result = transaction.work(handle);
+      return watcher ? tell(watcher, attempts.at(-1)!, result) : result;
+    };
     const enter = (scope: TransactionScope, perform: () => Promise<unknown>): Promise<unknown> => {
       const isSuspended = transaction.isSuspended ?? suspensionOf(scope.outermost, outer);
       return frames.run({ scope, outer, isSuspended }, perform);
@@ -59,7 +64,18 @@ export async function runCallbackTransaction<Handle, Result>(
       scope.end('rolled-back');
       await scope.runAfterCompletion();
     }
+    watcher?.onEnd();
   }
+}
+
+async function tell(
+  watcher: TransactionWatcher,
+  scope: TransactionScope,
+  work: unknown,
+): Promise<unknown> {
+  const result = await work;
+  if (scope.isOpen) watcher.onResult(scope, result);
+  return result;
 }
 
 /** Code that has stepped out of a transaction has stepped out of its savepoints too. */

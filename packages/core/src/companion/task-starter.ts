@@ -23,7 +23,9 @@ export class TaskStarter implements Tasks {
       name,
       executor,
       timeout: options.timeout ?? (isFunction ? undefined : work.method.timeout),
-      run: isFunction ? () => work() : this.dispatcher.bodyOf(work.method, executor, work.isOneAttempt),
+      run: isFunction
+        ? () => work()
+        : this.dispatcher.bodyOf(work.method, executor, work.isOneAttempt),
     });
 
     const instance = isFunction ? undefined : work.instance;

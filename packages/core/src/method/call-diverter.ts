@@ -13,7 +13,11 @@ interface DivertedScope extends TaskScope {
 
 /** It holds for all that `work` goes on to do, but not in the tasks that it starts. */
 export function divertCalls<Result>(diverter: CallDiverter, work: () => Result): Result {
-  const scope: DivertedScope = { view: currentTask(), blocks: taskScopes.getStore()?.blocks, diverter };
+  const scope: DivertedScope = {
+    view: currentTask(),
+    blocks: taskScopes.getStore()?.blocks,
+    diverter,
+  };
   return taskScopes.run(scope, work);
 }
 

@@ -77,7 +77,9 @@ export class DecoratedMethod implements TaskMethod {
 
   static allOf({ prototype, methods: marksByKey }: ClassLayout): DecoratedMethod[] {
     const methods = Array.from(marksByKey, ([key, marks]) => new this(prototype, key, marks));
-    const retried = methods.filter((method) => method.retry ?? method.interceptedBy ?? method.marks.some(isDivertible));
+    const retried = methods.filter(
+      (method) => method.retry ?? method.interceptedBy ?? method.marks.some(isDivertible),
+    );
     // A recovery that a method names serves only the methods that name it.
     const general = methods.filter(
       (each) => each.has(RECOVER) && !retried.some((method) => method.#chosenRecovery === each.key),

@@ -1,6 +1,6 @@
 import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
 import { integerFrom, invalidOption, MAX_PAGE_LIMIT, parseFlag } from 'nestjs-async/internal';
-import { quoted, readOptions } from 'nestjs-async/internal';
+import { parseText, quoted, readOptions } from 'nestjs-async/internal';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
 import type { JobEngine, OutcomeCount, Page, StoredJob } from 'nestjs-async/internal/engine';
 import { isAlive, type StoredWorker } from 'nestjs-async/internal/engine';
@@ -14,6 +14,9 @@ import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
 import { JobNotFoundError } from '../errors.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
+import type { WorkflowControls } from '../workflows/workflow-controls.js';
+import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
+import type { StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
 import { backlogOf, hasWorker } from './backlog.js';
 import { ACTS_ON, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
@@ -29,6 +32,7 @@ export interface JobsParts {
   readonly engine: JobEngine;
   readonly methods: DurableMethods;
   readonly actions: JobActions;
+  readonly workflows: WorkflowControls;
   readonly watches: JobWatches;
   readonly results: JobResults;
   readonly hasWorkers: boolean;
@@ -135,8 +139,23 @@ export class EngineJobs extends DurableJobs {
     return this.#actOnOne('promote', id);
   }
 
-  retry(id: string): Promise<boolean> {
+  async retry(id: string, options: RetryJobOptions = {}): Promise<boolean> {
+    const { from } = readOptions(options, { from: parseText }, 'retry');
+    if (from !== undefined) {
+      const job = await this.#find(id, false);
+      if (job?.state !== 'dead' || !(await this.#parts.workflows.rewind(job, from))) return false;
+    }
     return this.#actOnOne('retry', id);
+  }
+
+  signal(to: SignalTarget, signal: object, options: SignalOptions = {}): Promise<number> {
+    return this.#parts.workflows.signal(to, signal, options);
+  }
+
+  async steps(id: string, options: StepsOptions = {}): Promise<WorkflowStep[]> {
+    const { withValues = false } = readOptions(options, { withValues: parseFlag }, 'steps');
+    const job = await this.#find(id, false);
+    return job?.isWorkflow ? this.#parts.workflows.steps(job, withValues) : [];
   }
 
   delete(id: string): Promise<boolean> {

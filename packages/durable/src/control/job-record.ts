@@ -31,6 +31,7 @@ export function toRecord(job: StoredJob, codec: ValueCodec): JobRecord {
     attempts: attemptsOf(job),
     parent: job.parent,
     children: job.children,
+    isWorkflow: job.isWorkflow === true,
     createdAt: new Date(job.createdAt),
     runAt: new Date(job.runAt),
     finishedAt: job.finishedAt === undefined ? undefined : new Date(job.finishedAt),

@@ -7,6 +7,7 @@ import type { DurableMethod } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import type { Relay } from '../outbox/relay.js';
 import type { JobDraft } from '../stored-call.js';
+import type { PreparedJob } from '../workflows/seam.js';
 import { CallingJob } from './calling-job.js';
 import { takeCallOptions } from './job-options.js';
 import { newJob, sizeOf } from './new-job.js';
@@ -73,6 +74,26 @@ export class Enqueuer {
     } finally {
       this.#unstored.delete(call);
     }
+  }
+
+  /** Reads a call that a workflow makes. The workflow gives it an id, and decides when it is stored. */
+  prepare(method: DurableMethod, args: readonly unknown[]): PreparedJob {
+    const scope = currentTransaction();
+    const read = this.#read(method, args, scope?.isOpen ? scope : undefined);
+    const store = async (change: Pick<NewJob, 'id' | 'parent'>): Promise<string> => {
+      const call = { ...read, id: change.id, job: { ...read.job, ...change } };
+      if (scope?.isOpen) {
+        const write = this.parts.transactions.addJob(scope, method.target.name, call.job, args);
+        scope.join(write);
+        return write.then(() => call.id);
+      }
+      if (scope) await requireCommit(scope, method.target.name);
+      // If it is not stored, the workflow makes the call again, so there is no loss to report.
+      const stored = this.#store(call);
+      this.#unstored.delete(call);
+      return stored;
+    };
+    return { method, job: read.job, store };
   }
 
   prepareFor({ dedupeKey }: DurableMethod): void {

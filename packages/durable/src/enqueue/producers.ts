@@ -2,7 +2,7 @@ import type { Provider, Type } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { annotate } from 'nestjs-async/extension';
 import { invalidOption, marksOf } from 'nestjs-async/internal';
-import { PRODUCER } from '../durable.decorator.js';
+import { PRODUCER, WORKFLOW } from '../durable.decorator.js';
 
 /**
  * Provides a stand-in for the class, with its name and its `@Durable` methods. Nothing else is
@@ -13,6 +13,7 @@ export function producerOf(given: unknown, label: string): Provider {
   const type = given as Type<object>;
   const original = type.prototype as object;
   const marks = marksOf(original).filter(({ annotation }) => annotation.storesCalls);
+  const workflows = marksOf(original).filter(({ annotation }) => annotation.name === WORKFLOW.name);
   if (marks.length === 0) {
     throw new AsyncConfigurationError(
       `DurableModule.forProducers() was given ${type.name}, which has no @Durable method.`,
@@ -32,6 +33,8 @@ export function producerOf(given: unknown, label: string): Provider {
     Reflect.defineMetadata('design:paramtypes', parameters, prototype, key!);
     annotate(annotation, value, prototype, key, descriptor);
     annotate(PRODUCER, true, prototype, key, descriptor);
+    const workflow = workflows.find((mark) => mark.key === key);
+    if (workflow) annotate(workflow.annotation, workflow.value, prototype, key, descriptor);
   }
   return { provide: type, useClass: standIn };
 }

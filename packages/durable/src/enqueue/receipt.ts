@@ -1,4 +1,5 @@
 import { argumentsBehind, inCleanContext, processWide, receiptOf } from 'nestjs-async/internal';
+import { currentDiverter } from 'nestjs-async/internal';
 import type { NewJob } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { FinishedOptions } from '../durable-jobs.js';
@@ -68,6 +69,10 @@ export function resultOf<Returned>(
   call: Promise<Returned>,
   options: FinishedOptions = {},
 ): Promise<JobResult<Returned>> {
+  // A workflow awaits the job as its child.
+  const workflow = currentDiverter() as
+    { resultOf?(call: unknown, options: unknown): unknown } | undefined;
+  if (workflow?.resultOf) return workflow.resultOf(call, options) as Promise<JobResult<Returned>>;
   const args = argumentsBehind(call);
   if (args) wantedResults.add(args);
   const result = receiptFor('resultOf', call).then(

@@ -52,7 +52,7 @@ export class AttemptRunner implements AttemptDriver {
       return this.#ifRetried(job, policy, failure) ?? verdictOf(job, DEAD, 'failed', failure);
     }
 
-    const task = this.#start(job, (instance) => target.call(instance, job.call!.args));
+    const task = this.start(job, (instance) => target.call(instance, job.call!.args));
     try {
       keepResult(job, await task.result);
     } catch (error) {
@@ -63,15 +63,19 @@ export class AttemptRunner implements AttemptDriver {
   }
 
   async #afterFailure(job: ClaimedJob, retry: RetryPolicy, failure: Failure): Promise<Verdict> {
+    const decided = this.ifNoFault(job, failure) ?? this.#ifRetried(job, retry, failure);
+    return decided ?? this.recover(job, failure);
+  }
+
+  /** After the last attempt. With no `@Recover` for the error, the job is a dead letter. */
+  async recover(job: ClaimedJob, failure: Failure): Promise<Verdict> {
     const { target } = job.handler.method;
-    const decided = this.#ifNoFault(job, failure) ?? this.#ifRetried(job, retry, failure);
-    if (decided) return decided;
     if (!target.recoveryFor(failure.error)) return verdictOf(job, DEAD, 'failed', failure);
 
     // A job that has just been cancelled must not be recovered.
     await this.checkClaims();
     // A task of its own, so that it runs after a timeout too.
-    const task = this.#start(job, (instance) =>
+    const task = this.start(job, (instance) =>
       this.runtime.retrier.recover(target, instance, job.call!.args, failure.error),
     );
     let second: Failure | undefined;
@@ -80,7 +84,7 @@ export class AttemptRunner implements AttemptDriver {
     } catch (error) {
       second = await this.#awaitBody(job, task, error);
     }
-    const interrupted = second && this.#ifNoFault(job, second);
+    const interrupted = second && this.ifNoFault(job, second);
     if (interrupted) return interrupted;
     const verdict = verdictOf(job, second ? DEAD : COMPLETED, 'failed', failure);
     const error = second ? describeError(second.error) : verdict.error;
@@ -96,24 +100,22 @@ export class AttemptRunner implements AttemptDriver {
   }
 
   /** The verdict for a failure that spends no attempt. */
-  #ifNoFault(job: ClaimedJob, failure: Failure): Verdict | undefined {
+  ifNoFault(job: ClaimedJob, failure: Failure): Verdict | undefined {
     if (job.interruption) {
       const isCancelled = job.interruption.kind === 'finished';
       return verdictOf(job, REQUEUE, isCancelled ? 'cancelled' : 'interrupted');
     }
+    const delay = postponementOf(failure.error);
+    if (delay !== undefined) return verdictOf(job, { type: 'snooze', delay }, 'postponed');
     const causes = causeChain(failure.error);
-    for (const cause of causes) {
-      const delay = (cause as { [RETRY_LATER]?: unknown } | undefined)?.[RETRY_LATER];
-      if (typeof delay !== 'number') continue;
-      return verdictOf(job, { type: 'snooze', delay: withinACentury(delay) }, 'postponed');
-    }
     const hadNoRoom = failure.error instanceof TaskRejectedError && !failure.task?.worker;
     const wasAbandoned = causes.some((cause) => cause instanceof TaskAbandonedError);
     if (!hadNoRoom && !wasAbandoned) return undefined;
     return verdictOf(job, this.runtime.lifecycle.isShuttingDown ? REQUEUE : PAUSE, 'interrupted');
   }
 
-  #start(job: ClaimedJob, body: (instance: object) => unknown): StartedTask {
+  /** Runs `body` as the job's task. */
+  start(job: ClaimedJob, body: (instance: object) => unknown): StartedTask {
     const { provider, method } = job.handler;
     const { id, attempt, scheduledFor, queue } = job.claim;
     const { args, context } = job.call!;
@@ -124,7 +126,7 @@ export class AttemptRunner implements AttemptDriver {
       name: method.target.name,
       args,
       context,
-      timeout: method.timeout,
+      timeout: method.isWorkflow ? Infinity : method.timeout,
       details: scheduledFor === undefined ? { id } : { id, scheduledFor: new Date(scheduledFor) },
       attempt,
     }));
@@ -149,8 +151,16 @@ export class AttemptRunner implements AttemptDriver {
   }
 }
 
+/** For how many milliseconds a `RetryLater` among the causes asks to wait. */
+export function postponementOf(error: unknown): number | undefined {
+  const delay = causeChain(error)
+    .map((cause) => (cause as { [RETRY_LATER]?: unknown } | undefined)?.[RETRY_LATER])
+    .find((each) => typeof each === 'number');
+  return delay === undefined ? undefined : withinACentury(delay);
+}
+
 /** What a method returns replaces what it has given to `setResult`. */
-function keepResult(job: ClaimedJob, returned: unknown): void {
+export function keepResult(job: ClaimedJob, returned: unknown): void {
   if (returned !== undefined) job.setResult(returned);
 }
 

@@ -255,7 +255,8 @@ export class ClaimedJobs implements JobHolder {
 
   #release({ job, verdict, onReleased }: Ending): void {
     this.#jobs.delete(job);
-    if (verdict.attempt ?? verdict.failure) this.attemptsEnded++;
+    const isSuspended = verdict.outcome.type === 'suspend';
+    if (isSuspended || (verdict.attempt ?? verdict.failure)) this.attemptsEnded++;
     this.#endPendingIfDone();
     onReleased();
     job.release();

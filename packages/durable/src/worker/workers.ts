@@ -6,6 +6,8 @@ import type { DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import type { Ticker } from '../schedules/ticker.js';
 import type { StoreLog } from '../store-log.js';
+import { WorkflowDriver } from '../workflows/workflow-driver.js';
+import type { WorkflowSupport } from '../workflows/workflow-support.js';
 import { AttemptRunner, executorOf } from './attempt-runner.js';
 import type { ClaimedJob } from './claimed-job.js';
 import { ClaimedJobs } from './claimed-jobs.js';
@@ -23,6 +25,7 @@ export interface WorkersParts {
   readonly settings: DurableSettings;
   readonly engine: JobEngine;
   readonly methods: DurableMethods;
+  readonly workflows: WorkflowSupport;
   readonly ticker: Ticker;
   readonly log: StoreLog;
   readonly onTrouble: (error: unknown) => void;
@@ -69,7 +72,11 @@ export class Workers implements Watcher {
       runtime,
       claimed,
       isolation: new CrashIsolation(claimed, () => this.#workers.forEach((each) => each.wake())),
-      driver: new AttemptRunner(runtime, () => this.#checkClaims()),
+      driver: new WorkflowDriver(
+        runtime,
+        parts.workflows,
+        new AttemptRunner(runtime, () => this.#checkClaims()),
+      ),
       running: new Map<string, ClaimedJob>(),
       onTrouble,
     };

@@ -1,0 +1,192 @@
+import type { TaskMethod } from 'nestjs-async/extension';
+import { divertCalls, keepReceipt, MAX_BATCH_BYTES, MAX_BATCH_ITEMS } from 'nestjs-async/internal';
+import { keyOf, type History, type PreparedJob } from 'nestjs-async/internal/durable';
+import type { WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
+import type { ChildCounts, JobState } from 'nestjs-async/internal/engine';
+import { currentTransaction } from 'nestjs-async/transactions';
+import { WorkflowUsageError } from './errors.js';
+import type { Journal } from './journal.js';
+import { hashOf } from './operations.js';
+
+export const hasEnded = ({ total, completed, recovered, dead, cancelled }: ChildCounts): boolean =>
+  completed + recovered + dead + cancelled >= total;
+
+/** The jobs that one workflow stores. Each has an id that it gets again if its operation is repeated. */
+export class Children {
+  constructor(
+    private readonly host: WorkflowHost,
+    private readonly parent: string,
+    private readonly journal: Journal,
+  ) {}
+
+  get #history(): History {
+    return this.journal.history;
+  }
+
+  groupOf(name: string): string {
+    return keyOf(this.#history.requests.get(name)!.request);
+  }
+
+  /** For a call in the body. It gives the id of the job that does the work. */
+  store(name: string, prepared: PreparedJob, isChild: boolean): Promise<string> {
+    const id = prepared.job.isChosenId ? prepared.job.id : this.#prefixOf(name);
+    const link = { id: this.parent, group: this.groupOf(name), wantsOutcome: true };
+    return this.host.persistently(() => prepared.store({ id, parent: isChild ? link : undefined }));
+  }
+
+  /** Runs the callback of a join, and resolves when all its jobs are stored. */
+  async fill(name: string, addJobs: () => unknown): Promise<void> {
+    const link = { id: this.parent, group: this.groupOf(name) };
+    const calls = new JoinCalls(this.host, this.#prefixOf(name), link);
+    try {
+      await divertCalls(calls, addJobs);
+    } finally {
+      await calls.close();
+    }
+    // An earlier attempt may have left children in an outbox.
+    await this.host.flush();
+  }
+
+  /** Gives the dead children of an operation new attempts. */
+  async retry(name: string): Promise<void> {
+    const { controls } = this.host.engine;
+    const { jobId } = this.#history.get(name);
+    if (jobId) return void (await this.journal.use(() => controls.retry([jobId])));
+    // The store lists children only by their parent. One whose id tells nothing may be of this join.
+    const others = this.#history
+      .where(({ isStored }) => !!isStored)
+      .filter((each) => each !== name);
+    const prefixes = others.map((each) => this.#history.get(each).jobId ?? this.#prefixOf(each));
+    await this.#forEachPage(['dead'], (ids) =>
+      controls.retry(ids.filter((id) => !prefixes.some((prefix) => id.startsWith(prefix)))),
+    );
+  }
+
+  /** Cancels the unfinished children, and tells whether all have ended. A workflow takes its time. */
+  async cancel(): Promise<boolean> {
+    const groups = [...this.#history.requests.values()]
+      .filter(({ request }) => request.kind === 'child' || request.kind === 'join')
+      .map(({ request }) => keyOf(request));
+    const haveEnded = async (): Promise<boolean> => {
+      await this.journal.read(groups);
+      return [...this.journal.groups.values()].every(hasEnded);
+    };
+    if (groups.length === 0 || (await haveEnded())) return true;
+    const { controls } = this.host.engine;
+    await this.#forEachPage(['waiting', 'delayed', 'running'], (ids) => controls.cancel(ids));
+    return haveEnded();
+  }
+
+  /** It begins with a time, as other ids do, so that new jobs lie together in an index. */
+  #prefixOf(name: string): string {
+    const time = this.#history.requests.get(name)!.at.toString(16).padStart(12, '0');
+    return `${time}-${hashOf(JSON.stringify([this.parent, this.groupOf(name)]), 20)}`;
+  }
+
+  async #forEachPage(states: JobState[], act: (ids: string[]) => Promise<unknown>): Promise<void> {
+    const { reader } = this.host.engine;
+    const filter = { parent: this.parent, states };
+    let after: string | undefined;
+    do {
+      const request = { limit: MAX_BATCH_ITEMS, after };
+      const { items, next } = await this.journal.use(() => reader.listIds(filter, request));
+      if (items.length > 0) await this.journal.use(() => act([...items]));
+      after = next;
+    } while (after !== undefined);
+  }
+}
+
+/** Takes the `@Durable` calls of a join's callback. They resolve at once, and are stored in batches. */
+class JoinCalls implements WorkflowDiverter {
+  /** How often each call was made, by 52 bits of its hash. It is all that a stored child leaves here. */
+  readonly #counts = new Map<number, number>();
+  readonly #writes = new Set<Promise<unknown>>();
+  #bytes = 0;
+  #failure: { readonly error: unknown } | undefined;
+  #isClosed = false;
+
+  constructor(
+    private readonly host: WorkflowHost,
+    private readonly prefix: string,
+    private readonly parent: { id: string; group: string },
+  ) {}
+
+  call(method: TaskMethod, _instance: object, args: unknown[]): Promise<unknown> | undefined {
+    if (!method.storesCalls) return undefined;
+    const receipt = this.#store(method, args);
+    void this.#track(receipt);
+
+    const isFull = this.#writes.size > 2 * MAX_BATCH_ITEMS || this.#bytes > 2 * MAX_BATCH_BYTES;
+    const mustWait = isFull || this.#failure || this.#isClosed || currentTransaction();
+    const call = mustWait ? receipt.then(() => this.#throwIfFailed()) : Promise.resolve();
+    // `close` fails the join, so a call that nobody awaits needs no other report.
+    if (!this.#isClosed) call.catch(() => {});
+    keepReceipt(call, receipt, args);
+    return call;
+  }
+
+  resultOf(): Promise<never> {
+    const error = new WorkflowUsageError(
+      "resultOf() was called in a join's callback, where it would hold a slot that the child may " +
+        'need. Make a plain call there, or use resultOf() in the body.',
+    );
+    this.#failure ??= { error };
+    return Promise.reject(error);
+  }
+
+  /** Waits for the writes, and rejects if one has failed. */
+  async close(): Promise<void> {
+    while (this.#writes.size > 0) await Promise.all(this.#writes);
+    this.#isClosed = true;
+    this.#counts.clear();
+    this.#throwIfFailed();
+  }
+
+  async #store(method: TaskMethod, args: unknown[]): Promise<{ id: string }> {
+    if (this.#isClosed) {
+      throw new WorkflowUsageError(
+        `${method.name} was called after the callback of its join had ended. Await it there.`,
+      );
+    }
+    const prepared = this.host.prepare(method, args);
+    const { job } = prepared;
+    const id = job.isChosenId ? job.id : this.#idOf(prepared, args);
+    const change = { id, parent: this.parent };
+    const transaction = currentTransaction();
+    // What a transaction has committed reaches the engine a little later, and the join must not count
+    // its children before that. A parent takes an id only once, so the job is also stored directly.
+    if (transaction?.isOpen) {
+      transaction.afterCompletion(
+        (outcome) => outcome === 'committed' && this.#track(prepared.store(change)),
+      );
+    }
+    this.#bytes += job.call.payload.length;
+    try {
+      return { id: await prepared.store(change) };
+    } finally {
+      this.#bytes -= job.call.payload.length;
+    }
+  }
+
+  /** It never rejects. */
+  #track(stored: Promise<unknown>): Promise<unknown> {
+    const write: Promise<unknown> = stored
+      .catch((error: unknown) => (this.#failure ??= { error }))
+      .then(() => this.#writes.delete(write));
+    this.#writes.add(write);
+    return write;
+  }
+
+  /** Not from the order of the calls, which a query may change when the callback runs again. */
+  #idOf({ method }: PreparedJob, args: unknown[]): string {
+    const hash = hashOf(`${method.name} ${method.codec.encode({ args }).payload}`, 24);
+    const key = Number.parseInt(hash.slice(0, 13), 16);
+    const count = (this.#counts.get(key) ?? 0) + 1;
+    this.#counts.set(key, count);
+    return `${this.prefix}-${hash}-${count}`;
+  }
+
+  #throwIfFailed(): void {
+    if (this.#failure) throw this.#failure.error;
+  }
+}
