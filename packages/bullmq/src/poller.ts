@@ -1,21 +1,26 @@
-import { PollLoop, type QueueControls, type Watcher } from 'nestjs-async/internal/engine';
-import { Auditor } from './auditor.js';
-import type { Backlog } from './claims.js';
-import { fromLua, pairsOf, type LuaList } from './lua/scripts.js';
-import { Subscription } from './redis/subscription.js';
+import {
+  PollLoop,
+  type OtherKind,
+  type QueueControls,
+  type Watcher,
+} from 'nestjs-async/internal/engine';
+import { fromLua, pairsOf, parseKind, type LuaList } from './lua/scripts.js';
 import type { Store } from './store.js';
 
 const POLL_INTERVAL = 500;
+/** It lets a burst of messages share one poll. */
 const SHORTEST_PAUSE = 5;
 
 const NO_CONTROLS: QueueControls = { isPaused: false, concurrency: null };
 
 export interface PollResult {
   readonly hasMore: boolean;
-  /** The queues that have waiting jobs and are not paused. */
-  readonly busy: LuaList<Backlog & { readonly queue: string }>;
+  /** The kinds that have due jobs. `opensIn` is the time until their rate limit lets one start. */
+  readonly due: LuaList<{ kind: string; canStart: boolean; opensIn?: number }>;
+  readonly delayedKinds?: LuaList<string>;
   readonly nextJobIn?: number;
   readonly nextTickIn?: number;
+  readonly isMirrorBehind: boolean;
   readonly controlsVersion: string;
   /** Left out if the caller has this version. */
   readonly controls?: LuaList<string>;
@@ -23,105 +28,94 @@ export interface PollResult {
 
 /** Tells a watcher of due work: at once by a message, and in any case by one poll for all queues. */
 export class Poller {
-  readonly #subscription: Subscription;
-  readonly #auditor: Auditor;
   readonly #loop: PollLoop;
-  readonly #told = new Map<string, QueueControls>();
-  #controls = new Map<string, QueueControls>();
+  readonly #channel: string;
+  #controlled = new Set<string>();
   #controlsVersion: string | undefined;
-  #hasFailed = false;
+  #kindsToldAt = -Infinity;
+  #hasOtherJobs = false;
   #isStopped = false;
 
   constructor(
     private readonly store: Store,
     private readonly watcher: Watcher,
   ) {
-    const channel = `${store.base}news`;
-    const onMessage = (message: string): void => this.#onMessage(message);
-    this.#subscription = new Subscription(store.settings.createClient, channel, onMessage);
-    this.#auditor = new Auditor(store);
-    this.#loop = new PollLoop(POLL_INTERVAL, () => this.#poll(), this.#onPollError);
+    this.#channel = `${store.base}work`;
+    this.#loop = new PollLoop(POLL_INTERVAL, () => this.#poll(), this.#report);
   }
 
   async start(): Promise<void> {
-    await this.#subscription.keepUp().catch((error: unknown) => this.#report(error));
-    if (!this.#isStopped) await this.#loop.start().catch(this.#onPollError);
+    await this.store.subscriber.listen(this.#channel, this.#onMessage);
+    if (!this.#isStopped) await this.#loop.start().catch(this.#report);
   }
 
   async stop(): Promise<void> {
     this.#isStopped = true;
-    this.#subscription.close();
+    this.store.subscriber.forget(this.#channel, this.#onMessage);
     await this.#loop.stop();
   }
 
-  /** Tells the watcher of each queue whose controls it has not heard yet. */
-  tellControls({ controls, controlsVersion }: PollResult): void {
-    if (controls) {
-      const parse = (json: string): QueueControls => ({
-        ...NO_CONTROLS,
-        ...(JSON.parse(json) as QueueControls),
-      });
-      this.#controls = new Map(pairsOf(controls).map(([queue, json]) => [queue, parse(json)]));
-      this.#controlsVersion = controlsVersion;
-    }
-    for (const queue of this.watcher.queues()) {
-      const current = this.#controls.get(queue) ?? NO_CONTROLS;
-      if (this.#told.get(queue) === current) continue;
-      this.#told.set(queue, current);
-      this.watcher.onControls(queue, current);
-    }
-  }
-
-  #onMessage(message: string): void {
-    if (this.#isStopped) return;
-    if (message === 'poll') return this.#pollIn(SHORTEST_PAUSE);
-    if (message === 'cancelled') return this.watcher.onCancelled();
-    const queue = message.slice('jobs '.length);
-    if (this.watcher.queues().includes(queue)) this.watcher.onJobs(queue);
-  }
-
-  /** The pause lets a burst of messages share one poll. */
-  #pollIn(delay: number): void {
+  pollIn(delay: number): void {
     this.#loop.pollIn(Math.max(delay, SHORTEST_PAUSE));
   }
 
-  async #poll(): Promise<void> {
-    const result = await this.store.run<PollResult>('poll', {
-      controlsVersion: this.#controlsVersion,
-      hasFailed: this.#hasFailed,
-    });
-    this.#hasFailed = false;
+  /** For a result that has the controls and the delayed kinds, or that is the next of our own. */
+  tell(result: PollResult): void {
     if (this.#isStopped) return;
-    this.#subscription.keepUp().catch((error: unknown) => this.#report(error));
-
-    const served = new Set(this.watcher.queues());
-    const busy = fromLua(result.busy).filter(({ queue }) => served.has(queue));
-    this.tellControls(result);
-    for (const backlog of busy) this.#tellBacklog(backlog.queue, backlog);
-
-    const { nextJobIn = POLL_INTERVAL, nextTickIn = POLL_INTERVAL } = result;
+    this.#tellControls(result);
+    this.#tellJobs(result);
+    const { nextJobIn = Infinity, nextTickIn = Infinity } = result;
     if (nextTickIn <= 0) this.watcher.onSchedulesDue();
-    else this.#pollIn(nextTickIn);
-    this.#pollIn(result.hasMore ? 0 : nextJobIn);
-    await this.#auditor.audit(busy.filter(({ ready }) => ready > 0).map(({ queue }) => queue));
+    else this.pollIn(nextTickIn);
+    this.pollIn(result.hasMore ? 0 : nextJobIn);
+    if (result.isMirrorBehind) this.store.onChanges();
   }
 
-  #tellBacklog(queue: string, { ready, lanes }: Backlog): void {
-    let hasJobs = ready > 0;
-    for (const { name, classes = [], room, opensIn = POLL_INTERVAL } of fromLua(lanes)) {
-      if (!this.watcher.canRun(name, classes)) this.watcher.onUnknownJobs(queue, name);
-      else if (room > 0) hasJobs = true;
-      else this.#pollIn(opensIn);
-    }
-    if (hasJobs) this.watcher.onJobs(queue);
-  }
-
-  readonly #onPollError = (error: unknown): void => {
-    this.#hasFailed = true;
-    this.#report(error);
+  /** A message is `poll`, or the kind of a job that may start. */
+  readonly #onMessage = (message = 'poll'): void => {
+    if (message === 'poll') return this.pollIn(0);
+    const kind = parseKind(message);
+    if (this.watcher.canRun(kind)) this.watcher.onJobs(kind.queue);
   };
 
-  #report(error: unknown): void {
-    if (!this.#isStopped) this.store.settings.onTrouble(error);
+  async #poll(): Promise<void> {
+    const controlsVersion = this.#controlsVersion;
+    const withDelayedKinds = performance.now() - this.#kindsToldAt > POLL_INTERVAL / 2;
+    this.tell(await this.store.run<PollResult>('poll', { controlsVersion, withDelayedKinds }));
   }
+
+  #tellControls({ controls, controlsVersion }: PollResult): void {
+    if (!controls) return;
+    const stored = new Map(pairsOf(controls));
+    for (const queue of new Set([...this.#controlled, ...stored.keys()])) {
+      const current = JSON.parse(stored.get(queue) ?? '{}') as QueueControls;
+      this.watcher.onControls(queue, { ...NO_CONTROLS, ...current });
+    }
+    [this.#controlled, this.#controlsVersion] = [new Set(stored.keys()), controlsVersion];
+  }
+
+  #tellJobs({ due, delayedKinds }: PollResult): void {
+    const queues = new Set<string>();
+    // Kinds that differ only in their limits are one to the watcher.
+    const others = new Map<string, OtherKind>();
+    for (const text of fromLua(delayedKinds ?? [])) {
+      const kind = parseKind(text);
+      if (!this.watcher.canRun(kind)) others.set(JSON.stringify(kind), { ...kind, isDue: false });
+    }
+    for (const { kind: text, canStart, opensIn = Infinity } of fromLua(due)) {
+      const kind = parseKind(text);
+      if (!this.watcher.canRun(kind)) others.set(JSON.stringify(kind), { ...kind, isDue: true });
+      else if (canStart) queues.add(kind.queue);
+      else this.pollIn(opensIn);
+    }
+    for (const queue of queues) this.watcher.onJobs(queue);
+
+    if (!delayedKinds) return;
+    if (others.size > 0 || this.#hasOtherJobs) this.watcher.onOtherJobs([...others.values()]);
+    [this.#hasOtherJobs, this.#kindsToldAt] = [others.size > 0, performance.now()];
+  }
+
+  readonly #report = (error: unknown): void => {
+    if (!this.#isStopped) this.store.report(error);
+  };
 }

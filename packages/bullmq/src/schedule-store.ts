@@ -3,51 +3,57 @@ import type {
   DueSchedule,
   Page,
   PageRequest,
+  ScheduleChange,
   ScheduleEntry,
   ScheduleStore,
 } from 'nestjs-async/internal/engine';
-import { fromLua, wellFormed, type LuaList } from './lua/scripts.js';
-import { scriptBatchesOf, type Store } from './store.js';
+import { fromLua, type LuaList } from './lua/scripts.js';
+import type { Store } from './store.js';
 
-interface Row {
+interface Row extends Pick<ScheduleEntry, 'revision' | 'isPaused' | 'tick'> {
   readonly entry: string;
-  readonly tick: number;
 }
 
-function toEntry({ entry, tick }: Row): ScheduleEntry {
-  return { ...(JSON.parse(entry) as ScheduleEntry), tick };
+function toEntry({ entry, revision, isPaused, tick }: Row): ScheduleEntry {
+  return { ...(JSON.parse(entry) as ScheduleEntry), revision, isPaused, tick };
+}
+
+function toScriptChange(change: ScheduleChange): object {
+  if (change.type !== 'put') return change;
+  const { type, key, revision, tick, cadence, job } = change;
+  return {
+    ...{ type, key, revision, tick },
+    entry: JSON.stringify({ key, cadence, job }),
+    cadence: 'every' in cadence ? String(cadence.every) : `${cadence.zone} ${cadence.cron}`,
+    tags: job.tags?.length ? job.tags : undefined,
+  };
 }
 
 /** BullMQ's job schedulers read cron in another way, and cannot be paused one by one. */
 export class RedisScheduleStore implements ScheduleStore {
   constructor(private readonly store: Store) {}
 
-  put(entry: ScheduleEntry, expected: ScheduleEntry | undefined): Promise<boolean> {
-    const { key, revision, cadence, job, isPaused, tick } = entry;
-    const json = JSON.stringify({ key, revision, cadence, job, isPaused });
-    return this.store.run('putSchedule', {
-      key: wellFormed(key),
-      row: { entry: json, revision, tick, isPaused },
-      expected: expected && { revision: expected.revision, tick: expected.tick },
-    });
+  now(): Promise<number> {
+    return this.store.run('clock');
   }
 
-  async get(key: string): Promise<ScheduleEntry | undefined> {
-    const row = await this.store.run<Row | undefined>('getSchedule', wellFormed(key));
+  async change(change: ScheduleChange): Promise<ScheduleEntry | undefined> {
+    const row = await this.store.run<Row | undefined>('changeSchedule', toScriptChange(change));
     return row && toEntry(row);
   }
 
-  async list({ limit, after }: PageRequest): Promise<Page<ScheduleEntry>> {
-    const input = { limit: limit + 1, after: after && wellFormed(after) };
+  async get(key: string): Promise<ScheduleEntry | undefined> {
+    const row = await this.store.run<Row | undefined>('getSchedule', key);
+    return row && toEntry(row);
+  }
+
+  async list({ limit, after }: PageRequest, tag?: string): Promise<Page<ScheduleEntry>> {
+    const input = { limit: limit + 1, after, tag };
     const rows = fromLua(await this.store.run<LuaList<Row>>('listSchedules', input));
     return pageOf(
       rows.map(toEntry).map((item) => ({ item, position: item.key })),
       limit,
     );
-  }
-
-  remove(key: string): Promise<boolean> {
-    return this.store.run('removeSchedule', wellFormed(key));
   }
 
   async takeDue(limit: number): Promise<DueSchedule[]> {
@@ -57,12 +63,9 @@ export class RedisScheduleStore implements ScheduleStore {
   }
 
   async advance(moves: readonly { schedule: ScheduleEntry; next: number }[]): Promise<void> {
-    const inputs = moves.map(({ schedule: { key, revision, tick }, next }) => ({
-      key: wellFormed(key),
-      revision,
-      tick,
-      next,
-    }));
-    for (const batch of scriptBatchesOf(inputs)) await this.store.run('advanceSchedules', batch);
+    await this.store.runForEach(
+      'advanceSchedules',
+      moves.map(({ schedule: { key, revision, tick }, next }) => ({ key, revision, tick, next })),
+    );
   }
 }

@@ -1,102 +1,136 @@
-import { batchesOf, inCleanContext } from 'nestjs-async/internal';
-import { Fetcher } from './fetcher.js';
-import { Limits } from './limits.js';
-import { BATCH } from './lua/prelude.js';
-import { fromLua, type LuaList, type ScriptName } from './lua/scripts.js';
+import { AsyncConfigurationError } from 'nestjs-async';
+import { batchesOf, coalesce } from 'nestjs-async/internal';
+import { BATCH, FORMAT } from './lua/prelude.js';
+import { LUA, type ScriptName } from './lua/scripts.js';
 import type { Client } from './redis/clients.js';
-import { Session, type BullModule } from './redis/session.js';
-import { applyTickets, type Ticket } from './tickets.js';
+import { Connection, Reconnecting } from './redis/connection.js';
+import { Subscriber } from './redis/subscriber.js';
 
 export interface StoreSettings {
-  readonly bull: BullModule;
   readonly createClient: () => Client;
   readonly prefix: string;
   readonly onTrouble: (error: unknown) => void;
+  readonly onWarning: (message: string) => void;
 }
 
 interface Answer<Value> {
   readonly value: Value;
-  readonly tickets: LuaList<Ticket>;
+  /** BullMQ has to follow. */
+  readonly hasChanges?: boolean;
+  /** The script has done nothing, because Redis is empty or has an earlier format. */
+  readonly needsMigration?: boolean;
 }
 
-/** Runs our scripts, and keeps BullMQ in step with the records that they change. */
+type ScriptClient = Client & { nestjsAsync(...args: string[]): Promise<string> };
+
+/** The one failure that comes from the data itself. */
+export class UnstorableError extends Error {
+  override readonly name = 'UnstorableError';
+}
+
+/** Runs our scripts. */
 export class Store {
-  readonly limits = new Limits();
-  /** What our own keys start with. No BullMQ queue has an empty name. */
+  /** What our own keys and channels start with. No BullMQ queue has an empty name. */
   readonly base: string;
-  readonly fetcher: Fetcher;
-  #session: Session | undefined;
+  readonly subscriber: Subscriber;
+  /** Called when a script has changed a job that BullMQ shows. */
+  onChanges = (): void => {};
+  /** Called when Redis may have lost what this process has declared. */
+  onReset = (): Promise<void> => Promise.resolve();
+  readonly #main = new Reconnecting(() => this.#connect());
+  readonly #heartbeats = new Reconnecting(() => this.#connect());
+  readonly #migrations = coalesce(() => this.#migrate());
   #isClosed = false;
 
   constructor(readonly settings: StoreSettings) {
     this.base = `${settings.prefix}::`;
-    this.fetcher = new Fetcher((work) => this.use(work), this.#report);
+    this.subscriber = new Subscriber(settings.createClient, this.report, settings.onWarning);
   }
 
-  /** Gives `work` a deadline, and a new connection if the last one was dropped. */
-  async use<Value>(work: (session: Session) => Promise<Value>): Promise<Value> {
-    if (this.#isClosed) throw new Error('The BullMQ engine is closed.');
-    if (!this.#session?.connection.isOpen) {
-      const { bull, createClient, prefix } = this.settings;
-      this.#session = inCleanContext(() => new Session(bull, createClient(), prefix));
+  /** For a plain command. Heartbeats have a connection of their own, and so wait behind nothing. */
+  use<Value>(work: (client: Client) => Promise<Value>, isForHeartbeat = false): Promise<Value> {
+    const connections = isForHeartbeat ? this.#heartbeats : this.#main;
+    return connections.use(({ connection }) => work(connection.client));
+  }
+
+  async run<Value>(name: ScriptName, input: unknown = {}): Promise<Value> {
+    for (;;) {
+      const answer = await this.#evaluate<Value>(name, input);
+      if (!answer.needsMigration) return answer.value;
+      await this.migrate();
+      await this.onReset();
     }
-    const session = this.#session;
-    return session.connection.run(() => work(session));
-  }
-
-  /**
-   * Once the script has run, its change stands. So a failure to update BullMQ is not the caller's:
-   * the jobs are marked as unsynced, and a worker's poll finishes the work.
-   */
-  async run<Value>(name: ScriptName, input: unknown): Promise<Value> {
-    const { value, tickets } = await this.#evaluate<Value>(name, input);
-    await this.#sync(fromLua(tickets)).catch(this.#report);
-    return value;
   }
 
   /** Runs a script that gives one result for each item, in as many batches as it takes. */
-  async runForEach<Result>(name: ScriptName, items: readonly unknown[]): Promise<Result[]> {
+  async runForEach<Item, Result>(
+    name: ScriptName,
+    items: readonly Item[],
+    sizeOf?: (item: Item) => number,
+  ): Promise<Result[]> {
     const results: Result[] = [];
-    for (const batch of scriptBatchesOf(items))
-      results.push(...(await this.run<Result[]>(name, batch)));
+    for (const batch of scriptBatchesOf(items, sizeOf)) {
+      results.push(...((await this.run<Result[] | undefined>(name, batch)) ?? []));
+    }
     return results;
+  }
+
+  /** Brings what Redis has under the prefix to today's format. */
+  migrate(): Promise<void> {
+    return this.#migrations.add();
   }
 
   close(): void {
     this.#isClosed = true;
-    this.#session?.connection.drop('the BullMQ engine is closed');
+    this.subscriber.close();
+    this.#main.close();
+    this.#heartbeats.close();
   }
 
-  readonly #report = (error: unknown): void => {
+  /** For a failure of background work. */
+  readonly report = (error: unknown): void => {
     if (!this.#isClosed) this.settings.onTrouble(error);
   };
 
-  async #evaluate<Value>(name: ScriptName, input: unknown): Promise<Answer<Value>> {
-    const args = [this.base, JSON.stringify(input), this.limits.json];
-    try {
-      return JSON.parse(
-        await this.use((session) => session.script(name, ...args)),
-      ) as Answer<Value>;
-    } catch (error) {
-      // ioredis attaches the command, whose arguments may hold secrets.
-      delete (error as { command?: unknown }).command;
-      throw error;
-    }
+  #connect(): { connection: Connection } {
+    const client = this.settings.createClient();
+    client.defineCommand('nestjsAsync', { numberOfKeys: 2, lua: LUA });
+    return { connection: new Connection(client) };
   }
 
-  async #sync(tickets: readonly Ticket[]): Promise<void> {
-    for (const { action, queue, id } of tickets) {
-      if (action === 'complete') this.fetcher.complete(queue, id);
+  async #evaluate<Value>(name: ScriptName, input: unknown): Promise<Answer<Value>> {
+    // Neither key exists. While a cluster moves our slot, it refuses a command with two such keys.
+    // With only one, it would run the script on a node that has just a part of the data.
+    const args = [this.base, `${this.base}probe`, name, toJson(input)];
+    const send = (client: Client): Promise<string> => (client as ScriptClient).nestjsAsync(...args);
+    const answer = JSON.parse(await this.use(send, name === 'heartbeat')) as Answer<Value>;
+    if (answer.hasChanges) this.onChanges();
+    return answer;
+  }
+
+  async #migrate(): Promise<void> {
+    for (;;) {
+      type Step = { isDone?: boolean; otherFormat?: string };
+      const { isDone, otherFormat } = (await this.#evaluate<Step>('migrate', {})).value;
+      if (isDone) return;
+      if (otherFormat === undefined) continue;
+      throw new AsyncConfigurationError(
+        `The jobs under the prefix '${this.settings.prefix}' have the stored format ${otherFormat}, ` +
+          `and this release of nestjs-async reads ${FORMAT}. Upgrade it.`,
+      );
     }
-    if (tickets.every(({ action }) => action === 'complete')) return;
-    await this.use((session) => applyTickets(session, tickets));
-    const applied = tickets
-      .filter(({ action }) => action === 'issue' || action === 'remove')
-      .map((ticket) => {
-        const { id, queue } = ticket;
-        return { id, queue, version: ticket.action === 'issue' ? ticket.version : undefined };
-      });
-    if (applied.length > 0) await this.run('confirm', applied);
+  }
+}
+
+/** Lone surrogates are replaced, because they make cjson refuse the whole text. */
+function toJson(input: unknown): string {
+  const wellFormed = (_key: string, value: unknown): unknown =>
+    typeof value === 'string' ? value.toWellFormed() : value;
+  try {
+    const json = JSON.stringify(input);
+    return json.includes('\\ud') ? JSON.stringify(input, wellFormed) : json;
+  } catch (cause) {
+    throw new UnstorableError('The data cannot be written as JSON.', { cause });
   }
 }
 

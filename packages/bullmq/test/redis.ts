@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, afterEach } from '@jest/globals';
 import { proxyTo, REDIS_URL } from '@nestjs-async/test-support';
-import { Process } from '@nestjs-async/test-support/engine-contract/store';
+import { HOUR, METHOD, Process } from '@nestjs-async/test-support/engine-contract/store';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { bullmqEngine, type BullmqEngineOptions } from 'nestjs-async/bullmq';
@@ -44,23 +44,26 @@ export function usePrefix() {
 interface ProcessOptions extends Partial<BullmqEngineOptions> {
   watches?: boolean;
   limits?: Partial<MethodDeclaration>;
-  keepFinished?: number;
 }
 
 /** An engine that serves the queue `mail` until the test ends. */
 export async function openProcess(options: ProcessOptions) {
-  const { connection = REDIS_URL, prefix, watches = true, keepFinished = 3_600_000 } = options;
+  const { connection = REDIS_URL, prefix, watches = true } = options;
   const troubles: unknown[] = [];
+  const warnings: string[] = [];
   const engine = await bullmqEngine({ connection, prefix }).open({
-    keepFinished: () => keepFinished,
     onTrouble: (error) => troubles.push(error),
-    onStuckJob: () => {},
+    onWarning: (message) => warnings.push(message),
+    onStuck: () => {},
+    onUndelivered: () => {},
   });
-  const opened = Object.assign(new Process(engine), { troubles });
+  const opened = Object.assign(new Process(engine), { troubles, warnings });
   afterTest(() => opened.stop());
-  const method = { owner: 'Mail.send', name: 'Mail.send', queue: 'mail', hasOrderKey: false };
-  await engine.declare(['mail'], [{ ...method, ...options.limits }]);
-  if (watches) await engine.watch(opened.watcher);
+  await opened.declare({
+    queues: [{ name: 'mail', keepFinished: HOUR }],
+    methods: [{ ...METHOD, ...options.limits }],
+  });
+  if (watches) await opened.watch();
   return opened;
 }
 

@@ -102,6 +102,7 @@ export class DurableRuntime implements LifecycleParticipant {
     const onTrouble = (error: unknown): void => log.warn(error);
     const context: EngineContext = {
       onTrouble,
+      onWarning: (message) => log.warnOfSetup(message),
       onStuck: (command, cause) => reportStuck(runtime, methods, command, cause),
       onUndelivered: ({ key }, ids) => {
         const error = new Error(

@@ -16,6 +16,10 @@ export class StoreLog {
     this.#log.warn('store', `The job store has failed, and is tried again: ${messageOf(error)}`);
   }
 
+  warnOfSetup(message: string): void {
+    this.#log.warn('setup', message);
+  }
+
   /** Takes all that are unserved now, and warns of those that were not before. */
   warnOfUnserved(jobs: readonly UnservedJobs[]): void {
     const before = this.#unserved;

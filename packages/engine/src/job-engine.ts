@@ -14,6 +14,8 @@ export interface JobEngineFactory {
 export interface EngineContext {
   /** For a failure of the engine's own background work. It is logged, and repeats are folded. */
   onTrouble(error: unknown): void;
+  /** For what the user should know, and that is no failure. */
+  onWarning?(message: string): void;
   /** For what a transaction has committed and the store refuses. It is tried again. */
   onStuck(command: Command, error: unknown): void;
   /** For a signal that a transaction has committed, and that no workflow was there to get. */

@@ -1,74 +1,96 @@
+/** Gives an id for each job. A full Redis stores none, and the answer says whether to try again. */
 export const add = /* lua */ `
+if isFull then return { isFull = true, hasMadeRoom = dropHistory(math.max(#input, 50)) } end
+
+-- Gives when the call is due.
 local function takeFields(job, new)
   job.classes, job.tags, job.priority = new.classes, new.tags, new.priority
   for _, tag in ipairs(job.tags or {}) do call('ZADD', base .. 'tag:' .. tag, job.created, job.id) end
-  return new.runAt and math.max(now, new.runAt + offset) or after(new.delay or 0)
+  save(job, 'call', new.call)
+  local runAt = new.runAt and math.max(now, math.ceil(new.runAt) + offset) or after(new.delay or 0)
+  return new.maxWait and math.min(runAt, job.debouncedSince + math.ceil(new.maxWait)) or runAt
 end
 
 local function create(new)
   local job = {
-    id = new.id, queue = new.queue, name = new.name, scheduledFor = new.scheduledFor,
+    id = new.id, queue = new.queue, name = new.name, setup = new.setup, created = stamp(),
     dedupe = new.dedupe, debounce = new.debounce, concurrency = new.concurrency, rate = new.rate,
-    created = stamp(), attempt = 1, version = 0,
+    attempt = 1, scheduledFor = new.scheduledFor, isWorkflow = new.isWorkflow,
+    storedAt = new.isWorkflow and now, debouncedSince = new.debounce and now,
   }
   if job.dedupe then call('HSET', base .. 'dedupe', job.dedupe, job.id) end
-  if job.debounce then
-    job.debouncedSince = now
-    call('RPUSH', debounceKey(job), job.id)
+  if job.debounce then call('RPUSH', debounceKey(job), job.id) end
+  enqueue(job, takeFields(job, new))
+  return job
+end
+
+local function jobWithId(new)
+  local job = resolve(new.id)
+  if not (job and new.isChosenId and job.expiresAt and job.expiresAt <= realNow) then return job end
+  if job.id ~= new.id then
+    call('HDEL', base .. 'aliases', new.id)
+    call('SREM', base .. 'aliases:' .. job.id, new.id)
+    return nil
   end
-  enqueue(job, math.min(takeFields(job, new), now + (new.maxWait or math.huge))).isNew = true
-  save(job, 'call', new.call)
+  -- Its body has yet to stop, and the id must not run twice at once.
+  if job.token then return job end
+  erase(job)
 end
 
-local function takeOver(job, new)
-  -- A worker that has fetched it must ask before it starts, and will be refused.
-  if job.token then endClaim(job) end
-  withdraw(job)
-  untag(job)
-  local latest = job.debouncedSince + (new.maxWait or math.huge)
-  enqueue(job, math.max(now, math.min(takeFields(job, new), latest)))
-  save(job, 'call', new.call)
-end
-
-local function existingJobFor(new)
+local function jobWithKey(new)
   local holder = new.dedupe and call('HGET', base .. 'dedupe', new.dedupe)
-  if holder and holder ~= new.parent then return holder end
+  if holder and holder ~= new.caller and load(holder) then return load(holder) end
+
   local lastId = new.debounce and call('LINDEX', debounceKey(new), -1)
   local last = lastId and load(lastId)
-  if last and not last.hasStarted and not isFinished(last) then
-    takeOver(last, new)
-    return last.id
+  if not last or last.token then return nil end
+  local hasRun = last.attemptsKept or last.attempt > 1 or last.hasEntries or last.suspendedFor
+  if hasRun and last.isWorkflow then return nil end
+  dequeue(last)
+  if hasRun then
+    finish(last, 'cancelled')
+    return nil
   end
+  untag(last)
+  enqueue(last, takeFields(last, new))
+  mirrorAnew(last.queue .. ':' .. last.id)
+  return last
 end
 
-promoteDue()
-local ids, queues = {}, {}
-for index, new in ipairs(input) do
-  local known = resolve(new.id)
-  local id = known and known.id or existingJobFor(new)
-  if not id then
-    create(new)
-    queues[new.queue] = true
-  elseif not known and new.isAnnounced then
-    call('HSET', base .. 'aliases', new.id, id)
-    call('SADD', base .. 'aliases:' .. id, new.id)
-  end
-  ids[index] = id or new.id
+local function adopt(parent, job, new)
+  local link = new.parent
+  link.created, parent.hasHadChildren = parent.created, true
+  call('HSET', base .. 'child-ids:' .. parent.id, new.id, job.id)
+  job.parents = job.parents or {}
+  table.insert(job.parents, link)
+  if not job.isExpired then call('ZADD', base .. 'children:' .. parent.id, job.created, job.id) end
+  save(job)
+  countChild(link, 'total', 1)
+  if isFinished(job) then countEnd(job, link, {}) end
 end
-for queue in pairs(queues) do call('SADD', base .. 'queues', queue) end
-return ids
-`;
 
-/** The caller has applied these tickets. Gives new ones for jobs that have changed meanwhile. */
-export const confirm = /* lua */ `
-for _, ticket in ipairs(input) do
-  local job = ticket.version and load(ticket.id)
-  local isGone = ticket.version and (not job or job.state == 'cancelled' and not job.token)
-  if isGone or job and job.version ~= ticket.version and not job.token and not isFinished(job) then
-    syncAgain(ticket.id, ticket.queue)
-  else
-    call('ZREM', base .. 'unsynced', ticket.id .. ' ' .. ticket.queue)
-    if job and job.state == 'waiting' and not job.lane then publish('jobs ' .. job.queue) end
+local function addOne(new)
+  local parent = new.parent and load(new.parent.id)
+  local earlierChild = parent and call('HGET', base .. 'child-ids:' .. parent.id, new.id)
+  if earlierChild then return earlierChild end
+
+  local known = jobWithId(new)
+  local job = known or jobWithKey(new) or create(new)
+  if not known and job.id ~= new.id and new.isAnnounced then
+    call('HSET', base .. 'aliases', new.id, job.id)
+    call('SADD', base .. 'aliases:' .. job.id, new.id)
+    job.hasAliases = true
+    save(job)
   end
+  if new.isWatched and not job.isWatched then
+    job.isWatched = true
+    save(job)
+  end
+  if parent then adopt(parent, job, new) end
+  return job.id
 end
+
+local ids = {}
+for index, new in ipairs(input) do ids[index] = addOne(new) end
+return { ids = ids }
 `;

@@ -1,77 +1,105 @@
-/** Gives the queues that were not known yet, and adds them if `input.adds`. */
-export const register = /* lua */ `
+import { CANCEL_SIGNAL, PROMOTE_SIGNAL } from 'nestjs-async/internal/engine';
+
+/** Gives those of the queues that have never been declared or had a job. */
+export const unknownQueues = /* lua */ `
 local unknown = {}
-for _, queue in ipairs(input.queues) do
+for _, queue in ipairs(input) do
   if call('SISMEMBER', base .. 'queues', queue) == 0 then unknown[#unknown + 1] = queue end
-  if input.adds then call('SADD', base .. 'queues', queue) end
 end
 return unknown
 `;
 
-/** Without `input.keep`, which has `keepFinished` by queue, it gives the queues that it needs. */
-export const cancel = /* lua */ `
-local count, wasClaimed, queues = 0, false, {}
-for _, id in ipairs(input.ids) do
-  local job = resolve(id)
-  if job and not input.keep then
-    queues[job.queue] = true
-  elseif job and not isFinished(job) and input.keep[job.queue] then
-    withdraw(job)
-    finish(job, 'cancelled', input.keep[job.queue])
-    if job.token then publish('cancelled') else sync(job) end
-    save(job)
-    count = count + 1
+export const declare = /* lua */ `
+for _, queue in ipairs(input.queues) do
+  call('SADD', base .. 'queues', queue.name)
+  if not (input.isTentative and settingsOf(queue.name).keepFinished) then
+    call('HSET', base .. 'declared', queue.name, cjson.encode(queue))
+    scheduleDeadExpiry(queue.name)
   end
-  wasClaimed = wasClaimed or job ~= nil and job.token ~= nil
 end
-return { count = count, wasClaimed = wasClaimed, queues = queues }
+
+for _, limit in ipairs(input.limits) do
+  local field = limit.type .. ' ' .. limit.key
+  local old = readJson('limits', field)
+  if not (old and (input.isTentative or old.max == limit.max and old.per == limit.per)) then
+    call('HSET', base .. 'limits', field, cjson.encode({ max = limit.max, per = limit.per }))
+    -- Tokens that are owed are paid back at the new rate.
+    local ahead = old and limit.type == 'rate' and rateTime(limit.key) - now or 0
+    if ahead > 0 then
+      local scale = (limit.per / limit.max) / (old.per / old.max)
+      call('HSET', base .. 'rates', limit.key, now + ahead * scale)
+    end
+    publish('work', 'poll')
+  end
+end
 `;
 
-export const promote = /* lua */ `
-promoteDue()
-return changeEach(input.ids, function(job)
-  if job.state ~= 'delayed' then return false end
-  withdraw(job)
-  enqueue(job, now)
-  save(job)
+/** Applies `change` to each job, and counts those for which it gives true. */
+const FOR_EACH = /* lua */ `
+local function changeEach(change)
+  local count, wasClaimed = 0, false
+  for _, id in ipairs(input.ids) do
+    local job = resolve(id)
+    if job and change(job) then count = count + 1 end
+    wasClaimed = wasClaimed or job ~= nil and job.token ~= nil
+  end
+  return { count = count, wasClaimed = wasClaimed }
+end
+`;
+
+export const cancel = /* lua */ `${FOR_EACH}
+return changeEach(function(job)
+  if isFinished(job) then return false end
+  if job.isWorkflow and (job.token or job.hasEntries) then
+    if job.state == 'delayed' then requeue(job, math.min(now, job.runAt)) end
+    return deliver(job, { key = '${CANCEL_SIGNAL}', dedupe = '${CANCEL_SIGNAL}' })
+  end
+  dequeue(job)
+  finish(job, 'cancelled')
   return true
 end)
 `;
 
-export const retry = /* lua */ `
+export const promote = /* lua */ `${FOR_EACH}
+return changeEach(function(job)
+  if job.state ~= 'delayed' or job.runAt <= now then return false end
+  if job.suspendedFor then
+    return deliver(job, { key = '${PROMOTE_SIGNAL}', dedupe = '${PROMOTE_SIGNAL}' .. stamp() })
+  end
+  requeue(job, now)
+  return true
+end)
+`;
+
+export const retry = /* lua */ `${FOR_EACH}
 local function takeKeys(job)
-  if job.debounce and call('EXISTS', debounceKey(job)) == 1 then return false end
+  local lastId = job.debounce and call('LINDEX', debounceKey(job), -1)
+  local last = lastId and load(lastId)
+  if last and not isFinished(last) then return false end
   if job.dedupe and call('HSETNX', base .. 'dedupe', job.dedupe, job.id) == 0 then return false end
   if job.debounce then call('RPUSH', debounceKey(job), job.id) end
   return true
 end
 
-promoteDue()
-return changeEach(input.ids, function(job)
+return changeEach(function(job)
   if job.state ~= 'dead' or not takeKeys(job) then return false end
-  leaveDeadLetters(job)
-  job.attempt, job.crashes, job.loneCrashes = 1, nil, nil
-  job.finishedAt, job.recovered, job.hasLapsed = nil, nil, nil
+  revive(job)
+  job.attempt, job.crashes, job.loneCrashes, job.hasLapsed, job.recovered = 1, nil, nil, nil, nil
   enqueue(job, now)
-  save(job)
   return true
 end)
 `;
 
-/** A cancelled job whose body has not stopped yet must go on holding its keys. */
-export const remove = /* lua */ `
+export const remove = /* lua */ `${FOR_EACH}
 local wanted = {}
-for _, state in ipairs(input.states) do wanted[state] = true end
-return changeEach(input.ids, function(job)
-  local holdsKeys = job.startedAt and (job.debounce or job.concurrency or job.rate)
-  if isFinished(job) then
-    if not wanted[job.state] or holdsKeys then return false end
-    if job.token then endClaim(job) end
-  elseif job.token or not (wanted.waiting or wanted.delayed) then
-    return false
-  end
+for _, name in ipairs(input.states) do wanted[name] = true end
+wanted.waiting = wanted.waiting or wanted.delayed
+wanted.delayed = wanted.waiting
+
+return changeEach(function(job)
+  if job.token or not wanted[job.state] then return false end
   erase(job)
-  return true
+  return not (job.expiresAt and job.expiresAt <= realNow)
 end)
 `;
 
@@ -79,6 +107,6 @@ export const control = /* lua */ `
 local controls = controlsOf(input.queue)
 for name, value in pairs(input.change) do controls[name] = value end
 call('HSET', base .. 'controls', input.queue, cjson.encode(controls))
-call('HSET', base .. 'meta', 'controls', stamp())
-publish('poll')
+call('HSET', base .. 'state', 'controls', stamp())
+publish('work', 'poll')
 `;

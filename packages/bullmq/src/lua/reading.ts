@@ -2,34 +2,48 @@ export const get = /* lua */ `
 local function waitReason(job)
   if controlsOf(job.queue).isPaused then return 'resume' end
   if job.token then return 'worker' end
-  if isBlocked(job) then return 'order' end
+  if waitsForEarlierJob(job) then return 'order' end
   if freePlaces(job.concurrency) == 0 then return 'concurrency' end
-  return freeStarts(job.rate) == 0 and 'rate' or 'worker'
+  return freeTokens(job.rate) == 0 and 'rate' or 'worker'
 end
 
 local function describe(job)
-  local fields = call('HMGET', jobKey(job.id), 'call', 'progress', 'result', 'error', 'attempts')
+  local fields = call('HMGET', jobKey(job.id), 'progress', 'result', 'error', 'attempts')
   local state = job.state == 'delayed' and job.runAt <= now and 'waiting' or job.state
   local isExpired = job.expiresAt and job.expiresAt <= realNow or nil
   return {
     id = job.id, queue = job.queue, name = job.name, state = state, priority = job.priority,
-    waitingFor = state == 'waiting' and waitReason(job) or nil,
+    waitingFor = state == 'waiting' and waitReason(job) or job.suspendedFor,
     tags = job.tags, attempt = job.attempt, recovered = job.recovered == true, isExpired = isExpired,
-    call = not isExpired and fields[1] or nil, progress = fields[2] or nil,
-    result = fields[3] or nil, error = fields[4] or nil, attempts = fields[5] or '',
-    createdAt = math.floor(job.created / 1000), runAt = job.runAt - (job.finishedAt and 0 or offset),
-    startedAt = state == 'running' and job.startedAt or nil, finishedAt = job.finishedAt,
+    call = input.withCall and not isExpired and call('HGET', jobKey(job.id), 'call') or nil,
+    progress = fields[1] or nil, result = fields[2] or nil, error = fields[3] or nil,
+    attempts = fields[4] or '', createdAt = math.floor(job.created / 1000),
+    runAt = job.runAt - (job.finishedAt and 0 or offset), finishedAt = job.finishedAt,
+    startedAt = state == 'running' and job.startedAt or nil,
+    worker = state == 'running' and job.worker or nil,
+    isWorkflow = job.isWorkflow, parent = job.parents and job.parents[1].id, children = job.children,
   }
 end
 
 local jobs = {}
-for index, id in ipairs(input) do
+for index, id in ipairs(input.ids) do
   local job = resolve(id)
   jobs[index] = job and describe(job) or false
 end
 return jobs
 `;
 
+export const follow = /* lua */ `
+for _, id in ipairs(input) do
+  local job = resolve(id)
+  if job and not job.isWatched then
+    job.isWatched = true
+    save(job)
+  end
+end
+`;
+
+/** The indexes that together have the jobs of the filter's states, queue and name. */
 const INDEXES = /* lua */ `
 local filter = input.filter
 local function stampOf(instant) return string.format('%.0f', instant * 1000) end
@@ -37,88 +51,114 @@ local min = filter.since and stampOf(filter.since) or '-inf'
 local max = filter['until'] and '(' .. stampOf(filter['until']) or '+inf'
 
 local keys = {}
-for _, queue in ipairs(filter.queue and { filter.queue } or call('SMEMBERS', base .. 'queues')) do
-  for _, state in ipairs(filter.states) do
-    keys[#keys + 1] = input.byFailure and base .. 'dead:' .. queue or indexKey(state, queue)
+for _, name in ipairs(filter.states) do
+  if input.byFailure then
+    keys[1] = base .. 'dead' .. (filter.queue and ':' .. filter.queue or '')
+  elseif not filter.name then
+    keys[#keys + 1] = base .. (filter.queue and 'index:' .. name .. ':' .. filter.queue or 'all:' .. name)
+  else
+    for _, queue in ipairs(call('SMEMBERS', base .. 'queues-of:' .. filter.name)) do
+      if queue == (filter.queue or queue) then
+        keys[#keys + 1] = base .. 'named:' .. name .. ':' .. queue .. ':' .. filter.name
+      end
+    end
   end
+end
+
+local function sizeOf(indexes)
+  local total = 0
+  for _, key in ipairs(indexes) do total = total + call('ZCOUNT', key, min, max) end
+  return total
 end
 `;
 
 /** For a filter that the indexes answer by themselves. */
 export const count = /* lua */ `${INDEXES}
-local total = 0
-for _, key in ipairs(keys) do total = total + call('ZCOUNT', key, min, max) end
-return total
+return sizeOf(keys)
 `;
 
-/** Looks at the next `input.size` jobs, the newest first. Gives those that match. */
+/** Looks at the next `input.size` jobs of the smallest index that fits. Gives those that match. */
 export const scan = /* lua */ `${INDEXES}
-if filter.tag then keys = { base .. 'tag:' .. filter.tag } end
-if input.after and tonumber(input.after) < (tonumber(max:sub(2)) or math.huge) then
+local function prefer(key)
+  if sizeOf({ key }) < sizeOf(keys) then keys = { key } end
+end
+if filter.tag then prefer(base .. 'tag:' .. filter.tag) end
+if filter.parent then prefer(base .. 'children:' .. filter.parent) end
+
+local position = tonumber(input.after)
+if position and input.isOldestFirst then
+  if position >= (filter.since or 0) * 1000 then min = '(' .. input.after end
+elseif position and position < (filter['until'] or math.huge) * 1000 then
   max = '(' .. input.after
 end
 
 local entries = {}
 for _, key in ipairs(keys) do
-  local found = call('ZREVRANGEBYSCORE', key, max, min, 'WITHSCORES', 'LIMIT', 0, input.size)
+  local found = input.isOldestFirst
+    and call('ZRANGEBYSCORE', key, min, max, 'WITHSCORES', 'LIMIT', 0, input.size)
+    or call('ZREVRANGEBYSCORE', key, max, min, 'WITHSCORES', 'LIMIT', 0, input.size)
   for index = 1, #found, 2 do
     entries[#entries + 1] = { id = found[index], score = tonumber(found[index + 1]) }
   end
 end
-table.sort(entries, function(a, b) return a.score > b.score end)
+local sign = input.isOldestFirst and 1 or -1
+table.sort(entries, function(a, b) return sign * a.score < sign * b.score end)
 
 local states = {}
-for _, state in ipairs(filter.states) do states[state] = true end
+for _, name in ipairs(filter.states) do states[name] = true end
+local function isIn(index, name, id) return not name or call('ZSCORE', base .. index .. name, id) end
 local function matches(id)
-  if not (filter.tag or filter.name or filter.error) then return true end
+  if not input.readsRecords then return true end
   local job = load(id)
-  return states[job.state] and job.queue == (filter.queue or job.queue)
+  return job and states[job.state] and job.queue == (filter.queue or job.queue)
     and job.name == (filter.name or job.name) and job.errorName == (filter.error or job.errorName)
+    and (not filter.finishedBefore or (job.finishedAt or math.huge) < filter.finishedBefore)
+    and isIn('tag:', filter.tag, id) and isIn('children:', filter.parent, id)
 end
 
-local found, position = {}, nil
+local found, last = {}, nil
 for index = 1, math.min(#entries, input.size) do
-  position = string.format('%.0f', entries[index].score)
-  if matches(entries[index].id) then
-    found[#found + 1] = { id = entries[index].id, position = position }
-  end
+  last = string.format('%.0f', entries[index].score)
+  if matches(entries[index].id) then found[#found + 1] = { item = entries[index].id, position = last } end
 end
-return { found = found, next = #entries >= input.size and position or nil }
+return { found = found, next = #entries >= input.size and last or nil }
 `;
 
 export const deadGroups = /* lua */ `return call('HGETALL', base .. 'dead-groups')`;
 
-export const queues = /* lua */ `
-local function oldestWaiting(queue)
-  local runAt = now
-  for _, set in ipairs({ 'ready:', 'parked:' }) do
-    local id = call('ZRANGE', base .. set .. queue, 0, 0)[1]
-    if id then runAt = math.min(runAt, load(id).runAt) end
-  end
-  return now - runAt
-end
+export const queueNames = /* lua */ `return call('HKEYS', base .. 'declared')`;
 
-local function lastHour(queue)
-  local totals = { completed = 0, recovered = 0, retried = 0, dead = 0 }
-  local fields = call('HGETALL', base .. 'hour:' .. queue)
-  for index = 1, #fields, 2 do
-    local minute, outcome = fields[index]:match('(%d+) (%a+)')
-    if tonumber(minute) >= math.floor(realNow / 60000) - 60 then
-      totals[outcome] = totals[outcome] + fields[index + 1]
+export const queues = /* lua */ `
+local function describeBacklog(queue, stored)
+  local oldest, limited = math.min(now, firstScore(base .. 'prioritized:' .. queue) or now), {}
+  for _, kind in ipairs(call('SMEMBERS', base .. 'due-kinds:' .. queue)) do
+    local parts, ready, blocked = parseKind(kind), base .. 'ready-jobs:' .. kind, base .. 'blocked-jobs:' .. kind
+    for _, key in ipairs({ ready, blocked }) do
+      local first = call('ZRANGEBYSCORE', key, 0, 0, 'LIMIT', 0, 1)[1]
+      if first then oldest = math.min(oldest, tonumber(first:sub(1, TIME_LENGTH))) end
+    end
+    local overLimit = math.max(0, call('ZCARD', ready) - roomFor(parts))
+    limited[parts.name] = (limited[parts.name] or 0) + call('ZCARD', blocked) + overLimit
+  end
+  stored.oldestWaiting = now - oldest
+
+  for _, name in ipairs(call('SMEMBERS', base .. 'names:' .. queue)) do
+    local waiting = call('ZCARD', base .. 'named:waiting:' .. queue .. ':' .. name)
+    if waiting > 0 then
+      table.insert(stored.backlog, { name = name, waiting = waiting, limited = limited[name] or 0 })
     end
   end
-  return totals
 end
 
 local all = {}
-for index, queue in ipairs(call('SMEMBERS', base .. 'queues')) do
-  all[index] = {
-    queue = queue, controls = controlsOf(queue),
-    oldestWaiting = oldestWaiting(queue), lastHour = lastHour(queue),
-  }
-  for _, state in ipairs({ 'waiting', 'delayed', 'running', 'dead' }) do
-    all[index][state] = call('ZCARD', indexKey(state, queue))
+for _, queue in ipairs(call('SMEMBERS', base .. 'queues')) do
+  local stored = { queue = queue, controls = controlsOf(queue), oldestWaiting = 0, backlog = {} }
+  for _, name in ipairs({ 'waiting', 'delayed', 'running', 'dead' }) do
+    stored[name] = call('ZCARD', base .. 'index:' .. name .. ':' .. queue)
   end
+  if stored.waiting > 0 then describeBacklog(queue, stored) end
+  local hasJobs = stored.waiting + stored.delayed + stored.running + stored.dead > 0
+  if hasJobs or call('HEXISTS', base .. 'declared', queue) == 1 then all[#all + 1] = stored end
 end
 return all
 `;

@@ -1,137 +1,219 @@
-import { MAX_ATTEMPTS_KEPT } from 'nestjs-async/internal/engine';
+import { EXPIRY_GRACE_MILLIS, MAX_ATTEMPTS_KEPT } from 'nestjs-async/internal/engine';
 
-/** Describes the BullMQ job that a record needs. See `Ticket`. */
-const TICKETS = /* lua */ `
-local ticketPlaces = {}
-local function emit(ticket)
-  local place = ticketPlaces[ticket.id] or #tickets + 1
-  ticketPlaces[ticket.id] = place
-  tickets[place] = ticket
-  return ticket
+/** For a queue that no process has declared. */
+const DEFAULT_KEEP_FINISHED = 24 * 3_600_000;
+
+const LIMITS = /* lua */ `
+local declaredLimits = {}
+local function limitOf(type, key)
+  if not key then return nil end
+  local field = type .. ' ' .. key
+  if declaredLimits[field] == nil then declaredLimits[field] = readJson('limits', field) or false end
+  return declaredLimits[field] or nil
 end
 
-local function emitTicket(job)
-  local ticket = { id = job.id, queue = job.queue }
-  if job.state == 'cancelled' or job.expiresAt and job.expiresAt <= realNow then
-    ticket.action = 'remove'
-  elseif job.state == 'completed' then
-    ticket.action = 'complete'
-  elseif job.state == 'dead' then
-    ticket.action, ticket.error = 'fail', call('HGET', jobKey(job.id), 'error') or nil
-  else
-    ticket.action, ticket.version = 'issue', job.version
-    ticket.name, ticket.classes, ticket.tags = job.name, job.classes, job.tags
-    ticket.priority, ticket.attempt, ticket.isParked = job.priority, job.attempt, job.lane and true
-    if job.state == 'delayed' then ticket.delay = job.runAt - now end
-  end
-  return emit(ticket)
+local function freePlaces(key)
+  local limit = limitOf('concurrency', key)
+  return limit and math.max(0, limit.max - call('SCARD', base .. 'holders:' .. key)) or math.huge
 end
 
--- If the caller dies before it has confirmed the ticket, a worker's poll takes over.
-local function markUnsynced(id, queue)
-  call('ZADD', base .. 'unsynced', realNow + 2000, id .. ' ' .. queue)
+local function rateTime(field) return tonumber(call('HGET', base .. 'rates', field)) or 0 end
+
+-- For how long a postponed job still holds its rate key.
+local function heldFor(key) return key and math.max(0, rateTime('held ' .. key) - now) or 0 end
+
+-- The generic cell rate algorithm: "rates" has the time at which each limit's next start is on
+-- schedule. Starts may be early by a twentieth of the period, which makes up for late ones.
+-- Gives how many may start now, and if none may, how long it is until one does.
+local function freeTokens(key)
+  local limit, hold = limitOf('rate', key), heldFor(key)
+  if not limit then return hold > 0 and 0 or math.huge, hold > 0 and hold or nil end
+  local slack = now + limit.per / 20 - math.max(now, rateTime(key))
+  if slack < 0 or hold > 0 then return 0, math.max(hold, math.ceil(-slack)) end
+  return math.floor(slack * limit.max / limit.per) + 1
 end
 
-local function sync(job)
-  job.version = job.version + 1
-  markUnsynced(job.id, job.queue)
-  return emitTicket(job)
+-- A negative count gives tokens back.
+local function takeTokens(key, count)
+  local limit = limitOf('rate', key)
+  if not limit then return end
+  call('HSET', base .. 'rates', key, math.max(now, rateTime(key)) + count * limit.per / limit.max)
 end
 
-local function syncAgain(id, queue)
-  local job = load(id)
-  if not job then return emit({ id = id, queue = queue, action = 'remove' }) end
-  if not job.token then emitTicket(job) end
+-- How many jobs with these limits may start now, and when their rate limit opens.
+local function roomFor(limited)
+  local tokens, opensIn = freeTokens(limited.rate)
+  return math.min(freePlaces(limited.concurrency), tokens), opensIn
 end
 `;
 
 const WAITING = /* lua */ `
-local function setState(job, state)
-  if job.state == state then return end
-  if job.state then call('ZREM', indexKey(job.state, job.queue), job.id) end
-  call('ZADD', indexKey(state, job.queue), job.created, job.id)
-  job.state = state
+-- Jobs wait with those of their kind, so a claim never reads past jobs that it cannot take.
+local function kindOf(job)
+  return cjson.encode({
+    job.queue, job.name, job.setup or '', job.concurrency or false, job.rate or false,
+    unpack(job.classes or {}),
+  })
 end
 
-local function laneOf(job)
-  return cjson.encode({ job.name, job.concurrency or '', job.rate or '', unpack(job.classes or {}) })
+local function parseKind(kind)
+  local parts = cjson.decode(kind)
+  return {
+    queue = parts[1], name = parts[2], setup = parts[3], concurrency = parts[4] or nil,
+    rate = parts[5] or nil, classes = { unpack(parts, 6) },
+  }
 end
-local function laneKey(queue, lane) return base .. 'lane:' .. lane .. queue end
 
--- Takes a job that is not claimed out of wherever it waits.
-local function withdraw(job)
-  if job.state == 'delayed' then
-    call('ZREM', base .. 'delayed', job.created .. job.id)
-  elseif job.lane then
-    local key = laneKey(job.queue, job.lane)
-    call('ZREM', key, job.due .. job.id)
-    call('ZREM', base .. 'parked:' .. job.queue, job.id)
-    if call('EXISTS', key) == 0 then call('SREM', base .. 'lanes:' .. job.queue, job.lane) end
-    job.lane = nil
-  elseif job.state == 'waiting' then
-    call('ZREM', base .. 'ready:' .. job.queue, job.id)
+-- A due job's member sorts by when it became due, and ends with its id.
+local TIME_LENGTH = 15
+local ID_START = TIME_LENGTH + STAMP_LENGTH + 1
+local function delayedMember(job) return (job.queued or job.created) .. job.id end
+local function dueMember(job) return string.format('%015d', job.runAt) .. delayedMember(job) end
+local function dueKey(job, kind)
+  return base .. (job.isBlocked and 'blocked-jobs:' or 'ready-jobs:') .. kind
+end
+
+local changedKinds = {}
+local function writeKinds()
+  for kind, queue in pairs(changedKinds) do
+    local kindsKey = base .. 'due-kinds:' .. queue
+    if call('EXISTS', base .. 'ready-jobs:' .. kind, base .. 'blocked-jobs:' .. kind) > 0 then
+      if call('SADD', kindsKey, kind) == 1 then call('SADD', base .. 'due-queues', queue) end
+    elseif call('SREM', kindsKey, kind) == 1 and call('EXISTS', kindsKey) == 0 then
+      call('SREM', base .. 'due-queues', queue)
+    end
+    local first = firstScore(base .. 'delayed-jobs:' .. kind)
+    if first then
+      call('ZADD', base .. 'delayed-kinds', first, kind)
+    else
+      call('ZREM', base .. 'delayed-kinds', kind)
+    end
   end
-end
-
-local function enqueue(job, runAt)
-  job.runAt = runAt
-  if runAt > now then
-    setState(job, 'delayed')
-    call('ZADD', base .. 'delayed', runAt, job.created .. job.id)
-    if runAt - now < 1000 then publish('poll') end
-  else
-    setState(job, 'waiting')
-    job.due = stamp()
-    call('ZADD', base .. 'ready:' .. job.queue, job.due, job.id)
-    call('SADD', base .. 'busy', job.queue)
-  end
-  return sync(job)
-end
-
--- The clock is rounded down, so a delay gets a millisecond more.
-local function after(delay) return delay > 0 and now + math.ceil(delay) + 1 or now end
-
--- Called before any job becomes due, so that those whose time came earlier are ahead of it.
-local function promoteDue()
-  local jobs, hasMore = dueJobs('delayed', now, STAMP_LENGTH + 1)
-  for _, job in ipairs(jobs) do
-    withdraw(job)
-    enqueue(job, job.runAt)
-    save(job)
-  end
-  return hasMore
+  changedKinds = {}
 end
 
 local function debounceKey(job) return base .. 'debounce:' .. job.debounce end
-local function isBlocked(job)
+
+local function waitsForEarlierJob(job)
   return job.debounce and call('LINDEX', debounceKey(job), 0) ~= job.id
+    or job.dedupe and call('EXISTS', base .. 'stopping:' .. job.dedupe) == 1
 end
 
--- BullMQ can neither skip a job nor give it its place back. So a due job that must not run yet is
--- delayed there, and listed here with the jobs that need the same method, classes and limits.
--- A worker that can run them brings the first ones back to the front.
-local BLOCKED = 'blocked'
-local function park(job)
-  setState(job, 'waiting')
-  job.lane = isBlocked(job) and BLOCKED or laneOf(job)
-  call('ZADD', laneKey(job.queue, job.lane), 0 - job.priority, job.due .. job.id)
-  call('SADD', base .. 'lanes:' .. job.queue, job.lane)
-  call('ZADD', base .. 'parked:' .. job.queue, job.due, job.id)
-  call('SADD', base .. 'busy', job.queue)
-  sync(job)
+-- Takes a job out of wherever it waits.
+local function dequeue(job)
+  if job.token or isFinished(job) then return end
+  local kind = kindOf(job)
+  changedKinds[kind] = job.queue
+  if job.state == 'delayed' then
+    call('ZREM', base .. 'delayed-jobs:' .. kind, delayedMember(job))
+  else
+    call('ZREM', dueKey(job, kind), dueMember(job))
+    if job.priority ~= 0 then call('ZREM', base .. 'prioritized:' .. job.queue, job.id) end
+  end
+  job.isBlocked = nil
+end
+
+-- With no time, the job keeps the place that it had.
+local function enqueue(job, runAt)
+  if runAt then job.runAt, job.queued = runAt, job.state and stamp() end
+  local kind = kindOf(job)
+  changedKinds[kind] = job.queue
+  if job.runAt > now then
+    job.state = 'delayed'
+    call('ZADD', base .. 'delayed-jobs:' .. kind, job.runAt, delayedMember(job))
+    if job.runAt - now < 1000 then publish('work', 'poll') end
+  else
+    job.state, job.suspendedFor, job.isBlocked = 'waiting', nil, waitsForEarlierJob(job) or nil
+    call('ZADD', dueKey(job, kind), 0 - job.priority, dueMember(job))
+    if job.priority ~= 0 then call('ZADD', base .. 'prioritized:' .. job.queue, job.runAt, job.id) end
+    if not job.isBlocked then publish('work', kind) end
+  end
+  save(job)
+end
+
+local function requeue(job, runAt)
+  dequeue(job)
+  enqueue(job, runAt)
+end
+
+-- Moves delayed jobs whose time has come, of all kinds or of the given ones. True if there are more.
+local function promoteDue(kinds)
+  local left = BATCH
+  for _, kind in ipairs(kinds or upTo(base .. 'delayed-kinds', now, BATCH)) do
+    local key = base .. 'delayed-jobs:' .. kind
+    changedKinds[kind] = parseKind(kind).queue
+    local members = upTo(key, now, left)
+    callWithAll('ZREM', key, members)
+    for _, member in ipairs(members) do
+      -- One whose record someone has deleted must not stop the others.
+      local job = load(member:sub(STAMP_LENGTH + 1))
+      if job then enqueue(job) end
+    end
+    left = left - #members
+    if left == 0 then break end
+  end
+  writeKinds()
+  return left == 0
+end
+`;
+
+const INBOXES = /* lua */ `
+local function growInbox(job)
+  job.inboxVersion = (job.inboxVersion or 0) + 1
+  if job.suspendedFor then requeue(job, math.min(now, job.runAt)) end
+  tellWorker(job)
+  save(job)
+end
+
+-- False if the workflow already has the signal.
+local function deliver(job, signal)
+  if call('SADD', base .. 'signal-keys:' .. job.id, signal.dedupe) == 0 then return false end
+  local stored = { key = signal.key, value = signal.value, at = now - job.storedAt }
+  call('RPUSH', base .. 'signals:' .. job.id, cjson.encode(stored))
+  growInbox(job)
+  return true
+end
+
+local function noChildren() return { total = 0, completed = 0, recovered = 0, dead = 0, cancelled = 0 } end
+
+-- Changes one of a parent's counts. A link names the parent's creation, as its id can be used again.
+local function countChild(link, count, amount, outcome)
+  local parent = load(link.id)
+  if not parent or parent.created ~= link.created then return end
+  local group = readJson('groups:' .. parent.id, link.group) or noChildren()
+  parent.children = parent.children or noChildren()
+  group[count], parent.children[count] = group[count] + amount, parent.children[count] + amount
+  if link.wantsOutcome and outcome then group.result, group.error = outcome.result, outcome.error end
+  call('HSET', base .. 'groups:' .. parent.id, link.group, cjson.encode(group))
+  save(parent)
+  tellFollowers(parent)
+  local ended = group.completed + group.recovered + group.dead + group.cancelled
+  if count ~= 'total' and amount > 0 and ended == group.total then growInbox(parent) end
+end
+
+local function countOf(job)
+  return job.state == 'completed' and job.recovered and 'recovered' or job.state
+end
+
+-- The outcome has the result and the error that this script has yet to write.
+local function countEnd(job, link, outcome)
+  if link.wantsOutcome then
+    local stored = call('HMGET', jobKey(job.id), 'result', 'error')
+    outcome = { result = outcome.result or stored[1] or nil, error = outcome.error or stored[2] or nil }
+  end
+  countChild(link, countOf(job), 1, outcome)
 end
 `;
 
 const FINISHING = /* lua */ `
+local function unblock(id)
+  local job = id and load(id)
+  if job and job.isBlocked then requeue(job) end
+end
+
 local function releaseDebounce(job)
-  if not job.debounce or call('LREM', debounceKey(job), 1, job.id) == 0 then return end
-  local nextId = call('LINDEX', debounceKey(job), 0)
-  local follower = nextId and load(nextId)
-  if follower and follower.lane == BLOCKED then
-    withdraw(follower)
-    park(follower)
-    save(follower)
-    publish('poll')
+  if job.debounce and call('LREM', debounceKey(job), 1, job.id) == 1 then
+    unblock(call('LINDEX', debounceKey(job), 0))
   end
 end
 
@@ -142,14 +224,28 @@ local function releaseDedupe(job)
 end
 
 local function endClaim(job)
-  call('ZREM', base .. 'leases', job.id)
+  call('SREM', base .. 'claims:' .. job.worker, job.id)
   if job.concurrency then
     call('SREM', base .. 'holders:' .. job.concurrency, job.id)
-    publish('jobs ' .. job.queue)
-    publish('poll')
+    publish('work', kindOf(job))
+    -- Other methods may share the limit.
+    publish('work', 'poll')
   end
-  job.token, job.startedAt, job.isAlone = nil, nil, nil
-  if isFinished(job) then releaseDebounce(job) end
+  job.token, job.worker, job.startedAt, job.isAlone = nil, nil, nil, nil
+  save(job)
+  if not isFinished(job) then return end
+  releaseDebounce(job)
+  if job.dedupe and call('SREM', base .. 'stopping:' .. job.dedupe, job.id) == 1 then
+    unblock(call('HGET', base .. 'dedupe', job.dedupe))
+  end
+end
+
+local function settingsOf(queue) return readJson('declared', queue) or {} end
+
+local function scheduleDeadExpiry(queue)
+  local keep, first = settingsOf(queue).keepDead, firstScore(base .. 'dead:' .. queue)
+  if not (keep and first) then return call('ZREM', base .. 'dead-expiry', queue) end
+  call('ZADD', base .. 'dead-expiry', math.floor(first / 1000) + keep, queue)
 end
 
 local function deadGroup(job)
@@ -157,110 +253,124 @@ local function deadGroup(job)
 end
 
 local function leaveDeadLetters(job)
+  call('ZREM', base .. 'dead', job.id)
   call('ZREM', base .. 'dead:' .. job.queue, job.id)
   if call('HINCRBY', base .. 'dead-groups', deadGroup(job), -1) <= 0 then
     call('HDEL', base .. 'dead-groups', deadGroup(job))
   end
 end
 
-local function finish(job, state, keep)
-  setState(job, state)
-  if not job.finishedAt then job.runAt = job.runAt - offset end
-  job.finishedAt = realNow
-  releaseDedupe(job)
-  if not job.token then releaseDebounce(job) end
-  if state == 'dead' then
-    call('ZADD', base .. 'dead:' .. job.queue, stamp(), job.id)
-    call('HINCRBY', base .. 'dead-groups', deadGroup(job), 1)
-  else
-    job.expiresAt = realNow + keep
-    call('ZADD', base .. 'expiring', job.expiresAt, job.id)
-    if keep == 0 then call('HDEL', jobKey(job.id), 'call', 'progress', 'result') end
-  end
-end
-
--- Attempts are kept as lines of JSON. Gives the new text.
-local function withAttempt(job, attempt)
-  local lines = job.attemptsKept and call('HGET', jobKey(job.id), 'attempts') or ''
-  job.attemptsKept = (job.attemptsKept or 0) + 1
-  if job.attemptsKept > ${MAX_ATTEMPTS_KEPT} then
-    job.attemptsKept = ${MAX_ATTEMPTS_KEPT}
-    lines = lines:sub(lines:find('\\n', 1, true) + 1)
-  end
-  return lines .. attempt .. '\\n'
+-- Makes a dead letter unfinished again.
+local function revive(job)
+  leaveDeadLetters(job)
+  for _, link in ipairs(job.parents or {}) do countChild(link, 'dead', -1, {}) end
+  job.finishedAt, job.runAt = nil, job.runAt + offset
 end
 
 local function untag(job)
   for _, tag in ipairs(job.tags or {}) do call('ZREM', base .. 'tag:' .. tag, job.id) end
 end
 
-local function unindex(job)
-  call('ZREM', indexKey(job.state, job.queue), job.id)
-  call('ZREM', base .. 'expiring', job.id)
+local function unlist(job)
   untag(job)
+  for _, link in ipairs(job.parents or {}) do call('ZREM', base .. 'children:' .. link.id, job.id) end
+  call('ZREM', base .. 'expiring', job.id)
 end
 
-local function erase(job)
-  withdraw(job)
-  unindex(job)
+-- The record stays a little longer, for whoever is waiting for the job to finish.
+local function expire(job)
+  unlist(job)
+  job.isExpired, job.expiresAt = true, math.min(job.expiresAt, realNow)
+  call('ZADD', base .. 'expired', job.expiresAt + ${EXPIRY_GRACE_MILLIS}, job.id)
+  save(job)
+end
+
+-- For a job that is not queued. If it is claimed, it keeps its keys until the claim ends.
+local function finish(job, state, keep, outcome)
+  job.state, job.suspendedFor = state, nil
+  job.finishedAt, job.runAt = realNow, job.runAt - offset
+  save(job)
   releaseDedupe(job)
-  releaseDebounce(job)
-  if job.state == 'dead' then leaveDeadLetters(job) end
-  local aliasesKey = base .. 'aliases:' .. job.id
-  for _, alias in ipairs(call('SMEMBERS', aliasesKey)) do call('HDEL', base .. 'aliases', alias) end
-  call('ZREM', base .. 'expired', job.id)
-  call('DEL', jobKey(job.id), aliasesKey)
-  markUnsynced(job.id, job.queue)
-  emit({ id = job.id, queue = job.queue, action = 'remove' })
-end
-
--- An expired record stays a little longer, for whoever is waiting for the job to finish.
-local LINGER = 5000
-local function expire()
-  local jobs, hasMore = dueJobs('expiring', realNow)
-  for _, job in ipairs(jobs) do
-    unindex(job)
-    call('ZADD', base .. 'expired', job.expiresAt + LINGER, job.id)
+  if job.token then
+    if job.dedupe then call('SADD', base .. 'stopping:' .. job.dedupe, job.id) end
+    tellWorker(job)
+  else
+    releaseDebounce(job)
   end
-  return hasMore
-end
-`;
+  if job.parents then
+    for _, link in ipairs(job.parents) do countEnd(job, link, outcome or {}) end
+  end
 
-/** The limits are those that the calling process has declared. */
-const LIMITS = /* lua */ `
-local limits = cjson.decode(ARGV[2])
-
-local function freePlaces(key)
-  local max = limits.concurrency[key or '']
-  return max and math.max(0, max - call('SCARD', base .. 'holders:' .. key)) or BATCH
-end
-
--- The generic cell rate algorithm: "rates" has the time at which each limit's next start is on
--- schedule. Gives how many may start now, and how long it is until one may.
-local function freeStarts(key)
-  local rate = limits.rate[key or '']
-  if not rate then return BATCH end
-  local onSchedule = math.max(now, tonumber(call('HGET', base .. 'rates', key)) or 0)
-  local slack = now + rate.tolerance - onSchedule
-  if slack < 0 then return 0, math.ceil(-slack) end
-  return math.floor(slack / rate.interval) + 1, nil, onSchedule
+  if state == 'dead' then
+    local failed = stamp()
+    call('ZADD', base .. 'dead', failed, job.id)
+    call('ZADD', base .. 'dead:' .. job.queue, failed, job.id)
+    call('HINCRBY', base .. 'dead-groups', deadGroup(job), 1)
+    return scheduleDeadExpiry(job.queue)
+  end
+  keep = keep or settingsOf(job.queue).keepFinished or ${DEFAULT_KEEP_FINISHED}
+  job.expiresAt = realNow + math.ceil(keep)
+  if keep == 0 then return expire(job) end
+  call('ZADD', base .. 'expiring', string.format('%d', job.expiresAt), job.id)
 end
 
-local function lanesOf(queue)
-  local lanes = {}
-  for _, lane in ipairs(call('SMEMBERS', base .. 'lanes:' .. queue)) do
-    if lane ~= BLOCKED then
-      local parts = cjson.decode(lane)
-      local starts, opensIn = freeStarts(parts[3])
-      lanes[#lanes + 1] = {
-        lane = lane, name = parts[1], classes = parts[4] and { unpack(parts, 4) },
-        room = math.min(freePlaces(parts[2]), starts), opensIn = opensIn,
-      }
+-- Attempts are kept as lines of JSON.
+local function addAttempt(job, attempt)
+  local lines = job.attemptsKept and call('HGET', jobKey(job.id), 'attempts') or ''
+  job.attemptsKept = (job.attemptsKept or 0) + 1
+  if job.attemptsKept > ${MAX_ATTEMPTS_KEPT} then
+    job.attemptsKept = ${MAX_ATTEMPTS_KEPT}
+    lines = lines:sub(lines:find('\\n', 1, true) + 1)
+  end
+  save(job, 'attempts', lines .. attempt .. '\\n')
+end
+
+-- For a job that is not claimed.
+local function erase(job)
+  if job.state == 'dead' then
+    leaveDeadLetters(job)
+  elseif not isFinished(job) then
+    dequeue(job)
+    releaseDedupe(job)
+    releaseDebounce(job)
+    for _, link in ipairs(job.parents or {}) do countChild(link, 'cancelled', 1) end
+  end
+  if job.isExpired then call('ZREM', base .. 'expired', job.id) else unlist(job) end
+  if job.hasAliases then
+    callWithAll('HDEL', base .. 'aliases', call('SMEMBERS', base .. 'aliases:' .. job.id))
+    call('UNLINK', base .. 'aliases:' .. job.id)
+  end
+  if job.isWorkflow or job.hasHadChildren then
+    for _, name in ipairs({ 'entries', 'entry-order', 'signals', 'signal-keys', 'groups', 'child-ids' }) do
+      call('UNLINK', base .. name .. ':' .. job.id)
     end
   end
-  return lanes
+  deleteRecord(job)
+end
+
+-- Deletes the oldest history, to make room in a full Redis. False if there is none left.
+local function dropHistory(count)
+  local oldest = {}
+  for _, name in ipairs({ 'all:completed', 'all:cancelled' }) do
+    local found = call('ZRANGE', base .. name, 0, count - 1, 'WITHSCORES')
+    for index = 1, #found, 2 do
+      oldest[#oldest + 1] = { key = base .. name, id = found[index], created = tonumber(found[index + 1]) }
+    end
+  end
+  table.sort(oldest, function(a, b) return a.created < b.created end)
+  for index = 1, math.min(#oldest, count) do
+    local job = load(oldest[index].id)
+    if not job then
+      call('ZREM', oldest[index].key, oldest[index].id)
+    elseif job.token or job.isWatched and job.finishedAt + ${EXPIRY_GRACE_MILLIS} > realNow then
+      expire(job)
+    else
+      erase(job)
+    end
+  end
+  return #oldest > 0
 end
 `;
 
-/** The steps by which a job changes its state. Whoever calls one saves the record afterwards. */
-export const TRANSITIONS = TICKETS + WAITING + FINISHING + LIMITS;
+/** The steps by which a job changes its state. */
+export const TRANSITIONS = LIMITS + WAITING + INBOXES + FINISHING;

@@ -1,160 +1,115 @@
+import { EXPIRY_GRACE_MILLIS, JOB_STATES } from 'nestjs-async/internal/engine';
+
+const EXPIRY = /* lua */ `
+-- Applies step to the first jobs of a set that are due. True if there may be more.
+local function forEachDue(name, step)
+  local ids = upTo(base .. name, realNow, BATCH)
+  for _, id in ipairs(ids) do
+    local job = load(id)
+    if job then step(job) else call('ZREM', base .. name, id) end
+  end
+  return #ids == BATCH
+end
+`;
+
 /** All of a watching process's periodic work. When nothing is due, its cost is constant. */
-export const poll = /* lua */ `
-local function free(job)
-  if job.state == 'running' then
-    job.crashes = (job.crashes or 0) + 1
-    if job.isAlone then job.loneCrashes = (job.loneCrashes or 0) + 1 end
-    call('HSET', jobKey(job.id), 'attempts', withAttempt(job, cjson.encode({
-      attempt = job.attempt, outcome = 'crashed', startedAt = job.startedAt, finishedAt = realNow,
-    })))
-  end
-  endClaim(job)
-  job.hasLapsed, job.graceEnd = true, nil
-  if isFinished(job) then sync(job) else park(job) end
-  publish('poll')
+export const poll = /* lua */ `${EXPIRY}
+local function eraseExpired(job)
+  if not job.token then return erase(job) end
+  call('ZADD', base .. 'expired', realNow + ${EXPIRY_GRACE_MILLIS}, job.id)
 end
 
--- A gap in the polls may have been an outage, in which live workers could not renew their claims.
--- They get time to do so, but only once for each renewal, or repeated gaps would never free a job.
-local LONGEST_GAP, GRACE = 2500, 3000
-local function freeLapsedClaims()
-  local times = call('HMGET', base .. 'meta', 'polledAt', 'graceEnd')
-  local hadGap = input.hasFailed or realNow - (tonumber(times[1]) or 0) > LONGEST_GAP
-  local graceEnd = hadGap and realNow + GRACE or tonumber(times[2])
-  -- A full Redis refuses this, and the poll must still remove expired jobs.
-  redis.pcall('HSET', base .. 'meta', 'polledAt', realNow, 'graceEnd', graceEnd)
+local function eraseOldDeadLetters()
+  local queue = upTo(base .. 'dead-expiry', realNow, 1)[1]
+  if not queue then return false end
+  local key, keep = base .. 'dead:' .. queue, settingsOf(queue).keepDead
+  for _, id in ipairs(upTo(key, string.format('(%.0f', (realNow - keep + 1) * 1000), BATCH)) do
+    if load(id) then erase(load(id)) else call('ZREM', key, id) end
+  end
+  scheduleDeadExpiry(queue)
+  return true
+end
 
-  local jobs, hasMore = dueJobs('leases', realNow)
-  for _, job in ipairs(jobs) do
-    if realNow < graceEnd and job.graceEnd ~= tonumber(call('ZSCORE', base .. 'leases', job.id)) then
-      job.graceEnd = graceEnd
-      call('ZADD', base .. 'leases', graceEnd, job.id)
-    else
-      free(job)
+local hasMore = isFull and dropHistory(100)
+hasMore = forEachDue('expiring', expire) or hasMore
+hasMore = forEachDue('expired', eraseExpired) or hasMore
+hasMore = eraseOldDeadLetters() or hasMore
+hasMore = promoteDue() or hasMore
+
+local due = {}
+for _, queue in ipairs(call('SMEMBERS', base .. 'due-queues')) do
+  local isPaused = controlsOf(queue).isPaused
+  for _, kind in ipairs(call('SMEMBERS', base .. 'due-kinds:' .. queue)) do
+    local room, opensIn = 0, nil
+    if not isPaused and call('EXISTS', base .. 'ready-jobs:' .. kind) == 1 then
+      room, opensIn = roomFor(parseKind(kind))
     end
-    save(job)
-  end
-  return hasMore
-end
-
-local function resumeSyncing()
-  local members = upTo(base .. 'unsynced', realNow, BATCH)
-  for _, member in ipairs(members) do
-    local id, queue = member:match('^(%S+) (.*)$')
-    syncAgain(id, queue)
-    local ticket = tickets[ticketPlaces[id] or 0]
-    if ticket and (ticket.action == 'issue' or ticket.action == 'remove') then
-      markUnsynced(id, queue)
-    else
-      call('ZREM', base .. 'unsynced', member)
-    end
-  end
-  return #members == BATCH
-end
-
-local function eraseExpired()
-  local jobs, hasMore = dueJobs('expired', realNow)
-  for _, job in ipairs(jobs) do
-    if job.token then call('ZADD', base .. 'expired', realNow + LINGER, job.id) else erase(job) end
-  end
-  return hasMore
-end
-
-local hasMore = false
-for _, step in ipairs({ expire, eraseExpired, resumeSyncing, promoteDue, freeLapsedClaims }) do
-  hasMore = step() or hasMore
-end
-
-local busy = {}
-for _, queue in ipairs(call('SMEMBERS', base .. 'busy')) do
-  local ready = call('ZCARD', base .. 'ready:' .. queue)
-  if ready == 0 and call('EXISTS', base .. 'parked:' .. queue) == 0 then
-    call('SREM', base .. 'busy', queue)
-  elseif not controlsOf(queue).isPaused then
-    busy[#busy + 1] = { queue = queue, ready = ready, lanes = lanesOf(queue) }
+    due[#due + 1] = { kind = kind, canStart = room > 0, opensIn = opensIn }
   end
 end
 
-local nextJob, nextTick = firstScore(base .. 'delayed'), firstScore(base .. 'schedule-times')
-local controlsVersion = meta[3] or ''
+local nextJob, nextTick = firstScore(base .. 'delayed-kinds'), firstScore(base .. 'schedule-times')
+local controlsVersion = state[5] or ''
 return {
-  hasMore = hasMore, busy = busy,
+  hasMore = hasMore, due = due,
+  delayedKinds = input.withDelayedKinds and call('ZRANGE', base .. 'delayed-kinds', 0, -1) or nil,
   nextJobIn = nextJob and nextJob - now, nextTickIn = nextTick and nextTick - now,
+  isMirrorBehind = call('EXISTS', base .. 'changed', base .. 'mirroring') > 0,
   controlsVersion = controlsVersion,
   controls = controlsVersion ~= input.controlsVersion and call('HGETALL', base .. 'controls') or nil,
 }
 `;
 
 /** Brings the indexes up to date before a look-up. True if it must be called again. */
-export const refresh = /* lua */ `
+export const refresh = /* lua */ `${EXPIRY}
 local hasMore = promoteDue()
-return expire() or hasMore
-`;
-
-/**
- * Finds the jobs that BullMQ will never hand out: the ticket is active and nobody has claimed the
- * job, or the ticket is gone. That is also true for an instant of any job on its way to a worker,
- * so only those that were suspects in the audit before are repaired. Gives the new suspects.
- */
-export const audit = /* lua */ `
-local suspects = {}
-local ids = input.isDrained and call('ZRANGE', base .. 'ready:' .. input.queue, 0, BATCH - 1) or {}
-for _, id in ipairs(input.active) do ids[#ids + 1] = id end
-
-for _, id in ipairs(ids) do
-  local job = load(id)
-  local version = job and job.version or 0
-  if job and job.token then
-    suspects[id] = nil
-  elseif input.suspects[id] ~= version then
-    suspects[id] = version
-  elseif job and job.state == 'waiting' then
-    withdraw(job)
-    park(job)
-    save(job)
-    publish('poll')
-  else
-    syncAgain(id, input.queue)
-  end
-end
-return suspects
+return forEachDue('expiring', expire) or hasMore
 `;
 
 export const fastForward = /* lua */ `
 local passed = input
-for _, key in ipairs({ 'delayed', 'schedule-times' }) do
-  passed = math.min(passed, math.max(0, (firstScore(base .. key) or math.huge) - now))
+for _, name in ipairs({ 'delayed-kinds', 'schedule-times' }) do
+  passed = math.min(passed, math.max(0, (firstScore(base .. name) or math.huge) - now))
 end
-for _, queue in ipairs(call('SMEMBERS', base .. 'busy')) do
-  for _, lane in ipairs(lanesOf(queue)) do passed = math.min(passed, lane.opensIn or passed) end
+for _, queue in ipairs(call('SMEMBERS', base .. 'due-queues')) do
+  for _, kind in ipairs(call('SMEMBERS', base .. 'due-kinds:' .. queue)) do
+    local _, opensIn = freeTokens(parseKind(kind).rate)
+    passed = math.min(passed, opensIn or passed)
+  end
 end
-call('HSET', base .. 'meta', 'offset', offset + math.ceil(passed))
-publish('poll')
+call('HSET', base .. 'state', 'offset', offset + math.ceil(passed))
+publish('work', 'poll')
 return passed
 `;
 
-/** Deletes a batch of jobs. With the last, it deletes all else but the names of the queues. */
+/** Deletes a batch of jobs. With the last, it deletes all else but workers and declarations. */
 export const clear = /* lua */ `
-local queues = call('SMEMBERS', base .. 'queues')
-local keys = { base .. 'expired' }
-for _, queue in ipairs(queues) do
-  for _, state in ipairs(input) do keys[#keys + 1] = indexKey(state, queue) end
-end
-for _, key in ipairs(keys) do
-  local ids = call('ZRANGE', key, 0, BATCH - 1)
+for _, name in ipairs({ 'expired', ${JOB_STATES.map((state) => `'all:${state}'`).join(', ')} }) do
+  local ids = call('ZRANGE', base .. name, 0, BATCH - 1)
   for _, id in ipairs(ids) do
     local job = load(id)
-    if job.token then endClaim(job) end
-    erase(job)
+    if job and job.token then
+      tellWorker(job)
+      endClaim(job)
+    end
+    if job then erase(job) else call('ZREM', base .. name, id) end
   end
   if #ids > 0 then return { hasMore = true } end
 end
 
-for _, queue in ipairs(queues) do call('DEL', base .. 'hour:' .. queue) end
-for _, key in ipairs({ 'controls', 'rates', 'schedules', 'schedule-keys', 'schedule-times' }) do
-  call('DEL', base .. key)
+for _, json in ipairs(call('HVALS', base .. 'schedules')) do
+  for _, tag in ipairs(cjson.decode(json).tags or {}) do call('UNLINK', base .. 'schedule-tag:' .. tag) end
 end
-call('HSET', base .. 'meta', 'controls', stamp())
-publish('poll')
-return { queues = queues }
+for _, minute in ipairs(call('ZRANGE', base .. 'outcome-minutes', 0, -1)) do
+  call('UNLINK', base .. 'outcomes:' .. minute)
+end
+local controlled = call('HKEYS', base .. 'controls')
+for _, name in ipairs({
+  'controls', 'rates', 'outcome-minutes', 'dead-expiry', 'schedules', 'schedule-keys', 'schedule-times',
+}) do
+  call('UNLINK', base .. name)
+end
+call('HSET', base .. 'state', 'controls', stamp())
+publish('work', 'poll')
+return { controlled = controlled }
 `;

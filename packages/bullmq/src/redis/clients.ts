@@ -14,6 +14,8 @@ const OURS = {
   autoResendUnfulfilledCommands: false,
   enableOfflineQueue: true,
   enableAutoPipelining: false,
+  // It needs INFO. A Redis that is still loading refuses our commands, which is an outage too.
+  enableReadyCheck: false,
   commandTimeout: undefined,
   stringNumbers: false,
   disconnectTimeout: 100,

@@ -1,5 +1,6 @@
 import { clearInterval, setInterval } from 'node:timers';
-import type { Cluster, Redis } from 'ioredis';
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
+import { inCleanContext } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
 
 /** A connection that has work and finishes none of it for this many seconds is dropped. */
@@ -7,11 +8,12 @@ const SILENCE_SECONDS = 4;
 /** So is one whose oldest work is stuck, as when a BullMQ worker's own connection never opens. */
 const STUCK_SECONDS = 9;
 
-/** Answers of a Redis that is starting, failing over, full or unable to save. */
-const UNAVAILABLE =
-  /\b(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|MISCONF|OOM) /;
+/** Answers of a Redis that is starting, failing over, moving a slot or unable to save. */
+const UNAVAILABLE = /\b(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|MISCONF) /;
+/** What ioredis says when it cannot deliver a command. */
+const UNDELIVERED = /Connection is closed|Stream isn't writeable|Cluster redirections|slots cache/;
 
-/** Redis is down, silent or unable to take commands. Trying again later can help. */
+/** Redis is down, silent, full or unable to take commands. Trying again later can help. */
 export class RedisUnavailableError extends Error {
   override readonly name = 'RedisUnavailableError';
 }
@@ -36,7 +38,7 @@ export class Connection {
     let lastError: unknown;
     client.on('error', (error) => (lastError = error));
     client.once('close', () => this.drop(lastError ?? 'the connection was closed'));
-    this.#ready = client.connect().catch((error: unknown) => this.drop(lastError ?? error));
+    this.#ready = connect(client).catch((error: unknown) => this.drop(lastError ?? error));
   }
 
   get isOpen(): boolean {
@@ -64,6 +66,8 @@ export class Connection {
           },
           (error: Error) => {
             onAnswer();
+            // ioredis attaches the command, whose arguments may hold secrets.
+            delete (error as { command?: unknown }).command;
             if (isConnectionFailure(error)) this.drop(error);
             reject(this.#failure ?? error);
           },
@@ -109,11 +113,39 @@ export class Connection {
   }
 }
 
+/** Opens a connection when one is needed, and another when that has been dropped. */
+export class Reconnecting<Opened extends { readonly connection: Connection }> {
+  #opened: Opened | undefined;
+  #isClosed = false;
+
+  constructor(private readonly open: () => Opened) {}
+
+  /** Gives `work` a deadline. */
+  async use<Value>(work: (opened: Opened) => Promise<Value>): Promise<Value> {
+    if (this.#isClosed) throw new Error('The BullMQ engine is closed.');
+    if (!this.#opened?.connection.isOpen) this.#opened = inCleanContext(this.open);
+    const opened = this.#opened;
+    return opened.connection.run(() => work(opened));
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#opened?.connection.drop('the BullMQ engine is closed');
+  }
+}
+
+/** If the server lacks the database, ioredis would go on in database 0. */
+async function connect(client: Redis | Cluster): Promise<void> {
+  await client.connect();
+  const { db = 0 } = client.options as RedisOptions;
+  if (db !== 0) await client.select(db);
+}
+
 function isReply(error: unknown): boolean {
   return (error as Error | undefined)?.name === 'ReplyError';
 }
 
+/** Whether a new connection may do better. A cluster's client wraps answers in a plain `Error`. */
 export function isConnectionFailure(error: Error): boolean {
-  if (isReply(error)) return UNAVAILABLE.test(error.message);
-  return 'syscall' in error || /Connection is closed|Stream isn't writeable/.test(error.message);
+  return 'syscall' in error || UNAVAILABLE.test(error.message) || UNDELIVERED.test(error.message);
 }

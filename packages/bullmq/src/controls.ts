@@ -1,0 +1,60 @@
+import {
+  JOB_STATES,
+  waitOutUnaskedStarts,
+  type JobControls,
+  type JobState,
+  type QueueControls,
+} from 'nestjs-async/internal/engine';
+import type { Mirror } from './mirror.js';
+import { scriptBatchesOf, type Store } from './store.js';
+
+interface Changed {
+  readonly count: number;
+  readonly wasClaimed: boolean;
+}
+
+export class RedisJobControls implements JobControls {
+  constructor(
+    private readonly store: Store,
+    private readonly mirror: Mirror,
+  ) {}
+
+  async cancel(ids: readonly string[]): Promise<number> {
+    const { count, wasClaimed } = await this.#change('cancel', ids);
+    if (wasClaimed) await waitOutUnaskedStarts();
+    return count;
+  }
+
+  async promote(ids: readonly string[]): Promise<number> {
+    return (await this.#change('promote', ids)).count;
+  }
+
+  async retry(ids: readonly string[]): Promise<number> {
+    return (await this.#change('retry', ids)).count;
+  }
+
+  async delete(ids: readonly string[], states: readonly JobState[] = JOB_STATES): Promise<number> {
+    return (await this.#change('remove', ids, states)).count;
+  }
+
+  async controlQueue(queue: string, change: QueueControls): Promise<void> {
+    await this.store.run('control', { queue, change });
+    const { isPaused } = change;
+    if (isPaused === undefined) return;
+    await Promise.all([this.mirror.setPaused(queue, isPaused), isPaused && waitOutUnaskedStarts()]);
+  }
+
+  async #change(
+    script: 'cancel' | 'promote' | 'retry' | 'remove',
+    all: readonly string[],
+    states?: readonly JobState[],
+  ): Promise<Changed> {
+    let [count, wasClaimed] = [0, false];
+    for (const ids of scriptBatchesOf(all)) {
+      const changed = await this.store.run<Changed>(script, { ids, states });
+      count += changed.count;
+      wasClaimed ||= changed.wasClaimed;
+    }
+    return { count, wasClaimed };
+  }
+}
