@@ -172,44 +172,6 @@ describe('on PostgreSQL', () => {
     expect(nodes.flatMap(({ uncaught }) => uncaught)).toEqual([]);
     expect(statements).toBeLessThan(500);
   });
-
-  it('shares its ticks with a node of version 1, and runs none twice', async () => {
-    const { scheduler, uncaught } = await bootScheduling(
-      {},
-      { lockStore: postgresLockStore(postgres.url) },
-    );
-    const ticks = { old: [] as number[], new: [] as number[] };
-    scheduler.add('mixed', { cron: '* * * * * *' }, () =>
-      ticks.new.push(Number(currentTask()!.scheduledFor)),
-    );
-    // What version 1 sends for a tick: it reads, and then swaps the token.
-    const claimAsVersion1 = async (tick: number) => {
-      const { rows } = await admin.query(
-        `SELECT token, tick >= to_timestamp($1 / 1000.0) AS taken FROM nestjs_async.locks WHERE job = 'mixed'`,
-        [tick],
-      );
-      if (rows[0].taken) return;
-      const { rowCount } = await admin.query(
-        `INSERT INTO nestjs_async.locks AS stored (job, token, tick, lease_end)
-         VALUES ('mixed', $1::bigint + 1, to_timestamp($2 / 1000.0), clock_timestamp())
-         ON CONFLICT (job) DO UPDATE
-         SET token = excluded.token, tick = excluded.tick, lease_end = excluded.lease_end
-         WHERE stored.token = $1 AND stored.lease_end <= clock_timestamp()`,
-        [rows[0].token, tick],
-      );
-      if (rowCount) ticks.old.push(tick);
-    };
-    await until(() => ticks.new.length > 0);
-    await claimAsVersion1(ticks.new[0]!);
-    // Its clock is ahead, so it gets the next tick first.
-    await until(async () => {
-      await claimAsVersion1(ticks.new.at(-1)! + 1_000);
-      return ticks.old.length > 0;
-    });
-    await until(() => ticks.new.at(-1)! > ticks.old[0]!);
-    expect(ticks.new.filter((tick) => ticks.old.includes(tick))).toEqual([]);
-    expect([ticks.old.length, uncaught]).toEqual([1, []]);
-  });
 });
 
 it('holds a pause on another node, through Redis', async () => {

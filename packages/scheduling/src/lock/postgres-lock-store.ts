@@ -22,7 +22,6 @@ const SCHEMA: Schema = {
   tick timestamptz NOT NULL,
   lease_end timestamptz NOT NULL
 );`,
-    // Version 1 names the columns that it uses, so its nodes go on working beside these.
     (schema) => `ALTER TABLE ${schema}.locks
   ADD COLUMN holder text,
   ADD COLUMN trigger text,

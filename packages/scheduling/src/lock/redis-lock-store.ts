@@ -29,10 +29,7 @@ interface Duplicate {
   disconnect(): unknown;
 }
 
-/**
- * A lock is one hash that never expires. Version 2 only adds fields and so keeps the key, which
- * lets nodes of both versions share a lock during a deploy.
- */
+/** A lock is one hash that never expires. Stored locks are found by this key, so it never changes. */
 const KEY_PREFIX = 'nestjs-async:lock:v1:';
 
 // ioredis sends a command again if its answer was lost, so each script is safe to run twice.
