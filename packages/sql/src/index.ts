@@ -14,7 +14,8 @@ export {
 } from './errors.js';
 export { migrate, migrationSql, type Schema } from './migrations.js';
 export { openDatabase } from './open-database.js';
-export { BACKEND_COLUMNS, isBackendWorking, terminateBackend } from './postgres/backend.js';
+export { BACKEND_COLUMNS, MAX_UNKNOWN_STATES } from './postgres/backend.js';
+export { stateOfBackend, terminateBackend } from './postgres/backend.js';
 export type { Backend } from './postgres/backend.js';
 export { quoteIdentifier } from './quote.js';
 export { DEFAULT_SCHEMA_NAME, parseSchemaName } from './schema-name.js';

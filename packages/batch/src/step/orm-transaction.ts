@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { endsWithin } from 'nestjs-async/internal';
-import { BACKEND_COLUMNS, isBackendWorking, terminateBackend } from 'nestjs-async/internal/sql';
+import { BACKEND_COLUMNS, MAX_UNKNOWN_STATES } from 'nestjs-async/internal/sql';
+import { stateOfBackend, terminateBackend } from 'nestjs-async/internal/sql';
 import type { Backend, Database, Queryable } from 'nestjs-async/internal/sql';
 import type { BeginTransaction } from '../batch-options.js';
 
@@ -59,14 +60,17 @@ export class OrmTransaction {
         return work(tx).finally(() => (this.#isWorking = false));
       }),
     );
-    let [checks, idleChecks] = [0, 0];
+    let [checks, idleChecks, unknownChecks] = [0, 0, 0];
     while (!(await endsWithin(CHECK_MILLIS, transaction))) {
       if (!this.#entered) {
         if (++checks >= CHECKS_TO_BEGIN) throw this.#fail(new TransactionNotBegunError());
         continue;
       }
       const { backend, sql } = this.#entered;
-      idleChecks = (await isBackendWorking(this.database, backend)) ? 0 : idleChecks + 1;
+      const state = await stateOfBackend(this.database, backend);
+      unknownChecks = state === 'unknown' ? unknownChecks + 1 : 0;
+      if (state === 'unknown' && unknownChecks < MAX_UNKNOWN_STATES) continue;
+      idleChecks = state === 'working' ? 0 : idleChecks + 1;
       if (idleChecks === IDLE_BEFORE_PING && this.#isWorking) {
         const onAnswer = (): void => void (idleChecks = 0);
         sql.query('SELECT 1').then(onAnswer, onAnswer);

@@ -1,6 +1,6 @@
 import { causeChain } from 'nestjs-async/internal/codec';
 import type { Statements } from '../database.js';
-import { isOutage } from '../errors.js';
+import { DatabaseTimeoutError, isOutage } from '../errors.js';
 
 /** A transaction, by the server process that runs it and its start in epoch seconds. */
 export interface Backend {
@@ -15,11 +15,20 @@ export const BACKEND_COLUMNS = `pg_catalog.pg_backend_pid()::text AS pid,
 // A role that was set on connect may not see the sessions of the role that logged in.
 const AS_LOGIN_ROLE = 'SET LOCAL ROLE NONE';
 
-/** Whether the server is running a statement there. Never rejects. */
-export async function isBackendWorking(
+/**
+ * `'unknown'` means that the question was taken but not answered, as by a pooler whose server
+ * connections are all busy. `'idle'` includes a server that cannot be reached.
+ */
+export type BackendState = 'working' | 'idle' | 'unknown';
+
+/** A watch gives up after this many such answers in a row, which take about a quarter of an hour. */
+export const MAX_UNKNOWN_STATES = 100;
+
+/** Asks whether the server is running a statement there. Never rejects. */
+export async function stateOfBackend(
   sql: Statements,
   { pid }: Pick<Backend, 'pid'>,
-): Promise<boolean> {
+): Promise<BackendState> {
   try {
     const { rows } = await sql.query(
       `${AS_LOGIN_ROLE};
@@ -27,11 +36,15 @@ export async function isBackendWorking(
         WHERE pid = ${pid} AND pid <> pg_backend_pid()
           AND coalesce(state, '') NOT LIKE 'idle%' AND wait_event IS DISTINCT FROM 'ClientWrite'`,
     );
-    return rows.length > 0;
+    return rows.length > 0 ? 'working' : 'idle';
   } catch (error) {
+    // A busy pooler still accepts connections, and a network that drops everything does not.
+    if (error instanceof DatabaseTimeoutError) {
+      return error.message.includes('did not accept a connection') ? 'idle' : 'unknown';
+    }
     // A server that refuses the question, say for too many connections, is at least there.
     const isRefusal = causeChain(error).some((link) => 'severity' in Object(link));
-    return isRefusal || !isOutage(error);
+    return isRefusal || !isOutage(error) ? 'working' : 'idle';
   }
 }
 

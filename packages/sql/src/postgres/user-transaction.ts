@@ -1,15 +1,23 @@
-import type { Timer } from 'nestjs-async/internal';
+import type { Socket } from 'node:net';
+import { LONGEST_TIMER, type Timer } from 'nestjs-async/internal';
 import type { Queryable } from '../database-source.js';
 import type { Statements, UserWork } from '../database.js';
-import { DEFAULT_TIMEOUT, startDeadline } from '../deadline.js';
+import { startDeadline } from '../deadline.js';
 import { isOutage, rolledBack } from '../errors.js';
 import { script } from '../protocol.js';
-import { BACKEND_COLUMNS, isBackendWorking, terminateBackend } from './backend.js';
+import {
+  BACKEND_COLUMNS,
+  MAX_UNKNOWN_STATES,
+  stateOfBackend,
+  terminateBackend,
+} from './backend.js';
 import type { Connection } from './connection.js';
 
 const CHECK_INTERVAL = 2_000;
 /** The server shows no activity until a statement has arrived whole. 100 kB a second is assumed. */
 const UPLOAD_PER_CHECK = 200_000;
+
+const NO_BACKEND = { pid: 0 };
 
 /** The server's process for each client that has no pooler in between, and so always has the same. */
 const ownBackends = new WeakMap<object, number>();
@@ -46,7 +54,12 @@ export async function runUserTransaction<Result>(
   const { client } = connection;
   let watch: Timer | undefined;
   try {
-    const { rows } = await connection.send(openingOf(condition), 'BEGIN', DEFAULT_TIMEOUT);
+    // BEGIN may wait in a pooler's queue. That serves in order, so if it answers a later question
+    // on another connection, this one is lost.
+    const opening = connection.send(openingOf(condition), 'BEGIN', LONGEST_TIMER);
+    watch = watchForSilence(connection, sql, NO_BACKEND);
+    const { rows } = await opening;
+    watch.cancel();
     const backend = { pid: Number(rows[0]!.pid), began: rows[0]!.began as string };
     // A pooler makes up the process id that it gives a client.
     if (backend.pid === (client as { processID?: number }).processID)
@@ -78,30 +91,33 @@ function watchForSilence(
   sql: Statements,
   backend: { pid: number; began?: string },
 ): Timer {
-  const { socket } = connection;
+  // A stream that only imitates a socket, as Neon's does over a WebSocket, has just its events.
+  const socket: Pick<Socket, 'on' | 'off'> & Partial<Socket> = connection.socket;
   const client = connection.client as { readyForQuery?: boolean };
-  let { bytesRead, bytesWritten } = socket;
+  let bytesWritten = socket.bytesWritten ?? 0;
+  let hasHeard = false;
   let uploading = 0;
   let misses = 0;
   let isWatching = true;
 
+  const onData = (): void => void (hasHeard = true);
+  const newBytes = (): number => (socket.bytesWritten ?? 0) - bytesWritten;
   const isQuiet = (): boolean =>
-    isWatching &&
-    !client.readyForQuery &&
-    !socket.isPaused() &&
-    socket.bytesRead === bytesRead &&
-    socket.bytesWritten === bytesWritten;
+    isWatching && !client.readyForQuery && !socket.isPaused?.() && !hasHeard && newBytes() === 0;
 
   const check = async (): Promise<void> => {
-    if (!isQuiet()) {
-      uploading = client.readyForQuery ? 0 : socket.bytesWritten - bytesWritten;
-      ({ bytesRead, bytesWritten } = socket);
+    const state = isQuiet() ? await stateOfBackend(sql, backend) : undefined;
+    const allowedMisses = state === 'unknown' ? MAX_UNKNOWN_STATES : 2;
+    if (!state) {
+      uploading = client.readyForQuery ? 0 : newBytes();
+      bytesWritten += newBytes();
+      hasHeard = false;
       misses = 0;
-    } else if (await isBackendWorking(sql, backend)) {
+    } else if (state === 'working') {
       misses = uploading = 0;
     } else if (uploading > UPLOAD_PER_CHECK) {
       uploading -= UPLOAD_PER_CHECK;
-    } else if (++misses >= 2 && isQuiet()) {
+    } else if (++misses >= allowedMisses && isQuiet()) {
       // An open transaction's locks would hold up the next attempt.
       const { pid, began } = backend;
       if (began) void terminateBackend(sql, { pid, began }).catch(() => {});
@@ -110,10 +126,12 @@ function watchForSilence(
     if (isWatching) timer = startDeadline(CHECK_INTERVAL, () => void check());
   };
 
+  socket.on('data', onData);
   let timer = startDeadline(CHECK_INTERVAL, () => void check());
   return {
     cancel() {
       isWatching = false;
+      socket.off('data', onData);
       timer.cancel();
     },
   };
