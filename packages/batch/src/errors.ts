@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { ConflictException } from '@nestjs/common';
 import { messageOf } from 'nestjs-async/internal/codec';
 
@@ -54,7 +55,27 @@ export class SkipLimitExceededError extends Error {
   constructor(
     readonly limit: number,
     cause: unknown,
+    /** Of the item that was one too many. */
+    readonly position?: unknown,
   ) {
-    super(`The skip limit of ${limit} is exceeded: ${messageOf(cause)}`, { cause });
+    const place = position === undefined ? '' : ` (at position ${inspect(position)})`;
+    super(`The skip limit of ${limit} is exceeded: ${messageOf(cause)}${place}`, { cause });
+  }
+}
+
+/** What a step has read already is no longer what its reader gives, so it cannot go on. */
+export class SourceChangedError extends Error {
+  override readonly name = 'SourceChangedError';
+
+  constructor(
+    readonly step: string,
+    readonly position: unknown,
+  ) {
+    super(
+      `The source of the step '${step}' has changed at or before position ${inspect(position)}, ` +
+        'up to which it has been read. Going on would lose or repeat items. Restore that part, ' +
+        'change only what follows it, and launch the job again. Or remove what was written, and ' +
+        'launch the job with other parameters to start from the beginning.',
+    );
   }
 }

@@ -14,6 +14,7 @@ export {
   JobCrashedError,
   JobNotFoundError,
   SkipLimitExceededError,
+  SourceChangedError,
 } from './errors.js';
 export { BatchJob, type JobDefinition } from './job/batch-job.decorator.js';
 export type {
@@ -34,6 +35,7 @@ export { bulkWriter, type BulkWriterOptions } from './postgres/bulk-writer.js';
 export { keysetReader, type KeysetReaderOptions } from './postgres/keyset-reader.js';
 export { batchMigrationSql } from './repository/schema.js';
 export { actionStep, type ActionStepOptions } from './step/action-step.js';
+export type { WriteResult } from './step/chunk-settings.js';
 export { chunkStep } from './step/chunk-step.js';
 export type { ChunkStepOptions, ItemProcessor, ItemWriter } from './step/chunk-step.js';
 export { unreadable } from './step/item-reader.js';

@@ -214,6 +214,7 @@ describe('a chunk step', () => {
   it('shares one connection with its lease and its reader, and lets the event loop turn', async () => {
     await database.exec('CREATE TABLE input AS SELECT generate_series(1, 10) AS id');
     let hasTurned = true;
+    let firstLeaseEnd: unknown;
     const step = chunkStep({
       name: 'copy',
       chunkSize: 4,
@@ -221,15 +222,26 @@ describe('a chunk step', () => {
       processor: async ({ id }) => (await database.query('SELECT 1'), id),
       async writer(items, tx) {
         expect(hasTurned).toBe(true);
-        // Longer than the lease, so a renewal is due inside of the transaction.
-        if (items[0] === 1) await new Promise((resolve) => setTimeout(resolve, 150));
+        // A renewal falls due inside of the transaction.
+        if (items[0] === 1) {
+          const { rows } = await tx.query('SELECT lease_until FROM nestjs_async.batch_executions');
+          firstLeaseEnd = rows[0]!.lease_until;
+          jest.advanceTimersByTime(1_000);
+        }
         await insert(items, tx);
         hasTurned = false;
         setImmediate(() => (hasTurned = true));
       },
     });
-    const { launcher } = await bootJob({ database, lease: 100 }, () => [step]);
-    expect(await launcher.run('job')).toMatchObject({ status: 'completed' });
+    const { launcher } = await bootJob({ database, lease: '2s' }, () => [step]);
+    jest.useFakeTimers({ doNotFake: ['setImmediate', 'nextTick', 'queueMicrotask', 'Date'] });
+    const result = await launcher.run('job').finally(() => jest.useRealTimers());
+    expect(result).toMatchObject({ status: 'completed' });
+    const { rows } = await database.query(
+      `SELECT FROM nestjs_async.batch_executions WHERE lease_until > $1`,
+      [firstLeaseEnd],
+    );
+    expect(rows).toHaveLength(1);
   });
 
   it('tells after-commit listeners of committed writes only', async () => {
@@ -341,7 +353,8 @@ describe('skip', () => {
     };
     const first = await runStep(copyStep({ writer, skip: { ...skip, limit: 2 } }));
     expect(first.error).toBeInstanceOf(SkipLimitExceededError);
-    expect(first.counts).toMatchObject({ written: 6, skipped: 2 });
+    expect(first.counts).toMatchObject({ written: 4, skipped: 2 });
+    expect(first.skips.map(({ position }) => position)).toEqual([3, 6, 9]);
     expect((await first.launcher.run('job')).status).toBe('failed');
     const raised = await runStep(copyStep({ writer, skip: { ...skip, limit: '3' } }));
     expect(raised).toMatchObject({ status: 'completed', counts: { written: 7, skipped: 3 } });

@@ -1,16 +1,8 @@
 import { Readable } from 'node:stream';
-import { PGlite } from '@electric-sql/pglite';
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import {
-  chunkStep,
-  csvReader,
-  CsvRowError,
-  type CsvReaderOptions,
-  type CsvRow,
-} from 'nestjs-async/batch';
-import { closeAfterTest } from '@nestjs-async/test-support';
-import { bootJob } from './support.js';
+import { csvReader, type CsvReaderOptions, type CsvRow } from 'nestjs-async/batch';
+import { range } from './support.js';
 
 const columns = ['email', 'name'] as const;
 
@@ -76,7 +68,7 @@ describe('gives the items of a clean file', () => {
 });
 
 it('keeps spaces and lone quotes in a value, and gives empty text for a field that is left off', async () => {
-  expect(await valuesOf('email,name\n a ,5" disk\nb')).toEqual([
+  expect(await valuesOf('email,name\n a ,5" disk\nb\n')).toEqual([
     { email: ' a ', name: '5" disk' },
     { email: 'b', name: '' },
   ]);
@@ -89,7 +81,7 @@ it('decodes by the given encoding, and names that option if the bytes do not fit
   ]);
   const utf16 = Buffer.from(`\uFEFF${CLEAN}`, 'utf16le');
   expect(await valuesOf(utf16, { encoding: 'utf-16le' })).toEqual(PEOPLE);
-  for (const file of [windows, utf16, Buffer.from('email,name\na,é').subarray(0, -1)]) {
+  for (const file of [windows, utf16.subarray(2), Buffer.from('email,name\na,é').subarray(0, -1)]) {
     await expect(read(file)).rejects.toThrow("csvReader's 'encoding'");
   }
   await expect(read('', { encoding: 'ansi' })).rejects.toThrow('csvReader.encoding must be');
@@ -122,38 +114,101 @@ it.each([
   expect(pieces).toBeLessThan(15);
 });
 
-it('streams, resumes by row, reports bad rows and closes the file', async () => {
-  const database = closeAfterTest(await PGlite.create());
-  const lines = ['email,name', 'a,1', 'b,Lee, Bo', 'c,3', 'd,4', 'e,Lee, Bo,', 'f,6'];
-  const streams: Readable[] = [];
-  const open = () => {
-    streams.push(Readable.from(lines.map((line) => `${line}\n`)));
-    return streams.at(-1)!;
-  };
-  const written: string[] = [];
-  let failures = 1;
-  const step = chunkStep({
-    name: 'import',
-    chunkSize: 2,
-    reader: csvReader({ open, columns }),
-    writer(rows) {
-      if (rows[0]!.row > 3 && failures-- > 0) throw new Error('disk full');
-      written.push(...rows.map(({ values }) => values.email));
-    },
-    skip: { for: [CsvRowError], keepItem: true },
-  });
-  const { launcher } = await bootJob({ database }, () => [step]);
-  expect((await launcher.run('job')).status).toBe('failed');
-  const { executionId } = await launcher.run('job');
+it('reads every syllable that Korean Windows writes', async () => {
+  // The WHATWG index, in short: KS X 1001 has 2,350 syllables, and Windows adds the other 8,822.
+  const pairs = range(0x81, 0xc8).flatMap((lead) =>
+    [...range(0x41, 0x5a), ...range(0x61, 0x7a), ...range(0x81, 0xfe)]
+      .filter((trail) =>
+        trail > 0xa0 ? lead <= 0xa0 || lead >= 0xb0 : lead * 256 + trail <= 0xc652,
+      )
+      .flatMap((trail) => [lead, trail]),
+  );
+  const file = Buffer.concat([Buffer.from('email,name\n\x8C\x63,', 'latin1'), Buffer.from(pairs)]);
+  const [{ email, name }] = await valuesOf(file, { encoding: 'euc-kr' });
+  expect(email).toBe('똠');
+  expect([...name].sort().join('')).toBe(String.fromCharCode(...range(0xac00, 0xd7a3)));
+});
 
-  expect(written).toEqual(['a', 'c', 'd', 'f']);
-  expect(streams.map(({ destroyed }) => destroyed)).toEqual([true, true]);
-  expect((await launcher.skippedItems(executionId)).items).toMatchObject([
-    {
-      position: 3,
-      error: { name: 'CsvRowError', message: expect.stringContaining('Row 3 has 3 fields') },
-      item: { row: 3, values: { email: 'b' }, fields: ['b', 'Lee', ' Bo'] },
-    },
-    { position: 6 },
+it.each([
+  ['utf-8', Buffer.from(`\uFEFF${CLEAN}`)],
+  ['utf-16le', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le')],
+  ['utf-16be', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le').swap16()],
+])('believes the BOM of %s over the option, byte by byte too', async (_, file) => {
+  const open = () => [...file].map((byte) => Uint8Array.of(byte));
+  for (const encoding of [undefined, 'windows-1252', 'utf-16le']) {
+    expect(await valuesOf(file, { encoding })).toEqual(PEOPLE);
+    expect(await valuesOf('', { encoding, open })).toEqual(PEOPLE);
+  }
+});
+
+it.each([
+  ['is cut off', 'b', 'seems to be cut off'],
+  ['has backslashes before its quotes', 'b,"Ari \\"Ace\\" Berg"\n', 'Write it as two quotes'],
+  ['has single quotes inside of its quotes', 'b,"Ari "Ace" Berg"\n', 'Write it as two quotes'],
+])('cannot read a row that %s', async (_, row, message) => {
+  expect(await read(`email,name\na\n${row}`)).toMatchObject([
+    { row: 2, values: { email: 'a', name: '' } },
+    { position: 3, error: { name: 'CsvRowError', message: expect.stringContaining(message) } },
   ]);
+});
+
+it.each([
+  ['email,name,\na,"Ace" Berg', '"Ace" Berg'],
+  ['email,name\na,"C:\\"', 'C:\\'],
+  ['email,name\ra\r', ''],
+  ['email,name\r\na\r\n', ''],
+])('can read the last row of %j', async (file, name) => {
+  expect(await valuesOf(file)).toEqual([{ email: 'a', name }]);
+});
+
+describe('with no header', () => {
+  const options = { header: false, columns: ['day', 'amount', 'payee'] };
+  const values = { day: '01.02.', amount: '12,50', payee: 'Zoë' };
+
+  it.each([
+    '01.02.;12,50;Zoë\n',
+    '\uFEFF"01.02.","12,50",Zoë,more',
+    'sep=|\r\n01.02.|12,50|Zoë\r\n',
+    '01.02.\t12,50\tZoë\n\n',
+    '01.02., "12,50", Zoë\n',
+  ])('takes the columns of %j by position', async (file) => {
+    expect(await read(file, options)).toEqual([{ row: 1, values }]);
+  });
+
+  it('pads a short row, and cannot read one that is longer than most', async () => {
+    expect(await read('a;b;c;d\na;b;c\na;b\na;b;c\na;b;c\n', options)).toMatchObject([
+      { error: { message: expect.stringContaining('Row 1 has 4 fields, but most rows have 3') } },
+      {},
+      { values: { payee: '' } },
+      {},
+      {},
+    ]);
+  });
+
+  it('does not take a title for a row', async () => {
+    expect(await read('Statement\na;b;c\na\na;b;c\n', options)).toMatchObject([
+      { error: { message: expect.stringContaining('seems to be a title') } },
+      { row: 2 },
+      { row: 3 },
+      { row: 4 },
+    ]);
+  });
+
+  it('reads an empty file, and one with a single column', async () => {
+    expect(await read('', options)).toEqual([]);
+    expect(await valuesOf('a\nb', { header: false, columns: ['id'] })).toEqual([
+      { id: 'a' },
+      { id: 'b' },
+    ]);
+  });
+
+  it('asks for the separator rather than guess', async () => {
+    const file = '01.02.;12,50;Shop, Inc\n';
+    await expect(read(file, options)).rejects.toThrow('both "," and ";" split');
+    await expect(read('a;b\n', options)).rejects.toThrow("set its 'separator'");
+    expect(await valuesOf(file, { ...options, separator: ';' })).toEqual([
+      { ...values, payee: 'Shop, Inc' },
+    ]);
+    await expect(read(file)).rejects.toThrow("'header: false'");
+  });
 });

@@ -102,6 +102,18 @@ it('waits, through one more deploy, for the process that has resumed its batch',
   await expectDone(jobs, id);
 });
 
+it('stops its batch when it is cancelled', async () => {
+  const { step, reached, release } = heldStep();
+  const { app, jobs, launcher } = await bootNode(step);
+  const { id } = await enqueued(app.get(Nightly).settle());
+  await reached;
+  await jobs.cancel(id);
+  await until(async () => (await launcher.execution('1'))?.isStopping);
+  release();
+  await until(async () => (await launcher.execution('1'))?.status === 'stopped');
+  expect([results, await outputOf(pool)]).toEqual([[], range(1, 6)]);
+});
+
 it("stores a follow-up that a step makes with its durable job's dedupe key", async () => {
   const next = (page: number) => page < 3 && app.get(Pages).sync(page + 1);
   const { app } = await bootJob(

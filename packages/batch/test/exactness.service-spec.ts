@@ -14,7 +14,7 @@ await pool.query(`CREATE TYPE mood AS ENUM ('glad', 'NULL');
                   CREATE TYPE pair AS (at timestamptz, amount numeric);
                   CREATE DOMAIN document AS jsonb; CREATE DOMAIN letter AS document`);
 
-async function startProcess(settings: 'usual' | 'odd' | 'drizzle') {
+async function startProcess(settings: 'usual' | 'odd' | 'drizzle' | 'utc') {
   const child = fork(new URL('zones.mjs', import.meta.url).pathname, [url, settings], {
     execArgv: [],
   });
@@ -147,11 +147,12 @@ it.each([
 });
 
 it("writes a Date to a timestamp as the transaction's ORM would", async () => {
-  const drizzle = await startProcess('drizzle');
-  closeAfterTest({ close: () => Promise.resolve(void drizzle.stop()) });
+  const [drizzle, utc] = await Promise.all([startProcess('drizzle'), startProcess('utc')]);
+  closeAfterTest({ close: () => Promise.resolve(void (drizzle.stop(), utc.stop())) });
   for (const [process, time] of [
     [usual, '18:00:00'],
     [drizzle, '12:00:00'],
+    [utc, '12:00:00'],
   ] as const) {
     await createTables('timestamp', 'timestamp', [], 'NULL');
     await process.run({ job: 'dates', zone: 'Asia/Dhaka', dates: 'noon' });

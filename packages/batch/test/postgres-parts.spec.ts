@@ -14,7 +14,7 @@ async function runStep(step: Step) {
   return { ...result, output: await outputOf(database), launcher };
 }
 
-const inTransaction = (work: () => Promise<void>) =>
+const inTransaction = (work: () => Promise<unknown>) =>
   trackTransaction((run) => database.transaction(run), work);
 
 describe('keysetReader', () => {

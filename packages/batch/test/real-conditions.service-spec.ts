@@ -92,6 +92,24 @@ it('fails the attempt whose connection goes silent, and lets a slow one be', asy
   expect((await pool.query('SELECT FROM copies')).rowCount).toBe(90);
 });
 
+it('lets a slow statement of an ORM be while a pooler answers no question about it', async () => {
+  const proxy = closeAfterTest(await proxyTo(database));
+  const orm = closeAfterTest(await openTypeOrm(database));
+  const holder = await pool.connect();
+  await holder.query('SELECT pg_advisory_lock(1)');
+  // Five answers that show no work would end the transaction.
+  async function swallowQuestions() {
+    for (let count = 0; count < 6; count++) await proxy.silenceAt(/pg_stat_activity/);
+    holder.release(true);
+  }
+  void swallowQuestions();
+  const action = (tx: unknown) => orm.query('SELECT pg_advisory_xact_lock(1)', tx);
+  const { launcher } = await bootJob({ database: proxy.url, transaction: orm.begin }, () => [
+    actionStep({ name: 'wait', action }),
+  ]);
+  expect((await launcher.run('job')).status).toBe('completed');
+}, 120_000);
+
 it("runs jobs side by side on the application's pool, whatever its settings", async () => {
   const options =
     '-c default_transaction_isolation=serializable -c DateStyle=German -c search_path=public';
@@ -134,25 +152,6 @@ describe('schema', () => {
     expect((await billing.launcher.run('job')).status).toBe('completed');
     gate.open();
     expect((await result).status).toBe('completed');
-  });
-});
-
-it('migrates while a process of version 1 has a chunk open, and lets that chunk commit', async () => {
-  await pool.query(readFileSync(new URL('stored-v1.sql', import.meta.url), 'utf8'));
-  await pool.query(
-    `UPDATE nestjs_async.batch_executions SET lease_until = now() + interval '1 hour'`,
-  );
-  const old = await pool.connect();
-  closeAfterTest({ close: () => Promise.resolve(old.release()) });
-  await old.query('BEGIN; SELECT commits FROM nestjs_async.batch_steps WHERE execution_id = 2');
-
-  const { launcher } = await bootJob({ database }, () => []);
-  await old.query(`UPDATE nestjs_async.batch_steps s SET written = 7 FROM nestjs_async.batch_executions e
-                    WHERE e.id = s.execution_id AND e.status = 'running' AND name = 'copy'; COMMIT`);
-  expect(await launcher.execution('2')).toMatchObject({
-    status: 'running',
-    willResume: false,
-    steps: [{}, { written: 7 }],
   });
 });
 

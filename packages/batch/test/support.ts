@@ -1,3 +1,4 @@
+import { afterAll, beforeEach } from '@jest/globals';
 import type { ModuleMetadata } from '@nestjs/common';
 import { TaskEvents, type AsyncModuleOptions, type TaskEvent } from 'nestjs-async';
 import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
@@ -8,7 +9,8 @@ import type {
   Queryable,
   Step,
 } from 'nestjs-async/batch';
-import { boot, latch } from '@nestjs-async/test-support';
+import pg from 'pg';
+import { boot, createDatabase, latch, until } from '@nestjs-async/test-support';
 
 export class BadRow extends Error {}
 export class Flaky extends Error {}
@@ -54,10 +56,22 @@ export function resetSql() {
           CREATE SCHEMA public; CREATE TABLE output (id int)`;
 }
 
+/** A PostgreSQL database for one file of tests, which each of them finds reset. */
+export async function useDatabase() {
+  const { url, drop } = await createDatabase();
+  const pool = new pg.Pool({ connectionString: url, max: 3 }).on('error', () => {});
+  beforeEach(() => pool.query(resetSql()));
+  afterAll(() => pool.end().then(drop));
+  return { database: url, pool };
+}
+
 export async function outputOf(database: Queryable) {
   const { rows } = await database.query<{ id: number }>('SELECT id FROM output ORDER BY id');
   return rows.map(({ id }) => id);
 }
+
+export const completion = (launcher: JobLauncher, count = 1) =>
+  until(async () => (await launcher.executions({ status: 'completed' })).items.length >= count);
 
 /** Boots an application with one job, named 'job'. */
 export async function bootJob(

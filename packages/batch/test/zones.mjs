@@ -61,6 +61,7 @@ if (isOdd) {
   for (const oid of [20, 1700]) pg.types.setTypeParser(oid, Number);
   for (const oid of [16, 114, 3802]) pg.types.setTypeParser(oid, (text) => text);
 }
+pg.defaults.parseInputDatesAsUTC = settings === 'utc';
 const options = isOdd
   ? '-c DateStyle=SQL,DMY -c extra_float_digits=0 -c TimeZone=Asia/Kolkata'
   : '';

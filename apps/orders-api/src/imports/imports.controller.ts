@@ -41,12 +41,11 @@ export class ImportsController {
   @ApiOkResponse({ type: ImportReport })
   @ApiErrors({ 400: 'The id is not a whole number.', 404: 'There is no such import.' })
   async report(@Param() { id }: ImportKey): Promise<ImportReport> {
-    const execution = await this.launcher.execution(id);
-    if (execution?.job !== IMPORT) throw new NotFoundException(`There is no import ${id}.`);
     // After a restart or a crash, the import goes on as a new execution.
-    if (execution.resumedBy) return this.report({ id: execution.resumedBy });
+    const execution = await this.launcher.latestExecution(id);
+    if (execution?.job !== IMPORT) throw new NotFoundException(`There is no import ${id}.`);
 
-    const skipped = await this.launcher.skippedItems(id, { limit: MAX_BAD_ROWS });
+    const skipped = await this.launcher.skippedItems(execution.id, { limit: MAX_BAD_ROWS });
     return {
       ...(execution.willResume
         ? { status: 'waiting' }

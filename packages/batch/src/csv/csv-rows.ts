@@ -2,7 +2,7 @@ import { Parser, type Options } from 'csv-parse';
 import { parse } from 'csv-parse/sync';
 import { CsvRowError } from '../errors.js';
 import { unreadable, type Unreadable } from '../step/item-reader.js';
-import { DIALECT, findHeader, type Header } from './csv-header.js';
+import { DIALECT, layoutFromHeader, layoutFromRows, type Layout } from './csv-layout.js';
 
 export interface CsvRow<Column extends string = string> {
   /** The number that a spreadsheet shows for it. */
@@ -12,6 +12,9 @@ export interface CsvRow<Column extends string = string> {
 
 export interface CsvSettings {
   readonly columns: readonly string[];
+  readonly hasHeader: boolean;
+  /** Those that the file may have. */
+  readonly separators: readonly string[];
   readonly maxRecordSize: number;
   /** Rows up to this number are passed over. */
   readonly after: number;
@@ -19,10 +22,13 @@ export interface CsvSettings {
 
 type Page = (CsvRow | Unreadable)[];
 
-/** How far into the file the header is looked for. */
+/** How much of the file is searched for its layout. */
 const MAX_HEAD_BYTES = 262_144;
 /** csv-parse leaves the last few bytes of a piece unread until it has seen what follows. */
 const LOOKAHEAD_BYTES = 8;
+
+/** A quote inside has ended the quoting early, so the parser has kept the outer quotes as text. */
+const BADLY_QUOTED = /^".*("$|\\")/s;
 
 const isBlank = (field: string): boolean => field.trim() === '';
 
@@ -31,7 +37,7 @@ export async function* csvPages(
   pieces: AsyncIterable<Buffer>,
   settings: CsvSettings,
 ): AsyncGenerator<Page> {
-  const { columns, maxRecordSize } = settings;
+  const { maxRecordSize } = settings;
   let head = Buffer.alloc(0);
   let searched = 0;
   let body: CsvBody | undefined;
@@ -47,18 +53,24 @@ export async function* csvPages(
     if (head.length - end > maxRecordSize) throw tooLarge('A line', maxRecordSize);
     if (end === searched) continue;
     searched = end;
-    const header = findHeader(head.subarray(0, end), columns, end > MAX_HEAD_BYTES);
-    if (!header) continue;
-    body = new CsvBody(header, settings);
-    yield await body.parse(head.subarray(header.end));
+    const layout = layoutOf(head.subarray(0, end), settings, end > MAX_HEAD_BYTES);
+    if (!layout) continue;
+    body = new CsvBody(layout, settings);
+    yield await body.parse(head.subarray(layout.end));
   }
 
   if (!body) {
-    const header = findHeader(head, columns, true)!;
-    body = new CsvBody(header, settings);
-    yield await body.parse(head.subarray(header.end));
+    const layout = layoutOf(head, settings, true)!;
+    body = new CsvBody(layout, settings);
+    yield await body.parse(head.subarray(layout.end));
   }
   yield await body.parse(undefined);
+}
+
+function layoutOf(head: Buffer, settings: CsvSettings, isFinal: boolean): Layout | undefined {
+  const { columns, separators, hasHeader } = settings;
+  if (hasHeader) return layoutFromHeader(head, columns, separators, isFinal);
+  return isFinal ? layoutFromRows(head, columns, separators) : undefined;
 }
 
 function tooLarge(subject: string, limit: number): Error {
@@ -77,17 +89,20 @@ class CsvBody {
   #row: number;
   #rowEnd = 0;
   #bytesGiven = 0;
+  #hasEnded = false;
+  #hasSeenSeparator = false;
   /** The fields that a row may have. */
-  #width: number | undefined;
+  #maxWidth: number | undefined;
 
   constructor(
-    private readonly header: Header,
+    private readonly layout: Layout,
     private readonly settings: CsvSettings,
   ) {
-    this.#row = header.row;
-    this.#options = { ...DIALECT, delimiter: header.separator, trim: header.isPadded };
+    this.#row = layout.row;
+    this.#options = { ...DIALECT, delimiter: layout.separator, trim: layout.isPadded };
     this.#parser = new Parser({
       ...this.#options,
+      bom: layout.end === 0,
       raw: true,
       on_record: (parsed, { bytes }) => {
         const { record, raw } = parsed as unknown as { record: string[]; raw: string };
@@ -103,6 +118,7 @@ class CsvBody {
 
   /** @param piece `undefined` at the end of the file */
   async parse(piece: Buffer | undefined): Promise<Page> {
+    this.#hasEnded = !piece;
     const error = await new Promise<Error | null | undefined>((done) =>
       piece ? this.#parser.write(piece, done) : this.#parser.end(done as () => void),
     );
@@ -121,16 +137,11 @@ class CsvBody {
 
   #add(fields: string[], raw: string, row: number): void {
     if (fields.every(isBlank)) return;
-    const { names, places, separator } = this.header;
+    const { width, places } = this.layout;
     // Some programs end every row but the header with a separator. The first row tells.
-    this.#width ??= fields.slice(names.length).every(isBlank)
-      ? Math.max(fields.length, names.length)
-      : names.length;
+    this.#maxWidth ??= fields.slice(width).every(isBlank) ? Math.max(fields.length, width) : width;
+    this.#hasSeenSeparator ||= fields.length > 1;
     if (row <= this.settings.after) return;
-
-    const hasStrayQuote = fields.some((field) => field[0] === '"') && !this.#isWellQuoted(raw);
-    // The quote has joined several rows into one, and we cannot tell where they end.
-    if (hasStrayQuote && fields.some((field) => /[\r\n]/.test(field))) throw this.#badQuote();
 
     const values: Record<string, string> = {};
     this.settings.columns.forEach((column, index) => {
@@ -138,14 +149,40 @@ class CsvBody {
       values[column] = field.includes('\r') ? field.replace(/\r\n?/g, '\n') : field;
     });
     const item = { row, values };
-    const isTooLong = fields.length > this.#width || !fields.slice(names.length).every(isBlank);
-    if (!isTooLong && !(hasStrayQuote && fields.length < names.length)) {
-      return void this.#page.push(item);
+    const problem = this.#problemOf(fields, raw);
+    this.#page.push(
+      problem ? unreadable(row, new CsvRowError(row, problem), { ...item, fields }) : item,
+    );
+  }
+
+  #problemOf(fields: string[], raw: string): string | undefined {
+    const { width, namedWidth, places, separator } = this.layout;
+    const hasStrayQuote = fields.some((field) => field[0] === '"') && !this.#isWellQuoted(raw);
+    // The quote has joined several rows into one, and we cannot tell where they end.
+    if (hasStrayQuote && fields.some((field) => /[\r\n]/.test(field))) throw this.#badQuote();
+    if (hasStrayQuote && places.some((place) => BADLY_QUOTED.test(fields[place] ?? ''))) {
+      return 'has a quote inside a quoted value. Write it as two quotes, with no backslash.';
     }
-    const problem =
-      `has ${fields.length} fields, but the header has ${names.length}. A value that holds ` +
-      `${JSON.stringify(separator)} needs a quote at each end.`;
-    this.#page.push(unreadable(row, new CsvRowError(row, problem), { ...item, fields }));
+
+    if (!this.settings.hasHeader && width > 1 && !this.#hasSeenSeparator) {
+      return `${this.#countOf(fields)}. It seems to be a title.`;
+    }
+    const isTooLong = fields.length > this.#maxWidth! || !fields.slice(width).every(isBlank);
+    if (isTooLong || (hasStrayQuote && fields.length < namedWidth)) {
+      return (
+        `${this.#countOf(fields)}. A value that holds ${JSON.stringify(separator)} needs a ` +
+        'quote at each end.'
+      );
+    }
+    // Banks leave empty fields off, so a short row is suspect only if it lacks its line end too.
+    const isCutOff = this.#hasEnded && fields.length < namedWidth && !/[\r\n]$/.test(raw);
+    if (!isCutOff) return undefined;
+    return `${this.#countOf(fields)}, and no line end. The file seems to be cut off.`;
+  }
+
+  #countOf({ length }: string[]): string {
+    const standard = this.settings.hasHeader ? 'the header has' : 'most rows have';
+    return `has ${length} field${length === 1 ? '' : 's'}, but ${standard} ${this.layout.width}`;
   }
 
   #isWellQuoted(raw: string): boolean {

@@ -11,6 +11,7 @@ import { requestStop } from '../repository/execution-store.js';
 import { ExecutionHistory } from '../repository/execution-history.js';
 import { LockedInstance } from '../repository/launch.js';
 import { BATCH_SCHEMA } from '../repository/schema.js';
+import { AwaitingTasks, isHandedOver } from './awaiting-tasks.js';
 import { BatchWorker, EXECUTOR } from './batch-worker.js';
 import type { ExecutionQuery, JobExecution, JobResult, PageQuery } from './job-execution.js';
 import type { PruneOptions, SkippedItem, StartedJob } from './job-execution.js';
@@ -64,25 +65,23 @@ export class DatabaseJobLauncher extends JobLauncher {
     });
   }
 
-  async run(job: string, params: object = {}): Promise<JobResult> {
-    // Only a durable job and a batch execution have an id. Both run again after a shutdown.
-    const caller = currentTask();
-    const result =
-      caller?.id === undefined
-        ? await this.#resultOf(await this.#launch(job, params))
-        : await this.#runForStoredWork(job, params, caller.signal);
-    // A schedule that only awaits the call would otherwise fail without a trace.
-    if (result.status === 'failed') logError(`${job} failed`, result.error);
-    return result;
+  run(job: string, params: object = {}): Promise<JobResult> {
+    const awaiting = new AwaitingTasks();
+    return awaiting.watch(this.#run(job, params, awaiting.cancellation));
   }
 
   async start(job: string, params: object = {}): Promise<StartedJob> {
     const { executionId, local, context } = await this.#launch(job, params);
-    if (local) return { executionId, result: this.#worker.runInBackground(local, context) };
+    const awaiting = new AwaitingTasks();
+    const { cancellation } = awaiting;
+    if (local) {
+      this.#stopOn(cancellation, executionId);
+      return { executionId, result: awaiting.watch(this.#worker.runInBackground(local, context)) };
+    }
     // The database is polled only for a caller who asks for the result.
     let result: Promise<JobResult> | undefined;
-    const resultOnce = (): Promise<JobResult> =>
-      (result ??= inCleanContext(() => this.#awaitResult(executionId)));
+    const poll = (): Promise<JobResult> => this.#awaitResult(executionId, cancellation);
+    const resultOnce = (): Promise<JobResult> => (result ??= awaiting.watch(inCleanContext(poll)));
     return Object.defineProperty({ executionId } as StartedJob, 'result', { get: resultOnce });
   }
 
@@ -111,6 +110,10 @@ export class DatabaseJobLauncher extends JobLauncher {
     return this.#history.execution(executionId);
   }
 
+  latestExecution(executionId: string): Promise<JobExecution | undefined> {
+    return this.#history.latestOf(executionId);
+  }
+
   skippedItems(executionId: string, query: PageQuery = {}): Promise<Page<SkippedItem>> {
     return this.#history.skippedItems(executionId, query);
   }
@@ -119,40 +122,79 @@ export class DatabaseJobLauncher extends JobLauncher {
     return this.#history.prune(options);
   }
 
+  async #run(job: string, params: object, cancellation: AbortSignal): Promise<JobResult> {
+    // Only a durable job and a batch execution have an id. Both run again after a shutdown.
+    const caller = currentTask();
+    const result =
+      caller?.id === undefined
+        ? await this.#resultOf(await this.#launch(job, params), cancellation)
+        : await this.#runForStoredWork(job, params, cancellation, caller.signal);
+    // A schedule that only awaits the call would otherwise fail without a trace.
+    if (result.status === 'failed') logError(`${job} failed`, result.error);
+    // The task must not go on as if the batch job had finished.
+    if (result.status === 'stopped') cancellation.throwIfAborted();
+    return result;
+  }
+
   /**
    * The caller must not end before the batch has. When it comes back after a shutdown or a crash,
    * another process may have resumed the batch or completed it.
    */
-  async #runForStoredWork(job: string, params: object, signal: AbortSignal): Promise<JobResult> {
+  async #runForStoredWork(
+    job: string,
+    params: object,
+    cancellation: AbortSignal,
+    signal: AbortSignal,
+  ): Promise<JobResult> {
     const interrupted = (hadStarted: boolean): Error =>
       new TaskAbandonedError(job, hadStarted, 'the application began to shut down');
     if (this.#parts.runtime.lifecycle.isShuttingDown) throw interrupted(false);
 
     let result: JobResult;
     try {
-      result = await this.#resultOf(await this.#launch(job, params), signal);
+      result = await this.#resultOf(await this.#launch(job, params), cancellation, signal);
       const isTakenOver = result.error instanceof LeaseLostError;
-      if (isTakenOver) result = await this.#awaitResult(result.executionId, signal);
+      if (isTakenOver) result = await this.#awaitResult(result.executionId, cancellation, signal);
     } catch (error) {
       const exists =
         error instanceof JobAlreadyRunningError || error instanceof JobAlreadyCompletedError;
       if (!exists) throw error;
-      result = await this.#awaitResult(error.executionId, signal);
+      result = await this.#awaitResult(error.executionId, cancellation, signal);
     }
     if (result.stoppedBy !== 'shutdown') return result;
     signal.throwIfAborted();
     throw interrupted(true);
   }
 
-  #resultOf({ executionId, local, context }: Launched, signal?: AbortSignal): Promise<JobResult> {
-    return local ? this.#worker.run(local, context) : this.#awaitResult(executionId, signal);
+  #resultOf(
+    { executionId, local, context }: Launched,
+    cancellation: AbortSignal,
+    callerSignal?: AbortSignal,
+  ): Promise<JobResult> {
+    if (!local) return this.#awaitResult(executionId, cancellation, callerSignal);
+    this.#stopOn(cancellation, executionId);
+    return this.#worker.run(local, context);
   }
 
-  #awaitResult(executionId: string, callerSignal?: AbortSignal): Promise<JobResult> {
-    const interval = Math.min(this.#parts.settings.pollInterval, MAX_RESULT_INTERVAL);
-    const { signal } = this.#shutdown;
-    const either = callerSignal ? AbortSignal.any([signal, callerSignal]) : signal;
-    return awaitResult(this.#history, executionId, interval, either);
+  /** For an execution of this process, which also records the stop itself when it ends. */
+  #stopOn(cancellation: AbortSignal, executionId: string): void {
+    const stop = (): void => void this.stop(executionId).catch(() => {});
+    if (cancellation.aborted) stop();
+    else cancellation.addEventListener('abort', stop);
+  }
+
+  #awaitResult(
+    executionId: string,
+    cancellation: AbortSignal,
+    callerSignal?: AbortSignal,
+  ): Promise<JobResult> {
+    const { repository, settings } = this.#parts;
+    return awaitResult(repository, executionId, {
+      interval: Math.min(settings.pollInterval, MAX_RESULT_INTERVAL),
+      shutdown: this.#shutdown.signal,
+      isLeft: () => callerSignal !== undefined && isHandedOver(callerSignal),
+      cancellation,
+    });
   }
 
   /** Leaves the caller's transaction behind, as a task does. */

@@ -1,12 +1,14 @@
 import type { Duration, Numeric } from 'nestjs-async';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
 
-/** They add up across restarts, and `read` is the sum of the other three. */
+/** They add up across restarts, and `read` is the sum of the others. */
 export interface StepCounts {
   readonly read: number;
   readonly written: number;
   readonly filtered: number;
   readonly skipped: number;
+  /** What the writer has left out, as for `onConflict: 'ignore'`. Absent if there is none. */
+  readonly ignored?: number;
 }
 
 /** After a shutdown the job resumes by itself. After a user's stop it does not. */
@@ -81,6 +83,11 @@ export interface SkippedItem {
   /** What the reader gave, if the step has `skip.keepItem`. */
   readonly item?: unknown;
   readonly skippedAt: Date;
+  /**
+   * Its chunk passed the skip limit, and was not committed. It is not counted in `skipped`, and the
+   * next execution reads it again.
+   */
+  readonly isUncommitted?: true;
 }
 
 export interface PageQuery {

@@ -18,6 +18,9 @@ export abstract class JobLauncher {
    * In a durable job it waits for the batch on whichever process runs it, and returns the result of
    * one that has completed already. A shutdown makes it reject, so that the durable job comes back.
    *
+   * If a task is cancelled or times out while it awaits this, the batch job is stopped, and this
+   * rejects with the reason of the task's signal.
+   *
    * @throws JobAlreadyCompletedError, JobAlreadyRunningError, JobNotFoundError
    */
   abstract run(job: string, params?: object): Promise<JobResult>;
@@ -43,6 +46,9 @@ export abstract class JobLauncher {
   abstract executions(query?: ExecutionQuery): Promise<Page<JobExecution>>;
 
   abstract execution(executionId: string): Promise<JobExecution | undefined>;
+
+  /** The execution that has gone on from this one after any crashes and restarts, or else itself. */
+  abstract latestExecution(executionId: string): Promise<JobExecution | undefined>;
 
   /** What this execution and the ones that it resumed have skipped, oldest first. */
   abstract skippedItems(executionId: string, query?: PageQuery): Promise<Page<SkippedItem>>;

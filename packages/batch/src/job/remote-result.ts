@@ -2,19 +2,32 @@ import { sleep } from 'nestjs-async/internal';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
 import { isOutage } from 'nestjs-async/internal/sql';
 import { JobNotFoundError } from '../errors.js';
-import type { ExecutionHistory } from '../repository/execution-history.js';
+import { ExecutionHistory } from '../repository/execution-history.js';
+import { requestStop } from '../repository/execution-store.js';
+import type { Repository } from '../repository/schema.js';
+import { countsOf } from '../step/progress.js';
 import type { JobExecution, JobResult } from './job-execution.js';
+
+export interface RemoteWait {
+  readonly interval: number;
+  /** Ends the wait, with the result of a shutdown. */
+  readonly shutdown: AbortSignal;
+  /** The same, once the waiting task has gone to another process. */
+  readonly isLeft: () => boolean;
+  /** Stops the execution. The wait goes on until that has happened. */
+  readonly cancellation: AbortSignal;
+}
 
 /**
  * Waits until the instance of an execution has completed, failed or been stopped by a user, on
- * whichever processes run it meanwhile. If `signal` aborts first, the result is that of a shutdown.
+ * whichever processes run it meanwhile.
  */
 export async function awaitResult(
-  history: ExecutionHistory,
+  repository: Repository,
   executionId: string,
-  interval: number,
-  signal: AbortSignal,
+  { interval, shutdown, isLeft, cancellation }: RemoteWait,
 ): Promise<JobResult> {
+  const history = new ExecutionHistory(repository);
   let latest: JobExecution | undefined;
   do {
     try {
@@ -25,11 +38,12 @@ export async function awaitResult(
       if (status !== 'waiting' && status !== 'running' && !willResume) {
         return resultOf(latest, status);
       }
+      if (cancellation.aborted && !latest.isStopping) await requestStop(repository, latest.id);
     } catch (error) {
       if (!isOutage(error)) return { status: 'failed', steps: [], executionId, error };
     }
-    await sleep(interval, signal).catch(() => {});
-  } while (!signal.aborted);
+    await sleep(interval, shutdown).catch(() => {});
+  } while (!shutdown.aborted && !isLeft());
   const steps = latest ? stepsOf(latest) : [];
   return { status: 'stopped', stoppedBy: 'shutdown', steps, executionId };
 }
@@ -48,13 +62,7 @@ function resultOf(execution: JobExecution, status: JobResult['status']): JobResu
 function stepsOf({ steps }: JobExecution): JobResult['steps'] {
   return steps
     .filter(({ status, read }) => status !== 'pending' || read > 0)
-    .map(({ name, read, written, filtered, skipped }) => ({
-      name,
-      read,
-      written,
-      filtered,
-      skipped,
-    }));
+    .map((step) => ({ name: step.name, ...countsOf(step) }));
 }
 
 /** The original is in another process. This one has its name, message, stack and causes. */

@@ -11,7 +11,10 @@ import {
 } from 'nestjs-async/internal';
 import { quoteIdentifier, type Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
+import type { WriteResult } from '../step/chunk-settings.js';
 import { ColumnEncoder } from './column-encoder.js';
+import type { Zone } from './date-text.js';
+import { correctedZone } from './driver-zone.js';
 import { hasInexactSource } from './source-row.js';
 import { quoteTable } from './table-name.js';
 
@@ -54,13 +57,13 @@ const parsers = {
 /** Inserts a chunk with one `unnest` statement, in the current transaction, whichever ORM's it is. */
 export function bulkWriter<Item>(
   options: BulkWriterOptions<Item>,
-): (items: readonly Item[]) => Promise<void> {
+): (items: readonly Item[]) => Promise<WriteResult> {
   const { schema, columns, onConflict } = readOptions(options, parsers, 'bulkWriter');
   const table = quoteTable(options.table, schema, 'bulkWriter');
   if (!columns?.size) throw invalidOption('bulkWriter.columns', 'one or more columns', columns);
   const names = [...columns.keys()];
   const getters = [...columns.values()];
-  let insert: { text: string; encoders: ColumnEncoder[] } | undefined;
+  let insert: { text: string; encoders: ColumnEncoder[]; zone: Zone | undefined } | undefined;
 
   return async (items) => {
     const transaction = currentTransaction();
@@ -74,18 +77,21 @@ export function bulkWriter<Item>(
     if (!insert) {
       const types = await typesOf(sql, table, names);
       const encoders = names.map((name, index) => new ColumnEncoder(name, types[index]!, names));
-      insert = { encoders, text: insertText(table, names, types, onConflict) };
+      const hasTimestamp = types.some((type) => type.startsWith('timestamp without time zone'));
+      const zone = hasTimestamp ? await correctedZone(sql, transaction) : undefined;
+      insert = { encoders, zone, text: insertText(table, names, types, onConflict) };
     }
-    const { text, encoders } = insert;
+    const { text, encoders, zone = transaction } = insert;
     const tracedItems = hasInexactSource(items) ? items : undefined;
     const arrays = getters.map((get, index) =>
       encoders[index]!.encode(
         items.map((item) => get(item)),
         tracedItems,
-        transaction,
+        zone,
       ),
     );
-    await sql.query(text, arrays);
+    const { rows } = await sql.query<{ added: string }>(text, arrays);
+    return { ignored: rows[0] ? items.length - Number(rows[0].added) : 0 };
   };
 }
 
@@ -141,8 +147,13 @@ function insertText(
             FROM ${arrays} WITH ORDINALITY AS item (${fields.join()}, place)) AS item
          WHERE successor IS NULL OR num_nulls(${key.join()}) > 0 ORDER BY place`
       : `${arrays} AS item (${fields.join()})`;
-  return `INSERT INTO ${table} (${columns.join()}) SELECT ${casts.join()} FROM ${source}
-    ${conflictClause(columns, onConflict)}`;
+  const conflict = conflictClause(columns, onConflict);
+  const insert = `INSERT INTO ${table} (${columns.join()}) SELECT ${casts.join()} FROM ${source}
+    ${conflict}`;
+  // Not every ORM passes the row count on, so the statement gives it as a row.
+  return conflict.endsWith('DO NOTHING')
+    ? `WITH added AS (${insert} RETURNING 1) SELECT count(*)::text AS added FROM added`
+    : insert;
 }
 
 function conflictClause(columns: string[], onConflict: OnConflict | undefined): string {

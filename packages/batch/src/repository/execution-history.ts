@@ -46,8 +46,9 @@ const executionsSql = (schema: string): string => `
              SELECT coalesce(json_agg(json_build_object(
                       'name', s.name,
                       'status', CASE s.status WHEN 'running' THEN seen.status ELSE s.status END,
-                      'read', s.written + s.filtered + s.skipped,
+                      'read', s.written + s.filtered + s.ignored + s.skipped,
                       'written', s.written, 'filtered', s.filtered, 'skipped', s.skipped,
+                      'ignored', nullif(s.ignored, 0),
                       'total', s.total, 'itemsPerSecond', s.items_per_second
                     ) ORDER BY s.ordinal), '[]')
                FROM ${schema}.batch_steps s WHERE s.execution_id = e.id)
@@ -101,13 +102,14 @@ export class ExecutionHistory {
       `SELECT k.id::text AS id, json_build_object(
                 'executionId', k.execution_id::text, 'step', k.step, 'phase', k.phase,
                 'position', k.position, 'skippedAt', k.skipped_at,
-                'item', k.item, 'details', k.error_details,
+                'item', k.item, 'details', k.error_details, 'isCommitted', k.is_committed,
                 'error', json_build_object('name', k.error_name, 'message', k.error_message)
               )::text AS json
          FROM ${schema}.batch_executions asked
          JOIN ${schema}.batch_executions e ON e.instance_id = asked.instance_id AND e.id <= asked.id
          JOIN ${schema}.batch_skips k ON k.execution_id = e.id
-        WHERE asked.id = $1 AND k.id > $2 ORDER BY k.id LIMIT $3`,
+        WHERE asked.id = $1 AND (k.is_committed OR e.id = asked.id) AND k.id > $2
+        ORDER BY k.id LIMIT $3`,
       [executionId, after, limit + 1],
     );
     const found = rows.map((row) => ({ item: toSkippedItem(row), position: row.id }));
@@ -116,6 +118,7 @@ export class ExecutionHistory {
 
   /** The latest execution of the instance that the given one belongs to. */
   async latestOf(executionId: string): Promise<JobExecution | undefined> {
+    if (!isRowId(executionId)) return undefined;
     const { database, schema } = this.repository;
     const { rows } = await database.query<Row>(
       `${executionsSql(schema)}
@@ -184,14 +187,18 @@ function toExecution({ id, json }: Row): JobExecution {
 }
 
 function toSkippedItem({ json }: Row): SkippedItem {
-  type StoredSkip = Stored<SkippedItem, 'position' | 'skippedAt' | 'item'> & { details: string };
-  const { item, details, ...stored } = JSON.parse(json) as StoredSkip;
+  type StoredSkip = Stored<SkippedItem, 'position' | 'skippedAt' | 'item'> & {
+    details: string;
+    isCommitted: boolean;
+  };
+  const { item, details, isCommitted, ...stored } = JSON.parse(json) as StoredSkip;
   return {
     ...stored,
     position: stored.position ? decodeCanonical(stored.position) : undefined,
     error: errorFrom(details) ?? stored.error,
     skippedAt: new Date(stored.skippedAt),
     ...(item && { item: decodeCanonical(item) }),
+    ...(!isCommitted && { isUncommitted: true }),
   };
 }
 

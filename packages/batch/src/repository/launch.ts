@@ -159,11 +159,13 @@ export async function addSteps(
         WHERE id = $1 AND status = 'running' FOR SHARE
      ), added AS (
        INSERT INTO ${schema}.batch_steps
-              (execution_id, name, ordinal, status, position, commits, written, filtered, skipped, total)
+              (execution_id, name, ordinal, status, position, previous_position, checksum,
+               commits, written, filtered, ignored, skipped, total)
        SELECT execution.id, step.name, step.ordinal,
               CASE past.status WHEN 'completed' THEN 'completed' ELSE 'pending' END,
-              past.position, coalesce(past.commits, 0), coalesce(past.written, 0),
-              coalesce(past.filtered, 0), coalesce(past.skipped, 0), past.total
+              past.position, past.previous_position, past.checksum,
+              coalesce(past.commits, 0), coalesce(past.written, 0), coalesce(past.filtered, 0),
+              coalesce(past.ignored, 0), coalesce(past.skipped, 0), past.total
          FROM execution CROSS JOIN unnest($2::text[]) WITH ORDINALITY AS step (name, ordinal)
          LEFT JOIN LATERAL (
                 SELECT s.* FROM ${schema}.batch_steps s
@@ -173,12 +175,10 @@ export async function addSteps(
            ON CONFLICT (execution_id, name) DO UPDATE SET ordinal = excluded.ordinal
        RETURNING *
      )
-     SELECT name, status = 'completed' AS "isCompleted", added.position,
-            p.position AS "previousPosition",
-            added.commits::float8, written::float8, filtered::float8, skipped::float8
-       FROM added CROSS JOIN execution
-       LEFT JOIN ${schema}.batch_previous_positions p
-         ON (p.instance_id, p.step, p.commits) = (execution.instance_id, name, added.commits)`,
+     SELECT name, status = 'completed' AS "isCompleted", position,
+            previous_position AS "previousPosition", checksum::float8,
+            commits::float8, written::float8, filtered::float8, ignored::float8, skipped::float8
+       FROM added`,
     [executionId, [...names]],
   );
   return new Map(rows.map(({ name, ...state }) => [name, state]));

@@ -58,8 +58,6 @@ CREATE TABLE ${schema}.batch_skips (
 );
 CREATE INDEX ON ${schema}.batch_skips (execution_id, id);`;
 
-// Version 1 code works on these tables unchanged. batch_steps is not altered, because every open
-// chunk of a process that is still running holds a lock on it.
 const version2 = (schema: string): string => `
 CREATE TABLE ${schema}.batch_previous_positions (
   instance_id bigint NOT NULL REFERENCES ${schema}.batch_instances ON DELETE CASCADE,
@@ -114,7 +112,49 @@ CREATE FUNCTION ${schema}.batch_checkpoint(
   SELECT stop_requested FROM execution, saved;
 END $checkpoint$;`;
 
-export const BATCH_SCHEMA: Schema = { component: 'batch', migrations: [version1, version2] };
+// batch_previous_positions and the shorter batch_checkpoint are no longer used. A later version can
+// drop them: to do it here would fail the jobs that are running during the deploy.
+const version3 = (schema: string): string => `
+ALTER TABLE ${schema}.batch_steps
+  ADD previous_position text,
+  ADD checksum bigint,
+  ADD ignored bigint NOT NULL DEFAULT 0;
+
+UPDATE ${schema}.batch_steps s SET previous_position = p.position
+  FROM ${schema}.batch_executions e, ${schema}.batch_previous_positions p
+ WHERE e.id = s.execution_id AND s.status <> 'completed'
+   AND (p.instance_id, p.step, p.commits) = (e.instance_id, s.name, s.commits);
+
+ALTER TABLE ${schema}.batch_skips ADD is_committed boolean NOT NULL DEFAULT true;
+
+-- See StepStore.checkpoint. A function keeps its plan, which costs more to make than to run.
+CREATE FUNCTION ${schema}.batch_checkpoint(
+  owner_id bigint, step_name text, new_position text, new_previous_position text, new_status text,
+  new_checksum bigint, new_commits bigint, new_written bigint, new_filtered bigint,
+  new_ignored bigint, new_skipped bigint, new_rate double precision
+) RETURNS SETOF boolean LANGUAGE plpgsql AS $checkpoint$ BEGIN RETURN QUERY
+  WITH execution AS (
+    SELECT id, stop_requested FROM ${schema}.batch_executions
+     WHERE id = owner_id AND status = 'running'
+  ), saved AS (
+    INSERT INTO ${schema}.batch_steps AS s
+           (execution_id, name, ordinal, status, commits, written, filtered, skipped)
+    SELECT id, step_name, 0, new_status, 0, 0, 0, 0 FROM execution
+        ON CONFLICT (execution_id, name) DO UPDATE
+       SET status = new_status, position = new_position, previous_position = new_previous_position,
+           checksum = new_checksum, commits = new_commits, written = new_written,
+           filtered = new_filtered, ignored = new_ignored, skipped = new_skipped,
+           items_per_second = new_rate
+     WHERE s.status <> 'failed' AND s.commits = new_commits - 1
+    RETURNING 1
+  )
+  SELECT stop_requested FROM execution, saved;
+END $checkpoint$;`;
+
+export const BATCH_SCHEMA: Schema = {
+  component: 'batch',
+  migrations: [version1, version2, version3],
+};
 
 /** What `BatchModule` runs at boot, for a team that applies its migrations itself. */
 export function batchMigrationSql({ schema }: { schema?: string } = {}): string {

@@ -9,8 +9,16 @@ import type { Repository } from './schema.js';
 // it reads only text columns, and it never scans batch_steps: under SERIALIZABLE that would make
 // the chunks of any two jobs conflict.
 
+/** What has become of the items that were read. */
+export interface Tallies {
+  readonly written: number;
+  readonly filtered: number;
+  readonly ignored: number;
+  readonly skipped: number;
+}
+
 /** A step as of one commit. Positions are in their stored form. */
-export interface StepState {
+export interface StepState extends Tallies {
   readonly isCompleted: boolean;
   readonly position: string | null;
   /**
@@ -18,10 +26,9 @@ export interface StepState {
    * item is known to have a position of its own.
    */
   readonly previousPosition: string | null;
+  /** The CRC-32 of the items up to `position`, if the reader has `contentOf`. */
+  readonly checksum: number | null;
   readonly commits: number;
-  readonly written: number;
-  readonly filtered: number;
-  readonly skipped: number;
 }
 
 export interface Skip {
@@ -109,7 +116,16 @@ export class StepStore {
   ): Promise<{ isStopRequested: boolean } | undefined> {
     const { schema } = this.repository;
     const status = state.isCompleted ? 'completed' : 'running';
-    const numbers = [state.commits, state.written, state.filtered, state.skipped, itemsPerSecond];
+    const { checksum, commits, written, filtered, ignored, skipped } = state;
+    const numbers = [
+      checksum ?? 'NULL',
+      commits,
+      written,
+      filtered,
+      ignored,
+      skipped,
+      itemsPerSecond,
+    ];
     const { rows } = await tx.query<{ stop: string }>(
       `SELECT stop::text FROM ${schema}.batch_checkpoint(
          $1::text::bigint, $2::text, $3::text, $4::text, '${status}', ${numbers.join()}) AS stop`,
@@ -118,7 +134,7 @@ export class StepStore {
     return rows[0] && { isStopRequested: rows[0].stop === 'true' };
   }
 
-  async recordSkips(tx: Queryable, skips: readonly Skip[]): Promise<void> {
+  async recordSkips(tx: Queryable, skips: readonly Skip[], isCommitted: boolean): Promise<void> {
     const withoutStacks = (key: string, part: unknown): unknown =>
       key === 'stack' ? undefined : part;
     const records = skips.map(({ phase, position, error, item }) => {
@@ -135,8 +151,9 @@ export class StepStore {
     });
     await tx.query(
       `INSERT INTO ${this.repository.schema}.batch_skips
-              (execution_id, step, phase, position, error_name, error_message, error_details, item)
-       SELECT $1::text::bigint, $2::text, r->>0, r->>1, r->>2, r->>3, r->>4, r->>5
+              (execution_id, step, phase, position, error_name, error_message, error_details, item,
+               is_committed)
+       SELECT $1::text::bigint, $2::text, r->>0, r->>1, r->>2, r->>3, r->>4, r->>5, ${isCommitted}
          FROM json_array_elements($3::text::json) AS r`,
       [...this.#key, JSON.stringify(records)],
     );
@@ -167,9 +184,8 @@ export class StepStore {
   async confirm(commits: number): Promise<void> {
     const { database, schema } = this.repository;
     await database.query(
-      `DELETE FROM ${schema}.batch_previous_positions p USING ${schema}.batch_executions e
-        WHERE e.id = $1 AND e.status = 'running'
-          AND p.instance_id = e.instance_id AND p.step = $2 AND p.commits = $3`,
+      `UPDATE ${schema}.batch_steps SET previous_position = NULL
+        WHERE execution_id = $1 AND name = $2 AND commits = $3 AND status = 'running'`,
       [...this.#key, commits],
     );
   }

@@ -26,8 +26,10 @@ export function actionStep<Tx = Queryable>(options: ActionStepOptions<Tx>): Step
     kind: 'action',
     async execute(run) {
       await run.begin();
-      const work = (tx: unknown): unknown => action(tx, { signal: run.signal });
-      const failure = await run.commit({ work, retry, isLast: true });
+      const failure = await run.commit(async (tx) => {
+        await action(tx, { signal: run.signal });
+        return { isLast: true };
+      }, retry);
       if (failure) throw failure.error;
     },
   };

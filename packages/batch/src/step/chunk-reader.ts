@@ -1,6 +1,8 @@
 import { inspect } from 'node:util';
+import { crc32 } from 'node:zlib';
 import { endsWithin, integerFrom, logError } from 'nestjs-async/internal';
 import { isSameValue } from 'nestjs-async/internal/codec';
+import { SourceChangedError } from '../errors.js';
 import type { SkipPhase } from '../job/job-execution.js';
 import type { ChunkSettings } from './chunk-settings.js';
 import { isUnreadable, type ReadContext } from './item-reader.js';
@@ -11,6 +13,8 @@ import { TimeSlice } from './time-slice.js';
 /** One item on its way through a chunk. */
 export interface Entry {
   readonly position: unknown;
+  /** Of the items up to this one, if the reader has `contentOf`. */
+  readonly checksum: number | undefined;
   readonly item: unknown;
   /** What is to be written: the item, or what the processor made of it. */
   output: unknown;
@@ -35,6 +39,8 @@ const ITEMS_PER_TURN = 200;
  * If two items share a position, reading on after the first loses the second. We notice that only
  * by seeing both. So if we have not seen what follows an item, the reader is opened one item
  * earlier, and the item that comes again is dropped.
+ *
+ * A reader with `contentOf` is always opened at its start, to check what has been read already.
  */
 export class ChunkReader {
   readonly #context: ReadContext;
@@ -42,6 +48,8 @@ export class ChunkReader {
   /** Of the last item, and of the one before it. */
   #position: unknown;
   #previous: unknown;
+  /** Of the items up to `#position`. A checkpoint may have none. */
+  #checksum: number | undefined;
   /** Whether the item after `#position` may have that position too. */
   #isInDoubt: boolean;
   /** What the reader has given to two items in a row. */
@@ -55,6 +63,7 @@ export class ChunkReader {
     const previous = run.previousPosition;
     this.#position = run.position;
     this.#previous = previous?.[0];
+    this.#checksum = run.checksum;
     this.#isInDoubt = previous !== undefined;
     this.#context = { database: run.database, signal: run.signal, chunkSize: settings.chunkSize };
   }
@@ -135,12 +144,20 @@ export class ChunkReader {
   #entryOf(value: unknown): Entry {
     if (!isUnreadable(value)) {
       const position = this.#advance(this.settings.reader.positionOf(value));
-      return { position, item: value, output: value, fate: undefined };
+      const checksum = (this.#checksum = this.#checksumWith(value, this.#checksum));
+      return { position, checksum, item: value, output: value, fate: undefined };
     }
     const { item, error } = value;
     if (!this.settings.skip.covers(error)) throw error;
     const position = this.#advance(value.position);
-    return { position, item, output: undefined, fate: { phase: 'read', error } };
+    const checksum = (this.#checksum = this.#checksumWith(value, this.#checksum));
+    return { position, checksum, item, output: undefined, fate: { phase: 'read', error } };
+  }
+
+  #checksumWith(value: unknown, before = 0): number | undefined {
+    const { reader } = this.settings;
+    if (!reader.contentOf) return undefined;
+    return crc32(isUnreadable(value) ? '\0' : `${reader.contentOf(value)}\n`, before);
   }
 
   #advance(position: unknown): unknown {
@@ -163,6 +180,9 @@ export class ChunkReader {
   #openAndTake(failure: { error: unknown } | undefined): Promise<IteratorResult<unknown>> {
     return this.run.retrying(this.settings.retry, async (attempt) => {
       if (failure && attempt === 1) throw failure.error;
+      if (this.settings.reader.contentOf && this.#position !== undefined) {
+        return (await this.#readUpToPosition()).next();
+      }
       if (this.#isInDoubt) {
         const iterator = await this.#open(this.#previous);
         const again = await iterator.next();
@@ -173,6 +193,28 @@ export class ChunkReader {
       }
       return (await this.#open(this.#position)).next();
     });
+  }
+
+  /** In a file that was mended above the position, reading on would lose or repeat items. */
+  async #readUpToPosition(): Promise<AsyncIterator<unknown>> {
+    const { signal } = this.#context;
+    const iterator: BufferingIterator<unknown> = await this.#open(undefined);
+    const slice = new TimeSlice();
+    let checksum: number | undefined;
+    for (;;) {
+      signal.throwIfAborted();
+      if (slice.isUsedUp()) await slice.renew(signal);
+      const next = iterator[TAKE_BUFFERED]?.() ?? (await iterator.next());
+      if (next.done) break;
+      checksum = this.#checksumWith(next.value, checksum);
+      if (!isSameValue(this.#positionOf(next.value), this.#position)) continue;
+      if ((this.#checksum ??= checksum) !== checksum) break;
+      this.#isInDoubt = true;
+      return iterator;
+    }
+    // A reader may answer the signal by returning.
+    signal.throwIfAborted();
+    throw new SourceChangedError(this.run.name, this.#position);
   }
 
   async #open(after: unknown): Promise<AsyncIterator<unknown>> {

@@ -21,7 +21,10 @@ export type ItemProcessor<Item, Output> = (
   item: Item,
 ) => Output | Filtered | PromiseLike<Output | Filtered>;
 
-/** Gets at least one item, and the transaction that also holds the checkpoint. */
+/**
+ * Gets at least one item, and the transaction that also holds the checkpoint. It may return a
+ * `WriteResult`.
+ */
 export type ItemWriter<Item, Tx = Queryable> = (items: Item[], tx: Tx) => unknown;
 
 export interface ChunkStepOptions<Item, Output = Item, Position = unknown, Tx = Queryable> {

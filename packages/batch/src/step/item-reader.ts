@@ -14,6 +14,11 @@ export interface ItemReader<Item, Position = unknown> {
   read(after: Position | undefined, context: ReadContext): Items<Item> | Promise<Items<Item>>;
   /** Differs from item to item. Text, a number, a bigint, a Date, or an array or object of these. */
   positionOf(item: Item): Position;
+  /**
+   * For a position that only counts items, such as a line number. With it, a restart reads from the
+   * start, and fails with `SourceChangedError` if the items up to its checkpoint are not the same.
+   */
+  contentOf?(item: Item): string;
   /** How many items `read(after)` will give. With it, progress has a total and a time left. */
   count?(after: Position | undefined, context: ReadContext): number | Promise<number>;
   /**

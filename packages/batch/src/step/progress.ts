@@ -20,8 +20,10 @@ declare module 'nestjs-async' {
   }
 }
 
-export function countsOf({ written, filtered, skipped }: Omit<StepCounts, 'read'>): StepCounts {
-  return { read: written + filtered + skipped, written, filtered, skipped };
+export function countsOf(counts: Omit<StepCounts, 'read'>): StepCounts {
+  const { written, filtered, ignored = 0, skipped } = counts;
+  const read = written + filtered + ignored + skipped;
+  return { read, written, filtered, skipped, ...(ignored > 0 && { ignored }) };
 }
 
 export function millisLeftOf(step: {

@@ -1,13 +1,13 @@
 import { inspect } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { LeaseLostError, retryOutages, type RetryPolicy } from 'nestjs-async/internal';
+import { LeaseLostError, logError, retryOutages, type RetryPolicy } from 'nestjs-async/internal';
 import { decodeCanonical, encodeCanonical, SharedPosition } from 'nestjs-async/internal/codec';
 import { isOutage, type Queryable } from 'nestjs-async/internal/sql';
 import type { BeginTransaction } from '../batch-options.js';
 import type { StepCounts } from '../job/job-execution.js';
 import type { Repository } from '../repository/schema.js';
-import { StepStore, type Skip, type StepState } from '../repository/step-store.js';
+import { StepStore, type Skip, type StepState, type Tallies } from '../repository/step-store.js';
 import { countsOf, millisLeftOf } from './progress.js';
 import { StepTransaction } from './step-transaction.js';
 
@@ -25,24 +25,33 @@ export interface StepHost {
   onStopRequested(): void;
 }
 
-/** What one transaction does, and how it moves the step on. */
-export interface Commit {
-  readonly work?: (tx: unknown) => unknown;
-  readonly retry: RetryPolicy | undefined;
+/** How one commit moves the step on. */
+export interface Advance {
+  readonly isLast: boolean;
   /** `undefined` leaves it where it is. */
   readonly position?: unknown;
+  readonly checksum?: number;
   /** Of the item before the one at `position`. Default: that of the last commit. */
   readonly previousPosition?: unknown;
-  readonly written?: number;
+  /** Those that are not filtered, ignored or skipped are written. */
+  readonly read?: number;
   readonly filtered?: number;
+  readonly ignored?: number;
   readonly skips?: readonly Skip[];
-  readonly isLast: boolean;
 }
+
+/** The user's part of one attempt at a commit. */
+type Work = (tx: unknown, attempt: number) => Promise<Advance>;
 
 export interface CommitFailure {
   readonly error: unknown;
   /** `false` if the connection or our own statements failed, for which no item is to blame. */
   readonly isFromWork: boolean;
+}
+
+function talliesOf({ read = 0, filtered = 0, ignored = 0, skips = [] }: Advance): Tallies {
+  const skipped = skips.length;
+  return { written: read - filtered - ignored - skipped, filtered, ignored, skipped };
 }
 
 /** One step within one execution. It commits work together with the checkpoint that records it. */
@@ -106,6 +115,11 @@ export class StepRun {
       : (decodeCanonical(previousPosition) as [unknown?]);
   }
 
+  /** Of the items up to the checkpoint, if the reader gave their content. */
+  get checksum(): number | undefined {
+    return this.#state.checksum ?? undefined;
+  }
+
   /** @param countRest how many items are still to be read, if that is known */
   async begin(countRest?: () => Promise<number | undefined>): Promise<void> {
     const { read } = this.counts;
@@ -137,32 +151,52 @@ export class StepRun {
   }
 
   /** Makes each attempt in a transaction of its own. */
-  async commit(commit: Commit): Promise<CommitFailure | undefined> {
-    const { work, written = 0, filtered = 0, skips = [] } = commit;
-    const next = this.#stateAfter(commit);
+  async commit(
+    given: Work | Advance,
+    retry: RetryPolicy | undefined,
+  ): Promise<CommitFailure | undefined> {
     const { repository, begin } = this.#host;
     const store = this.#store;
+    let advance = given as Advance;
+    let next!: StepState;
+    let attempt = 0;
+    const work =
+      typeof given === 'function'
+        ? async (tx: unknown): Promise<unknown> => (advance = await given(tx, attempt))
+        : undefined;
     const save = async (sql: Queryable): Promise<boolean> => {
-      if (skips.length > 0) await store.recordSkips(sql, skips);
+      next = this.#stateAfter(advance);
+      if (advance.skips?.length) await store.recordSkips(sql, advance.skips, true);
       const saved = await store.checkpoint(sql, next, this.#rateAt(next));
       if (saved?.isStopRequested) this.#host.onStopRequested();
       return saved !== undefined;
     };
     const { database } = repository;
     const signal = this.abandonment;
-    const parts = { database, begin, store, signal, commits: next.commits, work, save };
+    const commits = this.#state.commits + 1;
+    const parts = { database, begin, store, signal, commits, work, save };
     const transaction = new StepTransaction(parts);
 
     let isOwner: boolean;
     try {
-      isOwner = await this.retrying(commit.retry, () => transaction.attempt());
+      isOwner = await this.retrying(retry, (number) => {
+        attempt = number;
+        return transaction.attempt();
+      });
     } catch (error) {
       return { error, isFromWork: transaction.isWorkToBlame };
     }
     if (!isOwner) return { error: await this.#whyNotOwner(), isFromWork: false };
     this.#state = next;
-    this.#publish(countsOf({ written, filtered, skipped: skips.length }));
+    this.#publish(countsOf(talliesOf(advance)));
     return undefined;
+  }
+
+  /** Lists the bad items of a chunk that fails. That failure matters more than one in here. */
+  async recordUncommitted(skips: readonly Skip[]): Promise<void> {
+    await this.#store
+      .recordSkips(this.#host.repository.database, skips, false)
+      .catch((error) => logError(`The step '${this.name}' failed to list its bad items`, error));
   }
 
   /** The item after the checkpoint has another position, so a restart can begin right there. */
@@ -176,19 +210,22 @@ export class StepRun {
     return this.#store.replacePosition(this.#state.commits, position);
   }
 
-  #stateAfter(commit: Commit): StepState {
-    const { position, written = 0, filtered = 0, skips = [] } = commit;
+  #stateAfter(advance: Advance): StepState {
+    const { position, checksum = null } = advance;
+    const { written, filtered, ignored, skipped } = talliesOf(advance);
     const last = this.#state;
     const hasMoved = position !== undefined;
-    const previous = commit.previousPosition ?? this.position;
+    const previous = advance.previousPosition ?? this.position;
     return {
-      isCompleted: commit.isLast,
+      isCompleted: advance.isLast,
       position: hasMoved ? this.#encode(position) : last.position,
       previousPosition: hasMoved ? this.#encode(previous === undefined ? [] : [previous]) : null,
+      checksum: hasMoved ? checksum : last.checksum,
       commits: last.commits + 1,
       written: last.written + written,
       filtered: last.filtered + filtered,
-      skipped: last.skipped + skips.length,
+      ignored: last.ignored + ignored,
+      skipped: last.skipped + skipped,
     };
   }
 

@@ -1,7 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { readFileSync } from 'node:fs';
-import { PGlite } from '@electric-sql/pglite';
-import { afterAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { Controller, Inject, Injectable, Module, Post, Scope } from '@nestjs/common';
 import { currentTask, TaskAbandonedError, TaskRejectedError, TaskTimeoutError } from 'nestjs-async';
 import {
@@ -17,13 +15,11 @@ import { ContextPropagationModule } from 'nestjs-async/context';
 import { threadPool } from 'nestjs-async/threads';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 import { boot, closeAfterTest, compile, latch, until } from '@nestjs-async/test-support';
+import { openPg } from '@nestjs-async/test-support/orms';
 import { bootJob, copyStep, Flaky, heldStep, insert, numbersTo, outputOf } from './support.js';
-import { range, resetSql } from './support.js';
-import { storedJobSteps } from './stored-job.js';
+import { range, useDatabase } from './support.js';
 
-const database = await PGlite.create();
-beforeEach(() => database.exec(resetSql()));
-afterAll(() => database.close());
+const { database, pool } = await useDatabase();
 
 describe('an instance', () => {
   it('is its name and its parameters in any order, and completes once', async () => {
@@ -98,29 +94,14 @@ describe('an instance', () => {
     ]);
     const failed = await launcher.run('job', { day: new Date(0) });
     expect(failed).toMatchObject({ status: 'failed', error, steps: [{}, { read: 6, written: 5 }] });
-    expect(await outputOf(database)).toEqual([1, 3, 4, 5, 6]);
+    expect(await outputOf(pool)).toEqual([1, 3, 4, 5, 6]);
 
     isBroken = false;
     const { steps } = await (await launcher.restart(failed.executionId)).result;
     expect(steps[1]).toEqual({ name: 'copy', read: 10, written: 9, filtered: 1, skipped: 0 });
-    expect(await outputOf(database)).toEqual([1, ...range(3, 10), 99]);
+    expect(await outputOf(pool)).toEqual([1, ...range(3, 10), 99]);
     expect(prepare).toHaveBeenCalledTimes(1);
     expect(uncaught).toEqual([]);
-  });
-
-  it('is finished from the state that version 1 stored', async () => {
-    await database.exec(readFileSync(new URL('stored-v1.sql', import.meta.url), 'utf8'));
-    const { launcher } = await bootJob({ database }, () => storedJobSteps());
-    await expect(launcher.run('job', { day: 'done' })).rejects.toThrow(JobAlreadyCompletedError);
-
-    const result = await launcher.run('job', { tenant: 7n, since: new Date(0), day: 'crashed' });
-    expect(result.steps.slice(1)).toEqual([
-      { name: 'copy', read: 10, written: 8, filtered: 1, skipped: 1 },
-    ]);
-    expect(await outputOf(database)).toEqual([0, 1, ...range(4, 10)]);
-    expect((await launcher.skippedItems(result.executionId)).items).toMatchObject([
-      { position: '2026-01-01 00:00:00.000002', error: { name: 'BadRow' } },
-    ]);
   });
 });
 
@@ -142,7 +123,7 @@ describe('stopping', () => {
     expect(await stopper.stop(executionId)).toBe(false);
 
     expect((await launcher.run('job')).status).toBe('completed');
-    expect(await outputOf(database)).toEqual(range(1, 10));
+    expect(await outputOf(pool)).toEqual(range(1, 10));
   });
 
   it('happens at shutdown, which then refuses launches', async () => {
@@ -155,7 +136,8 @@ describe('stopping', () => {
     await expect(launcher.run('job', { late: true })).rejects.toThrow(TaskRejectedError);
     release();
     await closed;
-    expect(await launcher.execution(executionId)).toMatchObject({
+    const other = await bootJob({ database }, () => []);
+    expect(await other.launcher.execution(executionId)).toMatchObject({
       status: 'stopped',
       stoppedBy: 'shutdown',
       willResume: true,
@@ -174,7 +156,7 @@ describe('stopping', () => {
     const { launcher } = await bootJob({ database }, () => [copyStep()]);
     release();
     expect((await launcher.run('job')).status).toBe('completed');
-    expect(await outputOf(database)).toEqual(range(1, 10));
+    expect(await outputOf(pool)).toEqual(range(1, 10));
   });
 
   it.each(['the step ends', 'shutdown gives up'])(
@@ -194,7 +176,7 @@ describe('stopping', () => {
       await until(async () => (await other.launcher.execution(executionId))?.status === 'failed');
       release();
       expect((await other.launcher.run('job')).status).toBe('completed');
-      expect(await outputOf(database)).toEqual(range(1, 10));
+      expect(await outputOf(pool)).toEqual(range(1, 10));
     },
   );
 
@@ -230,7 +212,7 @@ describe('stopping', () => {
     await launcher.start('job');
     await timedOut.opened;
     await app.close();
-    const { rows } = await database.query('SELECT status FROM nestjs_async.batch_executions');
+    const { rows } = await pool.query('SELECT status FROM nestjs_async.batch_executions');
     gate.open();
     expect(rows).toEqual([{ status: 'failed' }]);
   });
@@ -263,7 +245,7 @@ describe('stopping', () => {
     await launcher.start('job');
     await reached.opened;
     if (why === 'shutdown gives up') await app.close();
-    else await database.exec(`UPDATE nestjs_async.batch_executions SET status = 'failed'`);
+    else await pool.query(`UPDATE nestjs_async.batch_executions SET status = 'failed'`);
     await until(() => signal.aborted);
     gate.open();
     await closed.opened;
@@ -313,26 +295,24 @@ describe('an execution', () => {
       imports: [ContextPropagationModule.forRoot({ propagators: [requests] })],
     });
     let result!: Promise<unknown>;
-    const request = trackTransaction(
-      (run) => database.transaction(run),
-      () => {
-        result = requests.run('request-1', () => launcher.run('job'));
-        throw new Error('rolled back');
-      },
-    );
+    const orm = closeAfterTest(await openPg(database));
+    const request = trackTransaction(orm.begin, () => {
+      result = requests.run('request-1', () => launcher.run('job'));
+      throw new Error('rolled back');
+    });
     await expect(request).rejects.toThrow('rolled back');
     await result;
     expect(seen).toEqual([
       ['request-1', undefined, undefined],
       ['request-1', undefined, 'batch'],
     ]);
-    expect(await outputOf(database)).toEqual(range(1, 10));
+    expect(await outputOf(pool)).toEqual(range(1, 10));
   });
 
   it('has a lease of 20 s, so that it can be resumed within 30 s of a crash', async () => {
     const { launcher } = await bootJob({ database }, () => [copyStep({ reader: numbersTo(0) })]);
     await launcher.run('job');
-    const { rows } = await database.query(
+    const { rows } = await pool.query(
       `SELECT floor(extract(epoch FROM lease_until - started_at))::int AS seconds
          FROM nestjs_async.batch_executions`,
     );

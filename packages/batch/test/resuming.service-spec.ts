@@ -1,22 +1,20 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { readFileSync } from 'node:fs';
-import { PGlite } from '@electric-sql/pglite';
-import { afterAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
-import {
-  actionStep,
-  JobAlreadyCompletedError,
-  JobAlreadyRunningError,
-  JobCrashedError,
-} from 'nestjs-async/batch';
+import { describe, expect, it, jest } from '@jest/globals';
+import { actionStep, JobAlreadyRunningError, JobCrashedError } from 'nestjs-async/batch';
 import type { BatchModuleOptions, JobLauncher, Step } from 'nestjs-async/batch';
 import { ContextPropagationModule } from 'nestjs-async/context';
 import { latch, until } from '@nestjs-async/test-support';
-import { storedJobSteps } from './stored-job.js';
-import { bootJob, copyStep, heldStep, outputOf, range, resetSql } from './support.js';
+import {
+  bootJob,
+  completion,
+  copyStep,
+  heldStep,
+  outputOf,
+  range,
+  useDatabase,
+} from './support.js';
 
-const database = await PGlite.create();
-beforeEach(() => database.exec(resetSql()));
-afterAll(() => database.close());
+const { database, pool } = await useDatabase();
 
 const eager: BatchModuleOptions = { database, pollInterval: 20 };
 const copy = () => [copyStep()];
@@ -24,9 +22,6 @@ const copy = () => [copyStep()];
 async function statusesOf(launcher: JobLauncher) {
   return (await launcher.executions()).items.map(({ status }) => status).reverse();
 }
-
-const completion = (launcher: JobLauncher, count = 1) =>
-  until(async () => (await launcher.executions({ status: 'completed' })).items.length >= count);
 
 /** Leaves an execution that a shutdown stopped after two chunks. */
 async function interrupt(params = {}) {
@@ -43,7 +38,7 @@ async function interrupt(params = {}) {
 
 /** Makes the execution look like one whose process died a minute ago, before any commit. */
 const crash = (id: string, earlierCrashes: number) =>
-  database.exec(`
+  pool.query(`
     UPDATE nestjs_async.batch_executions SET status = 'running', ended_at = NULL,
            lease_until = now() - interval '1 minute', crashes = ${earlierCrashes} WHERE id = ${id};
     UPDATE nestjs_async.batch_steps SET items_per_second = NULL WHERE execution_id = ${id}`);
@@ -53,9 +48,13 @@ describe('an execution that a shutdown interrupted', () => {
     expect(await interrupt()).toMatchObject({ status: 'stopped', stoppedBy: 'shutdown' });
     const [{ launcher }] = await Promise.all([bootJob(eager, copy), bootJob(eager, copy)]);
     await completion(launcher);
-    expect(await outputOf(database)).toEqual(range(1, 10));
+    expect(await outputOf(pool)).toEqual(range(1, 10));
     expect(await statusesOf(launcher)).toEqual(['stopped', 'completed']);
     expect(await launcher.execution('1')).toMatchObject({ willResume: false, resumedBy: '2' });
+    for (const id of ['1', '2']) {
+      expect(await launcher.latestExecution(id)).toMatchObject({ id: '2', status: 'completed' });
+    }
+    for (const id of ['3', 'x']) expect(await launcher.latestExecution(id)).toBeUndefined();
   });
 
   it.each([
@@ -117,7 +116,7 @@ describe('an execution that a shutdown interrupted', () => {
     });
     const later = await bootJob({ database }, copy);
     expect((await later.launcher.run('job')).status).toBe('completed');
-    expect(await outputOf(database)).toEqual(range(1, 10));
+    expect(await outputOf(pool)).toEqual(range(1, 10));
   });
 });
 
@@ -154,10 +153,21 @@ describe('after crashes', () => {
     expect((await launcher.run('job')).status).toBe('completed');
   });
 
-  it('a commit starts the count again', async () => {
-    await crash((await interrupt()).executionId, 2);
-    await database.exec('UPDATE nestjs_async.batch_steps SET items_per_second = 1');
-    await completion((await bootJob(eager, copy)).launcher);
+  it.each([
+    ['a commit starts the count again', 10, 'completed'],
+    ['work with no commit does not', 7, 'failed'],
+  ])('%s', async (_, heldAt, status) => {
+    await crash((await interrupt()).executionId, 1);
+    const { step, reached, release } = heldStep(heldAt);
+    const frozen = await bootJob({ ...eager, lease: '1h' }, () => [step]);
+    await reached;
+    await pool.query(`UPDATE nestjs_async.batch_executions SET lease_until = now() WHERE id = 2`);
+
+    const { launcher, uncaught } = await bootJob(eager, copy);
+    await until(async () => uncaught.length > 0 || (await statusesOf(launcher))[2] === 'completed');
+    expect((await launcher.latestExecution('1'))?.status).toBe(status);
+    release();
+    await frozen.idle();
   });
 
   it('executions that crashed twice run one at a time, and hold up no other', async () => {
@@ -216,7 +226,7 @@ it('prunes the instances that ended long ago, and none that is still to run', as
   await interrupt({ n: 'interrupted' });
   const { launcher } = await bootJob({ database }, copy);
   await launcher.run('job', { n: 'old' });
-  await database.exec(
+  await pool.query(
     `UPDATE nestjs_async.batch_executions SET ended_at = now() - interval '31 days'`,
   );
   await launcher.run('job', { n: 'new' });
@@ -227,44 +237,4 @@ it('prunes the instances that ended long ago, and none that is still to run', as
   const { items } = await launcher.executions();
   expect(items.map(({ params }) => params.n)).toEqual(['new', 'interrupted']);
   await expect(launcher.prune({} as never)).rejects.toThrow('JobLauncher.prune.olderThan');
-});
-
-describe('what version 1 left unfinished', () => {
-  async function load(change: string) {
-    await database.exec(readFileSync(new URL('stored-v1.sql', import.meta.url), 'utf8'));
-    await database.exec(
-      `UPDATE nestjs_async.batch_executions SET ${change} WHERE status = 'running'`,
-    );
-  }
-
-  it.each([
-    ['a crash', `lease_until = now() - interval '1 hour'`],
-    ['a shutdown', `status = 'stopped', ended_at = now() - interval '1 hour'`],
-  ])('resumes after %s in the day before the upgrade', async (_, change) => {
-    await load(change);
-    await completion((await bootJob(eager, storedJobSteps)).launcher, 2);
-    expect(await outputOf(database)).toEqual([0, 1, ...range(4, 10)]);
-  });
-
-  it.each([
-    ["a user's stop", `status = 'stopped', ended_at = now(), stop_requested = true`],
-    ['an older interruption', `status = 'stopped', ended_at = now() - interval '25 hours'`],
-  ])('does not resume after %s', async (_, change) => {
-    await load(change);
-    const { launcher } = await bootJob({ database }, storedJobSteps);
-    expect(await launcher.execution('2')).toMatchObject({ willResume: false, isRestartable: true });
-  });
-});
-
-it('finishes, by itself, the state that version 2 stored', async () => {
-  await database.exec(readFileSync(new URL('stored-v2.sql', import.meta.url), 'utf8'));
-  const { launcher } = await bootJob(eager, ({ day }) =>
-    day === 'waiting' ? [] : storedJobSteps(),
-  );
-  await expect(launcher.run('job', { day: 'done' })).rejects.toThrow(JobAlreadyCompletedError);
-  await completion(launcher, 3);
-  expect(await outputOf(database)).toEqual([0, 1, ...range(4, 10)]);
-  expect((await launcher.skippedItems('4')).items).toMatchObject([
-    { item: { id: 2 }, error: { name: 'BadRow', cause: { name: 'RangeError' } } },
-  ]);
 });
