@@ -3,28 +3,37 @@ import { openMysql2, openPg, openPglite, openPostgresJs } from './orm-openers/dr
 import * as libraries from './orm-openers/libraries.js';
 import type { Orm } from './orm-openers/orm.js';
 
-export { openMysql2, openPg, type Orm };
+export { openMysql2, openPg, openPostgresJs, type Orm };
 export const { openTypeOrm, openPrisma, openKysely, openKnex, openSequelize, openMikroOrm } =
   libraries;
+export const { openDrizzle } = libraries;
 
 export interface OrmEntry<Source = string> {
   name: string;
-  open: (source: Source) => Promise<Orm>;
+  /** `options` go to the driver, where the opener takes them. */
+  open: (source: Source, options?: object) => Promise<Orm>;
   /** A bare pool, which has no transaction method for `trackTransactionsOf` to follow. */
   isPool?: boolean;
   /** The library has no savepoints with a callback, so `savepoint` sends its own SQL. */
   hasRawSavepoints?: boolean;
   /** It has `beginManually`. */
   isManual?: boolean;
+  /** It has `saveEntity`. */
+  hasHooks?: boolean;
 }
 
 const ON_BOTH: OrmEntry[] = [
-  { name: 'TypeORM', open: openTypeOrm, isManual: true },
-  { name: 'TypeORM 0.3', open: (url) => openTypeOrm(url, '0.3'), isManual: true },
+  { name: 'TypeORM', open: (url) => openTypeOrm(url), isManual: true, hasHooks: true },
+  { name: 'TypeORM 0.3', open: (url) => openTypeOrm(url, '0.3'), isManual: true, hasHooks: true },
   { name: 'Prisma', open: (url) => openPrisma(url, 7) },
   { name: 'Prisma 6', open: (url) => openPrisma(url, 6), hasRawSavepoints: true },
   { name: 'Drizzle', open: libraries.openDrizzle },
-  { name: 'Kysely', open: openKysely, hasRawSavepoints: true, isManual: true },
+  {
+    name: 'Kysely',
+    open: (url, options) => openKysely(url, undefined, '0.28', options),
+    hasRawSavepoints: true,
+    isManual: true,
+  },
   {
     name: 'Kysely 0.29',
     open: (url) => openKysely(url, undefined, '0.29'),
@@ -32,8 +41,8 @@ const ON_BOTH: OrmEntry[] = [
     isManual: true,
   },
   { name: 'Knex', open: openKnex, isManual: true },
-  { name: 'Sequelize', open: openSequelize, isManual: true },
-  { name: 'MikroORM', open: openMikroOrm, isManual: true },
+  { name: 'Sequelize', open: openSequelize, isManual: true, hasHooks: true },
+  { name: 'MikroORM', open: openMikroOrm, isManual: true, hasHooks: true },
 ];
 
 /** Open each with the URL of `createDatabase()`. */

@@ -9,7 +9,7 @@ import { checkNestNew } from './nest-new.js';
 import { COMPILER_OPTIONS, FORMATS, type Project } from './project.js';
 import { BARE_NEST_12, bareNest11, bareNest12, neighbours11, neighbours12 } from './setups.js';
 import { installedByPnpm, nest11, nest12, newProject, oldestPeers } from './setups.js';
-import { otherPeerVersions, SCRATCH, tarball, tool } from './setups.js';
+import { mikroOrm7, otherPeerVersions, SCRATCH, tarball, tool } from './setups.js';
 
 type Setup = () => Promise<Project>;
 
@@ -149,6 +149,11 @@ for (const version of [`~${OLDEST_NODE}.0`, '24']) {
     for (const fixture of EVERYWHERE) await project.check(fixture, { node });
   });
 }
+
+add('node 22: MikroORM 7 and the newest @nestjs-cls/transactional', mikroOrm7, async (project) => {
+  await project.check('mikro-orm', { node: await tool('node', '22') });
+  return run(project.folder, ['npm', 'ls', '--depth=0', '@nestjs-cls/transactional']);
+});
 
 add('pnpm', installedByPnpm, async (project) => {
   await project.compile('container', 'companions');

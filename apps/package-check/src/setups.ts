@@ -123,6 +123,15 @@ export const neighbours12 = lazy(() =>
   ]),
 );
 
+export const mikroOrm7 = lazy(() =>
+  installed('mikro-orm-7', [
+    ...BARE_NEST_12,
+    ...['core', 'postgresql', 'nestjs'].map((name) => `@mikro-orm/${name}@7`),
+    ...['@nestjs-cls/transactional@latest', 'pg@8', '@types/pg@8', 'pg-boss@12'],
+    '@electric-sql/pglite',
+  ]),
+);
+
 /** An application that has other versions of our optional peers, for purposes of its own. */
 export const otherPeerVersions = lazy(async () => {
   const project = await newProject('other-versions');

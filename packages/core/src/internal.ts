@@ -20,6 +20,7 @@ export {
   enabledLogLevels,
   importsProvider,
 } from './container/passive-boot.js';
+export { instanceObserver } from './container/proxy-installer.js';
 export { inCleanContext } from './context/clean-context.js';
 export { EMPTY_CONTEXT } from './context/context-carrier.js';
 export { countNames, describeTasks } from './executor/describe-tasks.js';

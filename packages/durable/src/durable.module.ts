@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { defineCompanion } from 'nestjs-async/internal';
+import { TransactionTrackingModule } from 'nestjs-async/transactions';
 import { DurableJobs } from './durable-jobs.js';
 import { readSettings, type DurableModuleOptions } from './durable-options.js';
 import { DurableRuntime } from './durable-runtime.js';
@@ -12,7 +13,7 @@ declare module 'nestjs-async/extension' {
 }
 
 /** Global. Import it once, with `forRoot` or `forRootAsync`. */
-@Module({})
+@Module({ imports: [TransactionTrackingModule] })
 export class DurableModule extends defineCompanion<DurableModuleOptions>({
   name: 'DurableModule',
   parts: [

@@ -7,12 +7,20 @@ export async function pgPool(connectionString: string) {
   return new pg.Pool({ connectionString, max: POOL_SIZE }).on('error', () => {});
 }
 
-export async function mysqlPool(uri: string) {
-  return (await import('mysql2/promise')).createPool({ uri, connectionLimit: POOL_SIZE });
+export async function mysqlPool(uri: string, options: object = {}) {
+  return (await import('mysql2/promise')).createPool({
+    uri,
+    connectionLimit: POOL_SIZE,
+    ...options,
+  });
 }
 
-export async function postgresJs(url: string) {
-  return (await import('postgres')).default(url, { max: POOL_SIZE, onnotice: () => {} });
+export async function postgresJs(url: string, options: object = {}) {
+  return (await import('postgres')).default(url, {
+    max: POOL_SIZE,
+    onnotice: () => {},
+    ...options,
+  });
 }
 
 const beginOn = (connect: () => Promise<unknown>) => async (run: Run) => {
@@ -35,8 +43,8 @@ export async function openPg(url: string) {
   });
 }
 
-export async function openMysql2(url: string) {
-  const client = await mysqlPool(url);
+export async function openMysql2(url: string, options?: object) {
+  const client = await mysqlPool(url, options);
   return complete({
     client,
     begin: beginOn(() => client.getConnection()),
@@ -45,8 +53,8 @@ export async function openMysql2(url: string) {
   });
 }
 
-export async function openPostgresJs(url: string) {
-  const client = await postgresJs(url);
+export async function openPostgresJs(url: string, options?: object) {
+  const client = await postgresJs(url, options);
   return complete({
     client,
     begin: (run) => client.begin(run),

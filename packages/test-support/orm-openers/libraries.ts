@@ -1,13 +1,29 @@
 import type { PGlite } from '@electric-sql/pglite';
 import { mysqlPool, pgPool, postgresJs } from './drivers.js';
 import { complete, connected, isMysql, POOL_SIZE } from './orm.js';
-import type { ManualTransaction, Orm, Rows } from './orm.js';
+import type { Hook, ManualTransaction, Order, Orm, Rows } from './orm.js';
+
+/** Lets each call of `saveEntity` have its own hook. */
+function hooksById() {
+  const hooks = new Map<number, Hook>();
+  return {
+    add: (order: Order, hook: Hook) => (hooks.set(order.id, hook), { ...order }),
+    run: async ({ id }: Order) => void (await hooks.get(id)?.()),
+  };
+}
+
+const ORDER_COLUMNS = { id: { type: 'int', primary: true }, code: { type: 'int' } } as const;
 
 export async function openTypeOrm(url: string, version: '0.3' | '1' = '1'): Promise<Orm> {
-  const { DataSource } = await (version === '1' ? import('typeorm') : import('typeorm-0.3'));
+  const { DataSource, EntitySchema } = await (version === '1'
+    ? import('typeorm')
+    : import('typeorm-0.3'));
   const { TransactionalAdapterTypeOrm } = await import('@nestjs-cls/transactional-adapter-typeorm');
   const type = isMysql(url) ? 'mariadb' : 'postgres';
-  const client = await new DataSource({ type, url, poolSize: POOL_SIZE }).initialize();
+  const entities = [new EntitySchema({ name: 'orders', columns: ORDER_COLUMNS })];
+  const client = await new DataSource({ type, url, entities, poolSize: POOL_SIZE }).initialize();
+  const hooks = hooksById();
+  client.subscribers.push({ afterInsert: ({ entity }) => hooks.run(entity) });
   async function beginOn(runner, release: () => unknown): Promise<ManualTransaction> {
     await runner.startTransaction();
     return {
@@ -25,6 +41,8 @@ export async function openTypeOrm(url: string, version: '0.3' | '1' = '1'): Prom
       const runner = client.createQueryRunner();
       return beginOn(runner, () => runner.release());
     },
+    saveEntity: (order, hook, handle = client.manager) =>
+      handle.save('orders', hooks.add(order, hook)),
     query: (text, handle = client.manager) => handle.query(text),
     adapter: () => connected(new TransactionalAdapterTypeOrm({ dataSourceToken: '' }), client),
     close: () => client.destroy(),
@@ -70,9 +88,9 @@ async function overDrizzle(
   };
 }
 
-export async function openDrizzle(url: string) {
+export async function openDrizzle(url: string, options?: object) {
   if (isMysql(url)) {
-    const pool = await mysqlPool(url);
+    const pool = await mysqlPool(url, options);
     const { drizzle } = await import('drizzle-orm/mysql2');
     return overDrizzle(
       drizzle(pool),
@@ -112,6 +130,7 @@ export async function openKysely(
   url: string,
   driver?: 'postgres.js',
   version: '0.28' | '0.29' = '0.28',
+  options?: object,
 ) {
   const { CamelCasePlugin, Kysely, MysqlDialect, PostgresDialect, sql } = await (version === '0.28'
     ? import('kysely')
@@ -120,7 +139,7 @@ export async function openKysely(
   const dialect = driver
     ? new PostgresJSDialect({ postgres: await postgresJs(url) })
     : isMysql(url)
-      ? new MysqlDialect({ pool: (await mysqlPool(url)).pool as never })
+      ? new MysqlDialect({ pool: (await mysqlPool(url, options)).pool as never })
       : new PostgresDialect({ pool: await pgPool(url) });
   const client = new Kysely({ dialect, plugins: [new CamelCasePlugin()] });
   const savepointIn = (trx, name: string) => async (): Promise<ManualTransaction> => {
@@ -158,11 +177,12 @@ async function beginOn(
   return { handle, commit: () => handle.commit(), rollback: () => handle.rollback(), savepoint };
 }
 
-export async function openKnex(url: string) {
+export async function openKnex(url: string, options?: object) {
   const { default: knex } = await import('knex');
   const pool = { min: 0, max: POOL_SIZE };
   const log = { warn: () => {} };
-  const client = knex({ client: isMysql(url) ? 'mysql2' : 'pg', connection: url, pool, log });
+  const connection = options ? { uri: url, ...options } : url;
+  const client = knex({ client: isMysql(url) ? 'mysql2' : 'pg', connection, pool, log });
   return complete({
     client,
     begin: (run) => client.transaction(run),
@@ -173,11 +193,19 @@ export async function openKnex(url: string) {
   });
 }
 
-export async function openSequelize(url: string) {
-  const { Sequelize } = await import('sequelize');
-  const client = new Sequelize(url, { logging: false, pool: { max: POOL_SIZE } });
+export async function openSequelize(url: string, options: object = {}) {
+  const { DataTypes, Sequelize } = await import('sequelize');
+  const client = new Sequelize(url, { logging: false, pool: { max: POOL_SIZE }, ...options });
+  const hooks = hooksById();
+  const columns = { id: { type: DataTypes.INTEGER, primaryKey: true }, code: DataTypes.INTEGER };
+  // Defined at its first use, which may come before or after the tracking.
+  const orders = () =>
+    client.models.orders ??
+    client.define('orders', columns, { timestamps: false, hooks: { afterCreate: hooks.run } });
   return complete({
     client,
+    saveEntity: (order, hook, transaction) =>
+      orders().findOrCreate({ where: hooks.add(order, hook), transaction }),
     begin: (run) => client.transaction(run),
     savepoint: (transaction) => (run) => client.transaction({ transaction }, run),
     beginManually: () => beginOn((transaction) => client.transaction({ transaction })),
@@ -190,17 +218,24 @@ export async function openSequelize(url: string) {
 }
 
 export async function openMikroOrm(url: string, options: object = {}) {
-  const { MikroORM } = await (isMysql(url)
+  const { EntitySchema, MikroORM } = await (isMysql(url)
     ? import('@mikro-orm/mariadb')
     : import('@mikro-orm/postgresql'));
+  const hooks = hooksById();
+  const Order = new EntitySchema({ name: 'Order', tableName: 'orders', properties: ORDER_COLUMNS });
   const client = await MikroORM.init({
     clientUrl: url,
-    discovery: { warnWhenNoEntities: false },
+    entities: [Order],
+    subscribers: [{ afterCreate: ({ entity }) => hooks.run(entity) }],
     pool: { min: 0, max: POOL_SIZE },
     ...options,
   });
   return complete({
     client,
+    saveEntity(order, hook, em = client.em.fork()) {
+      em.create(Order, hooks.add(order, hook));
+      return em.flush();
+    },
     begin: (run) => client.em.fork().transactional(run),
     savepoint: (handle) => (run) => handle.transactional(run),
     beginManually: () =>

@@ -4,6 +4,13 @@ export type Run = (handle: unknown) => Promise<unknown>;
 export type Rows = Record<string, unknown>[];
 export type Adapter = TransactionalAdapter<unknown, unknown, object>;
 
+export type Hook = () => unknown;
+
+export interface Order {
+  id: number;
+  code: number;
+}
+
 export interface ManualTransaction {
   handle: object;
   commit: () => Promise<unknown>;
@@ -20,6 +27,11 @@ export interface Orm {
   savepoint: (handle: unknown) => (run: Run) => Promise<unknown>;
   /** Begins a transaction with no callback, if the library has those. */
   beginManually?: () => Promise<ManualTransaction>;
+  /**
+   * Saves an order as an entity, and calls `hook` from the library's hook after the INSERT. With no
+   * handle, the library opens a transaction by itself.
+   */
+  saveEntity?: (order: Order, hook: Hook, handle?: unknown) => Promise<unknown>;
   /** Through the ORM's own API, on a transaction's handle or else outside of any. */
   query: (text: string, handle?: unknown) => Promise<Rows>;
   /** A new adapter for ClsPluginTransactional. */

@@ -66,7 +66,7 @@ function prisma6Client(provider: string) {
   });
 }
 
-function prismaClientClass(provider: 'postgresql' | 'mysql', version: 6 | 7 = 7) {
+export function prismaClientClass(provider: 'postgresql' | 'mysql', version: 6 | 7 = 7) {
   const found =
     version === 6
       ? prisma6Client(provider)

@@ -8,8 +8,10 @@ export interface CallbackTransaction<Handle, Result> {
   begin(run: (handle: Handle) => Promise<unknown>): PromiseLike<Result>;
   work(handle: Handle): unknown;
   describe(handle: Handle): HandleDescription;
-  /** Makes the scope, for a handle that has none yet. */
-  open(handle: Handle, description: HandleDescription): TransactionScope;
+  /** Makes the scope, for a handle that has none yet. With no scope, the work runs untracked. */
+  open(handle: Handle, description: HandleDescription): TransactionScope | undefined;
+  /** Whether the application has asked for this transaction to be tracked. */
+  readonly isAsked: boolean;
   readonly isSuspended?: (() => boolean) | undefined;
 }
 
@@ -26,6 +28,7 @@ export async function runCallbackTransaction<Handle, Result>(
   const run = (handle: Handle): Promise<unknown> => {
     const description = transaction.describe(handle);
     const known = openScope(description.id);
+    const isAsked = transaction.isAsked && !description.isImplicit;
     const work = (): unknown => transaction.work(handle);
     const enter = (scope: TransactionScope, perform: () => Promise<unknown>): Promise<unknown> => {
       const isSuspended = transaction.isSuspended ?? suspensionOf(scope.outermost, outer);
@@ -36,14 +39,17 @@ export async function runCallbackTransaction<Handle, Result>(
       // `begin` went through a tracked ORM. The callbacks run here, inside what `begin` has set up.
       known.runner = transaction;
       attempts.push(known);
-      return enter(known, () => performInside(known, work));
+      return enter(known, () => performInside(known, work, isAsked));
     }
     // A tracked ORM may just have begun it as a transaction with no callback.
     const isBegun = known && isNew(known) && !known.hasCallback;
     const scope = isBegun ? known : transaction.open(handle, description);
-    Object.assign(scope, { handle, description, runner: transaction });
+    if (!scope) return new Promise((resolve) => resolve(work()));
+    scope.handle = handle;
+    scope.description = description;
+    scope.runner = transaction;
     attempts.push(scope);
-    return enter(scope, () => perform(scope, work));
+    return enter(scope, () => perform(scope, work, isAsked));
   };
 
   let committed: TransactionScope | undefined;
@@ -57,7 +63,7 @@ export async function runCallbackTransaction<Handle, Result>(
       // A `begin` around this one may yet find out that a COMMIT with a lost answer has succeeded.
       if (scope.runner !== transaction) continue;
       scope.end('rolled-back');
-      await scope.runAfterCompletion();
+      if (scope.isWatched) await scope.runAfterCompletion();
     }
   }
 }
@@ -68,13 +74,17 @@ function suspensionOf(outermost: TransactionScope, outer: Frame | undefined): Fr
 }
 
 /** If it resolves, the ORM may commit. */
-async function perform(scope: TransactionScope, work: () => unknown): Promise<unknown> {
+async function perform(
+  scope: TransactionScope,
+  work: () => unknown,
+  isAsked: boolean,
+): Promise<unknown> {
   try {
-    const entering = scope.enter();
+    const entering = isAsked ? scope.enter() : scope.description.ready;
     if (entering) await entering;
     const result = await work();
-    await scope.prepare();
-    if (scope.status === 'rolled-back' && !scope.willRollBack) {
+    if (scope.isWatched) await scope.prepare();
+    if (scope.isWatched && scope.status === 'rolled-back' && !scope.willRollBack) {
       throw new NoTransactionError(
         'The transaction ended before its callback had finished. The function that opens a ' +
           'transaction must await the callback.',
@@ -91,8 +101,13 @@ async function perform(scope: TransactionScope, work: () => unknown): Promise<un
   }
 }
 
-async function performInside(scope: TransactionScope, work: () => unknown): Promise<unknown> {
+async function performInside(
+  scope: TransactionScope,
+  work: () => unknown,
+  isAsked: boolean,
+): Promise<unknown> {
+  if (isAsked) await scope.enter();
   const result = await work();
-  if (scope.isOpen && !scope.willRollBack) await scope.drain();
+  if (scope.isWatched && scope.isOpen && !scope.willRollBack) await scope.drain();
   return result;
 }

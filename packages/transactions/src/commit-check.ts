@@ -15,8 +15,12 @@ export interface CommitCheck {
   beforeCallbacks?(): Promise<void>;
   /** A better error for a callback that failed only because the transaction was already lost. */
   explain?(error: unknown): Error | undefined;
-  /** Last before COMMIT. */
-  verify(): Promise<void>;
+  /**
+   * Last before COMMIT.
+   *
+   * @param hasJustWritten whether the transaction's last statement was guarded, and succeeded
+   */
+  verify(hasJustWritten: boolean): Promise<void>;
 }
 
 export function commitCheckFor({
@@ -40,8 +44,8 @@ class PostgresCheck implements CommitCheck {
     return write();
   }
 
-  async verify(): Promise<void> {
-    if (this.isHealthy?.()) return;
+  async verify(hasJustWritten: boolean): Promise<void> {
+    if (hasJustWritten || this.isHealthy?.()) return;
     try {
       await this.sql.query('SELECT 1');
     } catch (cause) {
@@ -98,9 +102,10 @@ class MysqlCheck implements CommitCheck {
     return this.guard(() => Promise.resolve());
   }
 
-  async verify(): Promise<void> {
+  async verify(hasJustWritten: boolean): Promise<void> {
     await this.#lastTurn;
     const isMarked = this.#isMarked;
+    if (hasJustWritten && !isMarked) return;
     this.#isMarked = false;
     await this.#requireActive(isMarked);
   }

@@ -14,5 +14,6 @@ export type {
 } from './transaction-adapter.js';
 export { NoTransactionError, UnexpectedRollbackError } from './transaction.js';
 export type { Transaction, TransactionOutcome, TransactionSql } from './transaction.js';
+export { TransactionTrackingModule } from './transaction-tracking.module.js';
 export { TransactionalEventsModule } from './transactional-events.module.js';
 export { withTypeOrmTransactionEvents } from './typeorm-transactional.js';

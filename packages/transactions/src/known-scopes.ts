@@ -8,7 +8,6 @@ const known = processWide('transaction-scopes', () => ({
   byId: new WeakMap<object, TransactionScope>(),
   /** So that a handle of a user's adapter is understood wherever it turns up. */
   adapters: new WeakMap<object, TransactionAdapter>(),
-  serials: new WeakMap<TransactionScope, number>(),
   count: 0,
 }));
 
@@ -32,6 +31,10 @@ export const unendedScope = (id: object): TransactionScope | undefined =>
 export const openScope = (id: object): TransactionScope | undefined =>
   findScope(id, (scope) => scope.isOpen && !scope.hasEnded);
 
+/** Whether it is a savepoint of a transaction that is not known, or has ended. */
+export const isOrphan = ({ id, parent }: HandleDescription): boolean =>
+  !!parent && !openScope(id) && !openScope(parent);
+
 /** The scope that a new handle is a savepoint of, by its own account. */
 export function parentOf({ id, parent }: HandleDescription): TransactionScope | undefined {
   const scope = openScope(id) ?? (parent && openScope(parent));
@@ -49,9 +52,8 @@ export function addScope(
   parent: TransactionScope | undefined,
   adapter: TransactionAdapter | undefined,
 ): TransactionScope {
-  const scope = new TransactionScope(handle, description, parent);
+  const scope = new TransactionScope(handle, description, parent, ++known.count);
   known.byId.set(description.id, scope);
-  known.serials.set(scope, ++known.count);
   if (adapter && isObject(handle)) known.adapters.set(handle, adapter);
   return scope;
 }
@@ -62,5 +64,5 @@ export const rememberedAdapter = (handle: object): TransactionAdapter | undefine
 /** Returns a test of whether a scope was added after this call. */
 export function addedFromNow(): (scope: TransactionScope) => boolean {
   const { count } = known;
-  return (scope) => known.serials.get(scope)! > count;
+  return (scope) => scope.serial > count;
 }

@@ -35,8 +35,20 @@ export async function commitScope<Result>(
   const scope = unendedScope(id);
   if (!scope) return commit();
   try {
-    const result = await prepareAndCommit(scope, commit, rollback);
-    await runListeners(scope);
+    // The hooks that a flush runs may be the first to depend on the transaction.
+    if (scope.isWatched || scope.willRollBack || scope.description.flush)
+      await prepare(scope, rollback);
+    scope.close();
+    scope.mayCommit = true;
+    let result: Result;
+    try {
+      result = await commit();
+    } catch (error) {
+      noteFailedCommit(scope);
+      throw error;
+    }
+    scope.end('committed');
+    if (scope.isWatched) await runListeners(scope);
     return result;
   } catch (error) {
     // Not awaited: the ORM may hold the connection until the application has called rollback.
@@ -45,11 +57,10 @@ export async function commitScope<Result>(
   }
 }
 
-async function prepareAndCommit<Result>(
+async function prepare(
   scope: TransactionScope,
-  commit: () => PromiseLike<Result>,
   rollback: (error: unknown) => PromiseLike<unknown>,
-): Promise<Result> {
+): Promise<void> {
   // A rollback that nobody awaited must reach the database first.
   if (scope.willRollBack) await endings.get(scope)?.rolledBack;
   try {
@@ -61,17 +72,12 @@ async function prepareAndCommit<Result>(
     await rollBack(scope, () => rollback(error)).catch(ignore);
     throw error;
   }
-  scope.mayCommit = true;
-  try {
-    const result = await commit();
-    scope.end('committed');
-    return result;
-  } catch (error) {
-    if (scope.parent) throw error;
-    if (scope.hasCallback) endingFor(scope).isInDoubt = true;
-    else scope.end('rolled-back');
-    throw error;
-  }
+}
+
+function noteFailedCommit(scope: TransactionScope): void {
+  if (scope.parent) return;
+  if (scope.hasCallback) endingFor(scope).isInDoubt = true;
+  else scope.end('rolled-back');
 }
 
 export async function rollBackScope(
@@ -117,5 +123,5 @@ export async function releaseScope(id: object): Promise<void> {
   if (!scope || scope.hasCallback) return;
   // Nobody can commit a transaction whose connection was given back.
   scope.end('rolled-back');
-  await (endingFor(scope).listeners ??= scope.runAfterCompletion());
+  if (scope.isWatched) await (endingFor(scope).listeners ??= scope.runAfterCompletion());
 }

@@ -59,6 +59,7 @@ export async function trackTransaction<Handle = any, Result = unknown>(
     describe,
     open,
     isSuspended: options.isSuspended,
+    isAsked: true,
   });
   if (!attempt) {
     throw new TypeError(
@@ -116,8 +117,8 @@ export async function withinTransaction<Result>(
   let scope = id && openScope(id);
   if (!scope) {
     throw new NoTransactionError(
-      'withinTransaction() needs the handle of an open transaction of a tracked ORM. Call ' +
-        'trackTransactionsOf(orm) at the start, and begin the transaction before this call.',
+      'withinTransaction() needs the handle of an open transaction of a tracked ORM. Begin the ' +
+        'transaction before this call. If the ORM is no provider, call trackTransactionsOf(orm).',
     );
   }
   // The handle also stands for the transaction around a savepoint that may end during the work.

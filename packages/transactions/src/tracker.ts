@@ -1,6 +1,7 @@
 import { runCallbackTransaction } from './callback-transaction.js';
-import { frames } from './current-transaction.js';
-import { addedFromNow, addScope, openScope, parentOf, unendedScope } from './known-scopes.js';
+import { frames, scopeInEffect } from './current-transaction.js';
+import { addedFromNow, addScope, isOrphan, openScope } from './known-scopes.js';
+import { parentOf, unendedScope } from './known-scopes.js';
 import { commitScope, releaseScope, rollBackScope } from './manual-transaction.js';
 import type {
   HandleDescription,
@@ -11,21 +12,30 @@ import type { TransactionScope } from './transaction-scope.js';
 
 /** Turns what one adapter reports into scopes. */
 export class Tracker<Handle> implements TransactionTracker<Handle> {
-  constructor(private readonly adapter: TransactionAdapter<unknown, Handle>) {}
+  /** False if we track the ORM only because it is a provider. Then we must add no error or SQL. */
+  isAsked: boolean;
 
-  async run<Result>(
+  constructor(
+    private readonly adapter: TransactionAdapter<unknown, Handle>,
+    { isAsked = true } = {},
+  ) {
+    this.isAsked = isAsked;
+  }
+
+  run<Result>(
     begin: (run: (handle: Handle) => Promise<unknown>) => PromiseLike<Result>,
     work: (handle: Handle) => unknown,
     outer?: Handle,
   ): Promise<Result> {
-    const writes = this.#writesIn(outer);
-    if (writes) await writes;
-    return runCallbackTransaction({
-      begin,
-      work,
-      describe: (handle) => this.adapter.describe(handle),
-      open: (handle, description) => this.open(handle, description, parentOf(description)),
-    });
+    const start = (): Promise<Result> =>
+      runCallbackTransaction({
+        begin,
+        work,
+        describe: (handle) => this.adapter.describe(handle),
+        open: (handle, description) => this.#openReported(handle, description),
+        isAsked: this.isAsked,
+      });
+    return this.#writesIn(outer)?.then(start) ?? start();
   }
 
   async begin(begin: () => PromiseLike<Handle>, outer?: Handle): Promise<Handle> {
@@ -36,7 +46,7 @@ export class Tracker<Handle> implements TransactionTracker<Handle> {
     const description = this.adapter.describe(handle);
     const known = openScope(description.id);
     // If something has wrapped our method and the ORM was tracked again, it is reported twice.
-    if (!known || !isNew(known)) this.open(handle, description, parentOf(description));
+    if (!known || !isNew(known)) this.#openReported(handle, description);
     return handle;
   }
 
@@ -60,6 +70,13 @@ export class Tracker<Handle> implements TransactionTracker<Handle> {
     return releaseScope(this.#idOf(handle));
   }
 
+  within<Result>(handle: Handle, hook: () => Result): Result {
+    const scope = openScope(this.#idOf(handle));
+    const outer = frames.getStore();
+    if (!scope || scope.outermost === scopeInEffect(outer)?.outermost) return hook();
+    return frames.run({ scope, outer }, hook);
+  }
+
   suspend<Result>(work: () => Result): Result {
     return frames.run(undefined, work);
   }
@@ -71,6 +88,12 @@ export class Tracker<Handle> implements TransactionTracker<Handle> {
   ): TransactionScope {
     this.adapter.watch?.(handle, this);
     return addScope(handle, description, parent, this.adapter);
+  }
+
+  /** Unasked, a savepoint of an unknown transaction is not refused, and stays unknown too. */
+  #openReported(handle: Handle, description: HandleDescription): TransactionScope | undefined {
+    if (!this.isAsked && isOrphan(description)) return undefined;
+    return this.open(handle, description, parentOf(description));
   }
 
   #idOf(handle: Handle): object {

@@ -39,9 +39,11 @@ export interface HandleDescription {
   /** See `Transaction.utcOffset`. Default: the offset of the process's time zone. */
   readonly utcOffset?: ((date: Date) => number) | undefined;
   /** The work of the transaction waits for this, if the description needs time to be complete. */
-  readonly ready?: Promise<unknown>;
+  readonly ready?: Promise<unknown> | undefined;
   /** Writes the changes that the library holds in memory. It is called before the commit. */
-  readonly flush?: () => Promise<unknown>;
+  readonly flush?: (() => Promise<unknown>) | undefined;
+  /** Whether the library opened it by itself. It is then checked only if it has a job or an event. */
+  readonly isImplicit?: boolean;
   /** Whether the connection is held after the commit. If so, call `tracker.released` later. */
   readonly needsRelease?: boolean;
 }
@@ -67,6 +69,8 @@ export interface TransactionTracker<Handle> {
   committed(handle: Handle): void;
   /** Says that the connection is back in its pool. It resolves when the listeners have run. */
   released(handle: Handle): Promise<void>;
+  /** Runs a hook of the application as a part of the handle's transaction, if that is open. */
+  within<Result>(handle: Handle, hook: () => Result): Result;
   /** Runs work that the library keeps out of the current transaction. */
   suspend<Result>(work: () => Result): Result;
 }

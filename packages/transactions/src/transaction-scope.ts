@@ -11,13 +11,17 @@ const MAX_ROUNDS = 100;
 /** What a transaction and its savepoints have in common. */
 class Shared {
   readonly beforeCommit = new HookList();
+  readonly lastWrites = new HookList();
   readonly afterCompletion = new HookList();
   readonly writes = new Set<Promise<void>>();
   readonly failedWrites: { scope: Transaction; error: unknown }[] = [];
-  /** Absent until code runs in the scope, so that an ORM's internal transactions cost no SQL. */
   check: CommitCheck | undefined;
+  /** Whether the application has asked for the tracking, and its code has run in the scope. */
+  isAsked = false;
   /** Whether a listener, a job or a callback depends on the outcome. */
   hasDependents = false;
+  /** Of the statements that went through `sql` and `mysql`. */
+  readonly statements = { sent: 0, succeeded: 0 };
 }
 
 /** One transaction or savepoint. */
@@ -35,11 +39,15 @@ export class TransactionScope implements Transaction {
   /** The open savepoints directly inside this scope. */
   #savepoints: TransactionScope[] = [];
 
-  /** @param parent the scope that this one is a savepoint of */
+  /**
+   * @param parent the scope that this one is a savepoint of
+   * @param serial greater than that of every earlier scope
+   */
   constructor(
     public handle: unknown,
     public description: HandleDescription,
     readonly parent: TransactionScope | undefined,
+    readonly serial: number,
   ) {
     this.outermost = parent?.outermost ?? this;
     this.#shared = parent ? parent.#shared : new Shared();
@@ -58,6 +66,11 @@ export class TransactionScope implements Transaction {
 
   get hasCallback(): boolean {
     return this.runner !== undefined;
+  }
+
+  /** If not, the ORM ends the transaction as if we were not there: we send and throw nothing. */
+  get isWatched(): boolean {
+    return this.#shared.isAsked || this.#shared.hasDependents;
   }
 
   get hasEnded(): boolean {
@@ -101,6 +114,11 @@ export class TransactionScope implements Transaction {
     this.#shared.beforeCommit.add(() => this.status === 'active' && callback(), order);
   }
 
+  writeAtCommit(write: () => unknown): void {
+    this.#depend('add a write to');
+    this.#shared.lastWrites.add(() => this.status === 'active' && write());
+  }
+
   afterCompletion(callback: (outcome: TransactionOutcome) => unknown, order?: number): void {
     const run = async (): Promise<void> => {
       try {
@@ -114,15 +132,20 @@ export class TransactionScope implements Transaction {
     else this.#shared.afterCompletion.add(run, order);
   }
 
-  /** Call it before code runs in the scope, and await its promise if there is one. */
+  /**
+   * Has the transaction checked even if nothing comes to depend on it. Call it before code runs in
+   * the scope, and await its promise if there is one.
+   */
   enter(): Promise<unknown> | undefined {
-    const { description } = this.outermost;
-    if (this.#shared.check) return description.ready;
-    const check = (this.#shared.check = commitCheckFor(description));
-    const isAtStart = this.hasCallback && !this.parent;
-    return isAtStart && check?.start
-      ? Promise.all([check.start(), description.ready])
-      : description.ready;
+    const { ready } = this.outermost.description;
+    const isAtStart = !this.isWatched && this.hasCallback && !this.parent;
+    this.#shared.isAsked = true;
+    const starting = isAtStart ? this.#check?.start?.() : undefined;
+    return starting ? Promise.all([starting, ready]) : ready;
+  }
+
+  get #check(): CommitCheck | undefined {
+    return (this.#shared.check ??= commitCheckFor(this.outermost.description));
   }
 
   get hasWrites(): boolean {
@@ -140,17 +163,15 @@ export class TransactionScope implements Transaction {
 
   /** Finishes the joined writes and, in the outermost scope, runs the before-commit callbacks. */
   async drain(): Promise<void> {
-    const { beforeCommit, check } = this.#shared;
+    const { beforeCommit } = this.#shared;
     for (let round = 0; round < MAX_ROUNDS; round++) {
       if (this.description.flush) await this.description.flush();
       if (this.hasWrites) await this.writesSettled();
       const failed = this.#failedWrite();
       if (failed) throw failed.error;
       if (this.parent || beforeCommit.isEmpty) return;
-      await check?.beforeCallbacks?.();
-      await beforeCommit.run().catch((error: unknown) => {
-        throw check?.explain?.(error) ?? error;
-      });
+      await this.#check?.beforeCallbacks?.();
+      await this.#runInside(beforeCommit);
     }
     throw new UnexpectedRollbackError(
       `The transaction was rolled back after ${MAX_ROUNDS} rounds of before-commit listeners. ` +
@@ -189,20 +210,38 @@ export class TransactionScope implements Transaction {
   }
 
   async #prepare(): Promise<void> {
-    const { beforeCommit } = this.#shared;
+    const { beforeCommit, lastWrites } = this.#shared;
+    const hasHooks = (): boolean => !this.parent && !(beforeCommit.isEmpty && lastWrites.isEmpty);
+    const hasMore = (): boolean => this.hasWrites || !!this.#failedWrite() || hasHooks();
     while (this.isOpen && !this.#willRollBack) {
       await this.drain();
-      if (!this.parent) await this.#verify();
+      if (!this.parent && this.isWatched) {
+        const hasJustWritten = !lastWrites.isEmpty && (await this.#writeLast());
+        if (!hasMore()) await this.#verify(hasJustWritten);
+      }
       // Work that nobody awaits may have added more while the database answered.
-      const hasMore =
-        this.hasWrites || this.#failedWrite() || (!this.parent && !beforeCommit.isEmpty);
-      if (!hasMore) this.close();
+      if (!hasMore()) this.close();
     }
   }
 
-  async #verify(): Promise<void> {
+  /** Resolves to whether the last writes sent a statement, and all that they sent succeeded. */
+  async #writeLast(): Promise<boolean> {
+    const { lastWrites, statements } = this.#shared;
+    const before = { ...statements };
+    await this.#runInside(lastWrites);
+    const sent = statements.sent - before.sent;
+    return sent > 0 && statements.succeeded - before.succeeded === sent;
+  }
+
+  #runInside(hooks: HookList): Promise<void> {
+    return hooks.run().catch((error: unknown) => {
+      throw this.#check?.explain?.(error) ?? error;
+    });
+  }
+
+  async #verify(hasJustWritten: boolean): Promise<void> {
     try {
-      await this.#shared.check?.verify();
+      await this.#check?.verify(hasJustWritten);
     } catch (error) {
       // On MySQL the cause may be a migration's DDL, which commits. That must not fail because of us.
       if (this.#shared.hasDependents || !this.description.mysql) throw error;
@@ -235,7 +274,11 @@ export class TransactionScope implements Transaction {
           return find()!.query<Row>(text, values);
         };
         this.#depend('run SQL in');
-        return this.#shared.check?.guard(send) ?? send();
+        const { statements } = this.#shared;
+        statements.sent++;
+        const result = await (this.#check?.guard(send) ?? send());
+        statements.succeeded++;
+        return result;
       },
     };
   }

@@ -31,6 +31,11 @@ export interface Transaction {
   join(write: Promise<unknown>): void;
   /** Runs inside the transaction, and rolls it back if it fails. Throws unless `isOpen`. */
   beforeCommit(callback: () => unknown, order?: number): void;
+  /**
+   * Runs after every before-commit callback, and must reach the database only through `sql` or
+   * `mysql`. Its success then stands for the check before COMMIT. Throws unless `isOpen`.
+   */
+  writeAtCommit(write: () => unknown): void;
   /** Runs when the outermost transaction has ended, or now if it has. An error is logged. */
   afterCompletion(callback: (outcome: TransactionOutcome) => unknown, order?: number): void;
 }

@@ -51,8 +51,9 @@ export class TransactionalListener {
       return this.#deliver(args, this.runtime.contexts.capture());
     throw new NoTransactionError(
       `'${event}' was emitted outside of a known transaction, but ${this.method.name} listens ` +
-        `to it in the phase '${this.settings.phase}'. Make the ORM's transactions known with ` +
-        'trackTransactionsOf(orm), or the adapter of @Transactional with withTransactionEvents(). ' +
+        `to it in the phase '${this.settings.phase}'. If the ORM is no provider, make its ` +
+        'transactions known with trackTransactionsOf(orm), or the adapter of @Transactional with ' +
+        'withTransactionEvents(). ' +
         'In a transaction with no callback, emit it inside withinTransaction(). To run with no ' +
         'transaction, give the listener { fallbackExecution: true }.',
     );

@@ -16,12 +16,13 @@ import {
   currentTransaction,
   trackTransaction,
   TransactionalEventListener,
-  trackTransactionsOf,
   withinTransaction,
 } from 'nestjs-async/transactions';
+import postgres from 'postgres';
 import { closeAfterTest } from '@nestjs-async/test-support';
 import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
 import { MARIADB_ORMS, POSTGRES_ORMS, type OrmEntry } from '@nestjs-async/test-support/orms';
+import * as orms from '@nestjs-async/test-support/orms';
 import {
   boom,
   bootShop,
@@ -30,6 +31,7 @@ import {
   insertOrder,
   savedOrders,
 } from '@nestjs-async/test-support/shop';
+import { provide } from './contract-suite.js';
 import { prepareDeadlock } from './deadlock.js';
 
 const postgresUrl = usePostgres();
@@ -49,7 +51,7 @@ class Payments {
 async function openTracked({ open, isPool }: OrmEntry, url: string) {
   const orm = closeAfterTest(await open(url));
   await orm.query('DELETE FROM orders');
-  if (!isPool) trackTransactionsOf(orm.client);
+  await provide(orm.client);
   const transaction = (work: (tx: unknown) => Promise<unknown>) =>
     isPool ? trackTransaction(orm.begin, work) : orm.begin(work);
   return { orm, transaction };
@@ -85,9 +87,19 @@ async function checkJobs(entry: OrmEntry, url: string, outboxPool?: Pool) {
       await (id > 0 ? tx.commit() : tx.rollback());
     }
   }
+  if (entry.hasHooks) {
+    await orm.saveEntity!({ id: 4, code: 4 }, () => payments.charge(4));
+    // On PostgreSQL, the repeated code fails the COMMIT.
+    const saving = orm.saveEntity!({ id: 5, code: 4 }, async () => {
+      await payments.charge(-5);
+      if (outbox) currentTransaction()!.beforeCommit(fail);
+    });
+    await expect(saving).rejects.toBeDefined();
+  }
 
   await runDurableJobs(app);
-  expect(payments.charged.sort()).toEqual(entry.isManual ? [1, 2, 3] : [1, 2]);
+  const expected = [1, 2, ...(entry.isManual ? [3] : []), ...(entry.hasHooks ? [4] : [])];
+  expect(payments.charged.sort()).toEqual(expected);
   expect(uncaught).toEqual([]);
 }
 
@@ -132,6 +144,25 @@ describe.each(POSTGRES_ORMS)('$name on PostgreSQL', (entry) => {
   });
 });
 
+it.each<OrmEntry>([
+  {
+    name: 'Sequelize with prependSearchPath',
+    open: (url) => orms.openSequelize(url, { dialectOptions: { prependSearchPath: true } }),
+    isManual: true,
+  },
+  {
+    name: 'Sequelize with defaults for queries',
+    open: (url) => orms.openSequelize(url, { query: { raw: true }, minifyAliases: true }),
+    isManual: true,
+  },
+  {
+    name: 'postgres.js in camel case',
+    open: (url) => orms.openPostgresJs(url, { transform: postgres.camel }),
+  },
+])('$name stores a job exactly if the transaction commits', (entry) =>
+  checkJobs(entry, postgresUrl()),
+);
+
 describe('MariaDB', () => {
   let pool: Pool;
   beforeAll(() => void (pool = createPool(mariaDbUrl())));
@@ -140,4 +171,25 @@ describe('MariaDB', () => {
   it.each(MARIADB_ORMS)('$name stores a job exactly if the transaction commits', (entry) =>
     checkJobs(entry, mariaDbUrl(), pool),
   );
+
+  describe.each([
+    ['rowsAsArray', true],
+    ['nestTables', true],
+    ['nestTables', '_'],
+    ['namedPlaceholders', true],
+    ['queryFormat', (text: string) => text],
+    ['typeCast', () => 'changed'],
+  ])('a pool with %s: %s', (option, value) => {
+    const entries = MARIADB_ORMS.filter(({ name }) => /^(mysql2|Drizzle|Knex|Kysely)$/.test(name));
+    // Kysely has no way past `queryFormat`, for its own statements either.
+    it.each(entries.filter(({ name }) => name !== 'Kysely' || option !== 'queryFormat'))(
+      '$name stores a job exactly if the transaction commits',
+      (entry) =>
+        checkJobs(
+          { ...entry, open: (url) => entry.open(url, { [option]: value }) },
+          mariaDbUrl(),
+          pool,
+        ),
+    );
+  });
 });

@@ -8,9 +8,10 @@ import {
   trackTransaction,
   trackTransactionsOf,
   TransactionalEventListener,
+  TransactionTrackingModule,
   UnexpectedRollbackError,
 } from 'nestjs-async/transactions';
-import { latch } from '@nestjs-async/test-support';
+import { boot, closeAfterTest, latch, until } from '@nestjs-async/test-support';
 import type { Orm, OrmEntry } from '@nestjs-async/test-support/orms';
 import {
   boom,
@@ -24,13 +25,19 @@ import { prepareDeadlock } from './deadlock.js';
 
 type Work = (tx: unknown) => unknown;
 
-/** The ways to make a transaction known: by wrapping the call, by the one line, or by both. */
-export const WAYS = ['trackTransaction', 'trackTransactionsOf', 'both'] as const;
+/** The ways to make a transaction known. 'both' wraps the call of an ORM that is a provider. */
+export const WAYS = ['trackTransaction', 'provider', 'both', 'trackTransactionsOf'] as const;
 
-/** A pool has only the first. A second version or driver of a library gets the one line alone. */
+/** A pool has only the first. A second version or driver of a library is only a provider. */
 export function waysOf({ name, isPool }: OrmEntry) {
   if (isPool) return WAYS.slice(0, 1);
   return /^(TypeORM 0|Prisma.*extended|Kysely on)/.test(name) ? WAYS.slice(1, 2) : WAYS;
+}
+
+/** Boots an application that has the ORM as a provider. */
+export async function provide(client: unknown) {
+  const providers = [{ provide: 'orm', useFactory: () => client }];
+  await boot({ imports: [TransactionTrackingModule], providers });
 }
 
 /** What every adapter promises. The database has the table `orders`. */
@@ -43,7 +50,7 @@ export function contractSuite<Source>(
   const open = () => entry.open(source());
   const call = (begin: Orm['begin'], work: Work, isWrapped: boolean): Promise<unknown> =>
     isWrapped ? trackTransaction(begin, work) : begin(async (tx) => work(tx));
-  const isWrapped = way !== 'trackTransactionsOf';
+  const isWrapped = way === 'trackTransaction' || way === 'both';
   const transaction = (work: Work) => call(orm.begin, work, isWrapped);
   const savepoint = (tx: unknown, work: Work) =>
     call(orm.savepoint(tx), work, isWrapped || !!entry.hasRawSavepoints);
@@ -51,7 +58,8 @@ export function contractSuite<Source>(
   let orm: Orm;
   beforeAll(async () => {
     orm = await open();
-    if (way !== 'trackTransaction')
+    if (way !== 'trackTransaction') await provide(orm.client);
+    if (way === 'trackTransactionsOf')
       expect(trackTransactionsOf(orm.client) === orm.client).toBe(true);
   });
   afterAll(() => orm.close());
@@ -161,7 +169,7 @@ export function contractSuite<Source>(
     });
   }
 
-  const orders = kind !== 'pglite' && (entry.isPool || way === 'trackTransactionsOf') ? 200 : 20;
+  const orders = kind !== 'pglite' && (entry.isPool || way === 'provider') ? 200 : 20;
   it(`notifies exactly the committed of ${orders} concurrent orders`, async () => {
     const requestId = new AsyncLocalStorage<string>();
     const notified: { id: number; rows: number; requestId: unknown }[] = [];
@@ -249,6 +257,57 @@ export function contractSuite<Source>(
     expect(await savedOrders(orm)).toEqual([]);
   });
 
+  it('writes last what is written at the commit, and fails with it', async () => {
+    await transaction(async (tx) => {
+      const sql = rawSql();
+      currentTransaction()!.writeAtCommit(() => sql.query('UPDATE orders SET id = id + 10'));
+      currentTransaction()!.beforeCommit(() => orm.query(insertOrder(1), tx));
+    });
+    const failing = transaction(async (tx) => {
+      await orm.query(insertOrder(2), tx);
+      currentTransaction()!.writeAtCommit(() => Promise.reject(boom));
+    });
+    await expect(failing).rejects.toBe(boom);
+    expect(await savedOrders(orm)).toEqual([11]);
+  });
+
+  if (entry.hasHooks && !isWrapped) {
+    it('follows a transaction that the ORM opens by itself, from its hooks', async () => {
+      const { witness, announce } = await shop();
+      const seen: unknown[] = [];
+      witness.on['after-commit'] = async () => seen.push(await savedOrders(orm));
+      await orm.saveEntity!({ id: 1, code: 1 }, () => announce(1));
+      expect(seen).toEqual([[1]]);
+
+      witness.on['before-commit'] = () => Promise.reject(boom);
+      const saving = orm.saveEntity!({ id: 2, code: 2 }, async () => {
+        await rawSql().query(insertOrder(3));
+        announce(2);
+      });
+      await expect(saving).rejects.toBe(boom);
+      await until(() => witness.idsAt('after-rollback').length > 0);
+      expect([witness.idsAt('after-commit'), witness.idsAt('after-rollback')]).toEqual([[1], [2]]);
+      expect(await savedOrders(orm)).toEqual([1]);
+    });
+
+    it('gives a hook the transaction of its entity, and not that of its caller', async () => {
+      const { witness, announce } = await shop();
+      const placing = transaction(async (tx) => {
+        await orm.saveEntity!({ id: 1, code: 1 }, () => announce(1));
+        await orm.saveEntity!({ id: 2, code: 2 }, () => announce(2), tx);
+        announce(3);
+        throw boom;
+      });
+      await expect(placing).rejects.toBe(boom);
+      const manual = await orm.beginManually!();
+      await orm.saveEntity!({ id: 4, code: 4 }, () => announce(4), manual.handle);
+      await manual.rollback();
+      expect(witness.idsAt('after-commit')).toEqual([1]);
+      expect(witness.idsAt('after-rollback')).toEqual([2, 3, 4]);
+      expect(await savedOrders(orm)).toEqual([1]);
+    });
+  }
+
   if (kind === 'mariadb') {
     it('commits past a caught SQL error, as MariaDB does', async () => {
       const { witness, place } = await shop();
@@ -306,6 +365,33 @@ export function contractSuite<Source>(
     expect(witness.idsAt('after-commit')).toEqual([]);
     expect(witness.idsAt('after-rollback')).toEqual([1]);
     expect(await savedOrders(orm)).toEqual([]);
+  });
+
+  if (kind === 'postgres') {
+    it('reports a swallowed SQL error with no event only if it was asked to track', async () => {
+      const swallow = (tx: unknown) => orm.query('SELECT 1 / 0', tx).catch(ignore);
+      const outcomeOf = (ending: Promise<unknown>) => ending.then(ignore, ({ name }) => name);
+      const untracked = closeAfterTest(await open());
+      expect(await outcomeOf(transaction(swallow))).toBe(
+        way === 'provider' ? await outcomeOf(untracked.begin(swallow)) : 'UnexpectedRollbackError',
+      );
+    });
+  }
+
+  it('finds a swallowed SQL error around a write at the commit', async () => {
+    const failing = () => rawSql().query('SELECT 1 / 0').catch(ignore);
+    const write = () => rawSql().query(insertOrder(1));
+    for (const [work, atCommit] of [
+      [failing, write],
+      [failing, ignore],
+      [ignore, () => write().then(failing)],
+    ]) {
+      const placing = transaction(async () => {
+        await work();
+        currentTransaction()!.writeAtCommit(atCommit);
+      });
+      await expect(placing).rejects.toBeInstanceOf(UnexpectedRollbackError);
+    }
   });
 
   it('blames a swallowed SQL error, not the before-commit listener that runs into it', async () => {

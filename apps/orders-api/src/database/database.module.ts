@@ -25,6 +25,7 @@ export class DatabaseModule {
       global: true,
       providers: [
         { provide: Database, inject: [Settings], useFactory: open },
+        // Because it is a provider, jobs and events follow every drizzle.transaction().
         { provide: DRIZZLE, inject: [Database], useFactory: ({ drizzle }: Database) => drizzle },
       ],
       exports: [Database, DRIZZLE],

@@ -47,8 +47,10 @@ export class MysqlOutboxTable implements OutboxTable {
   }
 
   async joins({ mysql }: Transaction): Promise<boolean> {
-    const answer = await mysql?.query<{ identity: unknown }>(this.location.identitySql);
-    return String(answer?.rows[0]?.identity) === this.location.identity;
+    // Only the number of rows is read, since the application's driver decides their shape and types.
+    const { identitySql, identity } = this.location;
+    const answer = await mysql?.query(`${identitySql} HAVING identity = '${identity}'`);
+    return answer?.rows.length === 1;
   }
 
   /**

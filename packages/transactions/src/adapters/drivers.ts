@@ -1,7 +1,8 @@
+import { types } from 'node:util';
 import { hasMethods } from 'nestjs-async/internal';
 import type { TransactionAdapter } from '../transaction-adapter.js';
 import type { TransactionSql } from '../transaction.js';
-import { intercept, inUtc, sqlFrom } from './support.js';
+import { intercept, inUtc, peek, peekMethods, sqlFrom, type OrmAdapter } from './support.js';
 
 interface PgClient extends TransactionSql {
   readyForQuery?: boolean;
@@ -29,7 +30,7 @@ interface PgliteTransaction extends TransactionSql {
   rollback?: () => Promise<void>;
 }
 
-const pglite: TransactionAdapter<Pglite, PgliteTransaction> = {
+const pglite: OrmAdapter<Pglite, PgliteTransaction> = {
   isHandle: (value) => hasMethods(value, 'query', 'exec', 'sql'),
   describe: (tx) => ({ id: tx, sql: tx, utcOffset: inUtc }),
   watch(tx, tracker) {
@@ -39,6 +40,9 @@ const pglite: TransactionAdapter<Pglite, PgliteTransaction> = {
     );
   },
   isOrm: (value) => hasMethods(value, 'transaction', 'exec', 'sql'),
+  isProvider: (value) =>
+    peekMethods(value, 'transaction', 'sql', 'execProtocolRaw', '_runExclusiveTransaction') &&
+    types.isPromise(peek(value, 'waitReady')),
   track(db, tracker) {
     intercept(db, 'transaction', (transaction, [work]) => tracker.run(transaction, work));
   },
@@ -63,7 +67,7 @@ function postgresJsWork(args: unknown[]): (sql: PostgresJs) => unknown {
   };
 }
 
-const postgresJs: TransactionAdapter<PostgresJs, PostgresJs> = {
+const postgresJs: OrmAdapter<PostgresJs, PostgresJs> = {
   isHandle: (value) => hasMethods(value, 'unsafe', 'savepoint'),
   describe: (sql) => ({
     id: sql,
@@ -87,6 +91,10 @@ const postgresJs: TransactionAdapter<PostgresJs, PostgresJs> = {
     });
   },
   isOrm: (value) => hasMethods(value, 'unsafe', 'begin'),
+  isProvider: (value) =>
+    typeof value === 'function' &&
+    peekMethods(value, 'unsafe', 'begin', 'PostgresError') &&
+    !!peek(value, 'options', 'shared'),
   track(sql, tracker) {
     intercept(sql, 'begin', (begin, args) =>
       tracker.run((run) => begin(...args.slice(0, -1), run), postgresJsWork(args)),
@@ -94,18 +102,40 @@ const postgresJs: TransactionAdapter<PostgresJs, PostgresJs> = {
   },
 };
 
+/** A connection of mysql, mysql2 or mariadb, in its callback form. */
+export interface MysqlConnection {
+  config?: { queryFormat?: unknown };
+  escape(value: unknown): string;
+  query(
+    options: object,
+    values: unknown[],
+    done: (error: Error | null, result: unknown) => void,
+  ): void;
+}
+
+/** It takes `?` and gives rows as plain objects, whatever the options of the application's pool. */
+export function mysqlOn(connection: MysqlConnection): TransactionSql {
+  return sqlFrom((text, values) => {
+    // A `queryFormat` replaces the driver's own handling of `?`.
+    const sql = connection.config?.queryFormat
+      ? text.replaceAll('?', (mark) => (values.length ? connection.escape(values.shift()) : mark))
+      : text;
+    return new Promise((resolve, reject) =>
+      connection.query({ sql, rowsAsArray: false, nestTables: false }, values, (error, result) =>
+        error ? reject(error) : resolve(result),
+      ),
+    );
+  });
+}
+
 interface Mysql2Connection {
   /** What the promise API wraps. A pool makes a new wrapper each time that it lends it. */
-  connection: object;
-  query(text: string, values: unknown[]): Promise<[unknown]>;
+  connection: MysqlConnection;
 }
 
 const mysql2: TransactionAdapter<never, Mysql2Connection> = {
   isHandle: (value) => hasMethods(value, 'beginTransaction', 'execute') && 'connection' in value,
-  describe: (wrapper) => ({
-    id: wrapper.connection,
-    mysql: sqlFrom(async (text, values) => (await wrapper.query(text, values))[0]),
-  }),
+  describe: ({ connection }) => ({ id: connection, mysql: mysqlOn(connection) }),
 };
 
 export const DRIVERS: readonly TransactionAdapter[] = [pg, pglite, postgresJs, mysql2];

@@ -1,8 +1,8 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { hasMethods, processWide } from 'nestjs-async/internal';
-import type { HandleDescription, TransactionAdapter } from '../transaction-adapter.js';
+import type { HandleDescription } from '../transaction-adapter.js';
 import { DRIVERS } from './drivers.js';
-import { intercept, inUtc, sqlFrom } from './support.js';
+import { intercept, inUtc, peek, peekMethods, sqlFrom, type OrmAdapter } from './support.js';
 
 /** A database, a transaction or a savepoint. */
 interface Drizzle {
@@ -28,7 +28,7 @@ const dialectOf = ({ dialect }: Partial<Drizzle>): unknown =>
 const isDrizzle = (value: object): boolean =>
   hasMethods(value, 'transaction') && !!dialectOf(value);
 
-export const drizzle: TransactionAdapter<Drizzle, Drizzle> = {
+export const drizzle: OrmAdapter<Drizzle, Drizzle> = {
   isHandle: (value) => isDrizzle(value) && hasMethods(value, 'rollback'),
 
   describe(tx) {
@@ -49,6 +49,13 @@ export const drizzle: TransactionAdapter<Drizzle, Drizzle> = {
   },
 
   isOrm: (value) => isDrizzle(value) && !hasMethods(value, 'rollback'),
+
+  // By its parts, since `withReplicas` gives a plain object.
+  isProvider: (value) =>
+    ['dialect', 'session'].every((part) => peek(value, part, 'constructor', ENTITY_KIND)) &&
+    peekMethods(value, 'transaction', 'select') &&
+    !peekMethods(value, 'rollback') &&
+    peek(value, 'resultKind') !== 'sync',
 
   track(db, tracker) {
     refuseSynchronous(db);

@@ -9,6 +9,7 @@ import { kysely } from './kysely.js';
 import { mikroOrm } from './mikro-orm.js';
 import { prisma } from './prisma.js';
 import { sequelize } from './sequelize.js';
+import type { OrmAdapter } from './support.js';
 import { typeOrm } from './typeorm.js';
 
 const BUILT_IN: readonly TransactionAdapter[] = [
@@ -21,6 +22,8 @@ const BUILT_IN: readonly TransactionAdapter[] = [
   mikroOrm,
   ...DRIVERS,
 ];
+
+const ORMS = BUILT_IN.filter((adapter): adapter is OrmAdapter => 'isProvider' in adapter);
 
 export const parseAdapter: OptionParser<TransactionAdapter> = (value, label) => {
   if (hasMethods(value, 'isHandle', 'describe')) return value as TransactionAdapter;
@@ -43,4 +46,11 @@ export function adapterOfOrm(
   if (!isObject(orm)) return undefined;
   if (own?.track && (own.isOrm?.(orm) ?? true)) return own;
   return BUILT_IN.find((adapter) => adapter.isOrm?.(orm));
+}
+
+export function adapterOfProvider(instance: unknown): OrmAdapter | undefined {
+  if (!isObject(instance)) return undefined;
+  const adapter = ORMS.find((each) => each.isProvider(instance));
+  // The methods of a frozen instance cannot be replaced.
+  return adapter && Object.isExtensible(instance) ? adapter : undefined;
 }

@@ -1,24 +1,16 @@
 import { hasMethods } from 'nestjs-async/internal';
-import type {
-  HandleDescription,
-  TransactionAdapter,
-  TransactionTracker,
-} from '../transaction-adapter.js';
-import { intercept, sqlFrom } from './support.js';
+import type { HandleDescription, TransactionTracker } from '../transaction-adapter.js';
+import { mysqlOn, type MysqlConnection } from './drivers.js';
+import { intercept, peek, peekMethods, sqlFrom, type OrmAdapter } from './support.js';
 
-/** pg, mysql, mysql2 and mariadb all take a callback. */
-interface Connection {
-  query(
-    text: string,
-    values: unknown[],
-    done: (error: Error | null, result: unknown) => void,
-  ): void;
+interface PgConnection {
+  query(text: string, values: unknown[]): Promise<{ rows: unknown }>;
 }
 
 interface Knex {
   /** `knex.transaction`, `transactionProvider` and `batchInsert` all call this one. */
   context: { transaction(work?: unknown, config?: unknown): PromiseLike<unknown> };
-  client: { dialect: string; acquireConnection(): Promise<Connection> };
+  client: { dialect: string; acquireConnection(): Promise<PgConnection & MysqlConnection> };
   isTransaction?: boolean;
   withUserParams(params: unknown): Knex;
 }
@@ -40,10 +32,8 @@ export function describeKnex(trx: KnexTransaction): HandleDescription {
   // `trx.raw` takes no `$1`, and passes its rows through the application's postProcessResponse.
   const raw = sqlFrom(async (text, values) => {
     const connection = await trx.client.acquireConnection();
-    const result = await new Promise((resolve, reject) =>
-      connection.query(text, values, (error, answer) => (error ? reject(error) : resolve(answer))),
-    );
-    return dialect === 'postgresql' ? (result as { rows: unknown }).rows : result;
+    const sql = dialect === 'postgresql' ? connection : mysqlOn(connection);
+    return (await sql.query(text, values)).rows;
   });
   return {
     id: trx,
@@ -53,7 +43,7 @@ export function describeKnex(trx: KnexTransaction): HandleDescription {
   };
 }
 
-export const knex: TransactionAdapter<Knex, KnexTransaction> = {
+export const knex: OrmAdapter<Knex, KnexTransaction> = {
   isHandle: (value) => isKnex(value) && (value as Knex).isTransaction === true,
   describe: describeKnex,
 
@@ -74,6 +64,11 @@ export const knex: TransactionAdapter<Knex, KnexTransaction> = {
   },
 
   isOrm: (value) => isKnex(value) && !(value as Knex).isTransaction,
+  isProvider: (value) =>
+    typeof value === 'function' &&
+    peekMethods(peek(value, 'context'), 'transaction', '_transaction', 'transactionProvider') &&
+    !peek(value, 'isTransaction'),
+  ownerOf: ({ context }) => context,
   track,
 };
 
@@ -93,6 +88,13 @@ function trackBegin({ context }: Knex, tracker: Tracker, outer?: KnexTransaction
       // A callback that returns no promise calls commit or rollback itself.
       return hasMethods(result, 'then') ? result : trx.executionPromise;
     };
-    return tracker.run((run) => transaction(run, config), untilItEnds, outer);
+    let begun: PromiseLike<unknown> | undefined;
+    const ended = tracker.run(
+      (run) => (begun = transaction(run, config)).then((result) => result),
+      untilItEnds,
+      outer,
+    );
+    // Knex's result is more than a promise: it has `on` and `asCallback`. It now waits for our end.
+    return begun ? Object.assign(begun, { _promise: ended }) : ended;
   });
 }

@@ -1,10 +1,6 @@
 import { hasMethods, processWide } from 'nestjs-async/internal';
-import type {
-  HandleDescription,
-  TransactionAdapter,
-  TransactionTracker,
-} from '../transaction-adapter.js';
-import { intercept, sqlFrom } from './support.js';
+import type { HandleDescription, TransactionTracker } from '../transaction-adapter.js';
+import { intercept, peekMethods, propertyOf, sqlFrom, type OrmAdapter } from './support.js';
 
 interface Command<Result = unknown> {
   execute(): Promise<Result>;
@@ -28,7 +24,7 @@ const COPIES = [
   '$pickTables',
 ] as const;
 
-interface Kysely extends Record<(typeof COPIES)[number], (...args: unknown[]) => Kysely> {
+export interface Kysely extends Record<(typeof COPIES)[number], (...args: unknown[]) => Kysely> {
   isTransaction: boolean;
   transaction(): Builder;
   startTransaction(): Builder;
@@ -37,7 +33,10 @@ interface Kysely extends Record<(typeof COPIES)[number], (...args: unknown[]) =>
     compile(): { sql: string };
   };
   executeQuery(query: object): Promise<{ rows: unknown }>;
-  getExecutor(): { provideConnection(use: (connection: object) => unknown): Promise<unknown> };
+  getExecutor(): {
+    adapter: object;
+    provideConnection(use: (connection: object) => unknown): Promise<unknown>;
+  };
 }
 
 interface Controlled extends Kysely {
@@ -61,11 +60,18 @@ const states = processWide('kysely-states', () => new WeakMap<Kysely, State>());
 
 const isKysely = (value: object): boolean => hasMethods(value, 'selectNoFrom', 'executeQuery');
 
-export const kysely: TransactionAdapter<Kysely, Kysely> = {
+export const kysely: OrmAdapter<Kysely, Kysely> = {
   isHandle: (value) => isKysely(value) && (value as Kysely).isTransaction,
   describe: (trx) => stateOf(trx).description,
   watch,
   isOrm: (value) => isKysely(value) && !(value as Kysely).isTransaction,
+  // All its state is private, so only its class tells it from a mock.
+  isProvider: (value) =>
+    peekMethods(value, 'selectNoFrom', 'executeQuery', 'getExecutor', 'withoutPlugins') &&
+    ['isTransaction', 'introspection', 'dynamic'].every(
+      (key) => 'get' in (propertyOf(value, key) ?? {}),
+    ) &&
+    !(value as Kysely).isTransaction,
   track,
 };
 
@@ -75,26 +81,43 @@ function stateOf(trx: Kysely): State {
   return state;
 }
 
+interface Dialect {
+  /** Kysely does not name its dialect, but the dialect shows in the SQL that it writes. */
+  readonly sample: string;
+  /** Kysely's own dialect runs on pg, which writes local time. postgres.js and PGlite write UTC. */
+  isPg: boolean;
+  /** Until `isPg` is known. */
+  ready?: Promise<unknown> | undefined;
+}
+
+const dialects = new WeakMap<object, Dialect>();
+
+function dialectOf(trx: Kysely): Dialect {
+  const executor = trx.getExecutor();
+  const known = dialects.get(executor.adapter);
+  if (known) return known;
+  const query = trx.withoutPlugins().selectNoFrom((builder) => builder.val(1).as('a'));
+  const dialect: Dialect = { sample: query.compile().sql, isPg: false };
+  dialects.set(executor.adapter, dialect);
+  dialect.ready = executor
+    .provideConnection((connection) => connection.constructor.name === 'PostgresConnection')
+    .then((isPg) => Object.assign(dialect, { isPg, ready: undefined }));
+  return dialect;
+}
+
 function describe(trx: Kysely): HandleDescription {
-  // A plugin such as CamelCasePlugin would rename our columns.
-  const plain = trx.withoutPlugins();
+  const dialect = dialectOf(trx);
   const raw = sqlFrom(async (sql, parameters) => {
     const query = { kind: 'RawNode', sqlFragments: [sql], parameters: [] };
-    return (await plain.executeQuery({ sql, parameters, query, queryId: {} })).rows;
-  });
-  // Kysely does not name its dialect, but the dialect shows in the SQL that it writes.
-  const sample = plain.selectNoFrom((builder) => builder.val(1).as('a')).compile().sql;
-  // Kysely's own dialect runs on pg, which writes local time. postgres.js and PGlite write UTC.
-  let isPg = false;
-  const ready = plain.getExecutor().provideConnection((connection) => {
-    isPg = connection.constructor.name === 'PostgresConnection';
+    // A plugin such as CamelCasePlugin would rename our columns.
+    return (await trx.withoutPlugins().executeQuery({ sql, parameters, query, queryId: {} })).rows;
   });
   return {
     id: trx,
-    sql: sample.includes('$1') ? raw : undefined,
-    mysql: sample.includes('`') ? raw : undefined,
-    utcOffset: (date) => (isPg ? 0 - date.getTimezoneOffset() : 0),
-    ready,
+    sql: dialect.sample.includes('$1') ? raw : undefined,
+    mysql: dialect.sample.includes('`') ? raw : undefined,
+    utcOffset: (date) => (dialect.isPg ? 0 - date.getTimezoneOffset() : 0),
+    ready: dialect.ready,
   };
 }
 

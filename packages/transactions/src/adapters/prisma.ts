@@ -1,7 +1,8 @@
+import { inspect, types } from 'node:util';
 import { hasMethods } from 'nestjs-async/internal';
-import type { TransactionAdapter, TransactionTracker } from '../transaction-adapter.js';
+import type { TransactionTracker } from '../transaction-adapter.js';
 import type { TransactionSql } from '../transaction.js';
-import { intercept, inUtc, sqlFrom } from './support.js';
+import { intercept, inUtc, sqlFrom, type OrmAdapter } from './support.js';
 
 const SCOPE: unique symbol = Symbol.for('prisma.client.transaction.scope_context');
 
@@ -11,6 +12,8 @@ interface Client {
   $queryRawUnsafe(text: string, ...values: unknown[]): PromiseLike<unknown>;
   /** Prisma has no public way to tell the database, nor to tell a savepoint from a transaction. */
   _activeProvider: string;
+  /** The client that all extended ones inherit from. */
+  _originalClient: object;
   /** Absent in the versions that have no savepoints. */
   [SCOPE]?: { scopeState: { stack: unknown[] } };
 }
@@ -19,7 +22,15 @@ interface Client {
 const isHandle = (value: object): boolean =>
   hasMethods(value, '$queryRawUnsafe') && !hasMethods(value, '$connect');
 
-export const prisma: TransactionAdapter<Client, Client> = {
+/**
+ * Every client is a proxy, and so are the mocks and the lazy providers that we must not wake. Only
+ * `inspect` shows a proxy's target without running a trap. At this depth it prints just the class.
+ */
+const isProxyOfClient = (value: object): boolean =>
+  types.isProxy(value) &&
+  /\[PrismaClient\]/.test(inspect(value, { showProxy: true, customInspect: false, depth: 0 }));
+
+export const prisma: OrmAdapter<Client, Client> = {
   isHandle,
 
   describe(tx) {
@@ -36,6 +47,11 @@ export const prisma: TransactionAdapter<Client, Client> = {
   },
 
   isOrm: (value) => hasMethods(value, '$transaction', '$extends'),
+  isProvider: (value) =>
+    isProxyOfClient(value) &&
+    '_originalClient' in value &&
+    hasMethods(value, '$transaction', '$extends'),
+  ownerOf: (client) => client._originalClient,
   track,
 };
 

@@ -1,10 +1,17 @@
 import { hasMethods } from 'nestjs-async/internal';
-import type { TransactionAdapter } from '../transaction-adapter.js';
-import { intercept, sqlFrom } from './support.js';
+import type { TransactionTracker } from '../transaction-adapter.js';
+import { intercept, peek, peekMethods, sqlFrom, type OrmAdapter } from './support.js';
 
 type Work = (transaction: Transaction) => unknown;
 
+type Options = { transaction?: unknown } | undefined;
+
+interface Model {
+  runHooks(...args: unknown[]): unknown;
+}
+
 interface Sequelize {
+  modelManager: { models: Model[]; addModel(model: Model): unknown };
   options: { timezone: string };
   getDialect(): string;
   query(text: string, options: object): Promise<[unknown]>;
@@ -32,10 +39,15 @@ const RAW = {
   nest: false,
   logging: false,
   retry: { max: 0 },
+  // `prependSearchPath` would add a second command, which a statement with parameters cannot have.
+  supportsSearchPath: false,
 };
 
-export const sequelize: TransactionAdapter<Sequelize, Transaction> = {
-  isHandle: (value) => hasMethods(value, 'commit', 'afterCommit') && 'sequelize' in value,
+const isHandle = (value: unknown): value is Transaction =>
+  hasMethods(value, 'commit', 'afterCommit') && 'sequelize' in (value as object);
+
+export const sequelize: OrmAdapter<Sequelize, Transaction> = {
+  isHandle,
 
   describe(transaction) {
     const orm = transaction.sequelize;
@@ -72,7 +84,12 @@ export const sequelize: TransactionAdapter<Sequelize, Transaction> = {
 
   isOrm: (value) => hasMethods(value, 'transaction', 'getDialect', 'getQueryInterface'),
 
+  isProvider: (value) =>
+    peek(value, 'modelManager', 'sequelize') === value && peekMethods(value, 'getQueryInterface'),
+
   track(orm, tracker) {
+    for (const model of orm.modelManager.models) trackHooks(model, tracker);
+    intercept(orm.modelManager, 'addModel', (add, [model]) => add(trackHooks(model, tracker)));
     intercept(orm, 'transaction', (transaction, [first, second]) => {
       const [options, work] = typeof first === 'function' ? [undefined, first] : [first, second];
       const outer = options?.transaction ?? undefined;
@@ -82,6 +99,16 @@ export const sequelize: TransactionAdapter<Sequelize, Transaction> = {
     });
   },
 };
+
+/** `findOrCreate` opens a transaction by itself, which its hooks know only from their options. */
+function trackHooks(model: Model, tracker: TransactionTracker<Transaction>): Model {
+  intercept(model, 'runHooks', (run, args) => {
+    // The options come last, except that `validationFailed` has its error after them.
+    const transaction = (args.at(args[0] === 'validationFailed' ? -2 : -1) as Options)?.transaction;
+    return isHandle(transaction) ? tracker.within(transaction, () => run(...args)) : run(...args);
+  });
+  return model;
+}
 
 const formats = new Map<string, Intl.DateTimeFormat>();
 

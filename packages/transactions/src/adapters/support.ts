@@ -1,6 +1,41 @@
+import { types } from 'node:util';
+import type { TransactionAdapter } from '../transaction-adapter.js';
 import type { TransactionSql } from '../transaction.js';
 
 export type Method = (...args: never[]) => unknown;
+
+/** The adapter of a library whose instances are found among the providers. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- as in TransactionAdapter
+export interface OrmAdapter<Orm = any, Handle = any> extends TransactionAdapter<Orm, Handle> {
+  /**
+   * Whether this is a real instance that can be tracked, and not a mock or a wrapper of one. It is
+   * asked of every provider, so it reads only with `peek`, which runs no code of the value.
+   */
+  isProvider(value: object): boolean;
+  /** What the copies of one instance have in common. Default: the instance itself. */
+  ownerOf?(orm: Orm): object;
+  track: NonNullable<TransactionAdapter<Orm, Handle>['track']>;
+}
+
+/** Looks along the prototypes, and stops at a proxy. */
+export function propertyOf(value: unknown, key: PropertyKey): PropertyDescriptor | undefined {
+  let holder = value;
+  while (Object(holder) === holder && !types.isProxy(holder)) {
+    const property = Object.getOwnPropertyDescriptor(holder, key);
+    if (property) return property;
+    holder = Object.getPrototypeOf(holder);
+  }
+  return undefined;
+}
+
+/** Follows a path of properties with no getter or proxy trap being run: those give `undefined`. */
+export function peek(value: unknown, ...path: PropertyKey[]): unknown {
+  return path.reduce<unknown>((holder, key) => propertyOf(holder, key)?.value, value);
+}
+
+export function peekMethods(value: unknown, ...names: string[]): boolean {
+  return names.every((name) => typeof peek(value, name) === 'function');
+}
 
 const INTERCEPTED = Symbol.for('nestjs-async:intercepted');
 
@@ -23,7 +58,7 @@ export function intercept<Key extends string, Target extends Record<Key, Method>
     const self = this ?? target;
     return replacement(original.bind(self) as Parameters<typeof replacement>[0], args, self);
   }
-  Object.assign(value, { [INTERCEPTED]: true });
+  value[INTERCEPTED] = true;
   // An own method stays enumerable, and one that shadows a prototype's does not become so.
   Object.defineProperty(target, key, { value, writable: true, configurable: true });
 }

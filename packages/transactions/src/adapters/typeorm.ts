@@ -1,6 +1,6 @@
 import { hasMethods } from 'nestjs-async/internal';
-import type { TransactionAdapter, TransactionTracker } from '../transaction-adapter.js';
-import { intercept, sqlFrom } from './support.js';
+import type { TransactionTracker } from '../transaction-adapter.js';
+import { intercept, peek, sqlFrom, type Method, type OrmAdapter } from './support.js';
 
 interface DataSource {
   options: { type: string };
@@ -20,6 +20,7 @@ interface QueryRunner {
   /** The name of `dataSource` before TypeORM 1.0. */
   connection: DataSource;
   manager: EntityManager;
+  broadcaster: Broadcaster;
   isReleased: boolean;
   isTransactionActive: boolean;
   transactionDepth: number;
@@ -30,6 +31,11 @@ interface QueryRunner {
   release(): Promise<void>;
 }
 
+/** It calls the entity listeners and the subscribers. */
+interface Broadcaster {
+  queryRunner: QueryRunner;
+}
+
 type Handle = EntityManager | QueryRunner;
 type Work = (handle: Handle) => unknown;
 type Tracker = TransactionTracker<Handle>;
@@ -37,7 +43,7 @@ type Tracker = TransactionTracker<Handle>;
 const runnerOf = (handle: Handle): QueryRunner | undefined =>
   'startTransaction' in handle ? handle : handle.queryRunner;
 
-export const typeOrm: TransactionAdapter<DataSource, Handle> = {
+export const typeOrm: OrmAdapter<DataSource, Handle> = {
   isHandle: (value) =>
     hasMethods(runnerOf(value as Handle), 'startTransaction', 'commitTransaction'),
 
@@ -60,9 +66,15 @@ export const typeOrm: TransactionAdapter<DataSource, Handle> = {
     trackManager(runner.manager, tracker);
     trackBegin(runner, tracker);
     trackEnd(runner, tracker);
+    trackHooks(runner.broadcaster, tracker);
   },
 
   isOrm: (value) => hasMethods(value, 'createQueryRunner', 'createEntityManager'),
+
+  isProvider: (value) =>
+    peek(value, '@instanceof') === Symbol.for('DataSource') &&
+    peek(value, 'driver', 'transactionSupport') !== 'none' &&
+    Array.isArray(peek(value, 'subscribers')),
 
   track(source, tracker) {
     trackManager(source.manager, tracker);
@@ -104,4 +116,29 @@ function trackEnd(runner: QueryRunner, tracker: Tracker): void {
     // SQLite has one query runner, which is never released.
     if (runner.isReleased) await tracker.released(runner);
   });
+}
+
+const ENTITY_EVENT =
+  /^broadcast(Load|(Before|After)(Insert|Update|Remove|SoftRemove|Recover))Event$/;
+
+/** For each prototype of a broadcaster, and for the result itself, the one with tracked hooks. */
+const hookPrototypes = new WeakMap<object, object>();
+
+/**
+ * `save()` and `remove()` open a transaction by themselves, with no callback for its hooks to run
+ * in. Each transaction has a new broadcaster, so its many methods are replaced in one step.
+ */
+function trackHooks(broadcaster: Broadcaster, tracker: Tracker): void {
+  const base = Object.getPrototypeOf(broadcaster) as Record<string, Method>;
+  let tracked = hookPrototypes.get(base) as typeof base | undefined;
+  if (!tracked) {
+    tracked = Object.create(base) as typeof base;
+    for (const key of Object.getOwnPropertyNames(base).filter((name) => ENTITY_EVENT.test(name))) {
+      tracked[key] = function (this: Broadcaster, ...args) {
+        return tracker.within(this.queryRunner, () => base[key]!.apply(this, args));
+      };
+    }
+    hookPrototypes.set(base, tracked).set(tracked, tracked);
+  }
+  Object.setPrototypeOf(broadcaster, tracked);
 }
