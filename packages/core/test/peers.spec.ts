@@ -60,15 +60,15 @@ it('does not ask to install a peer that only lacks a file', () => {
 
 it('refuses a peer of another version before it loads it', async () => {
   const load = jest.fn(async () => 'loaded');
-  install('pg-boss', '10.3.2');
-  await expect(loadPeer('XModule', 'pg-boss', load)).rejects.toThrow(
-    /^XModule needs pg-boss \^12.*, but 10.3.2 is installed. Run: npm install pg-boss@12$/,
+  install('pg', '7.18.2');
+  await expect(loadPeer('XModule', 'pg', load)).rejects.toThrow(
+    /^XModule needs pg \^8.*, but 7.18.2 is installed. Run: npm install pg@8$/,
   );
-  expect(() => requirePeer('XModule', 'pg-boss')).toThrow('10.3.2 is installed');
+  expect(() => requirePeer('XModule', 'pg')).toThrow('7.18.2 is installed');
   expect(load).not.toHaveBeenCalled();
 
-  install('pg-boss', '12.99.0-beta.1');
-  expect(await loadPeer('XModule', 'pg-boss', load)).toBe('loaded');
+  install('pg', '8.99.0-beta.1');
+  expect(await loadPeer('XModule', 'pg', load)).toBe('loaded');
 });
 
 it('lets any version of an optional peer be installed', () => {

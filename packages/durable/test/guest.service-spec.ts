@@ -175,9 +175,9 @@ describe('the cost', () => {
 });
 
 describe("one job's trouble", () => {
-  const refuse = (check) =>
+  const refuse = (check, table = 'durable_jobs') =>
     pool.query(
-      `ALTER TABLE ${schema}.durable_jobs ADD CONSTRAINT refused CHECK (${check}) NOT VALID`,
+      `ALTER TABLE ${schema}.${table} ADD CONSTRAINT refused CHECK (${check}) NOT VALID`,
     );
 
   it('fails no other call of the same turn', async () => {
@@ -195,7 +195,7 @@ describe("one job's trouble", () => {
   });
 
   it('holds up no other job of the same commit, and is reported', async () => {
-    const { add, work, uncaught, advance } = await start({ tags: (text) => text }, idle);
+    const { add, work, uncaught, advance } = await start({ dedupeKey, tags: (text) => text }, idle);
     await refuse(`tags <> '{bad}'`);
     await inTransaction(() => Promise.all(['one', 'bad', 'two'].map((text) => add(text))));
     await advance();
@@ -203,15 +203,15 @@ describe("one job's trouble", () => {
     expect(uncaught).toMatchObject([{ task: { args: ['bad'] } }]);
   });
 
-  it('makes a dead letter of a job whose outcome cannot be stored', async () => {
+  it('completes a job whose result the store refuses, with no result', async () => {
     const { add, work, jobs, uncaught, advance } = await start({}, idle);
-    await refuse('result IS NULL');
+    await refuse('result IS NULL', 'durable_history');
     work.behaviour = (n) => n === 2 && currentJob().setResult(n);
     const ids = await Promise.all([1, 2, 3].map((n) => add(n)));
     await advance();
     expect(await Promise.all(ids.map((id) => jobs.get(id)))).toMatchObject([
       { state: 'completed' },
-      { state: 'dead', error: { cause: { message: expect.stringContaining('refused') } } },
+      { state: 'completed', result: undefined },
       { state: 'completed' },
     ]);
     expect(uncaught).toMatchObject([{ task: { args: [2] } }]);

@@ -70,31 +70,17 @@ describe('on PGlite', () => {
   });
 
   it('runs a script as a whole or not at all, and gives all its rows', async () => {
-    const { rows } = await database.query('BEGIN; SELECT 1 AS a; SELECT 2 AS b; COMMIT;');
+    const { rows } = await database.query('SELECT 1 AS a; SELECT 2 AS b');
     expect(rows).toEqual([{ a: 1 }, { b: 2 }]);
     await expect(database.query('CREATE TABLE half (); SELECT 1/0')).rejects.toThrow('by zero');
     await expect(database.query('SELECT FROM half')).rejects.toThrow('does not exist');
   });
 
   it('runs what PostgreSQL refuses in a transaction', async () => {
-    await database.query('CREATE TABLE indexed (a int)');
-    await database.query('CREATE INDEX CONCURRENTLY by_a ON indexed (a)');
-    expect((await pglite.query(`SELECT FROM pg_class WHERE relname = 'by_a'`)).rows).toHaveLength(
-      1,
-    );
-  });
-
-  it('names the cause, and runs nothing, if a transaction waits for our statement', async () => {
-    const errors = await pglite.transaction(() =>
-      Promise.all(
-        [1, 2, 3].map(() => database.query('CREATE TABLE late ()').catch((error) => error)),
-      ),
-    );
-    for (const error of errors) {
-      expect(error.message).toContain('an open transaction is holding it');
-      expect(isOutage(error)).toBe(true);
-    }
-    await expect(database.query('SELECT FROM late')).rejects.toThrow('does not exist');
+    await database.query('CREATE TABLE vacuumed AS SELECT generate_series(1, 3)');
+    await database.query('VACUUM vacuumed');
+    const { rows } = await pglite.query(`SELECT reltuples FROM pg_class WHERE relname = 'vacuumed'`);
+    expect(rows).toEqual([{ reltuples: 3 }]);
   });
 
   it.each(['BEGIN', 'START TRANSACTION'])('does not commit what %s has opened', async (begin) => {

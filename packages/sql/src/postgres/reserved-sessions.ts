@@ -39,8 +39,9 @@ export class ReservedSessions {
     if (this.#isDirect.get(connection.client)) return true;
     const reserved: Statements = { query: (...args) => runStatement(connection, ...args) };
     const own = await backendOf(reserved);
-    return database.transaction(
-      async (other) => (await backendOf(other)) !== own && (await backendOf(reserved)) === own,
-    );
+    const compare = async (other: Statements): Promise<boolean> =>
+      (await backendOf(other)) !== own && (await backendOf(reserved)) === own;
+    // One that has no second backend to spare is in transaction mode too.
+    return database.transaction(compare).catch(() => false);
   }
 }

@@ -1,0 +1,83 @@
+import { describe, expect, it } from '@jest/globals';
+import { until } from '@nestjs-async/test-support';
+import { idsOf, METHOD, newJob, useStore } from '@nestjs-async/test-support/engine-contract/store';
+import type { Command } from 'nestjs-async/internal/engine';
+import { usePostgresEngine } from './store.js';
+
+// What other transactions, and the database's own fate, may and may not do to the engine's work.
+
+const database = usePostgresEngine();
+const store = useStore(database.subject);
+
+/** Commits the commands, as a process does that is killed before it relays them. */
+async function commit(commands: Command[], onCommit = (_relay: () => void) => {}) {
+  const client = await database.connect();
+  let relay;
+  const transaction = { sql: client, outermost: {}, afterCompletion: (callback) => (relay = callback) };
+  const { engine } = await store.join({ watches: false });
+  const written = await engine.writer.transactional.write(transaction as never, commands).finally(() => client.release());
+  expect(written).toBe(true);
+  onCommit(() => relay('committed'));
+}
+
+describe('while the rows of a large transaction are being relayed', () => {
+  /** Stands for a relay that is in the middle of them. */
+  async function duringRelay(work: (stuck: string[]) => Promise<void>) {
+    await store.main.engine.worker.unwatch();
+    const jobs = Array.from({ length: 50 }, (_, n) => newJob({ keys: { order: `bulk ${n}` } }));
+    await commit(jobs);
+    const relay = await database.connect();
+    await relay.query('BEGIN; SELECT FROM nestjs_async.durable_inbox FOR UPDATE');
+    await work(idsOf(jobs)).finally(() => relay.query('ROLLBACK').finally(() => relay.release()));
+  }
+  const inboxSize = async () => (await store.main.engine.ping()).backlog;
+
+  it('a look-up, a keyed call and a cancel do not wait for them', () =>
+    duringRelay(async () => {
+      const [id] = await store.main.add({ keys: { dedupe: 'other' }, tags: ['mine'] });
+      expect(await store.main.stateOf(id)).toBe('waiting');
+      expect(await store.main.engine.reader.count({ states: ['waiting'], tag: 'mine' })).toBe(1);
+      expect(await store.main.engine.controls.cancel([id])).toBe(1);
+      expect(await inboxSize()).toBe(50);
+    }));
+
+  it("another transaction's jobs do not wait for them", () =>
+    duringRelay(async () => {
+      const [plain, keyed] = [newJob(), newJob({ keys: { order: 'other' } })];
+      await commit([plain, keyed], (relay) => relay());
+      await until(async () => (await inboxSize()) === 50);
+      expect(await store.main.statesOf([plain.id, keyed.id])).toEqual(['waiting', 'waiting']);
+    }));
+
+  it('a job with one of their keys does', async () => {
+    const later = newJob({ keys: { order: 'bulk 7' } });
+    await duringRelay(async () => {
+      await commit([later], (relay) => relay());
+      const waits = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
+      await until(async () => (await database.rows(waits)).length > 0);
+    });
+    expect(await store.main.get(later.id)).toMatchObject({ waitingFor: 'order' });
+  });
+});
+
+it('starts no job whose cancel has committed, although nobody has relayed that', async () => {
+  const { main } = store;
+  const [cancelled, other] = await main.add({}, {});
+  await commit([{ control: 'cancel', ids: [cancelled] }]);
+  const claims = await main.engine.worker.claim({ queue: 'mail', token: 1, limit: 5, freeSlots: 5 });
+  expect(idsOf(claims)).toEqual([other]);
+});
+
+it('works on when the database is restored to before this process had booted', async () => {
+  const { main } = store;
+  const concurrencyLimit = { name: 'tenant', max: 1, hasKey: true };
+  await main.declare({ methods: [{ ...METHOD, concurrencyLimit }] });
+  const keys = { concurrency: 'tenant:a', order: 'a' };
+  await main.add({ keys });
+  await main.start();
+
+  const tables = await database.rows(`SELECT tablename FROM pg_tables WHERE tablename ^@ 'durable_'`);
+  await database.rows(`TRUNCATE ${tables.map(({ tablename }) => `nestjs_async.${tablename}`)} RESTART IDENTITY`);
+  const ids = await main.add({ keys }, { keys: { concurrency: 'tenant:a' } }, {});
+  expect(idsOf(await main.claim()).sort()).toEqual([ids[0], ids[2]].sort());
+});
