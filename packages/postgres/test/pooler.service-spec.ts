@@ -70,7 +70,7 @@ describe.each(['transaction', 'session'])('behind PgBouncer in %s mode', (mode) 
 
     const ofOneKey = Array.from({ length: 20 }, (_, n) => 5 * n);
     expect(worker.work.runs.filter((n) => n % 5 === 0)).toEqual(ofOneKey);
-    expect(pooler.log).not.toContain('WARNING');
+    expect(/WARNING.*/.exec(pooler.log)?.[0]).toBeUndefined();
   });
 
   it("leaves a worker's life to its lease, and listens only if the session is its own", async () => {
@@ -89,6 +89,6 @@ describe.each(['transaction', 'session'])('behind PgBouncer in %s mode', (mode) 
     } finally {
       await Promise.all([engine.close(), other.close()]);
     }
-    expect(pooler.log).not.toContain('WARNING');
+    expect(/WARNING.*/.exec(pooler.log)?.[0]).toBeUndefined();
   });
 });

@@ -3,6 +3,7 @@ import { runStatement } from '../session.js';
 import type { Connection } from './connection.js';
 
 const TIMEOUT = { timeout: 2_000 };
+const ROUNDS = 5;
 
 /**
  * For the life of the session, which is ours alone. The server then drops the connection about 11 s
@@ -33,15 +34,21 @@ export class ReservedSessions {
 
   /**
    * False behind a pooler in transaction mode. That one lends the reserved connection's backend to
-   * another client, or gives it another backend while that client holds one.
+   * another client, or gives it the backend that the other has just handed back.
    */
   async isKept(connection: Connection, database: Database): Promise<boolean> {
     if (this.#isDirect.get(connection.client)) return true;
     const reserved: Statements = { query: (...args) => runStatement(connection, ...args) };
     const own = await backendOf(reserved);
+    const isStillOwn = async (): Promise<boolean> => (await backendOf(reserved)) === own;
     const compare = async (other: Statements): Promise<boolean> =>
-      (await backendOf(other)) !== own && (await backendOf(reserved)) === own;
-    // One that has no second backend to spare is in transaction mode too.
-    return database.transaction(compare).catch(() => false);
+      (await backendOf(other)) !== own && (await isStillOwn());
+    // Other clients can take and hand back backends in between, so once is not enough.
+    for (let round = 0; round < ROUNDS; round++) {
+      // A pooler that has no second backend to spare is in transaction mode too.
+      const isApart = await database.transaction(compare).catch(() => false);
+      if (!isApart || !(await isStillOwn())) return false;
+    }
+    return true;
   }
 }
