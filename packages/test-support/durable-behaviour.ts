@@ -1,7 +1,10 @@
 import { describe } from '@jest/globals';
+import { describeCalls } from './durable-behaviour/calls.js';
 import { describeControl } from './durable-behaviour/control.js';
 import { describeHistory } from './durable-behaviour/history.js';
+import { describeOperators } from './durable-behaviour/operators.js';
 import { describeOrder } from './durable-behaviour/order.js';
+import { describeDeadlocks, describeResults } from './durable-behaviour/results.js';
 import { starterFor, type StoreOptions } from './durable-behaviour/start.js';
 import { describeStoredSchedules } from './durable-behaviour/stored-schedules.js';
 
@@ -14,7 +17,11 @@ export function describeDurableBehaviour(store: () => StoreOptions) {
   describe('durable jobs', () => {
     const start = starterFor(store);
     describeHistory(start);
+    describeCalls(start, store);
+    describeResults(start);
+    describeDeadlocks(start);
     describeControl(start);
+    describeOperators(start);
     describeOrder(start);
     describeStoredSchedules(start);
   });

@@ -10,6 +10,8 @@ declare module 'nestjs-async' {
   interface TaskEventMap {
     /** A durable job has failed for good, and is kept until someone retries or deletes it. */
     'durable.dead-letter': { queue: string; name: string; id: string; error: unknown };
+    /** The jobs in all slots of a queue were waiting for jobs that could get none. */
+    'durable.deadlock': { queue: string };
   }
 }
 
@@ -166,7 +168,10 @@ export interface DurableHealth {
   readonly isReachable: boolean;
   /** False if a queue is stalled. True in a process with no workers. */
   readonly isMoving: boolean;
-  /** This process cannot claim their jobs, or each slot has a job that has ignored its abort. */
+  /**
+   * This process cannot claim their jobs, each slot has a job that has ignored its abort, or they
+   * were deadlocked in the last 30 s.
+   */
   readonly stalledQueues: readonly string[];
   /** Jobs that are due, and that no worker in the cluster can run. They do not change `ok`. */
   readonly unservedJobs: readonly { readonly queue: string; readonly name: string }[];

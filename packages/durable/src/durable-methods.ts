@@ -88,11 +88,6 @@ export class DurableMethods {
     return [...new Set([name, ...formerNames])];
   }
 
-  /** False for a job of another release, whose method or whose classes are unknown here. */
-  canRun(name: string, classes: readonly string[]): boolean {
-    return this.find(name)?.method.codec.canDecode({ payload: '', classes }) ?? false;
-  }
-
   /** Without the method, it still reads plain data and the classes that the module lists. */
   codecFor(name: string): ValueCodec {
     const method = this.find(name)?.method ?? this.#producers.get(name);

@@ -4,6 +4,7 @@ import { inCleanContext, quoted, retryOutages } from 'nestjs-async/internal';
 import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
 import { applyCommands, isControl, type Command } from 'nestjs-async/internal/engine';
 import type { EngineContext, JobEngine, MethodDeclaration } from 'nestjs-async/internal/engine';
+import { Deadlocks } from './control/deadlocks.js';
 import { EngineJobs } from './control/engine-jobs.js';
 import { checkHealth } from './control/health.js';
 import { JobActions } from './control/job-actions.js';
@@ -58,7 +59,8 @@ export class DurableRuntime implements LifecycleParticipant {
       prepare: (method, args) => this.#enqueuer.prepare(method, args),
     }));
     const workers = (this.#workers = new Workers({ ...parts, workflows }));
-    const results = new JobResults(watches);
+    const deadlocks = new Deadlocks({ runtime, reader: engine.reader, log, onTrouble, workers });
+    const results = new JobResults(watches, deadlocks);
     const transactions = new TransactionWriter(engine.writer.transactional, outbox);
     this.#enqueuer = new Enqueuer({ runtime, settings, engine, outbox, transactions, results });
     const store = engine.schedules;
@@ -73,7 +75,7 @@ export class DurableRuntime implements LifecycleParticipant {
       results,
       catchUp,
       hasWorkers: workers.areWanted,
-      health: () => checkHealth(engine, outbox?.table, workers),
+      health: () => checkHealth(engine, outbox?.table, workers, deadlocks),
       runDue: () => this.runDue('all'),
       pauseHere: (queue, isPaused) => workers.pauseHere(queue, isPaused),
       sendCounts: () => workers.sendCounts(),

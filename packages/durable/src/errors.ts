@@ -28,6 +28,22 @@ export class JobCancelledError extends Error {
   }
 }
 
+/** Ends the waits of jobs that hold all the slots which the jobs that they wait for would need. */
+export class JobDeadlockError extends Error {
+  override readonly name = 'JobDeadlockError';
+
+  constructor(
+    readonly queue: string,
+    awaited: string,
+  ) {
+    super(
+      `Every slot of the queue '${queue}' has a job that waits for another job, such as ${awaited}, ` +
+        'which can get no slot. Make the waiting method a @Workflow, which holds no slot while it ' +
+        'waits, or give the awaited method a queue of its own.',
+    );
+  }
+}
+
 /** Throw it in a durable job to run the job again after `delay`, with no attempt spent. */
 export class RetryLater extends Error {
   override readonly name = 'RetryLater';

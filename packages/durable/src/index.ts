@@ -18,6 +18,7 @@ export { durableMigrationSql } from 'nestjs-async/internal/postgres';
 export { withJobOptions, type JobOptions } from './enqueue/job-options.js';
 export { enqueued, resultOf, type JobResult, type WithoutVoid } from './enqueue/receipt.js';
 export { ForeignTransactionError, JobCancelledError, JobCrashedError } from './errors.js';
+export { JobDeadlockError } from './errors.js';
 export { JobNotFoundError, RetryLater } from './errors.js';
 export { StoredSchedules, type ScheduleQuery } from './stored-schedules.js';
 export type { ScheduleTiming, StoredSchedule } from './stored-schedules.js';

@@ -34,6 +34,10 @@ export class StoreLog {
     }
   }
 
+  warnOfDeadlock({ message }: Error): void {
+    this.#log.warn('deadlock', message);
+  }
+
   close(): void {
     this.#isClosed = true;
     this.#log.flush();

@@ -11,17 +11,38 @@ export class Payments {
   async withOptions(id: number, at: Date): Promise<void> {}
   @Durable({ dedupeKey: (order) => order.id, delay: (order, at) => order.wait ?? at })
   async unannotated(order: { id: string; wait?: number }, at: Date): Promise<void> {}
+  @Durable({ dedupeKey: (id?: number) => id, delay: () => undefined })
+  async withResult(id?: number): Promise<string | void> { return ''; }
 
   // @ts-expect-error
-  @Durable() async result(): Promise<string> { return ''; }
+  @Durable({ orderKey: (id?: number) => id }) async unordered(id?: number) {}
   // @ts-expect-error
-  @Durable() async unknownResult(): Promise<unknown> { return ''; }
+  @Durable() async result(): Promise<string> { return ''; }
   // @ts-expect-error
   @Durable() synchronous(): void {}
 }
 
 // @ts-expect-error
 @Durable() export class Everything {}
+`;
+
+const calls = `
+import { resultOf, withJobOptions } from 'nestjs-async/durable';
+
+declare const mail: {
+  send(to: string): Promise<string | void>;
+  find(): Promise<string | undefined>;
+  sweep(): Promise<void>;
+};
+
+export const url: Promise<string> = resultOf(withJobOptions(mail, { id: 'a' }).send('ann'));
+export const nothing: Promise<void> = resultOf(mail.sweep());
+// @ts-expect-error
+export const maybe: Promise<string> = resultOf(mail.find());
+// @ts-expect-error
+withJobOptions(mail, {}).send(7);
+// @ts-expect-error
+withJobOptions(mail, { attempts: 3 });
 `;
 
 const schedules = `
@@ -43,6 +64,7 @@ schedules.upsert('a', daily, reports.send);
 schedules.upsert('a', daily, reports.sweep, ['acme']);
 `;
 
-it('compiles only on a method that returns Promise<void>, and checks the arguments of a schedule', () => {
-  expect(compileSnippets({ methods, schedules })).toEqual({ methods: [], schedules: [] });
+it('compiles only on a method whose call may give nothing, and checks calls and schedules', () => {
+  const errors = compileSnippets({ methods, calls, schedules });
+  expect(errors).toEqual({ methods: [], calls: [], schedules: [] });
 }, 120_000);

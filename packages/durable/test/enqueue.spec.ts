@@ -61,7 +61,7 @@ describe('a call', () => {
     await Promise.all([search.index({ id: 1 }), search.index({ id: 2 })]);
     await jobs.runDue();
     expect(new Set(search.runs.map(({ job }) => job)).size).toBe(3);
-    await expect(search.index({})).rejects.toThrow('The dedupeKey of Search.index must be');
+    await expect(search.index({ id: null })).rejects.toThrow('The dedupeKey of Search.index must be');
   });
 
   it('waits for its delay, even when tests skip backoff', async () => {
@@ -88,7 +88,7 @@ describe('a call', () => {
 
   it('is reported if it is refused and nobody awaits it', async () => {
     const { search, uncaught, idle } = await start();
-    void search.index({ id: 1, title: 'x'.repeat(2 ** 20) });
+    void search.index({ id: 1, title: 'x'.repeat(11e6) });
     await idle();
     expect(uncaught).toMatchObject([{ error: { path: 'args[0].title' } }]);
     expect(await storedJobs(database)).toEqual([]);

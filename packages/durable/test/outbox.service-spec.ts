@@ -1,16 +1,18 @@
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Redis } from 'ioredis';
 import mysql from 'mysql2/promise';
 import { boot, proxyTo, REDIS_URL, until } from '@nestjs-async/test-support';
 import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
+import { starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
+import { describeControlsInTransactions } from '@nestjs-async/test-support/durable-behaviour/transactions';
 import { openTypeOrm, type Orm } from '@nestjs-async/test-support/orms';
 import { bullmqEngine } from 'nestjs-async/bullmq';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
-import { mysqlOutbox, postgresOutbox } from 'nestjs-async/durable';
+import { enqueued, mysqlOutbox, postgresOutbox, withJobOptions } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 
 const PROCESS = new URL('outbox-process.mjs', import.meta.url).pathname;
@@ -42,8 +44,8 @@ afterAll(async () => {
 
 type Store = { database: string } | { connection: string; prefix: string };
 
-const pgBoss = {
-  engine: 'pg-boss',
+const inPostgres = {
+  engine: 'PostgreSQL',
   server: jobsDatabase,
   at: (database: string): Store => ({ database }),
 };
@@ -54,9 +56,9 @@ const bullmq = {
 };
 
 describe.each([
-  { data: 'MariaDB', url: mariaDb, ...pgBoss },
+  { data: 'MariaDB', url: mariaDb, ...inPostgres },
   { data: 'MariaDB', url: mariaDb, ...bullmq },
-  { data: 'PostgreSQL', url: postgres, ...pgBoss },
+  { data: 'PostgreSQL', url: postgres, ...inPostgres },
   { data: 'PostgreSQL', url: postgres, ...bullmq },
 ])('data in $data, and jobs in $engine', ({ url, server, at }) => {
   let orm: Orm;
@@ -67,19 +69,19 @@ describe.each([
   });
   afterAll(() => Promise.all([orm.close(), pool?.end()]));
 
-  async function start({ store = at(server()), hasOutbox = true } = {}) {
-    const durable = DurableModule.forRoot({
-      ...('database' in store ? store : { engine: bullmqEngine(store) }),
-      ...(hasOutbox && { outbox: pool ? mysqlOutbox(pool) : postgresOutbox(url()) }),
-    });
+  const engineOf = (store: Store) => ('database' in store ? store : { engine: bullmqEngine(store) });
+  const outboxAt = (at: string, own = pool) => (own ? mysqlOutbox(own) : postgresOutbox(at));
+
+  async function start({ store = at(server()), hasOutbox = true, outbox = outboxAt(url()) } = {}) {
+    const durable = DurableModule.forRoot({ ...engineOf(store), ...(hasOutbox && { outbox }) });
     const { app } = await boot({ imports: [durable], providers: [Mail] });
     const jobs = app.get(DurableJobs);
     const backlog = async () => (await jobs.health()).outboxBacklog;
     return { mail: app.get(Mail), jobs, backlog };
   }
 
-  async function orderAndDie(diesAfter: 'commit' | 'delivery') {
-    const plan = JSON.stringify({ url: url(), store: at(server()), diesAfter });
+  async function orderAndDie(diesAfter: 'commit' | 'delivery', cancels?: string) {
+    const plan = JSON.stringify({ url: url(), store: at(server()), diesAfter, cancels });
     const child = spawn(process.execPath, [PROCESS, plan], { stdio: 'inherit' });
     cleanUps.push(() => child.kill());
     expect(await once(child, 'exit')).toEqual([null, 'SIGKILL']);
@@ -108,6 +110,40 @@ describe.each([
     await start();
     await until(() => sent.length > 0);
     expect(sent).toEqual(['receipt']);
+  });
+
+  it('loses no control to a kill just after the commit', async () => {
+    const before = await start({ hasOutbox: false });
+    const { id } = await enqueued(withJobOptions(before.mail, { delay: '1d' }).send('reminder'));
+    await orderAndDie('commit', id);
+    const { jobs } = await start();
+    expect(await jobs.finished(id)).toMatchObject({ state: 'cancelled' });
+    await until(() => sent.length > 0);
+  });
+
+  it('reads, controls and stores jobs while the outbox is down', async () => {
+    const proxy = await proxyTo(url());
+    const own = pool && mysql.createPool(proxy.url);
+    cleanUps.push(() => own?.end().catch(() => {}), () => proxy.close());
+    const { mail, jobs } = await start({ outbox: outboxAt(proxy.url, own) });
+    proxy.cut();
+    const keyed = withJobOptions(mail, { dedupeKey: 'one', delay: '1d' });
+    const { id } = await enqueued(keyed.send('later'));
+    expect(await jobs.get(id)).toMatchObject({ state: 'delayed' });
+    expect((await jobs.list({ state: 'delayed' })).items).toMatchObject([{ id }]);
+    expect(await jobs.cancel(id)).toBe(true);
+    expect(await jobs.finished(id)).toMatchObject({ state: 'cancelled' });
+  });
+
+  describe('on a store of its own', () => {
+    let schema: string;
+    beforeEach(() => void (schema = `test_${randomUUID().slice(0, 8)}`));
+    const store = () => ({
+      ...engineOf({ ...at(server()), ...(at === bullmq.at && { prefix: `${prefix}-${schema}` }) }),
+      schema,
+      outbox: outboxAt(url()),
+    });
+    describeControlsInTransactions(starterFor(store), () => orm);
   });
 
   it('runs a job once though its relay was killed before it deleted the row', async () => {

@@ -2,6 +2,7 @@ import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { Durable, ForeignTransactionError, UnstorableArgumentError } from 'nestjs-async/durable';
+import { withJobOptions } from 'nestjs-async/durable';
 import { TransactionalEventListener, TransactionalEventsModule } from 'nestjs-async/transactions';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { latch } from '@nestjs-async/test-support';
@@ -103,6 +104,16 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
     await expect(placing('barred')).rejects.toThrow('barred');
     expect(await orm.query('SELECT id FROM orders')).toEqual([]);
     expect(await runs()).toEqual([]);
+  });
+
+  it('cancels a job with the commit, and not with a rollback', async () => {
+    const { shop, runs, jobs, inTransaction } = await start();
+    const later = (id) => withJobOptions(shop, { id, delay: '1d' }).charge(id);
+    await inTransaction(() => Promise.all([later('kept'), later('cancelled')]));
+    await inTransaction(() => jobs.cancel('kept').then(rollBack)).catch(() => {});
+    const act = () => Promise.all([jobs.cancel('cancelled'), jobs.promoteAll()]);
+    expect(await inTransaction(act)).toEqual([true, 1]);
+    expect(await runs()).toEqual(['kept']);
   });
 
   it('goes on after a duplicate', async () => {

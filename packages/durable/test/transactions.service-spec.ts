@@ -1,8 +1,10 @@
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Durable } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { createDatabase, MARIADB_URL } from '@nestjs-async/test-support';
+import { starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
+import { describeControlsInTransactions } from '@nestjs-async/test-support/durable-behaviour/transactions';
 import { openPg, openTypeOrm, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import { bootDurable } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
@@ -28,6 +30,14 @@ describe.each(POSTGRES_ORMS)('$name', ({ open }) => {
   describe('on another database', () => itCannotHoldJobs(using(() => open(bare.url))));
 });
 
+describe('with the jobs in its database', () => {
+  const given = using(() => openTypeOrm(home.url));
+  let tests = 0;
+  beforeEach(() => void tests++);
+  const start = starterFor(() => ({ database: home.url, schema: `controls_${tests}` }));
+  describeControlsInTransactions(start, () => given().orm);
+});
+
 describe('calls that are not awaited', () => {
   const given = using(() => openPg(home.url));
 
@@ -37,25 +47,18 @@ describe('calls that are not awaited', () => {
     async send(): Promise<void> {}
   }
 
-  it('write one at a time, and ask once which database it is', async () => {
+  it('cost their transaction one statement together', async () => {
     const { app, jobs } = await bootDurable(
       { database: home.url, workers: false },
       { providers: [Mailer] },
     );
     const texts = [];
-    let running = 0;
-    let mostRunning = 0;
     const sql = (client) => ({
-      query(text, values) {
-        texts.push(text);
-        mostRunning = Math.max(mostRunning, ++running);
-        return client.query(text, values).finally(() => running--);
-      },
+      query: (text, values) => (texts.push(text), client.query(text, values)),
     });
     const sendFive = () => Array.from({ length: 5 }, () => void app.get(Mailer).send());
     await trackTransaction(given().orm.begin, sendFive, { sql });
-    expect(mostRunning).toBe(1);
-    expect(texts.filter((text) => text.includes('pg_class'))).toHaveLength(1);
+    expect(texts).toHaveLength(1);
     expect(await jobs.runDue()).toBe(5);
   });
 });

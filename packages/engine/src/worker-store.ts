@@ -17,6 +17,8 @@ export interface WorkerInfo {
   readonly methods: Readonly<Record<string, string>>;
   /** It has shut down and claims nothing more, but the body of a job has yet to stop. */
   readonly isLeaving?: boolean;
+  /** Its queues of which every slot has a job that awaits other jobs, with the queues of those. */
+  readonly blocked?: Readonly<Record<string, readonly string[]>>;
   /** Another whenever a field above changes. An engine need not write them again until it does. */
   readonly revision: number;
 }

@@ -8,6 +8,10 @@ const ANSWER_MILLIS = 2_000;
 
 const STATE = 'nestjs_async.durable.job.state';
 
+const REASON = 'nestjs_async.durable.wait.reason';
+
+const REASONS = { slot: 'slot', limit: 'limit', pause: 'pause', noWorker: 'no-worker' } as const;
+
 const COUNT_FIELDS = {
   ready: 'ready',
   delayed: 'delayed',
@@ -44,6 +48,7 @@ export function observeDurableJobs(meter: Meter, jobs: DurableJobs, log: FoldedL
   const gauge = (name: string, unit: string, description: string): ObservableGauge =>
     meter.createObservableGauge(`nestjs_async.durable.${name}`, { unit, description });
   const backlog = gauge('backlog', '{job}', 'Stored jobs, over all processes.');
+  const waiting = gauge('waiting', '{job}', 'Ready jobs, by what holds them.');
   const age = gauge('oldest_waiting.age', 's', 'How long the oldest waiting job has been due.');
   const paused = gauge('paused', '{queue}', '1 while the queue is paused, and otherwise 0.');
   const outbox = gauge('outbox.backlog', '{job}', 'Committed jobs that are not in a queue yet.');
@@ -59,13 +64,17 @@ export function observeDurableJobs(meter: Meter, jobs: DurableJobs, log: FoldedL
       for (const [state, field] of Object.entries(COUNT_FIELDS)) {
         result.observe(backlog, stats[field], { ...labels, [STATE]: state });
       }
+      for (const [field, reason] of Object.entries(REASONS)) {
+        const count = stats.backlog[field as keyof typeof REASONS];
+        result.observe(waiting, count, { ...labels, [REASON]: reason });
+      }
       result.observe(age, stats.oldestWaiting / 1000, labels);
       result.observe(paused, Number(stats.isPaused), labels);
     }
     result.observe(reachable, Number(health?.isReachable ?? false));
     if (health?.outboxBacklog !== undefined) result.observe(outbox, health.outboxBacklog);
   };
-  const gauges = [backlog, age, paused, outbox, reachable];
+  const gauges = [backlog, waiting, age, paused, outbox, reachable];
   meter.addBatchObservableCallback(collect, gauges);
   return () => meter.removeBatchObservableCallback(collect, gauges);
 }

@@ -28,6 +28,7 @@ const COUNTERS = {
   'schedule.missed_ticks': ['{tick}', 'Scheduled instants that passed without a run.'],
   'schedule.lock.outcomes': ['{outcome}', 'What became of claims on a cluster lock.'],
   'durable.dead_letters': ['{job}', 'Durable jobs that failed for good.'],
+  'durable.deadlocks': ['{deadlock}', "Times that all of a queue's jobs waited for each other."],
   'batch.items': ['{item}', 'Items in the chunks that batch steps have committed.'],
 } as const;
 
@@ -86,6 +87,8 @@ export class EventMetrics implements TaskObserver {
       case 'durable.dead-letter':
         this.#count('task.failures', failureLabels(event));
         return this.#count('durable.dead_letters', { [QUEUE]: event.queue, [TASK]: event.name });
+      case 'durable.deadlock':
+        return this.#count('durable.deadlocks', { [QUEUE]: event.queue });
       case 'batch.progress':
         return this.#countItems(event);
     }

@@ -1,16 +1,19 @@
 import { afterAll, beforeAll, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
+import { proxyOf } from 'nestjs-async';
 import {
   Durable,
   DurableJobs,
   DurableModule,
   postgresOutbox,
+  resultOf,
   type DurableModuleOptions,
 } from 'nestjs-async/durable';
 import { TelemetryModule } from 'nestjs-async/telemetry';
 import { trackTransaction } from 'nestjs-async/transactions';
 import pg from 'pg';
-import { boot, closeAfterTest, createDatabase, proxyTo, until } from '@nestjs-async/test-support';
+import { boot, closeAfterTest, createDatabase } from '@nestjs-async/test-support';
+import { latch, proxyTo, until } from '@nestjs-async/test-support';
 import { startSdk } from './sdk.js';
 
 let database: Awaited<ReturnType<typeof createDatabase>>;
@@ -25,19 +28,19 @@ class Payments {
 
 let schemas = 0;
 
-async function start(options: Partial<DurableModuleOptions> = {}) {
+async function start(options: Partial<DurableModuleOptions> = {}, providers = []) {
   const sdk = startSdk();
   const durable = { database: database.url, schema: `gauges_${schemas++}`, workers: false };
   const { app } = await boot({
     imports: [TelemetryModule.forRoot(), DurableModule.forRoot({ ...durable, ...options })],
-    providers: [Payments],
+    providers: [Payments, ...providers],
   });
   /** The metrics that one collection has, without their prefix. */
   const scrape = async () =>
     (await sdk.collect())
       .filter(({ dataPoints }) => dataPoints.length > 0)
       .map(({ descriptor }) => descriptor.name.replace('nestjs_async.', ''));
-  return { sdk, scrape, jobs: app.get(DurableJobs), payments: app.get(Payments) };
+  return { app, sdk, scrape, jobs: app.get(DurableJobs), payments: app.get(Payments) };
 }
 
 it('reports the age of the oldest waiting job, in seconds, and a pause', async () => {
@@ -52,6 +55,46 @@ it('reports the age of the oldest waiting job, in seconds, and a pause', async (
   await until(async () => (await age()) > 0.05);
   expect(await age()).toBeLessThanOrEqual((Date.now() - before) / 1000 + 0.01);
   expect(await sdk.points('durable.paused')).toEqual({ payments: 1 });
+});
+
+it('tells jobs that lack a slot from those that a limit, a pause or a missing worker holds', async () => {
+  const gate = latch();
+  class Mail {
+    @Durable('mail') async send() {
+      await gate.opened;
+    }
+    @Durable('mail', { concurrencyLimit: { max: 1 }, priority: 1 }) async digest() {
+      await gate.opened;
+    }
+  }
+  const options = { workers: ['mail'], queues: { mail: { concurrency: 1 }, payments: {} } };
+  const { app, sdk, jobs, payments } = await start(options, [Mail]);
+  const mail = app.get(Mail);
+  await Promise.all([mail.digest(), mail.digest(), mail.digest(), payments.charge()]);
+  await until(async () => (await jobs.count({ state: 'running' })) === 1);
+  await Promise.all([mail.send(), mail.send(), mail.send()]);
+  const waiting = async () =>
+    Object.entries(await sdk.points('durable.waiting')).filter(([, count]) => count !== 0);
+  expect(Object.fromEntries(await waiting())).toEqual({
+    'mail slot': 3,
+    'mail limit': 2,
+    'payments no-worker': 1,
+  });
+  await jobs.pause('mail');
+  expect(Object.fromEntries(await waiting())).toEqual({ 'mail pause': 5, 'payments no-worker': 1 });
+  gate.open();
+});
+
+it('counts a deadlock of jobs that wait for each other', async () => {
+  class Tree {
+    @Durable('trees') async grow(isRoot: boolean) {
+      if (isRoot) await resultOf(proxyOf(this).grow(false)).catch(() => {});
+    }
+  }
+  const queues = { trees: { concurrency: 1 }, payments: {} };
+  const { app, sdk } = await start({ workers: true, queues }, [Tree]);
+  await resultOf(app.get(Tree).grow(true));
+  expect(await sdk.points('durable.deadlocks')).toEqual({ trees: 1 });
 });
 
 it('reports the committed jobs that wait in the outbox while the engine is down', async () => {

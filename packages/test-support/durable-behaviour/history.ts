@@ -18,7 +18,7 @@ export function describeHistory(start: Start) {
         name: 'Work.run',
         queue: 'work',
         state: 'waiting',
-        waitingFor: 'worker',
+        waitingFor: 'no-worker',
         priority: 5,
         tags: ['order:7'],
         attempts: [],

@@ -5,7 +5,7 @@ import type { DurableModuleOptions, DurableOptions } from 'nestjs-async/durable'
 import { runDurableJobs } from 'nestjs-async/testing';
 import { boot } from '../application.js';
 
-export type StoreOptions = Pick<DurableModuleOptions, 'database' | 'engine' | 'schema'>;
+export type StoreOptions = Pick<DurableModuleOptions, 'database' | 'engine' | 'schema' | 'outbox'>;
 
 export class Declined extends Error {}
 export class Gone extends Error {}

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { currentTask } from 'nestjs-async';
 import { until } from '../waiting.js';
 import type { Start } from './start.js';
@@ -74,6 +74,29 @@ export function describeStoredSchedules(start: Start) {
       await advance(+nextRunAt - Date.now() + DAY);
       expect(new Set(work.runs).size).toBe(600);
       expect(work.runs).toHaveLength(600);
+    });
+
+    it("ticks with its method's options of today", async () => {
+      const old = await start({ queue: 'old', name: 'Reports.send', priority: 1 }, idle);
+      await old.schedules.upsert('r', { every: '1h' }, old.work.run, ['acme']);
+      await old.app.close();
+      const today = { formerNames: ['Reports.send'], priority: 2, dedupeKey: (tenant) => tenant };
+      const { jobs, schedules, advance } = await start(today, idle);
+      await jobs.pause('work');
+      await advance('200m');
+      const job = { name: 'Work.run', queue: 'work' };
+      expect((await jobs.list()).items).toMatchObject([{ ...job, priority: 2 }]);
+      expect(await schedules.get('r')).toMatchObject(job);
+    });
+
+    it("begins by the store's clock", async () => {
+      const { work, schedules } = await start({}, idle);
+      const now = Date.now();
+      const wrongClock = jest.spyOn(Date, 'now').mockReturnValue(now + 3_600_000);
+      const stored = schedules.upsert('r', { every: '1m' }, work.run, []);
+      const { nextRunAt } = await stored.finally(() => wrongClock.mockRestore());
+      expect(+nextRunAt - now).toBeGreaterThan(59_000);
+      expect(+nextRunAt - now).toBeLessThan(600_000);
     });
 
     it('is refused if it is invalid, never comes, or has no durable method', async () => {

@@ -25,7 +25,7 @@ export class Exporter {
 
   /** Writes every order so far to a CSV file. */
   @Durable(EXPORT_QUEUE)
-  async exportOrders(): Promise<void> {
+  async exportOrders(): Promise<ExportResult | void> {
     const job = currentJob();
     const { signal } = currentTask()!; // A cancel aborts it, whichever instance takes the request.
     const { total, lastId } = await this.extent();
@@ -36,7 +36,7 @@ export class Exporter {
       job.setProgress({ done: lines.length, total } satisfies ExportProgress);
     }
     await this.files.save(job.id, Buffer.from(HEADER + lines.join('')));
-    job.setResult({ orders: lines.length, file: `/exports/${job.id}/file` } satisfies ExportResult);
+    return { orders: lines.length, file: `/exports/${job.id}/file` };
   }
 
   private async extent(): Promise<{ total: number; lastId: number }> {

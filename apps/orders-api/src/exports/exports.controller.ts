@@ -1,9 +1,10 @@
 import { BadRequestException, ConflictException, NotFoundException } from '@nestjs/common';
 import { Body, Controller, Delete, Get, HttpCode, HttpStatus } from '@nestjs/common';
-import { Param, Post, Put, StreamableFile } from '@nestjs/common';
+import { Param, Post, Put, Sse, StreamableFile, type MessageEvent } from '@nestjs/common';
 import { ApiAcceptedResponse, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { DurableJobs, enqueued, StoredSchedules } from 'nestjs-async/durable';
+import { DurableJobs, enqueued, StoredSchedules, type JobRecord } from 'nestjs-async/durable';
+import { map, type Observable } from 'rxjs';
 import { Files } from '../files/files.js';
 import { ApiErrors } from '../openapi/api-errors.js';
 import { EXPORT_QUEUE, Exporter } from './exporter.js';
@@ -37,13 +38,16 @@ export class ExportsController {
   async status(@Param() { id }: ExportKey): Promise<ExportStatus> {
     const job = await this.jobs.get(id);
     if (job?.queue !== EXPORT_QUEUE) throw new NotFoundException(`There is no export ${id}.`);
-    return {
-      id,
-      state: job.state,
-      progress: job.progress as ExportProgress | undefined,
-      result: job.result as ExportResult | undefined,
-      error: job.error?.message,
-    };
+    return statusOf(job);
+  }
+
+  @Sse(':id/events')
+  @ApiOperation({ summary: 'The same as server-sent events, one for each change, until it ends' })
+  @ApiOkResponse({ content: { 'text/event-stream': { schema: { type: 'string' } } } })
+  @ApiErrors(BAD_ID)
+  async events(@Param() key: ExportKey): Promise<Observable<MessageEvent>> {
+    await this.status(key); // The id of a payment must not show that payment.
+    return this.jobs.watch(key.id).pipe(map((job) => ({ data: statusOf(job) })));
   }
 
   @Get(':id/file')
@@ -85,4 +89,14 @@ export class ExportsController {
         : error;
     }
   }
+}
+
+function statusOf({ id, state, progress, result, error }: JobRecord): ExportStatus {
+  return {
+    id,
+    state,
+    progress: progress as ExportProgress | undefined,
+    result: result as ExportResult | undefined,
+    error: error?.message,
+  };
 }

@@ -21,13 +21,14 @@ export async function checkHealth(
   engine: JobEngine,
   outbox: { backlog(): Promise<number> } | undefined,
   workers: Pick<Workers, 'stalledQueues' | 'findUnserved'>,
+  deadlocks: { readonly recent: readonly string[] },
 ): Promise<DurableHealth> {
   const [store, waiting, unserved] = await Promise.all([
     answerOf(engine.ping()),
     answerOf(outbox?.backlog() ?? Promise.resolve(0)),
     answerOf(workers.findUnserved()),
   ]);
-  const { stalledQueues } = workers;
+  const stalledQueues = [...new Set([...workers.stalledQueues, ...deadlocks.recent])];
   const error = store.error ?? waiting.error;
   const isReachable = error === undefined;
   const isMoving = stalledQueues.length === 0;

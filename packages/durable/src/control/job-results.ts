@@ -1,3 +1,5 @@
+import { setMaxListeners } from 'node:events';
+import { currentTask } from 'nestjs-async';
 import { parseDuration, readOptions, startTimer } from 'nestjs-async/internal';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
 import { isFinished, type StoredJob } from 'nestjs-async/internal/engine';
@@ -5,6 +7,8 @@ import type { FinishedOptions } from '../durable-jobs.js';
 import type { Receipt, ResultSource } from '../enqueue/receipt.js';
 import { requireCommit } from '../enqueue/transaction-writer.js';
 import { JobCancelledError } from '../errors.js';
+import { findCurrentJob } from '../worker/current-job.js';
+import type { Deadlocks, JobWait } from './deadlocks.js';
 import type { JobWatches } from './job-watches.js';
 
 const parsers = { timeout: parseDuration, signal: (value: unknown) => value as AbortSignal };
@@ -20,7 +24,10 @@ interface Wait {
 
 /** Waits for the end of jobs, for `finished` and `resultOf`. */
 export class JobResults implements ResultSource {
-  constructor(private readonly watches: JobWatches) {}
+  constructor(
+    private readonly watches: JobWatches,
+    private readonly deadlocks: Deadlocks,
+  ) {}
 
   async finished(id: string, options: FinishedOptions): Promise<StoredJob> {
     return (await this.#wait({ user: 'finished', id, options })).job;
@@ -49,7 +56,11 @@ export class JobResults implements ResultSource {
           'before you await it, or raise keepFinished.',
       );
     }
-    if (method.codec.canDecode(job.result)) return method.codec.decode(job.result).result;
+    if (method.codec.canDecode(job.result)) {
+      const { result, refusal } = method.codec.decode(job.result);
+      if (typeof refusal !== 'string') return result;
+      throw new Error(`${name} has completed, but has no result. ${refusal}`);
+    }
     throw new Error(
       `${name} has completed, but its result has a class that this process lacks: ` +
         `${job.result.classes!.join(', ')}. Add it to DurableModule.forRoot({ classes }).`,
@@ -63,14 +74,20 @@ export class JobResults implements ResultSource {
     stored,
   }: Wait): Promise<{ job: StoredJob; isFollowed: boolean }> {
     const { timeout, signal } = readOptions(options, parsers, user);
-    signal?.throwIfAborted();
+    // A task that is stopped must not go on waiting.
+    const signals = [signal, currentTask()?.signal].filter((each) => each !== undefined);
+    for (const each of signals) each.throwIfAborted();
+    const waiter = findCurrentJob()?.id;
     const cleanUps: (() => void)[] = [];
     let hasEnded = false;
     try {
       return await new Promise((resolve, reject: (error: unknown) => void) => {
-        const abort = (): void => reject(signal!.reason);
-        signal?.addEventListener('abort', abort);
-        cleanUps.push(() => signal?.removeEventListener('abort', abort));
+        for (const each of signals) cleanUps.push(onAbort(each, reject));
+        let wait: JobWait | undefined;
+        if (waiter !== undefined) {
+          wait = { waiter, since: performance.now(), fail: reject };
+          cleanUps.push(this.deadlocks.add(wait));
+        }
         if (timeout !== undefined) {
           const problem = `The job ${id} has not finished in ${timeout} ms.`;
           const timer = startTimer(timeout, () =>
@@ -80,6 +97,7 @@ export class JobResults implements ResultSource {
         }
         const next = (job: StoredJob, isFollowed: boolean): void => {
           if (isFinished(job.state)) resolve({ job, isFollowed });
+          else if (wait) wait.awaited = job;
         };
         const observe = (isWatched: boolean): void => {
           if (!hasEnded)
@@ -93,6 +111,15 @@ export class JobResults implements ResultSource {
       for (const cleanUp of cleanUps) cleanUp();
     }
   }
+}
+
+/** @returns the function that stops listening */
+function onAbort(signal: AbortSignal, listener: (reason: unknown) => void): () => void {
+  // A job may wait for thousands of others, and Node warns of a leak from the eleventh listener on.
+  setMaxListeners(0, signal);
+  const abort = (): void => listener(signal.reason);
+  signal.addEventListener('abort', abort);
+  return () => signal.removeEventListener('abort', abort);
 }
 
 /** The error's class stays in the worker. Its name, its message and the rest come back. */

@@ -27,6 +27,7 @@ export interface MysqlLocation {
 
 export class MysqlOutboxTable implements OutboxTable {
   readonly dialect = 'mysql';
+  readonly isExclusive = false;
   readonly #table: string;
   readonly #lockName: string;
 

@@ -33,11 +33,14 @@ async function open(outbox: Outbox, schema = 'nestjs_async') {
 }
 
 const job = (name: string, more: object = {}) =>
-  ({ id: randomUUID(), queue: 'mail', name, call: {}, ...more }) as NewJob;
+  ({ id: randomUUID(), queue: 'mail', name, setup: '', call: {}, ...more }) as NewJob;
 
 async function takeAll(table: OutboxTable, limit = 1_000) {
   const taken: NewJob[] = [];
-  await table.take(limit, (rows) => Promise.resolve(taken.push(...rows.map(({ job }) => job))));
+  await table.take(limit, (rows) => {
+    taken.push(...rows.map(({ command }) => command as NewJob));
+    return Promise.resolve(rows);
+  });
   return taken;
 }
 const takeNames = async (table: OutboxTable) => (await takeAll(table)).map(({ name }) => name);
@@ -84,8 +87,7 @@ describe.each([
       await expect(rolledBack).rejects.toThrow('no');
       const last = job('last');
       await trackTransaction(own.begin, async () => {
-        expect(await table.joins(currentTransaction()!)).toBe(true);
-        await write(table, odd, last);
+        expect(await write(table, odd, last)).toBe(true);
       });
 
       expect(await table.backlog()).toBe(2);
@@ -108,13 +110,23 @@ describe.each([
     expect(await takeNames(table)).toEqual(['before', 'kept', 'after']);
   });
 
-  it('does not join a transaction of another kind of database', async () => {
-    const table = await open(outboxOn(url()));
-    const other = await openTypeOrm(url === postgres ? mariaDb() : postgres());
-    cleanUps.push(() => other.close());
-    expect(await trackTransaction(other.begin, () => table.joins(currentTransaction()!))).toBe(
-      false,
-    );
+  it.each(orms)('refuses a transaction of $name that cannot reach the table', async (each) => {
+    const table = await open(outboxOn(url()), 'replaced');
+    const own = await each.open(url());
+    cleanUps.push(() => own.close());
+    const isWritten = async () => {
+      let answer;
+      const work = async () => {
+        answer = await write(table, job('foreign'));
+        throw new Error('no');
+      };
+      await expect(trackTransaction(own.begin, work)).rejects.toThrow('no');
+      return answer;
+    };
+    await orm.query(url === postgres ? 'DROP SCHEMA replaced CASCADE' : 'DROP TABLE replaced_outbox');
+    expect(await isWritten()).toBe(false);
+    const namesake = await open(outboxOn(url()), 'replaced');
+    expect([await isWritten(), await namesake.backlog()]).toEqual([false, 0]);
   });
 
   it('waits for no open transaction, and finds its row when it commits late', async () => {
@@ -149,9 +161,9 @@ describe.each([
     const relays = tables.map(
       (table) =>
         new Relay(table, {
-          deliver: (jobs) => Promise.resolve(delivered.push(...jobs.map(({ name }) => name))),
+          deliver: (jobs) => Promise.resolve(delivered.push(...jobs.map((each) => (each as NewJob).name))),
           isOutage: () => false,
-          onStuckJob: (_, error) => fail(error),
+          onStuck: (_, error) => fail(error),
           onTrouble: fail,
         }),
     );
@@ -178,7 +190,7 @@ describe.each([
     await commit(table, job('postponed', { delay: 60_000 }), job('next'));
     let first!: TakenRow;
     await table
-      .take(1, (rows) => Promise.reject(new Error((first = rows[0]!).job.name)))
+      .take(1, (rows) => Promise.reject(new Error((first = rows[0]!).seq)))
       .catch(() => {});
     await table.postpone(first, 60_000);
     expect(await takeNames(table)).toEqual(['next']);
@@ -205,28 +217,14 @@ describe.each([
       const [unlucky, other] = [await open(outboxOn(proxy.url)), await open(outboxOn(url()))];
       cleanUps.push(() => proxy.close());
       await commit(other, job('order'));
-      const error = await unlucky.take(10, () => Promise.resolve(proxy[fault]())).catch((e) => e);
-      expect(unlucky.isOutage(error)).toBe(true);
+      const taking = unlucky.take(10, (rows) => (proxy[fault](), Promise.resolve(rows)));
+      await expect(taking).rejects.toThrow();
 
       await until(async () => (await takeNames(other).catch(() => [])).includes('order'), 15_000);
       proxy.mend();
       expect(await unlucky.backlog()).toBe(0);
     },
   );
-});
-
-describe('postgresOutbox', () => {
-  const elsewhere = usePostgres();
-
-  it('does not join a transaction on another database, with or without the table', async () => {
-    const table = await open(postgresOutbox(postgres()));
-    const other = await openPg(elsewhere());
-    cleanUps.push(() => other.close());
-    const joins = () => trackTransaction(other.begin, () => table.joins(currentTransaction()!));
-    expect(await joins()).toBe(false);
-    await open(postgresOutbox(elsewhere()));
-    expect(await joins()).toBe(false);
-  });
 });
 
 describe('mysqlOutbox', () => {
@@ -271,18 +269,6 @@ describe('mysqlOutbox', () => {
     await expect(outbox.open('limited')).rejects.toThrow('migrationSql()');
     await root.query(outbox.migrationSql({ schema: 'limited' }));
     expect(await (await open(outbox, 'limited')).backlog()).toBe(0);
-  });
-
-  it('inserts the rows of many awaited calls together', async () => {
-    const table = await open(mysqlOutbox(mysqlPool(mariaDb())));
-    const orm = await openTypeOrm(mariaDb());
-    cleanUps.push(() => orm.close());
-    await trackTransaction(orm.begin, async () => {
-      for (let call = 0; call < 500; call++) await table.write(currentTransaction()!, [job('one')]);
-    });
-    // The clock is read once for each statement.
-    expect(await orm.query('SELECT DISTINCT written_at FROM nestjs_async_outbox')).toHaveLength(1);
-    expect(await takeAll(table)).toHaveLength(500);
   });
 
   it('refuses what is no pool, and a pool with no database', async () => {

@@ -20,6 +20,8 @@ export type Deliver = (rows: readonly TakenRow[]) => Promise<readonly TakenRow[]
 export interface OutboxTable {
   /** The member of a `Transaction` that it writes through. */
   readonly dialect: 'sql' | 'mysql';
+  /** The database has one connection, as PGlite does, so an open transaction holds up a relay. */
+  readonly isExclusive: boolean;
   /**
    * A plain INSERT with a row for each command, which takes no lock that anyone else needs.
    *

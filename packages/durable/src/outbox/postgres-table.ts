@@ -15,6 +15,7 @@ const BY_INDEX = { settings: { enable_seqscan: 'off' } };
 
 export class PostgresOutboxTable implements OutboxTable {
   readonly dialect = 'sql';
+  readonly isExclusive: boolean;
   readonly #table: string;
 
   private constructor(
@@ -23,6 +24,7 @@ export class PostgresOutboxTable implements OutboxTable {
     table: string,
     private readonly identity: { readonly sql: string; readonly value: string },
   ) {
+    this.isExclusive = database.isSingleProcess;
     this.#table = `${quoteIdentifier(schema)}.${table}`;
   }
 
@@ -67,7 +69,7 @@ export class PostgresOutboxTable implements OutboxTable {
 
   async take(limit: number, deliver: Deliver): Promise<void> {
     // A transaction would hold PGlite's one connection, and there is no other relay to wait for.
-    if (this.database.isSingleProcess) return this.#take(this.database, limit, deliver);
+    if (this.isExclusive) return this.#take(this.database, limit, deliver);
     const { rows } = await this.database.query(
       `SELECT seq FROM ${this.#table} WHERE ${IS_DUE} ORDER BY seq LIMIT 1`,
     );

@@ -3,13 +3,13 @@ import { PGlite } from '@electric-sql/pglite';
 import { afterAll, afterEach, expect, it } from '@jest/globals';
 import { latch, until } from '@nestjs-async/test-support';
 import { trackTransaction, currentTransaction } from 'nestjs-async/transactions';
-import type { NewJob } from 'nestjs-async/internal/engine';
+import { isControl, type NewJob } from 'nestjs-async/internal/engine';
 import { postgresOutbox } from './postgres-outbox.js';
 import { Relay } from './relay.js';
 
 const pglite = await PGlite.create();
 const table = await postgresOutbox(pglite).open('nestjs_async');
-const relays: Relay<unknown>[] = [];
+const relays: Relay[] = [];
 
 afterEach(async () => {
   for (const relay of relays.splice(0)) await relay.stop();
@@ -32,13 +32,13 @@ const commit = (...names: string[]) =>
 function relayTo(accept: (names: string[]) => unknown = () => {}) {
   const seen = { delivered: [] as string[], stuck: [] as string[], trouble: [] as unknown[] };
   const relay = new Relay(table, {
-    async deliver(jobs) {
-      const names = jobs.map(({ name }) => name);
+    async deliver(commands) {
+      const names = commands.map((each) => (isControl(each) ? each.control : each.name));
       await accept(names);
       seen.delivered.push(...names);
     },
     isOutage: (error) => error === OUTAGE,
-    onStuckJob: (job, error) => seen.stuck.push(`${job.name}: ${(error as Error).message}`),
+    onStuck: ({ command }, error) => seen.stuck.push(`${(command as NewJob)?.name ?? 'unknown'}: ${(error as Error).message}`),
     onTrouble: (error) => seen.trouble.push(error),
   });
   relays.push(relay);
@@ -119,13 +119,30 @@ it('delivers the last commit before it stops', async () => {
   expect(delivered).toEqual(['last']);
 });
 
-it('tells its PGlite from another, without harm to the transaction', async () => {
+it('reads a row of format 2, whose parent is the job that made the call', async () => {
+  const job = { id: 'a', queue: 'mail', name: 'Mail.send', call: { payload: '[]' } };
+  const keyed = { ...job, keys: { dedupe: 'key' } };
+  for (const row of [job, { ...keyed, parent: 'b' }]) {
+    await pglite.query('INSERT INTO nestjs_async.outbox (job) VALUES ($1)', [JSON.stringify(row)]);
+  }
+  let taken: unknown[] = [];
+  await table.take(10, (rows) => {
+    taken = rows.map(({ command }) => command);
+    return Promise.resolve(rows);
+  });
+  expect(taken).toEqual([
+    { ...job, setup: '' },
+    { ...keyed, setup: 'format 2', caller: 'b' },
+  ]);
+});
+
+it('tells its PGlite from another', async () => {
   const other = await PGlite.create();
-  const joinsOn = (database: PGlite) =>
+  const writeOn = (database: PGlite) =>
     trackTransaction(
       (run) => database.transaction(run),
-      () => table.joins(currentTransaction()!),
+      () => table.write(currentTransaction()!, [{ control: 'cancel', ids: [] }]),
     );
-  expect([await joinsOn(pglite), await joinsOn(other)]).toEqual([true, false]);
+  expect([await writeOn(pglite), await writeOn(other)]).toEqual([true, false]);
   await other.close();
 });

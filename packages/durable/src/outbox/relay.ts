@@ -1,6 +1,6 @@
-import { Batcher, coalesce } from 'nestjs-async/internal';
+import { Batcher, coalesce, endsWithin } from 'nestjs-async/internal';
 import { isControl, PollLoop, type Command } from 'nestjs-async/internal/engine';
-import type { Transaction } from 'nestjs-async/transactions';
+import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { OutboxTable } from './outbox.js';
 import type { TakenRow } from './rows.js';
 
@@ -50,7 +50,13 @@ export class Relay {
 
   /** See `TransactionTarget.write`. */
   write(transaction: Transaction, commands: readonly Command[]): Promise<boolean> {
-    transaction.afterCompletion((outcome) => outcome === 'committed' && this.wake());
+    transaction.afterCompletion((outcome) => {
+      if (outcome !== 'committed') return;
+      this.wake();
+      // The next transaction would shut the relay out, and its controls must find these jobs.
+      const mustWait = this.table.isExclusive && !this.#failing;
+      return mustWait && endsWithin(TAKE_MILLIS, this.flush().catch(() => {}));
+    });
     return this.table.write(transaction, commands);
   }
 
@@ -65,7 +71,7 @@ export class Relay {
    */
   async catchUp(): Promise<boolean> {
     const isTableDown = (): boolean => this.#failing === 'table';
-    if (isTableDown()) return false;
+    if (isTableDown() || (this.table.isExclusive && currentTransaction()?.isOpen)) return false;
     try {
       await this.flush();
       return true;

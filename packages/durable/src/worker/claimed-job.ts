@@ -1,6 +1,6 @@
 import type { ContextSnapshot, StartedTask } from 'nestjs-async/extension';
 import { startTimer } from 'nestjs-async/internal';
-import type { Payload } from 'nestjs-async/internal/codec';
+import { messageOf, type Payload } from 'nestjs-async/internal/codec';
 import type { Claim } from 'nestjs-async/internal/engine';
 import type { Handler } from '../durable-methods.js';
 import type { CurrentJob } from './current-job.js';
@@ -105,7 +105,8 @@ export class ClaimedJob implements CurrentJob {
     try {
       this.result = this.handler.method.codec.encode({ result });
     } catch (error) {
-      this.result = undefined;
+      // So that `resultOf` does not take it for a method that has returned nothing.
+      this.result = this.handler.method.codec.encode({ refusal: messageOf(error) });
       this.holder.report(this, error);
     }
   }

@@ -1,7 +1,7 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { inCleanContext, nextTurn, retryOutages } from 'nestjs-async/internal';
 import type { JobEngine, JobKind, OtherKind } from 'nestjs-async/internal/engine';
-import type { QueueControls, Watcher } from 'nestjs-async/internal/engine';
+import type { QueueControls, Watcher, WorkerInfo } from 'nestjs-async/internal/engine';
 import type { DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import type { Ticker } from '../schedules/ticker.js';
@@ -112,6 +112,10 @@ export class Workers implements Watcher {
   /** The jobs that are due, and that no worker in the cluster can run. */
   async findUnserved(): Promise<readonly UnservedJobs[]> {
     return this.areWanted ? this.#kinds.unserved : this.#kinds.lookForUnserved();
+  }
+
+  describeBlocked(blocked: WorkerInfo['blocked']): void {
+    this.#heartbeats.describe({ blocked });
   }
 
   add(queue: string, owner: string): void {

@@ -1,0 +1,103 @@
+import { hostname } from 'node:os';
+import { describe, expect, it } from '@jest/globals';
+import { latch, until } from '../waiting.js';
+import { Gone, type Start } from './start.js';
+
+const idle = { workers: false };
+
+export function describeOperators(start: Start) {
+  describe('an operator', () => {
+    it('sees the workers, and which one ran an attempt or is missing', async () => {
+      const { add, jobs } = await start({}, idle);
+      const id = await add(1);
+      expect(await jobs.workers()).toEqual([]);
+      expect(await jobs.get(id)).toMatchObject({ waitingFor: 'no-worker' });
+      expect(await jobs.queueStats()).toMatchObject([{ backlog: { noWorker: 1, slot: 0 } }]);
+      await jobs.pause('work');
+
+      const { app, work } = await start({}, { queues: { work: { concurrency: 1 } } });
+      const gate = latch();
+      work.behaviour = () => gate.opened;
+      await jobs.resume('work');
+      await until(() => work.runs.length === 1);
+      expect(await jobs.get(await add(2))).toMatchObject({ waitingFor: 'worker' });
+      expect(await jobs.queueStats()).toMatchObject([{ backlog: { noWorker: 0, slot: 1 } }]);
+      const workers = await jobs.workers();
+      const [startedAt, lastSeenAt] = [expect.any(Date), expect.any(Date)];
+      const own = { host: hostname(), pid: process.pid, queues: ['work'], running: 1 };
+      expect(workers).toEqual([{ id: expect.any(String), startedAt, lastSeenAt, ...own }]);
+      const attempts = [{ worker: workers[0].id }];
+      expect(await jobs.get(id)).toMatchObject({ attempts });
+      gate.open();
+      expect(await jobs.finished(id)).toMatchObject({ attempts });
+      await app.close();
+      expect(await jobs.workers()).toEqual([]);
+    });
+
+    it('pauses one process, and the others go on', async () => {
+      const [paused, other] = [await start(), await start()];
+      await paused.jobs.pause('work', { local: true });
+      for (const n of [1, 2, 3]) await paused.jobs.finished(await paused.add(n));
+      expect([paused.work.runs, other.work.runs]).toEqual([[], [1, 2, 3]]);
+      expect(await other.jobs.queueStats()).toMatchObject([{ isPaused: false }]);
+
+      await other.app.close();
+      await paused.jobs.resume('work', { local: true });
+      await paused.jobs.finished(await paused.add(4));
+      await expect(paused.jobs.pause('wrok', { local: true })).rejects.toThrow("'wrok'");
+    });
+
+    it('lists the oldest first, by finish time, and with arguments only if asked', async () => {
+      const { add, jobs, advance } = await start({}, idle);
+      const ids = [await add('a', new Date(0)), await add('b')];
+      await advance();
+      await add('c');
+      expect((await jobs.list()).items[0]).not.toHaveProperty('args');
+      const { items } = await jobs.list({ order: 'oldest', withArguments: true });
+      expect(items.map(({ args }) => args)).toEqual([['a', new Date(0)], ['b'], ['c']]);
+      const later = new Date(Date.now() + 60_000);
+      expect((await jobs.list({ finishedBefore: later })).items).toMatchObject(
+        ids.toReversed().map((id) => ({ id })),
+      );
+      expect(await jobs.deleteAll({ finishedBefore: '1h' })).toBe(0);
+    });
+
+    it('acts only on the ids that were confirmed, if they are still in that state', async () => {
+      const { add, work, jobs, advance } = await start({}, idle);
+      work.behaviour = () => Promise.reject(new Gone());
+      const [first, retried, other] = [await add(1), await add(2), await add(3)];
+      await advance();
+      await jobs.retry(retried);
+      const ids = [first, retried, 'none'];
+      const page = await jobs.list({ ids, limit: 1, order: 'oldest', withArguments: true });
+      expect(page.items).toMatchObject([{ args: [1] }]);
+      expect(await jobs.list({ ids, order: 'oldest', after: page.next })).toMatchObject({
+        items: [{ id: retried }],
+        next: undefined,
+      });
+      expect([await jobs.count({ ids }), await jobs.deleteAll({ ids: [] })]).toEqual([2, 0]);
+      expect(await jobs.deleteAll({ ids, state: 'dead' })).toBe(1);
+      expect((await jobs.list()).items).toMatchObject([{ id: other }, { id: retried }]);
+      await expect(jobs.count({ ids: Array(1_001).fill('x') })).rejects.toThrow('at most 1000 ids');
+    });
+
+    it("sees how each method's attempts have ended", async () => {
+      const { add, work, jobs, advance } = await start({}, idle);
+      work.behaviour = (error) => error && Promise.reject(error === 'gone' ? new Gone() : new Error());
+      await Promise.all([add(), add(), add('gone'), add('again')]);
+      await advance();
+      expect(await jobs.outcomes({ minutes: '5' })).toEqual([
+        { queue: 'work', name: 'Work.run', completed: 2, recovered: 0, retried: 1, dead: 1 },
+      ]);
+    });
+
+    it('has dead letters removed after keepDead', async () => {
+      const { add, work, jobs, uncaught } = await start({}, { queues: { work: { keepDead: 0 } } });
+      work.behaviour = () => Promise.reject(new Gone());
+      const id = await add(1);
+      await until(() => uncaught.length > 0);
+      await until(async () => (await jobs.get(id)) === undefined);
+      expect((await jobs.deadLetters()).items).toEqual([]);
+    });
+  });
+}

@@ -1,0 +1,156 @@
+import { describe, expect, it } from '@jest/globals';
+import { currentJob, enqueued, JobCancelledError, JobDeadlockError } from 'nestjs-async/durable';
+import { Durable, JobNotFoundError, resultOf, withJobOptions } from 'nestjs-async/durable';
+import { lastValueFrom, tap } from 'rxjs';
+import { latch, until } from '../waiting.js';
+import { Gone, type Start } from './start.js';
+
+const idle = { workers: false };
+
+class Maths {
+  behaviour: (value) => unknown = (value) => value;
+
+  @Durable('maths')
+  async work(value?: unknown): Promise<unknown> {
+    return this.behaviour(value);
+  }
+}
+
+export function describeResults(start: Start) {
+  async function startBoth(options = {}) {
+    const web = await start({}, { ...options, ...idle }, [Maths]);
+    const worker = await start({}, options, [Maths]);
+    return { ...web, maths: web.app.get(Maths), worker: worker.app.get(Maths) };
+  }
+
+  describe('resultOf', () => {
+    it('gives what the method has returned in another process, and a plain call nothing', async () => {
+      const { maths } = await startBoth();
+      const values = [{ at: new Date(0) }, 0, null, false, undefined];
+      expect(await Promise.all(values.map((value) => resultOf(maths.work(value))))).toEqual(values);
+      expect(await maths.work(1)).toBeUndefined();
+    });
+
+    it("rejects with the job's error, at a cancel and at its timeout", async () => {
+      const { work, maths, worker, jobs } = await startBoth();
+      worker.behaviour = () => Promise.reject(new Gone('no more', { cause: new RangeError('why') }));
+      await expect(resultOf(withJobOptions(maths, { maxAttempts: 1 }).work())).rejects.toMatchObject({
+        name: 'Gone',
+        message: 'no more',
+        cause: { name: 'RangeError' },
+      });
+
+      const late = withJobOptions(work, { id: 'late', delay: '1d' });
+      await expect(resultOf(late.run(), { timeout: 20 })).rejects.toThrow('has not finished');
+      const cancelled = resultOf(late.run()).catch((error) => error);
+      await jobs.cancel('late');
+      expect(await cancelled).toBeInstanceOf(JobCancelledError);
+      await expect(resultOf(Promise.resolve())).rejects.toThrow('proxyOf(this)');
+    });
+
+    it('gives a result though nothing is kept, and never a false undefined', async () => {
+      const { maths, worker, jobs } = await startBoth({ keepFinished: 0 });
+      expect(await resultOf(maths.work('kept'))).toBe('kept');
+
+      const call = maths.work('dropped');
+      const { id } = await enqueued(call);
+      await until(async () => !(await jobs.get(id)));
+      await expect(resultOf(call)).rejects.toThrow('no longer kept');
+
+      worker.behaviour = () => ({ stream() {} });
+      await expect(resultOf(maths.work())).rejects.toThrow('result.stream is a function');
+    });
+
+    it('stops waiting in a job that is cancelled', async () => {
+      const { add, work, jobs } = await start();
+      const ended = latch<unknown>();
+      work.behaviour = () => resultOf(withJobOptions(work, { delay: '1d' }).run()).catch(ended.open);
+      const id = await add();
+      await until(async () => (await jobs.count({ state: 'delayed' })) === 1);
+      await jobs.cancel(id);
+      expect(await ended.opened).toBeInstanceOf(JobCancelledError);
+    });
+  });
+
+  describe('watch', () => {
+    it('tells each change of state and progress in another process, and completes', async () => {
+      const { maths, worker, jobs } = await startBoth();
+      const seen = [];
+      worker.behaviour = async () => {
+        for (const step of [1, 2]) {
+          currentJob().setProgress(step);
+          await until(() => seen.includes(`running ${step}`));
+        }
+        return 'done';
+      };
+      const { id } = await enqueued(withJobOptions(maths, { delay: '1d' }).work());
+      const note = tap(({ state, progress }) => seen.push(`${state} ${progress}`));
+      const last = lastValueFrom(jobs.watch(id).pipe(note));
+      await until(() => seen.length > 0);
+      await jobs.promote(id);
+      expect(await last).toMatchObject({ state: 'completed', result: 'done' });
+      expect(seen.filter((each) => !/(waiting|running) undefined/.test(each))).toEqual([
+        'delayed undefined',
+        'running 1',
+        'running 2',
+        'completed 2',
+      ]);
+    });
+
+    it('fails for no job, and at shutdown', async () => {
+      const { app, add, jobs } = await start({}, idle);
+      await expect(lastValueFrom(jobs.watch('none'))).rejects.toThrow(JobNotFoundError);
+      const open = lastValueFrom(jobs.watch(await add())).catch((error) => error);
+      await app.close();
+      expect((await open).message).toContain('has shut down');
+    });
+  });
+}
+
+/** These take seconds of real time. */
+export function describeDeadlocks(start: Start) {
+  describe('jobs that await children on their own queue', () => {
+    const options = { queues: { work: { concurrency: 2 } } };
+
+    it('get an error that names @Workflow, in every process', async () => {
+      const processes = [await start({}, options), await start({}, options)];
+      const [errors, allRun] = [[], latch()];
+      let parents = 0;
+      for (const { work, jobs, add } of processes) {
+        work.behaviour = async (how) => {
+          if (how === 'child') return;
+          if (++parents === 4) allRun.open();
+          await allRun.opened;
+          const end = how === 'result' ? resultOf(work.run('child')) : jobs.finished(await add('child'));
+          await end.catch((error) => errors.push(error));
+        };
+      }
+      const { work, jobs } = processes[0];
+      await Promise.all(['result', 'finished', 'result', 'finished'].map((how) => work.run(how)));
+      await until(async () => (await jobs.count({ state: 'completed' })) === 8);
+
+      // Once one process has freed its slots, the waits of the other may end by themselves.
+      expect(errors.length).toBeGreaterThanOrEqual(2);
+      expect(errors[0]).toBeInstanceOf(JobDeadlockError);
+      expect(errors[0].message).toMatch(/'work'.*Work\.run.*@Workflow/);
+      const health = await Promise.all(processes.map((each) => each.jobs.health()));
+      expect(health).toContainEqual(expect.objectContaining({ ok: false, stalledQueues: ['work'] }));
+    });
+
+    it('go on waiting while another process is merely busy', async () => {
+      const one = { queues: { work: { concurrency: 1 } } };
+      const busy = await start({}, one);
+      const gate = latch();
+      busy.work.behaviour = () => gate.opened;
+      await busy.add('long');
+      await until(() => busy.work.runs.length === 1);
+
+      const { work, jobs } = await start({}, one);
+      work.behaviour = () => resultOf(work.run('child'));
+      const { id } = await enqueued(work.run('parent'));
+      await expect(jobs.finished(id, { timeout: '8s' })).rejects.toThrow('has not finished');
+      gate.open();
+      expect(await jobs.finished(id)).toMatchObject({ attempts: [{ outcome: 'completed' }] });
+    });
+  });
+}

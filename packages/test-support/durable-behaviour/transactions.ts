@@ -1,0 +1,143 @@
+import { describe, expect, it } from '@jest/globals';
+import { resultOf, withJobOptions } from 'nestjs-async/durable';
+import { trackTransaction } from 'nestjs-async/transactions';
+import type { Orm } from '../orms.js';
+import { Gone, type Start } from './start.js';
+
+const idle = { workers: false };
+const reminders = { delay: '1d', tags: () => ['reminder'] };
+const rollBack = () => Promise.reject(new Error('changed my mind'));
+const ignoreRollback = (error) => expect(error.message).toBe('changed my mind');
+
+/** @param orm on the database of the jobs, or of the outbox that `start` gives its module */
+export function describeControlsInTransactions(start: Start, orm: () => Orm) {
+  const commit = (work) => trackTransaction(orm().begin, work);
+  const undo = (work) => commit(async (tx) => (await work(tx), rollBack())).catch(ignoreRollback);
+
+  describe('controls in a transaction', () => {
+    it('happen if and only if it commits, and answer either way', async () => {
+      const { add, work, jobs, advance } = await start({ delay: (_, wait) => wait }, idle);
+      work.behaviour = (name) => name === 'dead' && Promise.reject(new Gone());
+      const ids = [await add('dead')];
+      await advance();
+      for (const name of ['cancel', 'promote', 'delete']) ids.push(await add(name, '1d'));
+      const states = () => Promise.all(ids.map(async (id) => (await jobs.get(id))?.state));
+      const act = async () => {
+        const actions = ['retry', 'cancel', 'promote', 'delete'];
+        const all = () => Promise.all(actions.map((action, index) => jobs[action](ids[index])));
+        expect([await all(), await all()]).toEqual([Array(4).fill(true), Array(4).fill(false)]);
+        expect(await jobs.cancel('none')).toBe(false);
+      };
+      await undo(act);
+      expect(await states()).toEqual(['dead', 'delayed', 'delayed', 'delayed']);
+      await commit(act);
+      expect(await states()).toEqual(['waiting', 'cancelled', 'waiting', undefined]);
+    });
+
+    it('apply in order with its calls, also if none is awaited', async () => {
+      const { work, jobs, advance } = await start({ ...reminders, dedupeKey: () => 'one' }, idle);
+      await commit(() => work.run('old'));
+      const replace = () => {
+        void jobs.cancelAll({ tag: 'reminder' });
+        void work.run('new');
+      };
+      await undo(replace);
+      expect(await jobs.count({ state: 'delayed' })).toBe(1);
+      await commit(replace);
+      await advance('2d');
+      expect(work.runs).toEqual(['new']);
+    });
+
+    it('free an id for the next call', async () => {
+      const { work, jobs, advance } = await start(reminders, idle);
+      const reminder = withJobOptions(work, { id: 'reminder' });
+      await reminder.run('old');
+      await commit(async () => {
+        expect(await jobs.delete('reminder')).toBe(true);
+        await reminder.run('new');
+        expect(await jobs.promoteAll({ tag: 'reminder' })).toBe(1);
+      });
+      await advance();
+      expect(work.runs).toEqual(['new']);
+    });
+
+    it('reach its own jobs, which then never start', async () => {
+      const { add, work, jobs } = await start({ tags: (name) => [name] });
+      const [cancelled, last] = await commit(async () => {
+        const ids = [await add('cancelled'), await add('last'), await add('deleted')];
+        expect([await jobs.cancel(ids[0]), await jobs.deleteAll({ tag: 'deleted' })]).toEqual([true, 1]);
+        return ids;
+      });
+      await jobs.finished(last);
+      expect(await jobs.get(cancelled)).toMatchObject({ state: 'cancelled', attempts: [] });
+      expect([work.runs, await jobs.count()]).toEqual([['last'], 2]);
+    });
+
+    it('see what its earlier controls have done', async () => {
+      const { add, jobs } = await start(reminders, idle);
+      await add(1);
+      await commit(async () => {
+        await add(2);
+        expect(await jobs.cancelAll({ tag: 'reminder' })).toBe(2);
+        expect(await jobs.promoteAll()).toBe(0);
+        expect(await jobs.deleteAll({ state: 'cancelled' })).toBe(2);
+      });
+      expect(await jobs.count()).toBe(0);
+    });
+
+    it('go with a savepoint that is rolled back', async () => {
+      const { add, work, jobs, advance } = await start(reminders, idle);
+      const [kept, cancelled] = [await add('kept'), await add('cancelled')];
+      await commit(async (tx) => {
+        await trackTransaction(orm().savepoint(tx), async () => {
+          await add('undone');
+          expect(await jobs.cancelAll({ tag: 'reminder' })).toBe(3);
+          await rollBack();
+        }).catch(ignoreRollback);
+        expect(await trackTransaction(orm().savepoint(tx), () => jobs.cancel(cancelled))).toBe(true);
+        expect(await jobs.promoteAll({ ids: [kept, cancelled] })).toBe(1);
+      });
+      await advance('2d');
+      expect(work.runs).toEqual(['kept']);
+    });
+
+    it('cover every change of a stored schedule', async () => {
+      const { work, schedules } = await start({ tags: (tag) => tag }, idle);
+      const upsert = (key, every) => schedules.upsert(key, { every }, work.run, [key]);
+      for (const key of ['edited', 'paused', 'resumed', 'removed', 'tagged']) await upsert(key, '1h');
+      await schedules.pause('resumed');
+      const before = await schedules.list();
+      const change = async () => {
+        expect(await upsert('edited', '2h')).toMatchObject({ every: 7_200_000, isPaused: false });
+        await upsert('new', '3h');
+        const answers = [schedules.pause('new'), schedules.pause('paused'), schedules.resume('resumed')];
+        answers.push(schedules.remove('removed'), schedules.pause('removed'));
+        expect(await Promise.all(answers)).toEqual([true, true, true, true, false]);
+        expect(await schedules.removeAll({ tag: 'tagged' })).toBe(1);
+      };
+      await undo(change);
+      expect(await schedules.list()).toEqual(before);
+      await commit(change);
+      expect((await schedules.list()).items).toMatchObject([
+        { key: 'edited', every: 7_200_000 },
+        { key: 'new', isPaused: true },
+        { key: 'paused', isPaused: true },
+        { key: 'resumed', isPaused: false },
+      ]);
+    });
+  });
+
+  describe('resultOf in a transaction', () => {
+    it('is awaited after the commit, and refuses a wait that could never end', async () => {
+      const { work } = await start({}, { keepFinished: 0 });
+      const { result } = await commit(() => ({ result: resultOf(work.run('committed')) }));
+      expect(await result).toBeUndefined();
+      expect(work.runs).toEqual(['committed']);
+
+      await expect(commit(() => resultOf(work.run()))).rejects.toThrow('after the transaction');
+      let undone;
+      await undo(() => void (undone = resultOf(work.run())));
+      await expect(undone).rejects.toThrow('rolled back');
+    });
+  });
+}
