@@ -54,6 +54,18 @@ describe('an export', () => {
     await http().delete(path).expect(409);
   });
 
+  it('sends its progress as events, until it ends', async () => {
+    const { text } = await http()
+      .get(`${await start()}/events`)
+      .expect('content-type', /text\/event-stream/);
+    const events = Array.from(text.matchAll(/^data: (.*)/gm), ([, data]) => JSON.parse(data));
+    expect(events.at(-1)).toMatchObject({
+      state: 'completed',
+      result: { file: expect.any(String) },
+    });
+    await http().get(`/exports/${crypto.randomUUID()}/events`).expect(404);
+  });
+
   it('stops in the middle when it is cancelled', async () => {
     await app.get(OrderDays).seed('2020-01-01', 20_000);
     jest.replaceProperty(app.get(Settings), 'WORK_MILLIS', 500);

@@ -64,7 +64,7 @@ export class DurableRuntime implements LifecycleParticipant {
     const transactions = new TransactionWriter(engine.writer.transactional, outbox);
     this.#enqueuer = new Enqueuer({ runtime, settings, engine, outbox, transactions, results });
     const store = engine.schedules;
-    this.schedules = new EngineSchedules({ store, settings, methods, transactions, catchUp });
+    this.schedules = new EngineSchedules({ store, settings, methods, transactions });
     const actions = new JobActions(engine, transactions, watches);
     this.#jobs = new EngineJobs({
       engine,
@@ -73,7 +73,7 @@ export class DurableRuntime implements LifecycleParticipant {
       workflows: new WorkflowControls({ ...parts, actions, transactions, workflows }),
       watches,
       results,
-      catchUp,
+      transactions,
       hasWorkers: workers.areWanted,
       health: () => checkHealth(engine, outbox?.table, workers, deadlocks),
       runDue: () => this.runDue('all'),

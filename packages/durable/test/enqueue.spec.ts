@@ -8,6 +8,8 @@ import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import { skipBackoff } from 'nestjs-async/testing';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { boot, until } from '@nestjs-async/test-support';
+import { starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
+import { describeControlsInTransactions } from '@nestjs-async/test-support/durable-behaviour/transactions';
 import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
 import { bootDurable, sharedPGlite, storedJobs } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
@@ -18,6 +20,15 @@ describe.each(PGLITE_ORMS)('a transaction of $name', ({ open }) => {
   let orm;
   beforeAll(async () => void (orm = await open(database)));
   itHoldsJobs(() => ({ orm, database }));
+});
+
+describe('on the one connection of PGlite', () => {
+  let orm;
+  beforeAll(async () => void (orm = await PGLITE_ORMS[0].open(database)));
+  describeControlsInTransactions(
+    starterFor(() => ({ database })),
+    () => orm,
+  );
 });
 
 describe('a transaction on a copy of the database', () => {
@@ -61,7 +72,9 @@ describe('a call', () => {
     await Promise.all([search.index({ id: 1 }), search.index({ id: 2 })]);
     await jobs.runDue();
     expect(new Set(search.runs.map(({ job }) => job)).size).toBe(3);
-    await expect(search.index({ id: null })).rejects.toThrow('The dedupeKey of Search.index must be');
+    await expect(search.index({ id: null })).rejects.toThrow(
+      'The dedupeKey of Search.index must be',
+    );
   });
 
   it('waits for its delay, even when tests skip backoff', async () => {

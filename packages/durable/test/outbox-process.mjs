@@ -5,11 +5,17 @@ import { NestFactory } from '@nestjs/core';
 import mysql from 'mysql2/promise';
 import { AsyncModule } from 'nestjs-async';
 import { bullmqEngine } from 'nestjs-async/bullmq';
-import { Durable, DurableModule, mysqlOutbox, postgresOutbox } from 'nestjs-async/durable';
+import {
+  Durable,
+  DurableJobs,
+  DurableModule,
+  mysqlOutbox,
+  postgresOutbox,
+} from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 import pg from 'pg';
 
-const { url, store, diesAfter } = JSON.parse(process.argv[2]);
+const { url, store, diesAfter, cancels } = JSON.parse(process.argv[2]);
 const die = () => process.kill(process.pid, 'SIGKILL');
 
 const isMysql = url.startsWith('mysql');
@@ -47,4 +53,7 @@ const begin = async (run) => {
   await connection.query('COMMIT');
   if (diesAfter === 'commit') die();
 };
-await trackTransaction(begin, () => void app.get(Mail).send('receipt'));
+await trackTransaction(begin, () => {
+  if (cancels) void app.get(DurableJobs).cancel(cancels);
+  void app.get(Mail).send('receipt');
+});

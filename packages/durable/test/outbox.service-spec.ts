@@ -69,7 +69,8 @@ describe.each([
   });
   afterAll(() => Promise.all([orm.close(), pool?.end()]));
 
-  const engineOf = (store: Store) => ('database' in store ? store : { engine: bullmqEngine(store) });
+  const engineOf = (store: Store) =>
+    'database' in store ? store : { engine: bullmqEngine(store) };
   const outboxAt = (at: string, own = pool) => (own ? mysqlOutbox(own) : postgresOutbox(at));
 
   async function start({ store = at(server()), hasOutbox = true, outbox = outboxAt(url()) } = {}) {
@@ -124,7 +125,10 @@ describe.each([
   it('reads, controls and stores jobs while the outbox is down', async () => {
     const proxy = await proxyTo(url());
     const own = pool && mysql.createPool(proxy.url);
-    cleanUps.push(() => own?.end().catch(() => {}), () => proxy.close());
+    cleanUps.push(
+      () => own?.end().catch(() => {}),
+      () => proxy.close(),
+    );
     const { mail, jobs } = await start({ outbox: outboxAt(proxy.url, own) });
     proxy.cut();
     const keyed = withJobOptions(mail, { dedupeKey: 'one', delay: '1d' });

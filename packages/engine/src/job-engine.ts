@@ -98,6 +98,14 @@ export interface TransactionTarget {
    * @returns false if the transaction is on another database, and must then not commit
    */
   write(transaction: Transaction, commands: readonly Command[]): Promise<boolean>;
+  /**
+   * Lets `read` use `JobReader` and read schedules while the transaction is open. Only a store needs
+   * it whose one connection that transaction may be holding, as on PGlite.
+   */
+  readonly readDuring?: <Result>(
+    transaction: Transaction,
+    read: () => Promise<Result>,
+  ) => Promise<Result>;
 }
 
 /** For `nestjs-async/testing`. Due times are on the store's clock, which a test cannot fake. */

@@ -1,5 +1,6 @@
 import { coalesce, MAX_BATCH_ITEMS, nextTurn } from 'nestjs-async/internal';
 import type { Command, EngineContext } from 'nestjs-async/internal/engine';
+import type { Transaction } from 'nestjs-async/transactions';
 import { UNFLUSHED, type Store } from './store.js';
 
 interface Relayed {
@@ -23,7 +24,19 @@ export class Inbox {
 
   /** Resolves when every row that was committed before the call has taken effect, or is set aside. */
   flush(): Promise<void> {
-    return this.#passes.add();
+    // A pass would wait for the transaction that is being served, and `flushIn` has done its work.
+    return this.store.isPeeking ? Promise.resolve() : this.#passes.add();
+  }
+
+  /** On PGlite, for the transaction that is holding the connection. Its rollback brings the rows back. */
+  async flushIn(transaction: Transaction): Promise<void> {
+    const relay = `SELECT ${this.store.schema}.durable_relay(0, ${MAX_BATCH_ITEMS})::text AS step`;
+    while (transaction.sql) {
+      const { rows } = await transaction.sql.query<{ step: string }>(relay);
+      const step = JSON.parse(rows[0]!.step) as Relayed;
+      this.#report(step);
+      if (!step.oldest) return;
+    }
   }
 
   /** Flushes if a control is waiting, or a job with one of these ids or keys, or with this tag. */

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { retryOutages } from 'nestjs-async/internal';
 import { codeOf, quoteIdentifier } from 'nestjs-async/internal/sql';
 import type { Database, StatementOptions, Statements } from 'nestjs-async/internal/sql';
@@ -21,6 +22,7 @@ export class Store {
   /** Quoted. */
   readonly schema: string;
   readonly news: News;
+  readonly #peeks = new AsyncLocalStorage<Statements | undefined>();
 
   constructor(
     readonly database: Database,
@@ -29,6 +31,15 @@ export class Store {
   ) {
     this.schema = quoteIdentifier(schemaName);
     this.news = new News(database, schemaName, onTrouble);
+  }
+
+  get isPeeking(): boolean {
+    return this.#peeks.getStore() !== undefined;
+  }
+
+  /** Sends the statements of `read` through `Database.peek`. */
+  peek<Result>(read: () => Promise<Result>): Promise<Result> {
+    return this.#peeks.run(this.database.peek, read);
   }
 
   /** Calls a function of `schema/` in one round trip, and passes on the news that it has noted. */
@@ -40,7 +51,7 @@ export class Store {
     const parameters = values.map((_, index) => `$${index + 1}`).join(', ');
     const text = `SELECT result, current_setting('nestjs_async.news', true) AS news
                     FROM ${this.schema}.${name}(${parameters}) result`;
-    const sql = options.through ?? this.database;
+    const sql = options.through ?? this.#peeks.getStore() ?? this.database;
     const { rows } = await retryOutages(
       () => sql.query<{ result: Result; news: string | null }>(text, values, options),
       (error) => codeOf(error) === DEADLOCK,
@@ -55,7 +66,7 @@ export class Store {
     values: readonly unknown[] = [],
     options?: StatementOptions,
   ): Promise<Row[]> {
-    return (await this.database.query<Row>(text, values, options)).rows;
+    return (await (this.#peeks.getStore() ?? this.database).query<Row>(text, values, options)).rows;
   }
 }
 

@@ -39,6 +39,7 @@ export class PostgresJobWriter implements JobWriter {
     this.transactional = {
       joins: (transaction) => transactions.joins(transaction),
       write: (transaction, commands) => this.#write(transaction, commands),
+      readDuring: store.database.peek && ((...given) => this.#readDuring(...given)),
     };
   }
 
@@ -59,6 +60,12 @@ export class PostgresJobWriter implements JobWriter {
     }
     store.news.hear(news);
     return jobs.map(({ id }) => (Object.hasOwn(leads, id) ? leads[id]! : id));
+  }
+
+  async #readDuring<Result>(transaction: Transaction, read: () => Promise<Result>): Promise<Result> {
+    if (!(await this.transactions.joins(transaction))) return read();
+    await this.inbox.flushIn(transaction);
+    return this.store.peek(read);
   }
 
   /** A plain job goes straight to its queue. The rest need locks, and go through the inbox. */

@@ -48,6 +48,11 @@ export interface Database extends Statements {
    * pooler is in between, it has the setting `nestjs_async.direct`, and ends when this process does.
    */
   readonly reserved: Statements;
+  /**
+   * Only on PGlite, for reading on behalf of the transaction that is holding the connection. A
+   * statement runs inside that transaction, and is rolled back.
+   */
+  readonly peek?: Statements;
 
   /**
    * A transaction of the library's own statements. It resolves only if `work` was committed. The

@@ -6,7 +6,7 @@ import { DEFAULT_TIMEOUT, pause, startDeadline } from './deadline.js';
 import { DatabaseTimeoutError, rolledBack } from './errors.js';
 import { Reply, SYNC, type DataRow, type RowDescription, type Wire } from './protocol.js';
 import { quoteIdentifier } from './quote.js';
-import { runStatement, runTransaction } from './session.js';
+import { peekAt, runStatement, runTransaction } from './session.js';
 import { Semaphore } from './semaphore.js';
 
 const USER_WAIT = 30_000;
@@ -25,6 +25,17 @@ export class PGliteDatabase implements Database {
     query: async (text, values) => {
       await this.#whenFree(USER_WAIT, () => Promise.resolve());
       return this.#pglite.query(text, values);
+    },
+  };
+
+  readonly peek: Statements = {
+    query: async <Row>(text: string, values?: readonly unknown[], options?: StatementOptions) => {
+      // Under one lock, so that no statement of the application's is rolled back with ours.
+      const answer = await this.#pglite.runExclusive(
+        async () =>
+          (await this.#isInTransaction()) && peekAt<Row>(this.#lockedWire, text, values, options),
+      );
+      return answer || this.query<Row>(text, values, options);
     },
   };
 
@@ -99,7 +110,7 @@ export class PGliteDatabase implements Database {
       });
       const tryToRun = async (): Promise<void> => {
         // Some ORMs send a plain BEGIN, which does not keep the lock.
-        if ((await this.#isInTransaction()) || !isWaiting) return;
+        if ((await pglite.runExclusive(() => this.#isInTransaction())) || !isWaiting) return;
         isWaiting = false;
         timer.cancel();
         resolve(await work());
@@ -117,19 +128,22 @@ export class PGliteDatabase implements Database {
     });
   }
 
-  /** PGlite's own `isInTransaction` overlooks START TRANSACTION. */
+  /** PGlite's own `isInTransaction` overlooks START TRANSACTION. Call it under `runExclusive`. */
   async #isInTransaction(): Promise<boolean> {
-    const pglite = this.#pglite;
-    const options = { syncToFs: false };
-    const { messages } = await pglite.runExclusive(() => pglite.execProtocol(SYNC, options));
+    const { messages } = await this.#pglite.execProtocol(SYNC, { syncToFs: false });
     return messages.some((message) => 'status' in message && message.status !== 'I');
   }
 
   readonly #wire: Wire = {
     serverMayTimeOut: false,
+    send: (...message) => this.#pglite.runExclusive(() => this.#lockedWire.send(...message)),
+  };
+
+  /** For use under `runExclusive`. */
+  readonly #lockedWire: Wire = {
+    serverMayTimeOut: false,
     send: async (bytes) => {
-      const pglite = this.#pglite;
-      const { messages } = await pglite.runExclusive(() => pglite.execProtocol(bytes));
+      const { messages } = await this.#pglite.execProtocol(bytes);
       const reply = new Reply();
       for (const message of messages) {
         if (message.name === 'rowDescription') reply.describe(message as unknown as RowDescription);

@@ -38,7 +38,11 @@ class Transaction {
     const timeout = (options.timeout ?? this.#timeout) + Math.floor(megabytes) * 1_000;
 
     if (values.length > 0 || !/;\s*\S/.test(text)) {
-      const messages = [...statement(text, parameters), ...(thenCommit ? this.#ending() : []), SYNC];
+      const messages = [
+        ...statement(text, parameters),
+        ...(thenCommit ? this.#ending() : []),
+        SYNC,
+      ];
       const bytes = Buffer.concat([...this.#prepare(timeout, options), ...messages]);
       return this.wire.send(bytes, text, timeout);
     }
@@ -99,6 +103,24 @@ export async function runStatement<Row>(
   } catch (error) {
     await transaction.rollBack();
     throw error;
+  }
+}
+
+/** Runs a statement inside someone else's open transaction, which it leaves as it was. */
+export async function peekAt<Row>(
+  wire: Wire,
+  text: string,
+  values: readonly unknown[] = [],
+  { settings }: StatementOptions = {},
+): Promise<{ rows: Row[] }> {
+  await wire.send(script('SAVEPOINT nestjs_async_peek'), 'SAVEPOINT', DEFAULT_TIMEOUT);
+  try {
+    const query = statement(text, values.map(toParameter));
+    const bytes = Buffer.concat([ourSettings(0), setLocal(settings), ...query, SYNC]);
+    return { rows: (await wire.send(bytes, text, DEFAULT_TIMEOUT)).rows as Row[] };
+  } finally {
+    const undo = script('ROLLBACK TO nestjs_async_peek; RELEASE nestjs_async_peek');
+    await wire.send(undo, 'ROLLBACK', DEFAULT_TIMEOUT);
   }
 }
 

@@ -20,7 +20,11 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
         add('b'),
       ]);
       expect(await jobs.get(id)).toMatchObject({ priority: 7, tags: ['given'], state: 'waiting' });
-      expect(await jobs.get(usual)).toMatchObject({ priority: 1, tags: ['usual'], state: 'delayed' });
+      expect(await jobs.get(usual)).toMatchObject({
+        priority: 1,
+        tags: ['usual'],
+        state: 'delayed',
+      });
       expect(await enqueued(withJobOptions(work, { dedupeKey: '5' }).run('c'))).toEqual({ id });
     });
 
@@ -50,7 +54,13 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
   });
 
   describe('an id of the caller', () => {
-    const ids = ['7', ' Order:7 ', `it's "{é😀}" \\ %`, '😀'.repeat(200), crypto.randomUUID().toUpperCase()];
+    const ids = [
+      '7',
+      ' Order:7 ',
+      `it's "{é😀}" \\ %`,
+      '😀'.repeat(200),
+      crypto.randomUUID().toUpperCase(),
+    ];
 
     it('is any text, and works wherever an id does', async () => {
       const { work, jobs, advance } = await start({ delay: '1d' }, idle);
@@ -153,7 +163,10 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
     });
 
     it('has order keys of its own', async () => {
-      const { add, work, advance } = await start({ orderKey: () => 1, delay: (_, wait) => wait }, options);
+      const { add, work, advance } = await start(
+        { orderKey: () => 1, delay: (_, wait) => wait },
+        options,
+      );
       await tenants.run('a', () => Promise.all([add('a1', '1d'), add('a2')]));
       await tenants.run('b', () => add('b1'));
       await advance();
@@ -218,7 +231,9 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
 
     it('is refused for a class with no durable method', () => {
       expect(() => DurableModule.forProducers([Letter])).toThrow('Letter, which has no @Durable');
-      expect(() => DurableModule.forProducers([undefined])).toThrow('forProducers[0] must be a class');
+      expect(() => DurableModule.forProducers([undefined])).toThrow(
+        'forProducers[0] must be a class',
+      );
     });
   });
 }

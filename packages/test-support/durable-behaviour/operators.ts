@@ -83,7 +83,8 @@ export function describeOperators(start: Start) {
 
     it("sees how each method's attempts have ended", async () => {
       const { add, work, jobs, advance } = await start({}, idle);
-      work.behaviour = (error) => error && Promise.reject(error === 'gone' ? new Gone() : new Error());
+      work.behaviour = (error) =>
+        error && Promise.reject(error === 'gone' ? new Gone() : new Error());
       await Promise.all([add(), add(), add('gone'), add('again')]);
       await advance();
       expect(await jobs.outcomes({ minutes: '5' })).toEqual([

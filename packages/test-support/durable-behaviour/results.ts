@@ -33,8 +33,11 @@ export function describeResults(start: Start) {
 
     it("rejects with the job's error, at a cancel and at its timeout", async () => {
       const { work, maths, worker, jobs } = await startBoth();
-      worker.behaviour = () => Promise.reject(new Gone('no more', { cause: new RangeError('why') }));
-      await expect(resultOf(withJobOptions(maths, { maxAttempts: 1 }).work())).rejects.toMatchObject({
+      worker.behaviour = () =>
+        Promise.reject(new Gone('no more', { cause: new RangeError('why') }));
+      await expect(
+        resultOf(withJobOptions(maths, { maxAttempts: 1 }).work()),
+      ).rejects.toMatchObject({
         name: 'Gone',
         message: 'no more',
         cause: { name: 'RangeError' },
@@ -64,7 +67,8 @@ export function describeResults(start: Start) {
     it('stops waiting in a job that is cancelled', async () => {
       const { add, work, jobs } = await start();
       const ended = latch<unknown>();
-      work.behaviour = () => resultOf(withJobOptions(work, { delay: '1d' }).run()).catch(ended.open);
+      work.behaviour = () =>
+        resultOf(withJobOptions(work, { delay: '1d' }).run()).catch(ended.open);
       const id = await add();
       await until(async () => (await jobs.count({ state: 'delayed' })) === 1);
       await jobs.cancel(id);
@@ -121,7 +125,8 @@ export function describeDeadlocks(start: Start) {
           if (how === 'child') return;
           if (++parents === 4) allRun.open();
           await allRun.opened;
-          const end = how === 'result' ? resultOf(work.run('child')) : jobs.finished(await add('child'));
+          const end =
+            how === 'result' ? resultOf(work.run('child')) : jobs.finished(await add('child'));
           await end.catch((error) => errors.push(error));
         };
       }
@@ -134,7 +139,9 @@ export function describeDeadlocks(start: Start) {
       expect(errors[0]).toBeInstanceOf(JobDeadlockError);
       expect(errors[0].message).toMatch(/'work'.*Work\.run.*@Workflow/);
       const health = await Promise.all(processes.map((each) => each.jobs.health()));
-      expect(health).toContainEqual(expect.objectContaining({ ok: false, stalledQueues: ['work'] }));
+      expect(health).toContainEqual(
+        expect.objectContaining({ ok: false, stalledQueues: ['work'] }),
+      );
     });
 
     it('go on waiting while another process is merely busy', async () => {

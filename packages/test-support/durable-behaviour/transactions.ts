@@ -27,6 +27,7 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
         const all = () => Promise.all(actions.map((action, index) => jobs[action](ids[index])));
         expect([await all(), await all()]).toEqual([Array(4).fill(true), Array(4).fill(false)]);
         expect(await jobs.cancel('none')).toBe(false);
+        expect(await jobs.get(ids[0])).toMatchObject({ state: 'dead' });
       };
       await undo(act);
       expect(await states()).toEqual(['dead', 'delayed', 'delayed', 'delayed']);
@@ -65,7 +66,10 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
       const { add, work, jobs } = await start({ tags: (name) => [name] });
       const [cancelled, last] = await commit(async () => {
         const ids = [await add('cancelled'), await add('last'), await add('deleted')];
-        expect([await jobs.cancel(ids[0]), await jobs.deleteAll({ tag: 'deleted' })]).toEqual([true, 1]);
+        expect([await jobs.cancel(ids[0]), await jobs.deleteAll({ tag: 'deleted' })]).toEqual([
+          true,
+          1,
+        ]);
         return ids;
       });
       await jobs.finished(last);
@@ -94,7 +98,9 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
           expect(await jobs.cancelAll({ tag: 'reminder' })).toBe(3);
           await rollBack();
         }).catch(ignoreRollback);
-        expect(await trackTransaction(orm().savepoint(tx), () => jobs.cancel(cancelled))).toBe(true);
+        expect(await trackTransaction(orm().savepoint(tx), () => jobs.cancel(cancelled))).toBe(
+          true,
+        );
         expect(await jobs.promoteAll({ ids: [kept, cancelled] })).toBe(1);
       });
       await advance('2d');
@@ -104,13 +110,18 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
     it('cover every change of a stored schedule', async () => {
       const { work, schedules } = await start({ tags: (tag) => tag }, idle);
       const upsert = (key, every) => schedules.upsert(key, { every }, work.run, [key]);
-      for (const key of ['edited', 'paused', 'resumed', 'removed', 'tagged']) await upsert(key, '1h');
+      for (const key of ['edited', 'paused', 'resumed', 'removed', 'tagged'])
+        await upsert(key, '1h');
       await schedules.pause('resumed');
       const before = await schedules.list();
       const change = async () => {
         expect(await upsert('edited', '2h')).toMatchObject({ every: 7_200_000, isPaused: false });
         await upsert('new', '3h');
-        const answers = [schedules.pause('new'), schedules.pause('paused'), schedules.resume('resumed')];
+        const answers = [
+          schedules.pause('new'),
+          schedules.pause('paused'),
+          schedules.resume('resumed'),
+        ];
         answers.push(schedules.remove('removed'), schedules.pause('removed'));
         expect(await Promise.all(answers)).toEqual([true, true, true, true, false]);
         expect(await schedules.removeAll({ tag: 'tagged' })).toBe(1);

@@ -76,7 +76,9 @@ export class Deadlocks {
     const own = this.#blockedQueues();
     const awaitedBy = (waits: JobWait[]): string[] =>
       [...new Set(waits.map(({ awaited }) => awaited!.queue))].sort();
-    this.#describe(Object.fromEntries(Array.from(own, ([name, waits]) => [name, awaitedBy(waits)])));
+    this.#describe(
+      Object.fromEntries(Array.from(own, ([name, waits]) => [name, awaitedBy(waits)])),
+    );
 
     const workers = own.size > 0 ? await this.parts.reader.workers() : [];
     const stuck = stuckQueues(workers.filter((each) => isAlive(each) && !each.isLeaving));
@@ -128,6 +130,6 @@ function stuckQueues(workers: readonly WorkerInfo[]): Set<string> {
         queues.includes(queue) &&
         (!Object.hasOwn(blocked, queue) || blocked[queue]!.some((each) => !stuck.has(each))),
     );
-  for (let moving; (moving = [...stuck].find(canMove)) !== undefined; ) stuck.delete(moving);
+  for (let moving; (moving = [...stuck].find(canMove)) !== undefined;) stuck.delete(moving);
   return stuck;
 }

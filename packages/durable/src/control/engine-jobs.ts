@@ -12,6 +12,7 @@ import type { MethodOutcomes, OutcomeCounts, PauseOptions } from '../durable-job
 import type { QueueCounts, QueueStats, WorkerRecord } from '../durable-jobs.js';
 import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
+import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
 import type { WorkflowControls } from '../workflows/workflow-controls.js';
@@ -36,8 +37,7 @@ export interface JobsParts {
   readonly watches: JobWatches;
   readonly results: JobResults;
   readonly hasWorkers: boolean;
-  /** Moves what the outbox holds to the engine, so that a job is found once it is committed. */
-  readonly catchUp: () => Promise<unknown>;
+  readonly transactions: TransactionWriter;
   readonly health: () => Promise<DurableHealth>;
   readonly runDue: () => Promise<number>;
   readonly pauseHere: (queue: string, isPaused: boolean) => unknown;
@@ -60,9 +60,11 @@ export class EngineJobs extends DurableJobs {
     this.hasWorkers = parts.hasWorkers;
   }
 
-  async get(id: string): Promise<JobRecord | undefined> {
-    const job = await this.#find(id, false);
-    return job && (await this.#recordsOf([job]))[0];
+  get(id: string): Promise<JobRecord | undefined> {
+    return this.#parts.transactions.read(async () => {
+      const job = await this.#find(id, false);
+      return job && (await this.#recordsOf([job]))[0];
+    });
   }
 
   async list(query: JobQuery = {}): Promise<Page<JobRecord>> {
@@ -71,18 +73,20 @@ export class EngineJobs extends DurableJobs {
       listParsers,
       'list',
     );
-    await this.#parts.catchUp();
     const request = { ...withDefaultLimit({ limit, after }), order, withCall: withArguments };
-    const page = await listJobs(this.#engine.reader, toSelection(filter), request);
-    return { items: await this.#recordsOf(page.items), next: page.next };
+    return this.#parts.transactions.read(async () => {
+      const page = await listJobs(this.#engine.reader, toSelection(filter), request);
+      return { items: await this.#recordsOf(page.items), next: page.next };
+    });
   }
 
   async count(given: JobFilter = {}): Promise<number> {
     const selection = toSelection(readOptions(given, filterParsers, 'count'));
-    await this.#parts.catchUp();
     const { reader } = this.#engine;
-    if (!selection.ids) return reader.count(selection);
-    return (await listJobs(reader, selection, { limit: MAX_PAGE_LIMIT })).items.length;
+    return this.#parts.transactions.read(async () => {
+      if (!selection.ids) return reader.count(selection);
+      return (await listJobs(reader, selection, { limit: MAX_PAGE_LIMIT })).items.length;
+    });
   }
 
   async finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
@@ -124,7 +128,7 @@ export class EngineJobs extends DurableJobs {
   }
 
   async argumentsOf(id: string): Promise<unknown[] | undefined> {
-    const job = await this.#find(id, true);
+    const job = await this.#parts.transactions.read(() => this.#find(id, true));
     if (!job?.call) return undefined;
     const codec = this.#parts.methods.codecFor(job.name);
     if (codec.canDecode(job.call)) return codec.decode(job.call).args as unknown[];
@@ -269,7 +273,6 @@ export class EngineJobs extends DurableJobs {
   async #find(given: string, withCall: boolean): Promise<StoredJob | undefined> {
     const id = toJobId(given);
     if (id === undefined) return undefined;
-    await this.#parts.catchUp();
     const { reader } = this.#engine;
     return (await findJobs(reader, [await spellingOf(reader, id)], withCall))[0];
   }

@@ -73,16 +73,19 @@ export class TransactionWriter {
       return change.apply();
     }
     const plan = async (): Promise<Answer> =>
-      this.#commandsOf(scope, owner).addControls(
-        { scope, owner, commands: [] },
-        async (earlier) => {
-          await this.outbox?.catchUp();
-          return change.plan(earlier);
-        },
+      this.#commandsOf(scope, owner).addControls({ scope, owner, commands: [] }, (earlier) =>
+        this.read(() => change.plan(earlier), scope),
       );
     const answer = plan();
     scope.join(answer);
     return answer;
+  }
+
+  /** Runs `read` once the engine has all that was committed, also from inside a transaction. */
+  async read<Result>(read: () => Promise<Result>, scope = currentTransaction()): Promise<Result> {
+    await this.outbox?.catchUp();
+    const readDuring = this.engine?.readDuring;
+    return readDuring && scope?.isOpen ? readDuring(scope, read) : read();
   }
 
   #commandsOf(scope: Transaction, owner: string): TransactionCommands {

@@ -123,7 +123,9 @@ describe.each([
       await expect(trackTransaction(own.begin, work)).rejects.toThrow('no');
       return answer;
     };
-    await orm.query(url === postgres ? 'DROP SCHEMA replaced CASCADE' : 'DROP TABLE replaced_outbox');
+    await orm.query(
+      url === postgres ? 'DROP SCHEMA replaced CASCADE' : 'DROP TABLE replaced_outbox',
+    );
     expect(await isWritten()).toBe(false);
     const namesake = await open(outboxOn(url()), 'replaced');
     expect([await isWritten(), await namesake.backlog()]).toEqual([false, 0]);
@@ -161,7 +163,8 @@ describe.each([
     const relays = tables.map(
       (table) =>
         new Relay(table, {
-          deliver: (jobs) => Promise.resolve(delivered.push(...jobs.map((each) => (each as NewJob).name))),
+          deliver: (jobs) =>
+            Promise.resolve(delivered.push(...jobs.map((each) => (each as NewJob).name))),
           isOutage: () => false,
           onStuck: (_, error) => fail(error),
           onTrouble: fail,

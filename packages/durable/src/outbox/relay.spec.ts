@@ -38,7 +38,8 @@ function relayTo(accept: (names: string[]) => unknown = () => {}) {
       seen.delivered.push(...names);
     },
     isOutage: (error) => error === OUTAGE,
-    onStuck: ({ command }, error) => seen.stuck.push(`${(command as NewJob)?.name ?? 'unknown'}: ${(error as Error).message}`),
+    onStuck: ({ command }, error) =>
+      seen.stuck.push(`${(command as NewJob)?.name ?? 'unknown'}: ${(error as Error).message}`),
     onTrouble: (error) => seen.trouble.push(error),
   });
   relays.push(relay);

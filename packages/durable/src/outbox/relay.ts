@@ -55,7 +55,13 @@ export class Relay {
       this.wake();
       // The next transaction would shut the relay out, and its controls must find these jobs.
       const mustWait = this.table.isExclusive && !this.#failing;
-      return mustWait && endsWithin(TAKE_MILLIS, this.flush().catch(() => {}));
+      return (
+        mustWait &&
+        endsWithin(
+          TAKE_MILLIS,
+          this.flush().catch(() => {}),
+        )
+      );
     });
     return this.table.write(transaction, commands);
   }

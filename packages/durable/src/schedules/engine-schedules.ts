@@ -22,8 +22,6 @@ export interface SchedulesParts {
   readonly settings: DurableSettings;
   readonly methods: DurableMethods;
   readonly transactions: TransactionWriter;
-  /** Moves what the outbox holds to the engine. */
-  readonly catchUp: () => Promise<unknown>;
 }
 
 type Entry = ScheduleEntry | undefined;
@@ -65,15 +63,14 @@ export class EngineSchedules extends StoredSchedules {
 
   async get(given: string): Promise<StoredSchedule | undefined> {
     const key = parseKey(given);
-    await this.parts.catchUp();
-    const entry = await this.parts.store.get(key);
+    const entry = await this.parts.transactions.read(() => this.parts.store.get(key));
     return entry && this.#viewOf(entry);
   }
 
   async list(query: ScheduleQuery = {}): Promise<Page<StoredSchedule>> {
     const { tag, ...page } = readOptions(query, { ...pageParsers, tag: parseLabel }, 'list');
-    await this.parts.catchUp();
-    const { items, next } = await this.parts.store.list(withDefaultLimit(page), tag);
+    const { store, transactions } = this.parts;
+    const { items, next } = await transactions.read(() => store.list(withDefaultLimit(page), tag));
     return { items: items.map((entry) => this.#viewOf(entry)), next };
   }
 

@@ -48,7 +48,9 @@ export class Heartbeats {
   }
 
   /** The store learns of it with the next heartbeat. */
-  describe(change: Pick<Partial<WorkerInfo>, 'queues' | 'methods' | 'isLeaving' | 'blocked'>): void {
+  describe(
+    change: Pick<Partial<WorkerInfo>, 'queues' | 'methods' | 'isLeaving' | 'blocked'>,
+  ): void {
     this.#info = { ...this.#info, ...change, revision: this.#info.revision + 1 };
   }
 
