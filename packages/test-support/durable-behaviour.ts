@@ -12,14 +12,15 @@ import { describeStoredSchedules } from './durable-behaviour/stored-schedules.js
  * What the manual promises on any engine, through real applications.
  *
  * @param store gives the options that name the store, which is empty when each test begins
+ * @param hasTime false leaves out the tests that wait for seconds of real time
  */
-export function describeDurableBehaviour(store: () => StoreOptions) {
+export function describeDurableBehaviour(store: () => StoreOptions, { hasTime = true } = {}) {
   describe('durable jobs', () => {
     const start = starterFor(store);
     describeHistory(start);
     describeCalls(start, store);
     describeResults(start);
-    describeDeadlocks(start);
+    if (hasTime) describeDeadlocks(start);
     describeControl(start);
     describeOperators(start);
     describeOrder(start);

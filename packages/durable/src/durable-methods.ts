@@ -15,6 +15,8 @@ export interface DurableMethod extends MethodOptions {
   readonly target: TaskMethod;
   /** What stored jobs call it. */
   readonly name: string;
+  /** The user has written the name out, so no minifier can change it. */
+  readonly isPinned: boolean;
   readonly queue: string;
   /** See `NewJob.setup`. */
   readonly setup: string;
@@ -58,9 +60,10 @@ export class DurableMethods {
   register(target: TaskMethod, provider: DiscoveredProvider): MethodDeclaration {
     const method = this.of(target);
     const { name, queue, setup } = method;
+    const origin = { type: target.type, isPinned: method.isPinned, pinWith: '@Durable({ name })' };
     for (const each of this.namesOf(method)) {
       if (method.isProducer) this.#producers.set(each, method);
-      else this.#handlers.add(each, { method, provider }, target.name);
+      else this.#handlers.add(each, { method, provider }, target.name, origin);
     }
     return {
       owner: target.name,
@@ -128,6 +131,7 @@ export class DurableMethods {
       ...options,
       target,
       name,
+      isPinned: options.name !== undefined,
       queue,
       setup: setupOf(options),
       isWorkflow,

@@ -92,8 +92,8 @@ export class DurableRuntime implements LifecycleParticipant {
       // Nothing waits for the methods of a lazy module.
       if (this.#isBooted) inCleanContext(() => this.#declare()).catch(onTrouble);
     });
-    runtime.dispatcher.intercept(DURABLE, (method, _instance, args) =>
-      this.#enqueuer.enqueue(methods.of(method), args),
+    runtime.dispatcher.intercept(DURABLE, (method, _instance, args, details) =>
+      this.#enqueuer.enqueue(methods.of(method), args, details?.scheduledFor),
     );
   }
 

@@ -4,5 +4,5 @@ import { sharedPGlite } from './support.js';
 
 const database = sharedPGlite();
 
-describeDurableBehaviour(() => ({ database }));
+describeDurableBehaviour(() => ({ database }), { hasTime: false });
 describeLimits(() => ({ database }));

@@ -4,7 +4,8 @@ import { Injectable } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Async, currentTask } from 'nestjs-async';
 import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
-import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
+import { Durable, DurableJobs, DurableModule, withJobOptions } from 'nestjs-async/durable';
+import { Scheduled, SchedulingModule } from 'nestjs-async/scheduling';
 import { skipBackoff } from 'nestjs-async/testing';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { boot, until } from '@nestjs-async/test-support';
@@ -129,6 +130,29 @@ describe('a call', () => {
     expect(seen).toEqual([{ id: 7 }, undefined]);
   });
 
+  it('has the tick of its own @Scheduled', async () => {
+    const ticks = [];
+    class Settlement {
+      @Scheduled({ cron: '* * * * * *' }) @Durable() async run(): Promise<void> {
+        ticks.push(currentTask().scheduledFor);
+      }
+    }
+    await bootDurable({ database }, { imports: [SchedulingModule.forRoot()], providers: [Settlement] });
+    await until(() => ticks.length > 0);
+    expect(ticks[0].getMilliseconds()).toBe(0);
+  });
+
+  it('takes its options from a constructor, before the module is ready', async () => {
+    const early = {
+      provide: 'early',
+      inject: [Search],
+      useFactory: (search) => void withJobOptions(search, { id: 'early' }).remind(),
+    };
+    const { jobs, idle } = await bootDurable({ database }, { providers: [Search, early] });
+    await idle();
+    expect(await jobs.get('early')).toMatchObject({ name: 'Search.remind' });
+  });
+
   it('reaches a renamed class through its stable name', async () => {
     const runs = [];
     class Old {
@@ -157,6 +181,9 @@ describe('wiring', () => {
   class Both {
     @Async() @Durable() async send(): Promise<void> {}
   }
+  class n {
+    @Durable() async send(): Promise<void> {}
+  }
   class Vault {
     #secret = 1;
     reveal = () => this.#secret;
@@ -170,6 +197,9 @@ describe('wiring', () => {
     [{}, [mailer("it's")], 'Mailer.send: @Durable.queue must be a name'],
     [{}, [mailer({ delay: 'soon' })], 'Mailer.send: @Durable.delay must be'],
     [{ queues: { mail: { concurrency: 0 } } }, [], 'DurableModule.queues.mail.concurrency must be'],
+    [{}, [n], 'looks minified'],
+    [{ lease: '10ms' }, [], 'DurableModule.lease must be'],
+    [{ tenant: 'acme' }, [], 'DurableModule.tenant must be a function'],
     [{ database: undefined }, [], 'DurableModule.database must be'],
     [{ classes: [Vault] }, [], 'Vault, whose #private members'],
   ])('fails the boot: %#', async (options, providers, message) => {

@@ -148,20 +148,15 @@ export function describeHistory(start: Start) {
       expect((await jobs.list()).items).toMatchObject([{ id: ids[1] }]);
     });
 
-    it('refuses a result that cannot be stored, inside the job', async () => {
-      const { add, work, advance } = await start({}, idle);
-      let refusal;
-      work.behaviour = async () => {
-        try {
-          currentJob().setResult({ stream() {} });
-        } catch (error) {
-          refusal = error;
-        }
-      };
-      await add(1);
+    it('completes a job whose result cannot be stored, and reports that', async () => {
+      const { add, work, jobs, advance, uncaught } = await start({}, idle);
+      work.behaviour = () => currentJob().setResult({ stream() {} });
+      const id = await add(1);
       await advance();
-      expect(refusal).toBeInstanceOf(UnstorableArgumentError);
-      expect(refusal.path).toBe('result.stream');
+      expect(await jobs.get(id)).toMatchObject({ state: 'completed', result: undefined });
+      expect(uncaught).toHaveLength(1);
+      expect(uncaught[0].error).toBeInstanceOf(UnstorableArgumentError);
+      expect(uncaught[0].error).toMatchObject({ path: 'result.stream' });
     });
 
     it('is emptied by clearDurableJobs', async () => {

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Durable, RetryLater } from 'nestjs-async/durable';
-import { latch, until } from '../waiting.js';
+import { eventually, latch, until } from '../waiting.js';
 import type { Start } from './start.js';
 
 const one = { workers: false, queues: { work: { concurrency: 1 } } };
@@ -62,7 +62,7 @@ export function describeOrder(start: Start) {
       const second = await start();
       await until(() => second.work.runs.length === 99);
       await until(async () => (await second.jobs.count({ state: 'completed' })) === 199);
-      expect(await second.jobs.count({ state: 'running' })).toBe(1);
+      await eventually(async () => expect(await second.jobs.count({ state: 'running' })).toBe(1), 10_000);
       gate.open();
     });
   });

@@ -146,7 +146,7 @@ export class EngineJobs extends DurableJobs {
   async retry(id: string, options: RetryJobOptions = {}): Promise<boolean> {
     const { from } = readOptions(options, { from: parseText }, 'retry');
     if (from !== undefined) {
-      const job = await this.#find(id, false);
+      const job = await this.#parts.transactions.read(() => this.#find(id, false));
       if (job?.state !== 'dead' || !(await this.#parts.workflows.rewind(job, from))) return false;
     }
     return this.#actOnOne('retry', id);
@@ -158,8 +158,10 @@ export class EngineJobs extends DurableJobs {
 
   async steps(id: string, options: StepsOptions = {}): Promise<WorkflowStep[]> {
     const { withValues = false } = readOptions(options, { withValues: parseFlag }, 'steps');
-    const job = await this.#find(id, false);
-    return job?.isWorkflow ? this.#parts.workflows.steps(job, withValues) : [];
+    return this.#parts.transactions.read(async () => {
+      const job = await this.#find(id, false);
+      return job?.isWorkflow ? this.#parts.workflows.steps(job, withValues) : [];
+    });
   }
 
   delete(id: string): Promise<boolean> {

@@ -58,15 +58,19 @@ export class Enqueuer {
     });
   }
 
-  /** Reads the arguments and joins the transaction before its first `await`, as the caller may not wait. */
-  async enqueue(method: DurableMethod, args: readonly unknown[]): Promise<Receipt> {
+  /**
+   * Reads the arguments and joins the transaction before its first `await`, as the caller may not wait.
+   *
+   * @param tick of the method's own `@Scheduled`, if that has made the call
+   */
+  async enqueue(method: DurableMethod, args: readonly unknown[], tick?: Date): Promise<Receipt> {
     const transaction = currentTransaction();
     if (transaction?.isOpen) {
-      const write = this.#enqueueIn(transaction, method, args);
+      const write = this.#enqueueIn(transaction, method, args, tick);
       transaction.join(write);
       return write;
     }
-    const call = this.#read(method, args, undefined);
+    const call = this.#read(method, args, undefined, tick);
     if (transaction) await requireCommit(transaction, method.target.name);
     try {
       call.id = await this.#store(call);
@@ -116,8 +120,9 @@ export class Enqueuer {
     scope: Transaction,
     method: DurableMethod,
     args: readonly unknown[],
+    tick: Date | undefined,
   ): Promise<Receipt> {
-    const call = this.#read(method, args, scope);
+    const call = this.#read(method, args, scope, tick);
     if (method.enqueue === 'after-commit') this.#storeAfterCommit(scope, call);
     else await this.parts.transactions.addJob(scope, method.target.name, call.job, args);
     return call;
@@ -142,11 +147,12 @@ export class Enqueuer {
     return (dependenciesOf(call.job).length > 0 ? this.#keyed : this.#plain).add(call);
   }
 
-  #read(method: DurableMethod, args: readonly unknown[], transaction?: Transaction): Call {
+  #read(method: DurableMethod, args: readonly unknown[], transaction?: Transaction, tick?: Date): Call {
     const { runtime, settings, results } = this.parts;
     const given = takeCallOptions(method);
     const context = runtime.contexts.capture();
     const job = newJob(method, args, context, settings.tenant?.(), given);
+    if (tick) job.scheduledFor = tick.getTime();
     if (job.keys) {
       if (transaction ?? job.isChosenId) job.isAnnounced = true;
       if (job.keys.dedupe) {

@@ -1,8 +1,8 @@
 import type { Provider, Type } from '@nestjs/common';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { annotate } from 'nestjs-async/extension';
-import { invalidOption, marksOf } from 'nestjs-async/internal';
-import { PRODUCER, WORKFLOW } from '../durable.decorator.js';
+import { invalidOption, marksOf, refuseMinifiedName } from 'nestjs-async/internal';
+import { PRODUCER, WORKFLOW, type DurableOptions } from '../durable.decorator.js';
 
 /**
  * Provides a stand-in for the class, with its name and its `@Durable` methods. Nothing else is
@@ -23,6 +23,9 @@ export function producerOf(given: unknown, label: string): Provider {
   const standIn = Object.defineProperty(class {}, 'name', { value: type.name });
   const { prototype } = standIn;
   for (const { annotation, key, value } of marks) {
+    const isPinned = (value as DurableOptions).name !== undefined;
+    const origin = { type, isPinned, pinWith: '@Durable({ name })' };
+    refuseMinifiedName('durable job', `${type.name}.${String(key)}`, origin);
     const body = (): never => {
       throw new Error(`${type.name} comes from forProducers(), so its jobs cannot run here.`);
     };
