@@ -7,11 +7,11 @@ import { afterAll, afterEach, beforeAll, describe, expect, it, jest } from '@jes
 import { closeAfterTest, latch, until } from '@nestjs-async/test-support';
 import { loadExample } from '@nestjs-async/test-support/load-example';
 import type { INestApplication, ModuleMetadata } from '@nestjs/common';
-import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
+import { EventEmitterModule } from '@nestjs/event-emitter';
 import { Test } from '@nestjs/testing';
 import { drizzle } from 'drizzle-orm/pglite';
 import { AsyncModule, currentTask } from 'nestjs-async';
-import { DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
+import { Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
 import { clearDurableJobs, runDurableJobs, settled, skipBackoff } from 'nestjs-async/testing';
 import { trackTransactionsOf, TransactionalEventsModule } from 'nestjs-async/transactions';
 import request from 'supertest';
@@ -114,24 +114,40 @@ describe('the export recipe', () => {
   });
 });
 
-it('cancels a reminder only if the transaction commits', async () => {
+it('replaces a reminder only if the transaction commits', async () => {
   const { Reminders } = await loadExample('docs/job-control.md', 'In a transaction');
   await start({ providers: [Reminders] });
-  const { id } = await enqueued(app.get(Reminders).remind(7));
-  const pay = ({ commits }: { commits: boolean }) =>
+  await app.get(Reminders).remind(7);
+  const postpone = ({ commits }: { commits: boolean }) =>
     db.transaction(async () => {
-      app.get(EventEmitter2).emit('order.paid', 7);
+      await app.get(Reminders).postpone(7);
       if (!commits) throw new Error('Rolled back.');
     });
-  const stateOfReminder = async () => {
-    await settled(app, patiently);
-    return (await app.get(DurableJobs).get(id))?.state;
-  };
+  const states = async () =>
+    (await app.get(DurableJobs).list({ tag: 'order:7' })).items.map(({ state }) => state);
 
-  await expect(pay({ commits: false })).rejects.toThrow('Rolled back.');
-  expect(await stateOfReminder()).toBe('delayed');
-  await pay({ commits: true });
-  expect(await stateOfReminder()).toBe('cancelled');
+  await expect(postpone({ commits: false })).rejects.toThrow('Rolled back.');
+  expect(await states()).toEqual(['delayed']);
+  await postpone({ commits: true });
+  expect(await states()).toEqual(['delayed', 'cancelled']);
+});
+
+it('erases the jobs of one tenant, also one that is running', async () => {
+  const { Erasure } = await loadExample('docs/tenants.md', 'Erasing a tenant');
+  const started = latch();
+  class Sync {
+    @Durable({ tags: (tenant: string) => `tenant:${tenant}`, delay: (_, wait) => wait })
+    async run(_tenant: string, _wait?: string): Promise<void> {
+      started.open();
+      await once(currentTask()!.signal, 'abort');
+    }
+  }
+  await start({ providers: [Erasure, Sync] });
+  const sync = app.get(Sync);
+  await Promise.all([sync.run('a'), sync.run('a', '1d'), sync.run('b', '1d'), started.opened]);
+  await app.get(Erasure).erase('a');
+  const { items } = await app.get(DurableJobs).list({ name: 'Sync.run' });
+  expect(items).toMatchObject([{ tags: ['tenant:b'] }]);
 });
 
 describe('the checkout recipe', () => {

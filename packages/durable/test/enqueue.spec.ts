@@ -133,11 +133,14 @@ describe('a call', () => {
   it('has the tick of its own @Scheduled', async () => {
     const ticks = [];
     class Settlement {
-      @Scheduled({ cron: '* * * * * *' }) @Durable() async run(): Promise<void> {
+      @Scheduled({ cron: '* * * * * *', overlap: true }) @Durable() async run(): Promise<void> {
         ticks.push(currentTask().scheduledFor);
       }
     }
-    await bootDurable({ database }, { imports: [SchedulingModule.forRoot()], providers: [Settlement] });
+    await bootDurable(
+      { database },
+      { imports: [SchedulingModule.forRoot()], providers: [Settlement] },
+    );
     await until(() => ticks.length > 0);
     expect(ticks[0].getMilliseconds()).toBe(0);
   });

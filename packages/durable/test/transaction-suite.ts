@@ -94,7 +94,7 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
         await orm.query('INSERT INTO orders VALUES (1)', tx);
         if (order === 'barred') {
           await orm.query(
-            'ALTER TABLE nestjs_async.durable_inbox ADD CONSTRAINT barred CHECK (false)',
+            'ALTER TABLE nestjs_async.durable_jobs ADD CONSTRAINT barred CHECK (false) NOT VALID',
             tx,
           );
         }
@@ -141,7 +141,7 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
     const watched = (run) =>
       orm.begin(async (tx) => {
         await run(tx);
-        beforeCommit = await orm.query('SELECT 1 AS one FROM nestjs_async.durable_inbox', tx);
+        beforeCommit = await orm.query('SELECT 1 AS one FROM nestjs_async.durable_jobs', tx);
       });
     await trackTransaction(watched, () => events.emit('order.placed', new OrderPlaced(1)));
     expect(beforeCommit).toHaveLength(1);

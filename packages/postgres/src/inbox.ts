@@ -61,7 +61,11 @@ export class Inbox {
       const since = this.#since;
       this.#since = 0;
       // If a crash of the database undoes this, the rows are back in the inbox.
-      const step = await this.store.call<Relayed>('durable_relay', [since, MAX_BATCH_ITEMS], UNFLUSHED);
+      const step = await this.store.call<Relayed>(
+        'durable_relay',
+        [since, MAX_BATCH_ITEMS],
+        UNFLUSHED,
+      );
       this.#report(step);
       // Under steady load the inbox is never empty, so a pass ends with the rows that it began with.
       last ??= step.newest ?? 0;

@@ -74,7 +74,10 @@ export class Registry {
     const values = [id, revision, description, asJson(outcomes)];
     const options = { ...UNFLUSHED, timeout: HEARTBEAT_TIMEOUT };
     return store
-      .call<Answer | null>('durable_heartbeat', values, { ...options, through: store.database.reserved })
+      .call<Answer | null>('durable_heartbeat', values, {
+        ...options,
+        through: store.database.reserved,
+      })
       .catch(() => store.call('durable_heartbeat', values, options));
   }
 

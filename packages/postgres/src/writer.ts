@@ -62,7 +62,10 @@ export class PostgresJobWriter implements JobWriter {
     return jobs.map(({ id }) => (Object.hasOwn(leads, id) ? leads[id]! : id));
   }
 
-  async #readDuring<Result>(transaction: Transaction, read: () => Promise<Result>): Promise<Result> {
+  async #readDuring<Result>(
+    transaction: Transaction,
+    read: () => Promise<Result>,
+  ): Promise<Result> {
     if (!(await this.transactions.joins(transaction))) return read();
     await this.inbox.flushIn(transaction);
     return this.store.peek(read);
@@ -83,7 +86,12 @@ export class PostgresJobWriter implements JobWriter {
         others.push({ new_job: this.#rowOf(command), keys, tags: command.tags });
       }
     }
-    const first = await this.transactions.call(transaction, 'durable_store', asJson(plain), asJson(others));
+    const first = await this.transactions.call(
+      transaction,
+      'durable_store',
+      asJson(plain),
+      asJson(others),
+    );
     if (first === undefined) return false;
     transaction.afterCompletion((outcome) => {
       if (outcome !== 'committed') return;

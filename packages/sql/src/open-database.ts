@@ -32,6 +32,7 @@ export async function openDatabase(given: DatabaseSource, neededBy: string): Pro
   return {
     isSingleProcess: database.isSingleProcess,
     reserved: database.reserved,
+    peek: database.peek,
     user: database.user,
     query: database.query.bind(database),
     transaction: database.transaction.bind(database),

@@ -1,7 +1,12 @@
-import type { BatchObservableCallback, Meter, ObservableGauge } from '@opentelemetry/api';
+import type {
+  Attributes,
+  BatchObservableCallback,
+  Meter,
+  ObservableGauge,
+} from '@opentelemetry/api';
 import type { DurableJobs } from 'nestjs-async/durable';
 import { endsWithin, inCleanContext, type FoldedLog } from 'nestjs-async/internal';
-import { QUEUE } from './conventions.js';
+import { QUEUE, TASK } from './conventions.js';
 
 /** Longer than `health()` takes when the store is silent, and far less than a scrape may take. */
 const ANSWER_MILLIS = 2_000;
@@ -49,6 +54,7 @@ export function observeDurableJobs(meter: Meter, jobs: DurableJobs, log: FoldedL
     meter.createObservableGauge(`nestjs_async.durable.${name}`, { unit, description });
   const backlog = gauge('backlog', '{job}', 'Stored jobs, over all processes.');
   const waiting = gauge('waiting', '{job}', 'Ready jobs, by what holds them.');
+  const unserved = gauge('unserved', '{method}', '1 while no worker can run its due jobs.');
   const age = gauge('oldest_waiting.age', 's', 'How long the oldest waiting job has been due.');
   const paused = gauge('paused', '{queue}', '1 while the queue is paused, and otherwise 0.');
   const outbox = gauge('outbox.backlog', '{job}', 'Committed jobs that are not in a queue yet.');
@@ -56,6 +62,9 @@ export function observeDurableJobs(meter: Meter, jobs: DurableJobs, log: FoldedL
 
   const readQueues = sharedQuestion(() => jobs.queueStats(), log);
   const readHealth = sharedQuestion(() => jobs.health(), log);
+
+  // The SDK goes on reporting a gauge's last value, so one that was 1 must be set back to 0.
+  const everUnserved = new Map<string, Attributes>();
 
   const collect: BatchObservableCallback = async (result) => {
     const [queues = [], health] = await Promise.all([readQueues(), readHealth()]);
@@ -71,10 +80,18 @@ export function observeDurableJobs(meter: Meter, jobs: DurableJobs, log: FoldedL
       result.observe(age, stats.oldestWaiting / 1000, labels);
       result.observe(paused, Number(stats.isPaused), labels);
     }
+    const unservedNow = new Set<string>();
+    for (const { queue, name } of health?.unservedJobs ?? []) {
+      unservedNow.add(`${queue} ${name}`);
+      everUnserved.set(`${queue} ${name}`, { [QUEUE]: queue, [TASK]: name });
+    }
+    for (const [key, labels] of everUnserved) {
+      result.observe(unserved, Number(unservedNow.has(key)), labels);
+    }
     result.observe(reachable, Number(health?.isReachable ?? false));
     if (health?.outboxBacklog !== undefined) result.observe(outbox, health.outboxBacklog);
   };
-  const gauges = [backlog, waiting, age, paused, outbox, reachable];
+  const gauges = [backlog, waiting, unserved, age, paused, outbox, reachable];
   meter.addBatchObservableCallback(collect, gauges);
   return () => meter.removeBatchObservableCallback(collect, gauges);
 }

@@ -85,6 +85,15 @@ it('tells jobs that lack a slot from those that a limit, a pause or a missing wo
   gate.open();
 });
 
+it('reports jobs that nobody can run, until they are gone', async () => {
+  const { sdk, jobs, payments } = await start();
+  const unserved = async () => (await sdk.points('durable.unserved'))['payments Payments.charge'];
+  await payments.charge();
+  await until(async () => (await unserved()) === 1);
+  await jobs.runDue();
+  await until(async () => (await unserved()) === 0);
+});
+
 it('counts a deadlock of jobs that wait for each other', async () => {
   class Tree {
     @Durable('trees') async grow(isRoot: boolean) {

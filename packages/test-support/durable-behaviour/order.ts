@@ -62,7 +62,10 @@ export function describeOrder(start: Start) {
       const second = await start();
       await until(() => second.work.runs.length === 99);
       await until(async () => (await second.jobs.count({ state: 'completed' })) === 199);
-      await eventually(async () => expect(await second.jobs.count({ state: 'running' })).toBe(1), 10_000);
+      await eventually(
+        async () => expect(await second.jobs.count({ state: 'running' })).toBe(1),
+        10_000,
+      );
       gate.open();
     });
   });

@@ -147,7 +147,12 @@ export class Enqueuer {
     return (dependenciesOf(call.job).length > 0 ? this.#keyed : this.#plain).add(call);
   }
 
-  #read(method: DurableMethod, args: readonly unknown[], transaction?: Transaction, tick?: Date): Call {
+  #read(
+    method: DurableMethod,
+    args: readonly unknown[],
+    transaction?: Transaction,
+    tick?: Date,
+  ): Call {
     const { runtime, settings, results } = this.parts;
     const given = takeCallOptions(method);
     const context = runtime.contexts.capture();

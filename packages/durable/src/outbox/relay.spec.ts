@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { PGlite } from '@electric-sql/pglite';
-import { afterAll, afterEach, expect, it } from '@jest/globals';
+import { afterAll, afterEach, expect, it, jest } from '@jest/globals';
 import { latch, until } from '@nestjs-async/test-support';
 import { trackTransaction, currentTransaction } from 'nestjs-async/transactions';
 import { isControl, type NewJob } from 'nestjs-async/internal/engine';
@@ -79,10 +79,13 @@ it('keeps rows through an outage, which costs one try however many commit', asyn
   const { relay, delivered, stuck, trouble } = relayTo(() => isDown && Promise.reject(OUTAGE));
   await commit('a', 'b', 'c');
   await expect(relay.flush()).rejects.toBe(OUTAGE);
-  await new Promise((resolve) => setImmediate(resolve));
+  relay.wake();
+  await until(() => trouble.length > 0);
+  const tries = jest.spyOn(table, 'take');
   relay.wake();
   await new Promise((resolve) => setImmediate(resolve));
-  expect(trouble).toEqual([]);
+  expect(tries).not.toHaveBeenCalled();
+  tries.mockRestore();
 
   isDown = false;
   await until(() => delivered.length === 3);
@@ -137,13 +140,13 @@ it('reads a row of format 2, whose parent is the job that made the call', async 
   ]);
 });
 
-it('tells its PGlite from another', async () => {
-  const other = await PGlite.create();
+it('tells its PGlite from a copy', async () => {
+  const copy = (await pglite.clone()) as PGlite;
   const writeOn = (database: PGlite) =>
     trackTransaction(
       (run) => database.transaction(run),
       () => table.write(currentTransaction()!, [{ control: 'cancel', ids: [] }]),
     );
-  expect([await writeOn(pglite), await writeOn(other)]).toEqual([true, false]);
-  await other.close();
+  expect([await writeOn(pglite), await writeOn(copy)]).toEqual([true, false]);
+  await copy.close();
 });
