@@ -4,6 +4,7 @@ import { inCleanContext, quoted, retryOutages } from 'nestjs-async/internal';
 import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
 import { applyCommands, isControl, type Command } from 'nestjs-async/internal/engine';
 import type { EngineContext, JobEngine, MethodDeclaration } from 'nestjs-async/internal/engine';
+import { Deadlocks } from './control/deadlocks.js';
 import { EngineJobs } from './control/engine-jobs.js';
 import { checkHealth } from './control/health.js';
 import { JobActions } from './control/job-actions.js';
@@ -58,11 +59,12 @@ export class DurableRuntime implements LifecycleParticipant {
       prepare: (method, args) => this.#enqueuer.prepare(method, args),
     }));
     const workers = (this.#workers = new Workers({ ...parts, workflows }));
-    const results = new JobResults(watches);
+    const deadlocks = new Deadlocks({ runtime, reader: engine.reader, log, onTrouble, workers });
+    const results = new JobResults(watches, deadlocks);
     const transactions = new TransactionWriter(engine.writer.transactional, outbox);
     this.#enqueuer = new Enqueuer({ runtime, settings, engine, outbox, transactions, results });
     const store = engine.schedules;
-    this.schedules = new EngineSchedules({ store, settings, methods, transactions, catchUp });
+    this.schedules = new EngineSchedules({ store, settings, methods, transactions });
     const actions = new JobActions(engine, transactions, watches);
     this.#jobs = new EngineJobs({
       engine,
@@ -71,9 +73,9 @@ export class DurableRuntime implements LifecycleParticipant {
       workflows: new WorkflowControls({ ...parts, actions, transactions, workflows }),
       watches,
       results,
-      catchUp,
+      transactions,
       hasWorkers: workers.areWanted,
-      health: () => checkHealth(engine, outbox?.table, workers),
+      health: () => checkHealth(engine, outbox?.table, workers, deadlocks),
       runDue: () => this.runDue('all'),
       pauseHere: (queue, isPaused) => workers.pauseHere(queue, isPaused),
       sendCounts: () => workers.sendCounts(),
@@ -90,8 +92,8 @@ export class DurableRuntime implements LifecycleParticipant {
       // Nothing waits for the methods of a lazy module.
       if (this.#isBooted) inCleanContext(() => this.#declare()).catch(onTrouble);
     });
-    runtime.dispatcher.intercept(DURABLE, (method, _instance, args) =>
-      this.#enqueuer.enqueue(methods.of(method), args),
+    runtime.dispatcher.intercept(DURABLE, (method, _instance, args, details) =>
+      this.#enqueuer.enqueue(methods.of(method), args, details?.scheduledFor),
     );
   }
 

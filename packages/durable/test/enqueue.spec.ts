@@ -4,10 +4,13 @@ import { Injectable } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Async, currentTask } from 'nestjs-async';
 import { alsPropagator, ContextPropagationModule } from 'nestjs-async/context';
-import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
+import { Durable, DurableJobs, DurableModule, withJobOptions } from 'nestjs-async/durable';
+import { Scheduled, SchedulingModule } from 'nestjs-async/scheduling';
 import { skipBackoff } from 'nestjs-async/testing';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { boot, until } from '@nestjs-async/test-support';
+import { starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
+import { describeControlsInTransactions } from '@nestjs-async/test-support/durable-behaviour/transactions';
 import { PGLITE_ORMS } from '@nestjs-async/test-support/orms';
 import { bootDurable, sharedPGlite, storedJobs } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
@@ -18,6 +21,15 @@ describe.each(PGLITE_ORMS)('a transaction of $name', ({ open }) => {
   let orm;
   beforeAll(async () => void (orm = await open(database)));
   itHoldsJobs(() => ({ orm, database }));
+});
+
+describe('on the one connection of PGlite', () => {
+  let orm;
+  beforeAll(async () => void (orm = await PGLITE_ORMS[0].open(database)));
+  describeControlsInTransactions(
+    starterFor(() => ({ database })),
+    () => orm,
+  );
 });
 
 describe('a transaction on a copy of the database', () => {
@@ -61,7 +73,9 @@ describe('a call', () => {
     await Promise.all([search.index({ id: 1 }), search.index({ id: 2 })]);
     await jobs.runDue();
     expect(new Set(search.runs.map(({ job }) => job)).size).toBe(3);
-    await expect(search.index({})).rejects.toThrow('The dedupeKey of Search.index must be');
+    await expect(search.index({ id: null })).rejects.toThrow(
+      'The dedupeKey of Search.index must be',
+    );
   });
 
   it('waits for its delay, even when tests skip backoff', async () => {
@@ -88,7 +102,7 @@ describe('a call', () => {
 
   it('is reported if it is refused and nobody awaits it', async () => {
     const { search, uncaught, idle } = await start();
-    void search.index({ id: 1, title: 'x'.repeat(2 ** 20) });
+    void search.index({ id: 1, title: 'x'.repeat(11e6) });
     await idle();
     expect(uncaught).toMatchObject([{ error: { path: 'args[0].title' } }]);
     expect(await storedJobs(database)).toEqual([]);
@@ -114,6 +128,32 @@ describe('a call', () => {
     expect(JSON.stringify(await storedJobs(database))).not.toContain('secret');
     await session.run('of the test', () => jobs.runDue());
     expect(seen).toEqual([{ id: 7 }, undefined]);
+  });
+
+  it('has the tick of its own @Scheduled', async () => {
+    const ticks = [];
+    class Settlement {
+      @Scheduled({ cron: '* * * * * *', overlap: true }) @Durable() async run(): Promise<void> {
+        ticks.push(currentTask().scheduledFor);
+      }
+    }
+    await bootDurable(
+      { database },
+      { imports: [SchedulingModule.forRoot()], providers: [Settlement] },
+    );
+    await until(() => ticks.length > 0);
+    expect(ticks[0].getMilliseconds()).toBe(0);
+  });
+
+  it('takes its options from a constructor, before the module is ready', async () => {
+    const early = {
+      provide: 'early',
+      inject: [Search],
+      useFactory: (search) => void withJobOptions(search, { id: 'early' }).remind(),
+    };
+    const { jobs, idle } = await bootDurable({ database }, { providers: [Search, early] });
+    await idle();
+    expect(await jobs.get('early')).toMatchObject({ name: 'Search.remind' });
   });
 
   it('reaches a renamed class through its stable name', async () => {
@@ -144,6 +184,9 @@ describe('wiring', () => {
   class Both {
     @Async() @Durable() async send(): Promise<void> {}
   }
+  class n {
+    @Durable() async send(): Promise<void> {}
+  }
   class Vault {
     #secret = 1;
     reveal = () => this.#secret;
@@ -157,6 +200,9 @@ describe('wiring', () => {
     [{}, [mailer("it's")], 'Mailer.send: @Durable.queue must be a name'],
     [{}, [mailer({ delay: 'soon' })], 'Mailer.send: @Durable.delay must be'],
     [{ queues: { mail: { concurrency: 0 } } }, [], 'DurableModule.queues.mail.concurrency must be'],
+    [{}, [n], 'looks minified'],
+    [{ lease: '10ms' }, [], 'DurableModule.lease must be'],
+    [{ tenant: 'acme' }, [], 'DurableModule.tenant must be a function'],
     [{ database: undefined }, [], 'DurableModule.database must be'],
     [{ classes: [Vault] }, [], 'Vault, whose #private members'],
   ])('fails the boot: %#', async (options, providers, message) => {

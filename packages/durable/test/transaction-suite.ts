@@ -2,6 +2,7 @@ import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { Durable, ForeignTransactionError, UnstorableArgumentError } from 'nestjs-async/durable';
+import { withJobOptions } from 'nestjs-async/durable';
 import { TransactionalEventListener, TransactionalEventsModule } from 'nestjs-async/transactions';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { latch } from '@nestjs-async/test-support';
@@ -93,7 +94,7 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
         await orm.query('INSERT INTO orders VALUES (1)', tx);
         if (order === 'barred') {
           await orm.query(
-            'ALTER TABLE nestjs_async.durable_inbox ADD CONSTRAINT barred CHECK (false)',
+            'ALTER TABLE nestjs_async.durable_jobs ADD CONSTRAINT barred CHECK (false) NOT VALID',
             tx,
           );
         }
@@ -103,6 +104,16 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
     await expect(placing('barred')).rejects.toThrow('barred');
     expect(await orm.query('SELECT id FROM orders')).toEqual([]);
     expect(await runs()).toEqual([]);
+  });
+
+  it('cancels a job with the commit, and not with a rollback', async () => {
+    const { shop, runs, jobs, inTransaction } = await start();
+    const later = (id) => withJobOptions(shop, { id, delay: '1d' }).charge(id);
+    await inTransaction(() => Promise.all([later('kept'), later('cancelled')]));
+    await inTransaction(() => jobs.cancel('kept').then(rollBack)).catch(() => {});
+    const act = () => Promise.all([jobs.cancel('cancelled'), jobs.promoteAll()]);
+    expect(await inTransaction(act)).toEqual([true, 1]);
+    expect(await runs()).toEqual(['kept']);
   });
 
   it('goes on after a duplicate', async () => {
@@ -130,7 +141,7 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
     const watched = (run) =>
       orm.begin(async (tx) => {
         await run(tx);
-        beforeCommit = await orm.query('SELECT 1 AS one FROM nestjs_async.durable_inbox', tx);
+        beforeCommit = await orm.query('SELECT 1 AS one FROM nestjs_async.durable_jobs', tx);
       });
     await trackTransaction(watched, () => events.emit('order.placed', new OrderPlaced(1)));
     expect(beforeCommit).toHaveLength(1);

@@ -39,6 +39,7 @@ export class PostgresJobWriter implements JobWriter {
     this.transactional = {
       joins: (transaction) => transactions.joins(transaction),
       write: (transaction, commands) => this.#write(transaction, commands),
+      readDuring: store.database.peek && ((...given) => this.#readDuring(...given)),
     };
   }
 
@@ -61,6 +62,15 @@ export class PostgresJobWriter implements JobWriter {
     return jobs.map(({ id }) => (Object.hasOwn(leads, id) ? leads[id]! : id));
   }
 
+  async #readDuring<Result>(
+    transaction: Transaction,
+    read: () => Promise<Result>,
+  ): Promise<Result> {
+    if (!(await this.transactions.joins(transaction))) return read();
+    await this.inbox.flushIn(transaction);
+    return this.store.peek(read);
+  }
+
   /** A plain job goes straight to its queue. The rest need locks, and go through the inbox. */
   async #write(transaction: Transaction, commands: readonly Command[]): Promise<boolean> {
     if (commands.some(isControl)) this.#ordered.add(transaction.outermost);
@@ -76,7 +86,12 @@ export class PostgresJobWriter implements JobWriter {
         others.push({ new_job: this.#rowOf(command), keys, tags: command.tags });
       }
     }
-    const first = await this.transactions.call(transaction, 'durable_store', asJson(plain), asJson(others));
+    const first = await this.transactions.call(
+      transaction,
+      'durable_store',
+      asJson(plain),
+      asJson(others),
+    );
     if (first === undefined) return false;
     transaction.afterCompletion((outcome) => {
       if (outcome !== 'committed') return;

@@ -42,8 +42,10 @@ export function describeLimits(store: Store) {
       ]);
 
       await main.complete(claims[0]);
+      expect(idsOf(await other.claim())).toEqual([third]);
+      expect(await other.claim(9, 'other')).toEqual([]);
+      await main.complete(claims[1]);
       expect(idsOf(await other.claim(9, 'other'))).toEqual([elsewhere]);
-      expect(await other.claim()).toEqual([]);
     });
 
     it('is not passed by simultaneous claims', async () => {
