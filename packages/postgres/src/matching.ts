@@ -43,7 +43,8 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
   const [since, until, finishedBefore] = [filter.since, filter.until, filter.finishedBefore].map(time);
   const [beyond, direction] = page?.order === 'oldest' ? ['>', 'ASC'] : ['<', 'DESC'];
   const position = page && readPosition(page);
-  const first = page ? `ORDER BY created_at ${direction}, seq ${direction} LIMIT ${page.limit + 1}` : 'OFFSET 0';
+  const order = `ORDER BY created_at ${direction}, seq ${direction}`;
+  const first = page ? `${order} LIMIT ${page.limit + 1}` : 'OFFSET 0';
 
   const ofMethod = all(queue && `queue || '' = ${queue}`, name && `name || '' = ${name}`);
   const inStates = `= ANY (${value(states, 'text[]')})`;
@@ -54,14 +55,19 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
     position && `(created_at, seq) ${beyond} ${position}`,
     parent && tag && `${tag} = ANY (tags)`,
   );
-  const unfinished = (where: string): string => `
+  const unfinished = (where: string, rest = first): string => `
     (SELECT id, created_at, seq FROM ${schema}.durable_jobs
       WHERE ${where} AND stage <> 'stopping' AND ${common} AND ${ofMethod}
-        AND ${schema}.durable_state(stage, run_at, started_at) ${inStates} ${first})`;
-  const finished = (where: string): string => `
+        AND ${schema}.durable_state(stage, run_at, started_at) ${inStates} ${rest})`;
+  const finished = (where: string, rest = first): string => `
     (SELECT id, created_at, seq FROM ${schema}.durable_history
       WHERE ${where} AND ${common} AND ${ofMethod} AND state || '' ${inStates} AND coalesce(expires_at > now(), true)
-        AND ${all(finishedBefore && `created_at < ${finishedBefore} AND finished_at + '0' < ${finishedBefore}`)} ${first})`;
+        AND ${all(finishedBefore && `created_at < ${finishedBefore} AND finished_at + '0' < ${finishedBefore}`)} ${rest})`;
+  // Only a group whose own first job is on the page can have any job on it.
+  const ofGroups = (groups: string, jobsOf: (rest?: string) => string): string => {
+    const leading = `SELECT g.* FROM (${groups} OFFSET 0) g, LATERAL ${jobsOf(`${order} LIMIT 1`)} j ${first}`;
+    return `SELECT j.* FROM (${page ? leading : `${groups} OFFSET 0`}) g, LATERAL ${jobsOf()} j`;
+  };
 
   const inJobs: string[] = [];
   const inHistory: string[] = [];
@@ -80,8 +86,8 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
     );
     const kinds = distinctSql(`${schema}.durable_jobs`, 'worker IS NULL', ['kind', 'stage']);
     if (states.includes('waiting') || states.includes('delayed')) {
-      inJobs.push(`SELECT j.* FROM (SELECT * FROM ${kinds} g WHERE ${ofMethod} AND ${stages} OFFSET 0) g,
-        LATERAL ${unfinished('worker IS NULL AND kind = g.kind AND stage = g.stage')} j`);
+      const groups = `SELECT * FROM ${kinds} g WHERE ${ofMethod} AND ${stages}`;
+      inJobs.push(ofGroups(groups, (rest) => unfinished('worker IS NULL AND kind = g.kind AND stage = g.stage', rest)));
     }
     if (!states.includes('delayed')) inJobs.push(unfinished(`stage = 'delayed' AND run_at <= now()`));
     inJobs.push(unfinished('worker IS NOT NULL'));
@@ -89,8 +95,8 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
     const methods = name
       ? distinctSql(`${schema}.durable_history`, `name = ${name}`, ['queue', 'state'])
       : distinctSql(`${schema}.durable_history`, 'true', ['name', 'queue', 'state']);
-    inHistory.push(`SELECT j.* FROM (SELECT * FROM ${methods} g WHERE ${ofMethod} AND state ${inStates} OFFSET 0) g,
-      LATERAL ${finished('name = g.name AND queue = g.queue AND state = g.state')} j`);
+    const groups = `SELECT * FROM ${methods} g WHERE ${ofMethod} AND state ${inStates}`;
+    inHistory.push(ofGroups(groups, (rest) => finished('name = g.name AND queue = g.queue AND state = g.state', rest)));
   }
 
   // Each branch stays, so that every value is used. The planner drops one that is false.
