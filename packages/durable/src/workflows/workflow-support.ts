@@ -110,7 +110,7 @@ export class WorkflowSupport implements WorkflowHost {
   async #check({ id, name, call }: StoredJob): Promise<Error | undefined> {
     const { methods } = this.parts;
     const handler = methods.find(name);
-    if (!handler?.method.isWorkflow || !methods.canRun(name, call!.classes ?? [])) {
+    if (!handler?.method.isWorkflow || !handler.method.codec.canDecode(call!)) {
       return new Error(`This application has no @Workflow method that can read '${name}'.`);
     }
     const { method, provider } = handler;
