@@ -1,10 +1,12 @@
 // Builds the package in the working directory as ESM and as CommonJS. Both are needed: the default
 // Jest of a Nest 11 application cannot load the first, and that of Nest 12 cannot load the second.
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { dirname } from 'node:path';
 
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+const require = createRequire(import.meta.url);
+const tsc = require.resolve('typescript/bin/tsc');
 const formats = [
   { folder: 'dist/esm', type: 'module', flags: [] },
   {
@@ -20,3 +22,18 @@ for (const { folder, type, flags } of formats) {
   writeFileSync(`${folder}/package.json`, JSON.stringify({ type }));
 }
 if (existsSync('assets')) cpSync('assets', 'dist/assets', { recursive: true });
+if (existsSync('src/devalue.ts')) inlineDevalue();
+
+/** The default Jest of a Nest 11 application cannot load an ESM-only dependency either. */
+function inlineDevalue() {
+  const ts = require('typescript');
+  const compilerOptions = { module: 'commonjs', target: 'es2022' };
+  const source = dirname(require.resolve('devalue'));
+  mkdirSync('dist/cjs/devalue', { recursive: true });
+  for (const file of readdirSync(source).filter((name) => /(?<!\.test)\.js$/.test(name))) {
+    const text = readFileSync(`${source}/${file}`, 'utf8');
+    writeFileSync(`dist/cjs/devalue/${file}`, ts.transpile(text, compilerOptions));
+  }
+  cpSync(`${source}/../LICENSE`, 'dist/cjs/devalue/LICENSE');
+  writeFileSync('dist/cjs/devalue.js', "module.exports = require('./devalue/index.js');\n");
+}

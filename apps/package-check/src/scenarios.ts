@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { CHECKOUT, run } from './command.js';
@@ -95,7 +94,7 @@ for (const [label, setup, fixtures] of [
 }
 
 /** As `nest new` sets it up for Nest 11: CommonJS through ts-jest, with no flag for ESM. */
-async function runJest(project: Project, fixture: string, changes: object = {}): Promise<void> {
+async function runJest(project: Project, fixture: string): Promise<void> {
   const compilerOptions = { ...COMPILER_OPTIONS, isolatedModules: true, types: ['node', 'jest'] };
   await project.write('cjs/tsconfig.json', { compilerOptions });
   await project.write('cjs/jest.config.json', {
@@ -103,17 +102,14 @@ async function runJest(project: Project, fixture: string, changes: object = {}):
     testRegex: `${fixture}\\.jest\\.ts$`,
     transform: { '^.+\\.(t|j)s$': 'ts-jest' },
     testEnvironment: 'node',
-    ...changes,
   });
   await run(path.join(project.folder, 'cjs'), [project.bin('jest'), '--runInBand']);
 }
 
 add('nest 11: default Jest', nest11, (project) => runJest(project, 'core'));
-add("nest 11: companions under Jest, with the manual's setting", nest11, async (project) => {
-  const manual = await readFile(path.join(CHECKOUT, 'docs/testing.md'), 'utf8');
-  const [, setting] = /^```json\n(.*?)^```/ms.exec(manual)!;
-  await runJest(project, 'companions', JSON.parse(setting!) as object);
-});
+add('nest 11: companions under the default Jest', nest11, (project) =>
+  runJest(project, 'companions'),
+);
 
 add('nest 12: SWC build', nest12, async (project) => {
   for (const format of FORMATS) {
@@ -188,7 +184,6 @@ add('other versions of peers: it installs and runs', otherPeerVersions, async (p
   await project.check('container');
   await bootsWithNoPeer(project, 'scheduling');
 });
-// In this order, because pg-boss itself refuses the made-up version of @opentelemetry/api.
 for (const companion of ['cls', 'telemetry', 'durable']) {
   add(`other versions of peers: ${companion} names the cure`, otherPeerVersions, (project) =>
     followInstallCommands(project, companion),

@@ -35,7 +35,6 @@ const COMPANION_PEERS = [
   'ioredis',
   'nestjs-cls',
   'pg',
-  'pg-boss',
 ];
 const FOR_FIXTURES = [
   '@opentelemetry/sdk-trace-base@2',
@@ -50,7 +49,6 @@ const NEWEST_PEERS = [
   'ioredis',
   'nestjs-cls@6',
   'pg@8',
-  'pg-boss@12',
   ...FOR_FIXTURES,
 ];
 const FULL_NEST_12 = [
@@ -102,7 +100,6 @@ const FOR_NEIGHBOURS = [
   'socket.io-client@4',
   'pg@8',
   '@types/pg@8',
-  'pg-boss@12',
   '@electric-sql/pglite',
 ];
 
@@ -136,7 +133,7 @@ export const mikroOrm7 = lazy(() =>
 export const otherPeerVersions = lazy(async () => {
   const project = await newProject('other-versions');
   await project.write('future/package.json', { name: '@opentelemetry/api', version: '99.0.0' });
-  const others = ['nestjs-cls@5', '@nestjs/schedule@5', 'pg-boss@10', 'piscina@4', './future'];
+  const others = ['nestjs-cls@5', '@nestjs/schedule@5', 'pg@7', 'piscina@4', './future'];
   await project.install(...BARE_NEST_11, ...others);
   return project.install(await tarball());
 });

@@ -64,7 +64,7 @@ export class ValueCodecs {
 
   /** Core imports this package, and only an application that stores values should load devalue. */
   static async load(classes: readonly StoredClass[] = []): Promise<ValueCodecs> {
-    return new ValueCodecs(await import('devalue'), classes);
+    return new ValueCodecs(await import('./devalue.js'), classes);
   }
 
   forMethod(method: Method): ValueCodec {
