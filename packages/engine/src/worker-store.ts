@@ -108,9 +108,9 @@ export interface WorkerStore {
 
   /**
    * Due jobs that `canRun` accepts, that no pause holds and that their keys and limits allow: by
-   * priority, and then in the order in which they became due. A claim takes its place under a
-   * concurrency limit and its token under a rate limit. Fewer than `limit` means that there are no
-   * more until `onJobs`.
+   * priority, and then in the order in which they became due. Limited jobs of different methods or
+   * keys may take turns instead. A claim takes its place under a concurrency limit and its token
+   * under a rate limit. Fewer than `limit` means that there are no more until `onJobs`.
    */
   claim(request: ClaimRequest): Promise<Claim[]>;
   /** Marks the jobs as running. False for one that is lost, cancelled, paused or whose rate key is held. */

@@ -87,7 +87,7 @@ export interface WorkflowStore {
   /**
    * Adds the signal to the inbox of each workflow that is unfinished or dead.
    *
-   * @returns how many of them now have it
+   * @returns how many workflows now have it, with those that got it before they finished
    */
   signal(ids: readonly string[], signal: NewSignal): Promise<number>;
 }

@@ -160,6 +160,12 @@ export function describeKeys(store: Store) {
       expect(idsOf(await main.claim())).toEqual([id]);
     });
 
+    it('makes a new job due at `maxWait` too, if its delay is longer', async () => {
+      const { main } = store;
+      await main.add({ keys: { debounce: { key: 'k', maxWait: 15 * MINUTE } }, delay: HOUR });
+      expect(Math.round((await main.engine.testing.fastForward(HOUR)) / MINUTE)).toBe(15);
+    });
+
     it('gives a call that comes after `maxWait` to the job that has not started', async () => {
       const { main } = store;
       const call = { keys: { debounce: { key: 'k', maxWait: 15 * MINUTE } }, delay: 20 * MINUTE };
@@ -186,10 +192,12 @@ export function describeKeys(store: Store) {
       const [failed] = await main.add({ keys });
       const claim = await main.start();
       const next = await main.add({ keys });
-      await main.fail(claim, { type: 'retry', delay: HOUR });
+      const fail = () => main.fail(claim, { type: 'retry', delay: HOUR });
+      expect([await fail(), await fail()]).toEqual([true, true]);
 
       expect(await main.get(failed)).toMatchObject({
         state: 'cancelled',
+        attempt: 1,
         attempts: [{ outcome: 'failed' }],
       });
       expect(idsOf(await main.claim())).toEqual(next);

@@ -159,6 +159,7 @@ export function describeLimits(store: Store) {
         { attempt: attemptOf(running, 'postponed') },
       );
 
+      expect(await main.get(ids[2])).toMatchObject({ waitingFor: 'rate' });
       expect(await main.engine.worker.start(fetched)).toEqual([false]);
       await main.settle(fetched[0], { type: 'requeue' });
       expect(await main.claim()).toEqual([]);

@@ -196,9 +196,11 @@ export class Process {
 
   /** Lets all of `duration` pass, whatever becomes due on the way. */
   async skip(duration: number) {
-    for (let left = duration; left > 0;) {
+    for (let left = duration, standstills = 0; left > 0;) {
+      await this.engine.worker.catchUp();
       const passed = await this.engine.testing.fastForward(left);
-      if (passed === 0) throw new Error('A due job or schedule keeps time from passing');
+      if (passed === 0 && ++standstills > 20)
+        throw new Error('A due job or schedule keeps time from passing');
       left -= passed;
     }
   }

@@ -184,6 +184,13 @@ export function describeWorkflows(store: Store) {
       expect(await main.stateOf(dead)).toBe('dead');
     });
 
+    it('gives the same answer for a signal that is sent again after the workflow has finished', async () => {
+      const claim = await startWorkflow();
+      await signal(claim.id);
+      await store.main.complete(claim);
+      expect([await signal(claim.id), await signal(claim.id, 'Rejected')]).toEqual([1, 0]);
+    });
+
     it('is shown to the worker of a running workflow', async () => {
       const { main } = store;
       const { id } = await startWorkflow();

@@ -81,9 +81,10 @@ export const signal = /* lua */ `
 local count, seen = 0, {}
 for _, id in ipairs(input.ids) do
   local job = resolve(id)
-  if job and job.isWorkflow and not seen[job] and (job.state == 'dead' or not isFinished(job)) then
-    deliver(job, input.signal)
-    count, seen[job] = count + 1, true
+  if job and job.isWorkflow and not seen[job] then
+    if job.state == 'dead' or not isFinished(job) then deliver(job, input.signal) end
+    count = count + call('SISMEMBER', base .. 'signal-keys:' .. job.id, input.signal.dedupe)
+    seen[job] = true
   end
 end
 return count

@@ -36,7 +36,8 @@ BEGIN
                 WHEN dedupe_key IS NOT NULL
                  AND (SELECT true FROM durable_jobs WHERE dedupe_key = g.dedupe_key LIMIT 1) THEN 'behind'
                 WHEN due_at > statement_timestamp() THEN 'delayed' ELSE 'ready' END
-      FROM unnest(jobs) g, durable_due_at(g.delay, g.run_at, g.written_at) due_at
+      FROM unnest(jobs) g,
+           least(durable_due_at(g.delay, g.run_at, g.written_at), statement_timestamp() + durable_millis(g.max_wait)) due_at
      WHERE (SELECT true FROM durable_history WHERE id = g.id) IS NULL
         ON CONFLICT (id) DO NOTHING
     RETURNING seq, kind, concurrency_key, rate_key, rank, stage)

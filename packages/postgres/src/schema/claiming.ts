@@ -239,7 +239,12 @@ BEGIN
   SELECT count(*), array_agg(id) FILTER (WHERE gives_way AND (
            SELECT true FROM durable_jobs WHERE order_key = p.order_key AND id <> p.id LIMIT 1))
     INTO total, outdated FROM put_back p;
-  IF outdated IS NOT NULL THEN PERFORM durable_cancel_now(outdated); END IF;
+  IF outdated IS NOT NULL THEN
+    PERFORM durable_cancel_now(outdated);
+    -- Its claim has decided that, and it has no next attempt.
+    UPDATE durable_history h SET token = s.token, attempt = h.attempt - coalesce(s.spends_attempt, false)::int
+      FROM unnest(settlements) s WHERE h.id = ANY (outdated) AND h.id = s.id AND s.gives_way;
+  END IF;
   RETURN total;
 END $$;
 

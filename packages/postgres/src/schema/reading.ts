@@ -37,6 +37,8 @@ BEGIN
                 WHEN stage = 'behind' THEN 'order'
                 WHEN (SELECT free FROM durable_places(j.concurrency_key)) = 0 THEN 'concurrency'
                 WHEN (SELECT free FROM durable_tokens(j.rate_key, now())) = 0 THEN 'rate'
+                WHEN j.rate_key <> '' AND (SELECT true FROM durable_limit_events
+                                            WHERE kind = 0 AND rate_key = j.rate_key AND held_until > now() LIMIT 1) THEN 'rate'
                 ELSE 'worker' END)
        FROM durable_jobs j, durable_state(j.stage, j.run_at, j.started_at) state
       WHERE j.id = g.id AND j.stage <> 'stopping')))
