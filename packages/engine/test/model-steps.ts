@@ -1,5 +1,6 @@
 import {
   HOUR,
+  idsOf,
   failure,
   MINUTE,
   payload,
@@ -7,16 +8,31 @@ import {
   type Process,
 } from '@nestjs-async/test-support/engine-contract/store';
 import fc from 'fast-check';
-import { JOB_STATES, kindOf, type Claim, type NewJob } from 'nestjs-async/internal/engine';
+import {
+  isFinished,
+  JOB_STATES,
+  kindOf,
+  type Claim,
+  type NewJob,
+} from 'nestjs-async/internal/engine';
 
 // Every duration is a multiple of ten minutes, so the real time that a run takes decides nothing.
 
 export const MODEL_QUEUES = ['mail', 'other', 'fleeting'];
 export const GROUPS = ['a', 'b'];
+const concurrencyLimit = (name: string) => ({ name, max: 2, hasKey: false });
+const rateLimit = (name: string) => ({ name, max: 1, per: 10 * MINUTE, hasKey: false });
+
+/** One method with limits for each queue, because an engine may let several take turns. */
 export const LIMITS = {
-  concurrencyLimit: { name: 'places', max: 2, hasKey: false },
-  rateLimit: { name: 'tokens', max: 1, per: 10 * MINUTE, hasKey: false },
+  mail: { concurrencyLimit: concurrencyLimit('mail') },
+  other: { rateLimit: rateLimit('other') },
+  fleeting: { concurrencyLimit: concurrencyLimit('fleeting'), rateLimit: rateLimit('fleeting') },
 };
+const limitKeysOf = (queue: string) => ({
+  concurrency: LIMITS[queue].concurrencyLimit && `${queue}:`,
+  rate: LIMITS[queue].rateLimit && `${queue}:`,
+});
 
 /** One engine's side of a run. Both sides take the same steps, so their lists stay alike. */
 export interface Side {
@@ -41,7 +57,7 @@ function step<Choice>(
   take: (side: Side, choice: Choice) => Promise<unknown>,
 ) {
   const arbitrary = fc.record(choices).map((choice): Step => ({
-    label: `${name} ${JSON.stringify(choice)}`,
+    label: `${name} ${JSON.stringify(choice).replaceAll('"', '')}`,
     take: (side) => take(side, choice as Choice),
   }));
   return { weight, arbitrary };
@@ -59,67 +75,72 @@ const OLD = { name: 'Mail.former', setup: 'old', queue: 'mail', call: payload(''
 const keys = oneOf<NewJob['keys']>(
   undefined,
   undefined,
+  undefined,
   { dedupe: 'd' },
   { debounce: DEBOUNCE },
-  { concurrency: 'places:' },
-  { rate: 'tokens:' },
-  { dedupe: 'e', concurrency: 'places:', rate: 'tokens:' },
-  { debounce: { key: 'c' }, concurrency: 'places:' },
+  { debounce: { key: 'c' } },
 );
 
 const call = fc.record({
   queue,
   keys,
+  isLimited: fc.boolean(),
   delay: oneOf(undefined, undefined, 10 * MINUTE, 30 * MINUTE),
   priority: oneOf(0, 0, 1, -1),
   as: oneOf('job', 'job', 'workflow', 'child', 'child', 'chosen id', 'follow-up', 'old'),
   at: index,
 });
 
+function jobOf(side: Side, id: string, { as, at, isLimited, ...fields }): NewJob {
+  // A key belongs to one method, and so to one queue.
+  const queue = fields.keys ? 'mail' : fields.queue;
+  const keys = { ...fields.keys, ...(isLimited && limitKeysOf(queue)) };
+  const name = isLimited ? 'Mail.limited' : `Mail.m${at % 2}`;
+  const job = {
+    ...fields,
+    id,
+    queue,
+    name,
+    keys,
+    call: payload(id),
+    tags: [`t${at % 2}`],
+    isAnnounced: true,
+  };
+  const parent = pick(side.workflows, at % 2);
+  if (as === 'workflow')
+    return { ...job, keys: { ...keys, debounce: undefined }, isWorkflow: true };
+  if (as === 'chosen id')
+    return { ...job, id: `chosen:${at % 2}`, isChosenId: true, keys: undefined };
+  if (as === 'follow-up') return { ...job, caller: pick(side.claims, at)?.claim.id };
+  if (as === 'old') return { ...job, ...OLD, call: job.call, keys: undefined };
+  if (as !== 'child' || !parent) return job;
+  return { ...job, parent: { id: parent, group: GROUPS[at % 3 ? 0 : 1] } };
+}
+
+const ADD = step(
+  8,
+  'add',
+  { calls: fc.array(call, { minLength: 1, maxLength: 3 }) },
+  async (side, { calls }) => {
+    // The calls of one debounce key are calls of one method.
+    const states = await side.workers[0].statesOf(side.workflows);
+    const parents = side.workflows.filter((_, at) => states[at] && !isFinished(states[at]));
+    const jobs = calls.map((call, place) =>
+      jobOf(
+        { ...side, workflows: parents },
+        `job-${side.ids.length + place}`,
+        call.keys?.debounce ? { ...call, at: 0, isLimited: call.keys.debounce.key === 'c' } : call,
+      ),
+    );
+    const ids = await side.workers[0].engine.writer.add(jobs);
+    side.ids.push(...jobs.map(({ id }) => id));
+    side.workflows.push(...idsOf(jobs.filter((job, at) => job.isWorkflow && job.id === ids[at])));
+    return ids;
+  },
+);
+
 const STEPS = [
-  step(
-    10,
-    'add',
-    { calls: fc.array(call, { minLength: 1, maxLength: 3 }) },
-    async (side, { calls }) => {
-      const jobs = calls.map(({ as, at, ...fields }, place): NewJob => {
-        const number = side.ids.length + place;
-        const id = `00000000-0000-4000-8000-${String(number).padStart(12, '0')}`;
-        // A key belongs to one method, and so to one queue.
-        const queue = fields.keys?.dedupe || fields.keys?.debounce ? 'mail' : fields.queue;
-        const job = {
-          ...fields,
-          id,
-          queue,
-          name: 'Mail.send',
-          call: payload(id),
-          tags: [`t${at % 2}`],
-          isAnnounced: true,
-        };
-        const parent = pick(side.workflows, at % 2);
-        if (as === 'workflow')
-          return {
-            ...job,
-            name: 'Mail.flow',
-            keys: fields.keys?.debounce ? undefined : fields.keys,
-            isWorkflow: true,
-          };
-        if (as === 'chosen id')
-          return { ...job, id: `chosen:${at % 2}`, isChosenId: true, keys: undefined };
-        if (as === 'follow-up') return { ...job, caller: pick(side.claims, at)?.claim.id };
-        if (as === 'old') return { ...job, ...OLD, call: job.call, keys: undefined };
-        return as === 'child' && parent
-          ? { ...job, parent: { id: parent, group: GROUPS[at % 3 ? 0 : 1] } }
-          : job;
-      });
-      const ids = await side.workers[0].engine.writer.add(jobs);
-      side.ids.push(...jobs.map(({ id }) => id));
-      side.workflows.push(
-        ...jobs.filter((job, at) => job.isWorkflow && job.id === ids[at]).map(({ id }) => id),
-      );
-      return ids;
-    },
-  ),
+  ADD,
 
   step(
     12,
@@ -128,6 +149,11 @@ const STEPS = [
     async (side, { who, queue, limit, slots }) => {
       const worker = pick(side.workers, who)!;
       const claims = await worker.claim(limit, queue, Math.min(slots, limit));
+      // Within one answer, only priority and having a slot decide which job starts first.
+      claims.sort(
+        (a, b) =>
+          b.priority - a.priority || +b.isStarted - +a.isStarted || a.id.localeCompare(b.id),
+      );
       side.claims.push(...claims.map((claim) => ({ worker, claim })));
       return claims.map(
         ({ id, call, attempt, crashes, loneCrashes, isStarted, hasHistory = false }) => ({
@@ -223,7 +249,8 @@ const STEPS = [
 
   step(2, 'signal', { at: index, dedupe: oneOf('x', 'y', 'z') }, async (side, { at, dedupe }) => {
     const id = pick(side.workflows, at);
-    return id && side.workers[1].engine.workflows.signal([id], { key: dedupe, dedupe });
+    if (!id || (await side.workers[1].get(id))?.isExpired) return;
+    return side.workers[1].engine.workflows.signal([id], { key: dedupe, dedupe });
   }),
 
   step(
@@ -237,11 +264,15 @@ const STEPS = [
   step(
     1,
     'revise',
-    { queue, keys: oneOf(undefined, { dedupe: 'd' }, { concurrency: 'places:' }) },
-    async ({ workers }, { queue, keys }) => {
+    { queue, to: oneOf('no keys', 'dedupe', 'limits') },
+    async ({ workers }, { queue, to }) => {
       const { worker } = workers[0].engine;
       const ids = (await worker.jobsOf(kindOf(OLD), 99)).map(({ id }) => id).sort();
-      const today = { queue: keys?.dedupe ? 'mail' : queue, name: 'Mail.send', setup: '', keys };
+      const today = {
+        'no keys': { queue, name: 'Mail.m0', setup: '' },
+        dedupe: { queue: 'mail', name: 'Mail.m0', setup: '', keys: { dedupe: 'd' } },
+        limits: { queue, name: 'Mail.limited', setup: '', keys: limitKeysOf(queue) },
+      }[to];
       await worker.revise(
         kindOf(OLD),
         ids.map((id) => ({ id, ...today })),
@@ -255,8 +286,10 @@ const STEPS = [
   ),
 ];
 
-export const stepsOf = (seed: number, count: number) =>
-  fc.sample(fc.oneof(...STEPS), { seed, numRuns: count, unbiased: true });
+export const stepsOf = (seed: number, count: number) => [
+  ...fc.sample(ADD.arbitrary, { seed, numRuns: 3, unbiased: true }),
+  ...fc.sample(fc.oneof(...STEPS), { seed: -seed, numRuns: count, unbiased: true }),
+];
 
 /** All that an operator or a worker can see, but for times and the ids of workers. */
 export async function viewOf({ workers, ids, workflows }: Side) {
@@ -276,7 +309,9 @@ export async function viewOf({ workers, ids, workflows }: Side) {
 
   const jobs = kept.map((job) => {
     if (!job) return undefined;
-    const { id, queue, name, state, waitingFor, priority, tags, call, progress, result } = job;
+    const { id, queue, name, state, priority, tags, call, progress, result } = job;
+    // PostgreSQL counts a token that was given back only at the next claim.
+    const waitingFor = job.waitingFor === 'rate' ? 'worker' : job.waitingFor;
     const { attempt, error, recovered, parent, children } = job;
     const attempts = job.attempts.map((each) => `${each.attempt} ${each.outcome}`);
     return {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
 import { createDatabase, REDIS_URL } from '@nestjs-async/test-support';
 import { METHOD, Store } from '@nestjs-async/test-support/engine-contract/store';
@@ -35,8 +36,26 @@ afterEach(() => Promise.all(stores.map((store) => store.end())));
 async function sideOf(store: Store): Promise<Side> {
   await store.begin();
   const workers = [store.main, await store.join()];
-  await store.main.declare({ methods: [{ ...METHOD, ...LIMITS }] });
+  await store.main.declare({
+    methods: Object.entries(LIMITS).map(([queue, limits]) => ({
+      ...METHOD,
+      name: 'Mail.limited',
+      queue,
+      ...limits,
+    })),
+  });
   return { workers, ids: [], workflows: [], claims: [] };
+}
+
+function differencesOf(postgres, redis, path = ''): string[] {
+  if (isDeepStrictEqual(postgres, redis)) return [];
+  if (![postgres, redis].every((each) => each && typeof each === 'object')) {
+    return [
+      `${path} is ${JSON.stringify(postgres)} on PostgreSQL, and ${JSON.stringify(redis)} on Redis`,
+    ];
+  }
+  const keys = Object.keys({ ...postgres, ...redis });
+  return keys.flatMap((key) => differencesOf(postgres[key], redis[key], `${path}/${key}`));
 }
 
 describe('the engines on PostgreSQL and on Redis', () => {
@@ -50,14 +69,8 @@ describe('the engines on PostgreSQL and on Redis', () => {
       );
       taken.push(`${label} → ${JSON.stringify(postgres.answer)}`);
       for (const job of Object.values(postgres.jobs)) states.add(job?.state);
-      try {
-        expect(redis).toEqual(postgres);
-      } catch (error) {
-        throw new Error(
-          `After these steps, PostgreSQL (-) and Redis (+) differ:\n${taken.join('\n')}\n${(error as Error).message}`,
-          { cause: error },
-        );
-      }
+      const differences = differencesOf(postgres, redis);
+      if (differences.length > 0) throw new Error([...taken, '', ...differences].join('\n'));
     }
     expect([...states]).toEqual(expect.arrayContaining(['waiting', 'delayed', 'running']));
   });
