@@ -17,7 +17,7 @@ interface Body {
 }
 
 export interface GatewayCall extends Body {
-  readonly kind: 'notify' | 'pay' | 'webhook' | 'receipt' | 'invoice';
+  readonly kind: 'notify' | 'pay' | 'webhook' | 'receipt' | 'invoice' | 'shipment' | 'label';
   /** The number of the instance. */
   readonly sender: number;
   readonly requestId: unknown;
@@ -32,16 +32,19 @@ export interface GatewayCall extends Body {
 
 const CYCLE_MILLIS = 6_000;
 const DOWN_MILLIS = 1_200;
-/** Longer than a job's lease, so that only the heartbeat keeps the job with its worker. */
-export const LONG_PAYMENT_MILLIS = 14_000;
+/** Longer than a worker's lease, so that only its heartbeats let it keep the job. */
+export const LONG_PAYMENT_MILLIS = 12_000;
+
+/** The demo's own calls, which carry their request's context. Only these fail. */
+export const DEMO_CALLS: readonly GatewayCall['kind'][] = ['notify', 'pay', 'webhook'];
 
 /** Stands for every outside service. It flaps, and it records every call. */
 export class Gateway {
   readonly calls: GatewayCall[] = [];
   /** While it is set, calls fail for a fifth of the time, and one payment in 200 takes long. */
   isFlapping = true;
-  /** Notifications get no answer while this is set. */
-  isStalled = false;
+  /** A call gets no answer for as long as this accepts it. */
+  holds: ((call: GatewayCall) => boolean) | undefined;
   #payments = 0;
   readonly #server = createServer((request, response) => {
     this.#answer(request, response).catch(() => response.destroy());
@@ -64,8 +67,13 @@ export class Gateway {
     };
   }
 
+  /** Those that have had no answer yet. */
+  openCalls(kind: GatewayCall['kind']): GatewayCall[] {
+    return this.calls.filter((call) => call.kind === kind && call.endedAt === Infinity);
+  }
+
   close(): void {
-    this.isStalled = false;
+    this.holds = undefined;
     this.#server.close().closeAllConnections();
   }
 
@@ -85,9 +93,9 @@ export class Gateway {
     this.calls.push(call);
     const end = (): number => (call.endedAt = Math.min(call.endedAt, performance.now()));
     response.once('close', end);
-    const mayFail = kind !== 'receipt' && kind !== 'invoice';
-    if (mayFail) await sleep(this.#latencyOf(call));
-    while (this.isStalled && kind === 'notify') await sleep(100);
+    const mayFail = DEMO_CALLS.includes(call.kind);
+    if (mayFail || kind === 'label') await sleep(this.#latencyOf(call));
+    while (this.holds?.(call)) await sleep(100);
 
     end();
     if (!mayFail || !this.isFlapping || performance.now() % CYCLE_MILLIS > DOWN_MILLIS) {

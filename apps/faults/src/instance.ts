@@ -39,6 +39,8 @@ export class Instance {
   readonly #freezes: { from: number; to: number }[] = [];
 
   constructor(
+    /** The gateway knows it by this. */
+    readonly number: number,
     readonly release: Release | undefined,
     environment: NodeJS.ProcessEnv,
   ) {

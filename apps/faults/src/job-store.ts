@@ -2,12 +2,13 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AsyncModule } from 'nestjs-async';
 import { bullmqEngine } from 'nestjs-async/bullmq';
+import { Cluster } from 'ioredis';
 import { DurableJobs, DurableModule, postgresOutbox } from 'nestjs-async/durable';
 import type { JobFilter, JobState } from 'nestjs-async/durable';
 
-export const REDIS_PREFIX = 'faults';
+export const REDIS_PREFIX = '{faults}';
 
-const UNFINISHED: JobState[] = ['waiting', 'delayed', 'running'];
+export const UNFINISHED: JobState[] = ['waiting', 'delayed', 'running'];
 
 @Module({})
 class JobStoreModule {}
@@ -19,10 +20,14 @@ export class JobStore {
     readonly close: () => Promise<void>,
   ) {}
 
+  /** @param redis its URL, or those of a cluster's nodes with commas between */
   static async open(database: string, redis: string | undefined): Promise<JobStore> {
-    const store = redis
+    const connection = redis?.includes(',')
+      ? new Cluster(redis.split(','), { lazyConnect: true })
+      : redis;
+    const store = connection
       ? {
-          engine: bullmqEngine({ connection: redis, prefix: REDIS_PREFIX }),
+          engine: bullmqEngine({ connection, prefix: REDIS_PREFIX }),
           outbox: postgresOutbox(database),
         }
       : { database };
@@ -32,13 +37,22 @@ export class JobStore {
     return new JobStore(app.get(DurableJobs), () => app.close());
   }
 
+  count(filter: JobFilter): Promise<number> {
+    return this.jobs.count(filter);
+  }
+
+  /** The committed jobs that have not reached their queue. */
+  async backlog(): Promise<number> {
+    const { outboxBacklog, isReachable, error } = await this.jobs.health();
+    if (!isReachable) throw new Error(`The jobs cannot be counted: ${error}`);
+    return outboxBacklog ?? 0;
+  }
+
   /** Counts in the order of `kinds`, so name a job before the one that it stores. */
   async unfinished(...kinds: JobFilter[]): Promise<number> {
     let count = 0;
     for (const kind of kinds) {
-      const { outboxBacklog, error } = await this.jobs.health();
-      if (error) throw new Error(`The jobs cannot be counted: ${error}`);
-      count += (outboxBacklog ?? 0) + (await this.jobs.count({ ...kind, state: UNFINISHED }));
+      count += (await this.backlog()) + (await this.count({ ...kind, state: UNFINISHED }));
     }
     return count;
   }

@@ -1,46 +1,65 @@
 import { parseArgs } from 'node:util';
-import type { Fault } from './cluster.js';
+import { FAULTS } from './faults.js';
 import { FIGURES, type Figure } from './figures.js';
 import { measureHeap } from './heap.js';
-import type { Engine } from './timing-audit.js';
 import { complaints } from './instance.js';
 import { checkPatch } from './patches.js';
 import { PostgresServer } from './postgres-server.js';
 import { CUT_RUNS, type CutRun } from './safeguards.js';
-import { play } from './scenario.js';
+import { play, type Scenario } from './scenario.js';
 
-const FAULTS: Record<Engine, Fault[]> = {
-  'pg-boss': [
-    'SIGTERM',
-    'SIGKILL',
-    'SIGSTOP',
-    'PostgreSQL restart',
-    'silent connections',
-    'SIGTERM, too slow',
-    'rolling deploy',
-    'SIGKILL',
-  ],
-  BullMQ: [
-    'Redis restart',
-    'SIGKILL',
-    'SIGSTOP between chunks',
-    'PostgreSQL restart',
-    'silent connections',
-    'SIGTERM, too slow',
-    'rolling deploy',
-    'Redis restart',
-  ],
+type Plan = Pick<Scenario, 'place' | 'orders' | 'faults'>;
+
+// A kill comes before any outage, after which no worker is taken for dead for a few seconds.
+const PLANS: Record<string, Plan> = {
+  postgresql: {
+    place: 'PostgreSQL',
+    orders: 3_000,
+    faults: [
+      'SIGTERM',
+      'SIGKILL',
+      'SIGSTOP',
+      'FATAL errors',
+      'PostgreSQL restart',
+      'silent connections',
+      'SIGTERM, too slow',
+      'rolling deploy',
+    ],
+  },
+  redis: {
+    place: 'Redis',
+    orders: 3_000,
+    faults: [
+      'SIGKILL',
+      'Redis restart',
+      'SIGSTOP between chunks',
+      'FATAL errors',
+      'PostgreSQL restart',
+      'full Redis',
+      'silent connections',
+      'SIGTERM, too slow',
+      'rolling deploy',
+    ],
+  },
+  'redis-cluster': {
+    place: 'Redis Cluster',
+    orders: 600,
+    faults: ['reshard', 'another shard down', 'reshard'],
+  },
 };
+/** These runs mostly wait, and a busy machine cannot make a figure fall to zero. */
+const CUT_RUNS_AT_ONCE = 2;
 /** Two bytes for each of a million tasks: any object that stayed behind would be more. */
 const HEAP_GROWTH_LIMIT = 2_000_000;
-/** Only for a suite that hangs. It needs about half of this. */
+/** Only for a suite that hangs. It needs less than half of this. */
 const TIME_LIMIT_MINUTES = 20;
 
-const { values } = parseArgs({
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
   options: {
     seed: { type: 'string', default: '1' },
-    only: { type: 'string', default: '' },
-    orders: { type: 'string', default: '4000' },
+    orders: { type: 'string' },
+    fault: { type: 'string', multiple: true },
   },
 });
 const seed = Number(values.seed);
@@ -65,10 +84,16 @@ async function checkHeap(): Promise<void> {
   }
 }
 
-async function checkCuts({ faults, safeguards }: CutRun): Promise<void> {
+async function checkCuts({ place, faults, safeguards }: CutRun): Promise<void> {
   const patches = safeguards.flatMap(({ cut }) => cut);
-  const run = { seed, engine: 'pg-boss', orders: 400, patienceMillis: 16_000 } as const;
-  const result = await play(postgres, { ...run, faults, patches });
+  const result = await play(postgres, {
+    seed,
+    place,
+    orders: 300,
+    patienceMillis: 16_000,
+    faults,
+    patches,
+  });
   for (const { name, figures } of safeguards) {
     for (const figure of figures) {
       const count = result.figures[figure]!;
@@ -77,29 +102,49 @@ async function checkCuts({ faults, safeguards }: CutRun): Promise<void> {
   }
 }
 
-async function checkEngine(engine: Engine): Promise<void> {
-  const run = { seed, engine, orders: Number(values.orders), patienceMillis: 60_000 };
-  const result = await play(postgres, { ...run, faults: FAULTS[engine], patches: [] });
-  for (const [name, count] of Object.entries(result.evidence))
+async function checkAllCuts(): Promise<void> {
+  const runs = CUT_RUNS.values();
+  const work = async (): Promise<void> => {
+    for (const run of runs) await checkCuts(run);
+  };
+  await Promise.all(Array.from({ length: CUT_RUNS_AT_ONCE }, work));
+}
+
+async function checkPlan(plan: Plan): Promise<void> {
+  const orders = Number(values.orders ?? plan.orders);
+  const faults = values.fault?.map((name) => choose('fault', name, FAULTS)) ?? plan.faults;
+  const result = await play(postgres, {
+    ...plan,
+    seed,
+    orders,
+    faults,
+    patches: [],
+    patienceMillis: 60_000,
+  });
+  for (const [name, count] of Object.entries(result.evidence)) {
     check(count > 0, `${name}: ${count}`);
+  }
   for (const [figure, count] of Object.entries(result.figures)) {
     check(count === 0, `${FIGURES[figure as Figure]}: ${count}`);
   }
 }
 
-const parts = new Map([['The heap', checkHeap]]);
-for (const run of CUT_RUNS) {
-  parts.set(`Cuts, under ${run.faults.join('; ') || 'no fault'}`, () => checkCuts(run));
+function choose<Name extends string>(what: string, given: string, names: readonly Name[]): Name {
+  const found = names.find((name) => name.toLowerCase() === given.trim().toLowerCase());
+  if (found !== undefined) return found;
+  console.error(`There is no ${what} '${given}'. Choose from:\n${names.join('\n')}`);
+  process.exit(2);
 }
-for (const engine of ['pg-boss', 'BullMQ'] as const) {
-  parts.set(`${engine}, under ${FAULTS[engine].join('; ')}`, () => checkEngine(engine));
-}
-const chosen = [...parts].filter(([title]) =>
-  title.toLowerCase().startsWith(values.only.toLowerCase()),
-);
-if (chosen.length === 0) {
-  throw new Error(`--only takes the start of one of these:\n${[...parts.keys()].join('\n')}`);
-}
+
+const scenarios = new Map([['heap', checkHeap]]);
+for (const [name, plan] of Object.entries(PLANS)) scenarios.set(name, () => checkPlan(plan));
+scenarios.set('cuts', checkAllCuts);
+const usual = [...scenarios.keys()];
+for (const run of CUT_RUNS) scenarios.set(`cuts-${run.name}`, () => checkCuts(run));
+const chosen =
+  positionals.length > 0
+    ? positionals.map((name) => choose('scenario', name, [...scenarios.keys()]))
+    : usual;
 
 const safeguards = CUT_RUNS.flatMap((run) => run.safeguards);
 safeguards.flatMap(({ cut }) => cut).forEach(checkPatch);
@@ -122,10 +167,10 @@ process.once('exit', (code) => {
 });
 
 await postgres.start();
-for (const [title, run] of chosen) {
-  console.log(`\n${title} (from ${Math.round(process.uptime())} s)`);
+for (const name of chosen) {
+  console.log(`\n${name} (from ${Math.round(process.uptime())} s)`);
   complaints.clear();
-  await run();
+  await scenarios.get(name)!();
   if (process.exitCode) break;
 }
 const verdict = process.exitCode ? 'FAILED' : 'Every check has passed';

@@ -1,15 +1,9 @@
 import type { Audit } from './figures.js';
-import type { GatewayCall } from './gateway.js';
-import type { Instance } from './instance.js';
+import { DEMO_CALLS, type GatewayCall } from './gateway.js';
 import { query } from './postgres-server.js';
-import { requestIdOf, userOf, type AnsweredOrder, type Traffic } from './traffic.js';
-
-export interface Records {
-  readonly database: string;
-  readonly calls: readonly GatewayCall[];
-  readonly traffic: Traffic;
-  readonly instances: readonly Instance[];
-}
+import type { Records } from './records.js';
+import { isShipped } from './releases.js';
+import { requestIdOf, userOf, type AnsweredOrder } from './traffic.js';
 
 /** Compares what was ordered with what the database, the gateway and the logs have. */
 export async function auditOrders({
@@ -17,6 +11,8 @@ export async function auditOrders({
   calls,
   traffic,
   instances,
+  jobs,
+  strikes,
 }: Records): Promise<Audit> {
   const { answered, takenBy } = traffic;
   const count = async (rows: string): Promise<number> => (await query(database, rows)).length;
@@ -53,6 +49,16 @@ export async function auditOrders({
   // Only a cron tick names one instant for the whole cluster.
   const ticks = log.filter(({ msg }) => msg === 'Settlement started').map((it) => it.scheduledFor);
 
+  const hasStruck = (fault: string): boolean => strikes.some((it) => it.fault.startsWith(fault));
+  const ofDeploy = {
+    strayed: [
+      ...without('receipt').filter((customer) => takenBy.get(customer)!.release === 'old'),
+      ...without('invoice').filter((customer) => takenBy.get(customer)!.release === 'new'),
+    ].length,
+    stranded: [...without('shipment'), ...without('label')].filter(isShipped).length,
+  };
+  const reminders = await jobs.count({ name: 'Reminders.remind', state: 'delayed' });
+
   return {
     figures: {
       uncharged: without('pay').length,
@@ -67,25 +73,27 @@ export async function auditOrders({
       ),
       misplaced: calls.filter(
         ({ kind, customer, requestId, user }) =>
-          ['notify', 'pay', 'webhook'].includes(kind) &&
+          DEMO_CALLS.includes(kind) &&
           (requestId !== requestIdOf(customer) || user !== userOf(customer)),
       ).length,
-      strayed: [
-        ...without('receipt').filter((customer) => takenBy.get(customer)!.release === 'old'),
-        ...without('invoice').filter((customer) => takenBy.get(customer)!.release === 'new'),
-      ].length,
+      unreminded: Math.abs(committed.size - reminders),
+      ...(hasStruck('rolling deploy') && ofDeploy),
     },
     evidence: {
       'orders committed': committed.size,
       'orders rolled back': answered.filter(({ isCommitted }) => !isCommitted).length,
       'gateway calls that failed': calls.filter(({ isDelivered }) => !isDelivered).length,
-      'tasks reported as abandoned': log.filter(({ err }) => err?.type === 'TaskAbandonedError')
-        .length,
+      ...(hasStruck('SIGTERM, too slow') && {
+        'tasks reported as abandoned': log.filter(({ err }) => err?.type === 'TaskAbandonedError')
+          .length,
+      }),
       'ticks run': ticks.length,
       'batch rows': await count('SELECT FROM settlements'),
-      'batch executions interrupted': await count(
-        `SELECT FROM nestjs_async.batch_executions WHERE status <> 'completed'`,
-      ),
+      ...(hasStruck('SIGKILL') && {
+        'batch executions interrupted': await count(
+          `SELECT FROM nestjs_async.batch_executions WHERE status <> 'completed'`,
+        ),
+      }),
     },
   };
 }

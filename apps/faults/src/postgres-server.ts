@@ -36,7 +36,7 @@ export class PostgresServer {
 
   async resume(): Promise<void> {
     // The machine itself does not crash, so nothing is lost without fsync.
-    const settings = `-h 127.0.0.1 -p ${this.#port} -k '' -F -N 200`;
+    const settings = `-h 127.0.0.1 -p ${this.#port} -k '' -F -N 400`;
     await this.#run('pg_ctl', 'start', '-D', 'data', '-l', 'log', '-o', settings);
   }
 

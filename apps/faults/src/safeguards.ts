@@ -1,6 +1,7 @@
 import type { Figure } from './figures.js';
-import type { Fault } from './cluster.js';
+import type { Fault } from './faults.js';
 import type { Patch } from './patches.js';
+import type { Place } from './scenario.js';
 
 export interface Safeguard {
   readonly name: string;
@@ -12,6 +13,8 @@ export interface Safeguard {
 
 /** Safeguards share a run only if none of them can raise the figure of another. */
 export interface CutRun {
+  readonly name: string;
+  readonly place: Place;
   readonly faults: readonly Fault[];
   readonly safeguards: readonly Safeguard[];
 }
@@ -20,7 +23,7 @@ function patch(path: string, find: string, replace: string): Patch {
   return { file: `packages/${path.replace('/', '/dist/esm/')}.js`, find, replace };
 }
 
-const withNoFault: Safeguard[] = [
+const underADeploy: Safeguard[] = [
   {
     name: 'the cluster lock',
     figures: ['doubled'],
@@ -32,24 +35,54 @@ const withNoFault: Safeguard[] = [
     cut: [patch('core/context/context-carrier', 'run(snapshot, work) {', '$& return work();')],
   },
   {
-    name: 'the heartbeat',
-    figures: ['overlapped'],
-    cut: [patch('durable/engines/pg-boss/tickets', 'async touch(', 'async touch() {} async cut(')],
-  },
-  {
-    name: 'one turn for each order key',
+    name: 'order keys',
     figures: ['disordered'],
-    cut: [patch('durable/engines/pg-boss/job-writer', '"order" IS NOT NULL,', 'false,')],
+    cut: [patch('durable/job-keys', 'if (orderKey) {', 'if (false) {')],
   },
   {
-    name: "counting a key's places",
-    figures: ['crowded'],
-    cut: [patch('durable/engines/pg-boss/admission', "CASE WHEN ${key} = ''", '$& OR true')],
+    name: 'limits by key',
+    figures: ['crowded', 'rushed'],
+    cut: [patch('durable/job-keys', 'limit.key(...args)', 'Math.random()')],
   },
   {
-    name: "counting a key's tokens",
-    figures: ['rushed'],
-    cut: [patch('durable/engines/pg-boss/rate-buckets', "CASE WHEN ${key} = ''", '$& OR true')],
+    name: 'keeping a job that has failed',
+    figures: ['uncharged', 'untold'],
+    cut: [
+      patch(
+        'engine/settlement',
+        "case 'retry': {",
+        "$& return { claim, state: 'completed', keep: 0 };",
+      ),
+    ],
+  },
+  {
+    name: 'leaving an unknown job to a process that knows it',
+    figures: ['strayed'],
+    cut: [
+      patch(
+        'durable/worker/job-kinds',
+        '#noteUnserved(kinds) {',
+        `$& const { reader, controls } = this.parts.engine;
+            for (const { name } of kinds) reader.listIds({ name, states: ['waiting'] }, { limit: 99 })
+              .then(({ items }) => controls.cancel(items)).catch(() => {});`,
+      ),
+    ],
+  },
+  {
+    name: 'former names',
+    figures: ['stranded'],
+    cut: [patch('durable/durable-methods', '[name, ...formerNames]', '[name]')],
+  },
+  {
+    name: "giving waiting jobs today's keys",
+    figures: ['unlimited'],
+    cut: [
+      patch(
+        'durable/worker/job-kinds',
+        'return revisionOf(method, job);',
+        'return { ...revisionOf(method, job), keys: undefined };',
+      ),
+    ],
   },
 ];
 
@@ -74,27 +107,33 @@ const underKills: Safeguard[] = [
   },
   {
     name: "freeing a dead worker's jobs",
-    figures: ['stuck'],
-    cut: [patch('durable/engines/pg-boss/outcomes', 'async rescue() {', '$& return false;')],
+    figures: ['stuck', 'slow'],
+    cut: [patch('engine/liveness', 'findDead({ others, uptime }, now) {', '$& return [];')],
   },
 ];
 
 const underAPause: Safeguard[] = [
   {
-    name: 'keeping a job stored until it has run',
-    figures: ['uncharged', 'untold'],
+    name: 'leaving its jobs to a silent worker that is still connected',
+    figures: ['overlapped'],
     cut: [
       patch(
-        'durable/worker/job-runs',
-        'await this.#runner.run(job)',
-        "(await this.claimed.release(job, unstarted(job, { type: 'completed' })), $&)",
+        'engine/liveness',
+        '#allowedSilence({ id, lease, isConnected }, now) {',
+        '$& return KILLED_MILLIS;',
       ),
     ],
   },
   {
     name: 'storing a job inside the transaction',
     figures: ['chargedInVain'],
-    cut: [patch('durable/enqueue/enqueuer', '= currentTransaction();', '= undefined;')],
+    cut: [
+      patch(
+        'durable/enqueue/enqueuer',
+        'transaction = currentTransaction();',
+        'transaction = undefined;',
+      ),
+    ],
   },
   {
     // Either is enough to stop an owner that wakes up between two chunks.
@@ -112,32 +151,62 @@ const underAPause: Safeguard[] = [
   },
 ];
 
-const underADeploy: Safeguard = {
-  name: 'leaving an unknown job to a process that knows it',
-  figures: ['strayed'],
-  cut: [
-    patch('durable/durable-methods', 'canRun(name, classes) {', '$& return true;'),
-    patch(
-      'durable/worker/queue-worker',
-      '#hold(claims, askedAt) {',
-      `$& const isKnown = ({ name }) => this.parts.methods.find(name) !== undefined;
-          const fail = (claim) => this.parts.engine.settle([{ claim, outcome: { type: 'dead' } }]);
-          claims.filter((claim) => !isKnown(claim)).forEach(fail);
-          claims = claims.filter(isKnown);`,
-    ),
-  ],
-};
+const underBrokenConnections: Safeguard[] = [
+  {
+    name: 'storing an outcome again after a failure',
+    figures: ['decided'],
+    cut: [patch('durable/worker/retrying-writer', 'if (left === 0 ||', 'if (true ||')],
+  },
+  {
+    name: "each statement's deadline",
+    figures: ['hung'],
+    cut: [patch('sql/postgres/connection', 'reject(this.giveUp(timeout + GRACE))', '{}')],
+  },
+];
 
-const underSilence: Safeguard = {
-  name: "each statement's deadline",
-  figures: ['hung'],
-  cut: [patch('sql/postgres/connection', 'reject(this.giveUp(timeout + GRACE))', '{}')],
-};
+const onARedisCluster: Safeguard[] = [
+  {
+    name: 'claiming jobs while Redis is full',
+    figures: ['undrained'],
+    cut: [
+      patch(
+        'bullmq/lua/prelude',
+        "if isFull and not probe.err:find('OOM')",
+        "if isFull and scriptName == 'claim'",
+      ),
+    ],
+  },
+  {
+    name: 'the two keys that keep a script off a slot that is moving',
+    figures: ['unmoved', 'unreminded'],
+    cut: [patch('bullmq/store', '`${this.base}probe`', 'this.base')],
+  },
+];
 
 export const CUT_RUNS: readonly CutRun[] = [
-  { faults: [], safeguards: withNoFault },
-  { faults: ['SIGTERM, too slow', 'SIGKILL'], safeguards: underKills },
-  { faults: ['SIGSTOP between chunks'], safeguards: underAPause },
-  { faults: ['rolling deploy'], safeguards: [underADeploy] },
-  { faults: ['silent connections'], safeguards: [underSilence] },
+  { name: 'deploy', place: 'PostgreSQL', faults: ['rolling deploy'], safeguards: underADeploy },
+  {
+    name: 'redis',
+    place: 'Redis Cluster',
+    faults: ['full Redis', 'reshard'],
+    safeguards: onARedisCluster,
+  },
+  {
+    name: 'kills',
+    place: 'PostgreSQL',
+    faults: ['SIGTERM, too slow', 'SIGKILL'],
+    safeguards: underKills,
+  },
+  {
+    name: 'connections',
+    place: 'PostgreSQL',
+    faults: ['FATAL errors', 'silent connections'],
+    safeguards: underBrokenConnections,
+  },
+  {
+    name: 'freeze',
+    place: 'PostgreSQL',
+    faults: ['SIGSTOP between chunks'],
+    safeguards: underAPause,
+  },
 ];

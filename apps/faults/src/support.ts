@@ -10,6 +10,11 @@ export function seededRandom(seed: number): Random {
   return () => (state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0) / 2 ** 32;
 }
 
+/** Shows where a run is, between the lines of the checks. */
+export function say(news: string): void {
+  console.log(`${`${Math.round(process.uptime())} s`.padEnd(6)} ${news}`);
+}
+
 /** @returns whether the condition came true in time */
 export async function cameTrue(
   condition: () => boolean | Promise<boolean>,

@@ -1,25 +1,16 @@
 import type { Audit } from './figures.js';
 import { LONG_PAYMENT_MILLIS, type GatewayCall } from './gateway.js';
-import type { Instance } from './instance.js';
+import type { Engine, Records } from './records.js';
+import { LABELS_AT_ONCE } from './releases.js';
 
 /** As the demo's webhooks declare them. */
 const LIMITS = {
-  'pg-boss': { atOnce: 4, perSecond: 10, keyOf: ({ item }: GatewayCall) => item },
+  PostgreSQL: { atOnce: 4, perSecond: 10, keyOf: ({ item }: GatewayCall) => item },
   BullMQ: { atOnce: 24, perSecond: 100, keyOf: () => 'all' },
-};
-
-export type Engine = keyof typeof LIMITS;
+} satisfies Record<Engine, object>;
 
 /** What the gateway saw of when jobs ran: beside which others, how often, and in what order. */
-export function auditTiming(
-  engine: Engine,
-  allCalls: readonly GatewayCall[],
-  instances: readonly Instance[],
-): Audit {
-  // A process that is frozen for longer than its lease loses its jobs, and cannot know that.
-  const calls = allCalls.filter(
-    ({ sender, arrivedAt, endedAt }) => !instances[sender]!.wasFrozenBetween(arrivedAt, endedAt),
-  );
+export function auditTiming({ engine, calls, instances, strikes }: Records): Audit {
   const jobCalls = calls.filter(({ jobId }) => jobId !== undefined);
   const byJob = groupsOf(jobCalls, ({ jobId }) => jobId);
   const hooks = calls.filter(({ kind }) => kind === 'webhook');
@@ -28,24 +19,42 @@ export function auditTiming(
   const { atOnce, perSecond, keyOf } = LIMITS[engine];
   const byKey = groupsOf(hooks, keyOf);
   const open = byKey.flatMap(openAtEachArrival);
-  const started = byKey.flatMap(startsInEachSecond);
+  // A webhook that started before its process was frozen is sent after, when its token is stale.
+  const wasFrozen = ({ sender, arrivedAt, endedAt }: GatewayCall): boolean =>
+    instances[sender]!.wasFrozenBetween(arrivedAt, endedAt);
+  const started = byKey.flatMap((ofKey) =>
+    startsInEachSecond(ofKey.filter((it) => !wasFrozen(it))),
+  );
+  // Only the new release has this limit.
+  const labels = openAtEachArrival(
+    calls.filter(({ kind, sender }) => kind === 'label' && instances[sender]!.release === 'new'),
+  );
+  // The limits of the whole method are reached only by the backlog of an outage.
+  const hasBacklog = engine === 'PostgreSQL' || strikes.some(({ fault }) => /Redis/.test(fault));
+  const hasDeploy = strikes.some(({ fault }) => fault === 'rolling deploy');
   const count = (values: number[], least: number): number =>
     values.filter((value) => value >= least).length;
 
   return {
     figures: {
       overlapped: byJob.filter((runs) => Math.max(...openAtEachArrival(runs)) > 1).length,
-      ...(engine === 'pg-boss' && { disordered: byOrder.filter(isOutOfOrder).length }),
+      ...(engine === 'PostgreSQL' && { disordered: byOrder.filter(isOutOfOrder).length }),
       crowded: count(open, atOnce + 1),
       // The promise is that no window has more than a tenth over, plus one.
       rushed: count(started, perSecond + perSecond / 10 + 2),
+      ...(hasDeploy && { unlimited: count(labels, LABELS_AT_ONCE + 1) }),
     },
     evidence: {
       'jobs that ran more than once': byJob.filter((runs) => runs.length > 1).length,
       'jobs that outlasted their lease': jobCalls.filter(
         ({ arrivedAt, endedAt }) => endedAt - arrivedAt >= LONG_PAYMENT_MILLIS - 100,
       ).length,
-      'webhooks sent at a limit': count(open, atOnce) + count(started, perSecond),
+      ...(hasBacklog && {
+        'webhooks sent at a limit': count(open, atOnce) + count(started, perSecond),
+      }),
+      ...(hasDeploy && {
+        'jobs at the limit that a deploy has added': count(labels, LABELS_AT_ONCE),
+      }),
     },
   };
 }
