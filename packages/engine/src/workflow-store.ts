@@ -65,7 +65,8 @@ export interface InboxRequest {
 /** For the jobs with `isWorkflow`. Entries, signals and counts go when their job does. */
 export interface WorkflowStore {
   /**
-   * Stores each one's entries together, marks its job as running, and counts its crashes anew.
+   * Stores each one's entries together, marks its job as running, and counts its crashes anew. A
+   * job that was stored before its method became a workflow is one from then on.
    *
    * @returns for each the workflow's `Inbox.age`, or `undefined` if the claim was lost
    */

@@ -1,10 +1,14 @@
 import type { ESLint, Linter, Rule } from 'eslint';
+import { deterministicWorkflow } from './deterministic-workflow.js';
 import { noSelfCall } from './no-self-call.js';
 
 // Named as well as default, so that `require('nestjs-async/eslint')` is a plugin too.
 export const meta = { name: 'nestjs-async' };
 
-export const rules: Record<'no-self-call', Rule.RuleModule> = { 'no-self-call': noSelfCall };
+export const rules: Record<'no-self-call' | 'deterministic-workflow', Rule.RuleModule> = {
+  'no-self-call': noSelfCall,
+  'deterministic-workflow': deterministicWorkflow,
+};
 
 export const configs = {} as Record<'recommended', Linter.Config>;
 
@@ -13,7 +17,7 @@ const plugin: ESLint.Plugin & { configs: typeof configs } = { meta, rules, confi
 configs.recommended = {
   name: 'nestjs-async/recommended',
   plugins: { 'nestjs-async': plugin },
-  rules: { 'nestjs-async/no-self-call': 'error' },
+  rules: { 'nestjs-async/no-self-call': 'error', 'nestjs-async/deterministic-workflow': 'error' },
 };
 
 export default plugin;

@@ -57,5 +57,5 @@ it.each([
   const print = 'console.log(...Object.keys(plugin.rules), plugin.configs.recommended.name)';
   const output = execFileSync(process.execPath, [`--input-type=${format}`, '-e', load + print]);
 
-  expect(String(output)).toBe('no-self-call nestjs-async/recommended\n');
+  expect(String(output)).toBe('no-self-call deterministic-workflow nestjs-async/recommended\n');
 });

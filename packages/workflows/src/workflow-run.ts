@@ -117,9 +117,10 @@ export class WorkflowRun {
     if (this.#failure()) return undefined;
 
     this.#noteLosers();
+    this.#endBackoffs(journal.age);
     await journal.save();
     if (journal.isStale || this.#hasNews) return undefined;
-    const due = this.#toPerform().filter(({ name }) => this.#retryAtOf(name) <= journal.age);
+    const due = this.#toPerform().filter(({ name }) => this.#retryAtOf(name) === 0);
     if (due.length > 0 && this.parts.host.runtime.lifecycle.isShuttingDown) return REQUEUE;
     for (const operation of due) {
       this.#unstarted.delete(operation.name);
@@ -292,12 +293,20 @@ export class WorkflowRun {
     }
   }
 
+  /** That is a write, so a worker that has lost the job meanwhile makes no further attempt. */
+  #endBackoffs(age: number): boolean {
+    const ended = this.#toPerform().filter(({ name }) => {
+      const retryAt = this.#retryAtOf(name);
+      return retryAt > 0 && retryAt <= age;
+    });
+    for (const { name } of ended) this.#history.update(name, { retryAt: undefined });
+    return ended.length > 0;
+  }
+
   /** Ends the backoffs if there are any, and otherwise the next sleep. */
   #promote(): void {
     const history = this.#history;
-    const retried = this.#toPerform().filter(({ name }) => this.#retryAtOf(name) > 0);
-    for (const { name } of retried) history.update(name, { retryAt: undefined });
-    if (retried.length > 0) return;
+    if (this.#endBackoffs(Infinity)) return;
     const [sleep] = this.#awaited()
       .filter(({ name, wish }) => wish.kind === 'sleep' && !history.get(name).outcome)
       .sort((left, right) => this.#untilOf(left.name) - this.#untilOf(right.name));

@@ -26,6 +26,7 @@ for index, checkpoint in ipairs(input) do
   if job and job.token == checkpoint.token and not isFinished(job) then
     job.state, job.startedAt = 'running', job.startedAt or realNow
     job.crashes, job.loneCrashes = nil, nil
+    job.isWorkflow, job.storedAt = true, now - ageOf(job)
     writeEntries(job, checkpoint.entries)
     ages[index] = ageOf(job)
   end

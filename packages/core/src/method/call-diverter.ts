@@ -22,5 +22,6 @@ export function divertCalls<Result>(diverter: CallDiverter, work: () => Result):
 }
 
 export function currentDiverter(): CallDiverter | undefined {
-  return (taskScopes.getStore() as DivertedScope | undefined)?.diverter;
+  const scope: DivertedScope | undefined = taskScopes.getStore();
+  return scope?.diverter;
 }

@@ -19,7 +19,14 @@ export class WorkflowDriver implements AttemptDriver {
   ) {}
 
   attempt(job: ClaimedJob): Promise<Verdict> {
-    return job.handler.method.isWorkflow ? this.#attempt(job) : this.jobs.attempt(job);
+    const { isWorkflow, target } = job.handler.method;
+    if (isWorkflow) return this.#attempt(job);
+    if (!job.claim.hasHistory) return this.jobs.attempt(job);
+    const error = new Error(
+      `${target.name} is no longer a @Workflow, so this job would repeat the steps that it has ` +
+        'recorded. Keep @Workflow until its jobs have ended, and retry this one.',
+    );
+    return Promise.resolve(verdictOf(job, { type: 'dead' }, 'failed', { error }));
   }
 
   async #attempt(job: ClaimedJob): Promise<Verdict> {

@@ -22,15 +22,15 @@ DECLARE
   held record;
 BEGIN
   SELECT array_agg(j.id) AS ids, array_agg(c.token || ' ' || j.id) AS writers,
-         array_agg(j.id) FILTER (WHERE j.started_at IS NULL OR j.crashes > 0) AS stale,
+         array_agg(j.id) FILTER (WHERE j.started_at IS NULL OR j.crashes > 0 OR NOT j.is_workflow) AS stale,
          json_object_agg(c.token || ' ' || j.id,
                          durable_in_millis(clock_timestamp() - j.created_at) + coalesce(j.skipped, 0)) AS ages
     INTO held
     FROM json_to_recordset(claims) c (id text, token bigint),
-         LATERAL (SELECT id, started_at, crashes, created_at, skipped FROM durable_jobs
+         LATERAL (SELECT id, started_at, crashes, created_at, skipped, is_workflow FROM durable_jobs
                    WHERE id = c.id AND token = c.token AND stage || '' = 'claimed' FOR NO KEY UPDATE) j;
   IF held.stale IS NOT NULL THEN
-    UPDATE durable_jobs SET started_at = coalesce(started_at, now()), crashes = 0, lone_crashes = 0
+    UPDATE durable_jobs SET started_at = coalesce(started_at, now()), crashes = 0, lone_crashes = 0, is_workflow = true
      WHERE id = ANY (held.stale);
   END IF;
   PERFORM durable_write_entries(entries, held.writers, held.ids);

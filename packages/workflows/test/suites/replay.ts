@@ -2,9 +2,9 @@ import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promi
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { describe, expect, it, jest } from '@jest/globals';
-import { currentJob, enqueued } from 'nestjs-async/durable';
+import { currentJob, Durable, enqueued } from 'nestjs-async/durable';
 import { replayWorkflows, skipBackoff } from 'nestjs-async/testing';
-import { currentWorkflow } from 'nestjs-async/workflows';
+import { currentWorkflow, Workflow } from 'nestjs-async/workflows';
 import { latch, until } from '@nestjs-async/test-support';
 import type { Suite } from '../engines.js';
 import { Expired, failingFor, Refused } from '../support.js';
@@ -228,6 +228,30 @@ export const replaySuite: Suite = (open) =>
       ]);
     });
 
+    it('takes over a job whose method has become a workflow, and refuses the reverse', async () => {
+      class Before {
+        @Durable({ name: 'changing' })
+        async run() {}
+      }
+      class After {
+        @Workflow({ name: 'changing' })
+        async run() {
+          await after.steps.echo('a');
+          await currentWorkflow().sleep('1h');
+          await after.steps.echo('b');
+        }
+      }
+      const before = await open({}, { providers: [Before] });
+      const after = await open({}, { providers: [After], keepsJobs: true });
+      const { id } = await enqueued(before.app.get(Before).run());
+      await after.run();
+      await before.run('1h');
+      expect((await before.jobs.get(id)).error.message).toContain('is no longer a @Workflow');
+      await after.jobs.retry(id);
+      await after.run();
+      expect(after.steps.log).toEqual(['echo a', 'echo b']);
+    });
+
     it('finds a random argument in a test, before its step runs', async () => {
       const { finish, steps } = await open();
       const job = await finish(() => steps.echo(Math.random()));
@@ -364,6 +388,13 @@ export const replaySuite: Suite = (open) =>
       await jobs.runDue();
       expect((await jobs.get(id)).error.name).toBe('WorkflowLimitError');
       expect(steps.log).toEqual(['reserve first', ...Array(11).fill('echo undefined')]);
+    });
+
+    it('is a dead letter after 10,000 steps', async () => {
+      const { start, jobs, steps } = await open();
+      const id = await start(() => Promise.all(Array.from({ length: 10_001 }, () => steps.echo())));
+      await jobs.runDue();
+      expect((await jobs.get(id)).error.message).toContain('10,000 steps');
     });
 
     it('goes on for ever by calling itself, under its dedupe key', async () => {

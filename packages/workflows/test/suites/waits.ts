@@ -112,7 +112,7 @@ export const waitsSuite: Suite = (open, inTransaction) =>
 
     it('sends nothing from a transaction that rolls back, and by tag to each', async () => {
       const { start, jobs, run } = await open();
-      for (const _ of [1, 2]) await start((flow) => flow.waitFor(Approved, NEVER));
+      for (let count = 0; count < 2; count++) await start((flow) => flow.waitFor(Approved, NEVER));
       const send = () => jobs.signal({ tag: 'flow' }, new Approved());
       await expect(inTransaction(() => send().then(() => fail(new Error('No.'))))).rejects.toThrow(
         'No.',
