@@ -14,8 +14,9 @@ export interface Change {
   readonly state?: 'waiting' | 'delayed' | 'running' | 'completed' | 'dead';
   readonly name: string;
   readonly tags?: string[];
-  readonly priority: number;
-  readonly attempt: number;
+  readonly priority?: number;
+  /** Missing for the first. */
+  readonly attempt?: number;
   readonly delay?: number;
   readonly error?: string;
 }
@@ -32,6 +33,7 @@ const EVENTS_KEPT = 100;
 export class BullQueue {
   readonly #queue: BullMQ.Queue;
   #worker: BullMQ.Worker | undefined;
+  #isClosed = false;
 
   constructor(
     private readonly bull: BullModule,
@@ -67,7 +69,7 @@ export class BullQueue {
 
     const stale = changes.filter((change) => change.before !== 'absent' && !canStay(change));
     await Promise.all(stale.map(({ id }) => attempt(id, this.#queue.remove(this.#toBullId(id)))));
-    const retried = changes.filter((change) => canStay(change) && change.attempt > 1);
+    const retried = changes.filter((change) => canStay(change) && change.attempt);
     await Promise.all(
       retried.map((change) => attempt(change.id, this.#job(change).updateData(dataOf(change)))),
     );
@@ -85,6 +87,7 @@ export class BullQueue {
   }
 
   close(): void {
+    this.#isClosed = true;
     // It has opened a connection of its own.
     this.#worker?.close(true).catch(() => {});
   }
@@ -162,6 +165,7 @@ export class BullQueue {
 
   /** A worker with no loop and no timers of its own: it fetches when it is told to. */
   #fetcher(): BullMQ.Worker {
+    if (this.#isClosed) throw new Error('Connection is closed.');
     const options = { ...this.options, autorun: false };
     return (this.#worker ??= new this.bull.Worker(this.name, null, options).on('error', () => {}));
   }
@@ -174,7 +178,7 @@ export class BullQueue {
     const opts = {
       jobId: this.#toBullId(change.id),
       // In BullMQ the lowest goes first, from 1 up.
-      priority: hasStarted(change) ? 0 : 1_000_001 - change.priority,
+      priority: hasStarted(change) ? 0 : 1_000_001 - (change.priority ?? 0),
       delay: Math.max(0, Math.min(change.delay ?? 0, LONGEST_DELAY)),
     };
     return { name: change.name, data: dataOf(change), opts };
@@ -208,7 +212,7 @@ function canStay(change: Change): boolean {
 }
 
 /** Bull Board shows it, so it has no arguments, which may hold secrets. */
-function dataOf({ attempt, tags }: Change): object {
+function dataOf({ attempt = 1, tags }: Change): object {
   return { attempt, tags };
 }
 

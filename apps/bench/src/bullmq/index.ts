@@ -1,59 +1,108 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Queue, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
 import { bullmqEngine } from 'nestjs-async/bullmq';
 import { CONCURRENCY } from '../durable/application.js';
-import { bullmq, durableOn, REDIS_URL } from '../durable/contenders.js';
-import type { Contender } from '../durable/contenders.js';
-import { JOBS, jobsPerSecond, medianPickup, PICKUPS } from '../durable/measures.js';
-import { compare, target } from '../harness.js';
+import { bullmq, durableOn, inChunks, REDIS_URL, type Contender } from '../durable/contenders.js';
+import { inFigures, JOBS, medianPickup, PICKUPS } from '../durable/measures.js';
+import { ONE_ROUND, ROUNDS } from '../durable/measures.js';
+import { PLAIN, WORKLOADS, type Workload } from '../durable/workloads.js';
+import { compare, millisOf, target } from '../harness.js';
 
-type Measure = (contender: Contender) => Promise<number>;
+const redis = new Redis(REDIS_URL, { maxRetriesPerRequest: null });
 
-async function onBullmq(measure: Measure): Promise<number> {
-  const contender = await bullmq();
-  return measure(contender).finally(() => contender.close());
-}
-
-async function onEngine(measure: Measure): Promise<number> {
+/** Gives `work` the BullMQ queue of a prefix of its own, and deletes all its keys afterwards. */
+async function withQueue(work: (queue: Queue, prefix: string) => Promise<number>): Promise<number> {
   const prefix = `nestjs-async-bench:${randomUUID()}`;
-  const contender = await durableOn({ engine: bullmqEngine({ connection: REDIS_URL, prefix }) });
+  const queue = new Queue('bench', { connection: redis, prefix });
   try {
-    return await measure(contender);
+    return await work(queue, prefix);
   } finally {
-    await contender.close();
-    await deleteKeys(prefix);
+    await queue.close();
+    for await (const keys of redis.scanStream({ match: `${prefix}:*`, count: 5_000 })) {
+      if ((keys as string[]).length > 0) await redis.del(keys as string[]);
+    }
   }
 }
 
-async function deleteKeys(prefix: string): Promise<void> {
-  const redis = new Redis(REDIS_URL);
-  for await (const keys of redis.scanStream({ match: `${prefix}:*`, count: 5_000 })) {
-    if ((keys as string[]).length > 0) await redis.del(keys as string[]);
-  }
-  redis.disconnect();
+function onEngine(
+  workload: Workload,
+  measure: (contender: Contender, queue: Queue) => Promise<number>,
+): Promise<number> {
+  return withQueue(async (queue, prefix) => {
+    const engine = bullmqEngine({ connection: REDIS_URL, prefix });
+    const contender = await durableOn({ engine }, workload);
+    return measure(contender, queue).finally(() => contender.close());
+  });
 }
 
-type Both = Record<'BullMQ worker' | '@Durable on BullMQ', () => Promise<number>>;
+async function untilAll(queue: Queue, type: 'prioritized' | 'completed'): Promise<void> {
+  while ((await queue.getJobCountByTypes(type)) < JOBS) await sleep(10);
+}
 
-const forBoth = (measure: Measure): Both => ({
-  'BullMQ worker': () => onBullmq(measure),
-  '@Durable on BullMQ': () => onEngine(measure),
-});
+/** BullMQ's jobs follow ours, so the time ends only when it shows them all as completed. */
+async function sustainedRate(contender: Contender, queue: Queue): Promise<number> {
+  await contender.fill(JOBS);
+  await untilAll(queue, 'prioritized');
+  const stop = await contender.work(() => {});
+  const millis = await millisOf(() => untilAll(queue, 'completed'));
+  await stop();
+  return (JOBS / millis) * 1_000;
+}
 
-const rates = await compare({
-  title: `${JOBS.toLocaleString('en-US')} no-op jobs at concurrency ${CONCURRENCY}`,
-  unit: 'jobs/s',
-  contenders: forBoth((contender) => contender.fill(JOBS).then(() => jobsPerSecond(contender))),
-  rounds: 5,
-});
-const ratio = rates['@Durable on BullMQ'] / rates['BullMQ worker'];
-target('@Durable to a bare BullMQ worker', ratio, { atLeast: 0.8 });
+/** It keeps no history. */
+function bareRate(attempts: number): Promise<number> {
+  return withQueue(async (queue, prefix) => {
+    const opts = { attempts, removeOnComplete: true };
+    await inChunks(JOBS, (ids) =>
+      queue.addBulk(ids.map((id) => ({ name: 'run', data: { id }, opts }))),
+    );
+    const worker = new Worker(
+      'bench',
+      ({ attemptsMade }) =>
+        attemptsMade + 1 < attempts ? Promise.reject(new Error('As planned.')) : Promise.resolve(),
+      { connection: redis, prefix, concurrency: CONCURRENCY },
+    );
+    let completed = 0;
+    const done = new Promise<void>((resolve) => {
+      worker.on('completed', () => ++completed === JOBS && resolve());
+    });
+    await worker.waitUntilReady();
+    const millis = await millisOf(() => done);
+    await worker.close();
+    return (JOBS / millis) * 1_000;
+  });
+}
+
+for (const [jobs, workload, attempts] of [
+  ['no-op jobs', PLAIN, 1],
+  ['jobs that retry once', WORKLOADS.retry, 2],
+] as const) {
+  const rates = await compare({
+    title: `${inFigures(JOBS)} ${jobs} at concurrency ${CONCURRENCY}`,
+    unit: 'jobs/s',
+    contenders: {
+      'BullMQ worker': () => bareRate(attempts),
+      '@Durable on BullMQ': () => onEngine(workload, sustainedRate),
+    },
+    ...ROUNDS,
+  });
+  const ratio = rates['@Durable on BullMQ'] / rates['BullMQ worker'];
+  target(`@Durable to a bare BullMQ worker, with ${jobs}`, ratio, { atLeast: 0.8 });
+}
 
 const pickups = await compare({
   title: `Median pickup of ${PICKUPS} jobs on an idle queue`,
   unit: 'ms',
-  contenders: forBoth(medianPickup),
-  rounds: 1,
-  warmUps: 0,
+  contenders: {
+    async 'BullMQ worker'() {
+      const contender = await bullmq();
+      return medianPickup(contender).finally(() => contender.close());
+    },
+    '@Durable on BullMQ': () => onEngine(PLAIN, medianPickup),
+  },
+  ...ONE_ROUND,
 });
 target('@Durable pickup', pickups['@Durable on BullMQ'], { atMost: 20 }, ' ms');
+redis.disconnect();

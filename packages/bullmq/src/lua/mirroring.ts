@@ -28,11 +28,13 @@ call('ZREMRANGEBYRANK', base .. 'changed', 0, #found / 2 - 1)
 local BEFORE = { [ABSENT] = 'absent', [WAITING] = 'waiting', [ACTIVE] = 'running', [OTHER] = 'other' }
 local members = {}
 for index = 1, #found, 2 do
-  local queue, id = found[index]:match('^([^:]*):(.*)$')
+  local colon = found[index]:find(':', 1, true)
+  local queue, id = found[index]:sub(1, colon - 1), found[index]:sub(colon + 1)
   local job, change = load(id), { queue = queue, id = id, before = BEFORE[found[index + 1] % 4] }
   if job and job.queue == queue and MIRRORED[listedState(job)] then
     change.state, change.name, change.tags = job.state, job.name, job.tags
-    change.priority, change.attempt = job.priority, job.attempt
+    if job.priority ~= 0 then change.priority = job.priority end
+    if job.attempt > 1 then change.attempt = job.attempt end
     if job.state == 'delayed' then change.delay = job.runAt - now end
     if job.state == 'dead' then change.error = call('HGET', jobKey(id), 'error') or nil end
   end

@@ -103,6 +103,19 @@ local function append(list, first, second)
   list[#list + 1] = second
 end
 
+-- For a write that the script does not read back. Those to one key become one command at its end.
+local deferred = { SREM = {}, ZADD = {} }
+local function defer(command, name, first, second)
+  deferred[command][name] = deferred[command][name] or {}
+  append(deferred[command][name], first, second)
+end
+
+local function writeDeferred()
+  for command, writes in pairs(deferred) do
+    for name, values in pairs(writes) do callWithAll(command, base .. name, values) end
+  end
+end
+
 local published = {}
 local function publish(channel, message)
   if published[channel .. message] then return end

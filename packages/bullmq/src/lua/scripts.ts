@@ -38,6 +38,7 @@ local main
 ${branches.join('else')}end
 local value = main()
 writeKinds()
+writeDeferred()
 return cjson.encode({ value = value, hasChanges = writeRecords() })
 `;
 

@@ -224,7 +224,7 @@ local function releaseDedupe(job)
 end
 
 local function endClaim(job)
-  call('SREM', base .. 'claims:' .. job.worker, job.id)
+  defer('SREM', 'claims:' .. job.worker, job.id)
   if job.concurrency then
     call('SREM', base .. 'holders:' .. job.concurrency, job.id)
     publish('work', kindOf(job))
@@ -311,7 +311,7 @@ local function finish(job, state, keep, outcome)
   keep = keep or settingsOf(job.queue).keepFinished or ${DEFAULT_KEEP_FINISHED}
   job.expiresAt = realNow + math.ceil(keep)
   if keep == 0 then return expire(job) end
-  call('ZADD', base .. 'expiring', string.format('%d', job.expiresAt), job.id)
+  defer('ZADD', 'expiring', string.format('%d', job.expiresAt), job.id)
 end
 
 -- Attempts are kept as lines of JSON.
