@@ -1,3 +1,4 @@
+import { unescape } from 'node:querystring';
 import type * as BullMQ from 'bullmq';
 import { formatError, type ErrorDescription } from 'nestjs-async/internal/codec';
 import { isConnectionFailure } from './redis/connection.js';
@@ -54,36 +55,31 @@ export class BullQueue {
     await (isPaused ? this.#queue.pause() : this.#queue.resume());
   }
 
-  /**
-   * Gives the ids of the jobs that must be looked at again. BullMQ refuses to move a job that is
-   * not where we left it, as after a change in Bull Board.
-   */
+  /** Gives the ids of the jobs that must be looked at again. */
   async apply(changes: readonly Change[], isPaused: boolean): Promise<Set<string>> {
-    const failed = new Set<string>();
-    const attempt: Attempt = (id, step) =>
-      step.catch((error: Error) => {
-        if (isConnectionFailure(error)) throw error;
-        failed.add(id);
-        return undefined;
-      });
+    const doubts = new Doubts();
+    const kept = changes.filter(canStay);
+    const replaced = changes.filter((change) => !canStay(change));
+    const added = replaced.filter(({ state }) => state !== undefined);
 
-    const stale = changes.filter((change) => change.before !== 'absent' && !canStay(change));
-    await Promise.all(stale.map(({ id }) => attempt(id, this.#queue.remove(this.#toBullId(id)))));
-    const retried = changes.filter((change) => canStay(change) && change.attempt);
-    await Promise.all(
-      retried.map((change) => attempt(change.id, this.#job(change).updateData(dataOf(change)))),
-    );
-    const added = changes.filter((change) => change.state && !canStay(change));
+    await Promise.all([
+      ...replaced
+        .filter(({ before }) => before !== 'absent')
+        .map(({ id }) => doubts.ifRefused(id, this.#queue.remove(this.#toBullId(id)))),
+      ...kept
+        .filter(({ attempt }) => attempt !== undefined)
+        .map((change) => doubts.ifRefused(change.id, this.#job(change).updateData(dataOf(change)))),
+    ]);
     if (added.length > 0) await this.#queue.addBulk(added.map((change) => this.#describe(change)));
 
-    const moved = changes.filter((change) => hasStarted(change) && canStay(change));
-    const waiting = moved.filter(({ before }) => before === 'waiting');
-    const running = moved.filter(({ before }) => before === 'running');
-    const next = await this.#lineUp(added.filter(hasStarted), waiting, attempt);
+    const waiting = kept.filter((change) => change.before === 'waiting' && hasStarted(change));
+    const next = [...added.filter(hasStarted), ...(await this.#bringToFront(waiting, doubts))];
+    const active = kept.filter(({ before }) => before === 'running');
+    // A paused queue hands out nothing.
     await this.setPaused(isPaused && next.length === 0);
-    await this.#run(next, running, attempt, failed);
+    await this.#run(active, next, doubts);
     if (isPaused) await this.setPaused(true);
-    return failed;
+    return doubts.ids;
   }
 
   close(): void {
@@ -93,72 +89,66 @@ export class BullQueue {
   }
 
   /**
-   * BullMQ makes only its next job active. Those with no priority go first, and then the rest by
-   * priority. So a job that is not at the head already has its priority taken away.
+   * BullMQ makes only its next job active: first those with no priority, and then the rest. So a
+   * job that is not at the head already has its priority taken away.
    *
    * @returns the jobs in the order in which BullMQ will now hand them out
    */
-  async #lineUp(added: Change[], waiting: Change[], attempt: Attempt): Promise<Change[]> {
-    if (waiting.length === 0) return added;
-    const behind = new Map(waiting.map((change) => [this.#toBullId(change.id), change]));
+  async #bringToFront(jobs: readonly Change[], doubts: Doubts): Promise<Change[]> {
+    if (jobs.length === 0) return [];
+    const behind = new Map(jobs.map((change) => [this.#toBullId(change.id), change]));
     const head: Change[] = [];
-    for (const id of await this.#queue.getRanges(['prioritized'], 0, waiting.length - 1, true)) {
+    for (const id of await this.#queue.getRanges(['prioritized'], 0, jobs.length - 1, true)) {
       const change = behind.get(id);
-      if (!change) break;
+      if (!change) {
+        // It may not belong there, and would then be in the way for good.
+        doubts.ids.add(fromBullId(id));
+        break;
+      }
       head.push(change);
       behind.delete(id);
     }
-    const others = [...behind.values()];
-    const moves = others.map((change) => {
-      const move = this.#job(change).changePriority({ priority: 0 });
-      return attempt(
-        change.id,
-        move.then(() => change),
-      );
-    });
-    const brought = (await Promise.all(moves)).filter((change) => change !== undefined);
-    return [...added, ...brought, ...head];
+    await Promise.all(
+      [...behind.values()].map((change) =>
+        doubts.ifRefused(change.id, this.#job(change).changePriority({ priority: 0 })),
+      ),
+    );
+    return [...[...behind.values()].filter(({ id }) => !doubts.ids.has(id)), ...head];
   }
 
-  /** Makes the `next` jobs active in turn, and ends those of them, and of `running`, that have ended. */
-  async #run(
-    next: Change[],
-    running: Change[],
-    attempt: Attempt,
-    failed: Set<string>,
-  ): Promise<void> {
-    const expect = (change: Change, fetched: string | undefined): void => {
-      if (fetched === this.#toBullId(change.id)) return;
-      failed.add(change.id);
-      if (fetched) failed.add(fromBullId(fetched));
+  /** Makes the `next` jobs active in turn, and ends those of all the jobs that have ended. */
+  async #run(active: readonly Change[], next: readonly Change[], doubts: Doubts): Promise<void> {
+    const check = (expected: Change, fetched: string | undefined): void => {
+      if (fetched === this.#toBullId(expected.id)) return;
+      doubts.ids.add(expected.id);
+      if (fetched) doubts.ids.add(fromBullId(fetched));
     };
-    const complete = (change: Change, fetchesNext: boolean): Promise<unknown[] | void> =>
-      attempt(change.id, this.#job(change).moveToCompleted(null, NO_LOCK, fetchesNext));
+    const inState = (state: Change['state']): Change[] =>
+      [...active, ...next].filter((change) => change.state === state);
 
-    // One command completes a job and fetches the next. So after enough plain fetches for the
-    // jobs that stay active, each completion finds its own job active already.
-    const completed = [...running, ...next].filter(({ state }) => state === 'completed');
-    const staying = next.filter(({ state }) => state !== 'completed').length;
-    const fetched = next.slice(0, staying + 1);
-    const chained = next.slice(fetched.length);
+    // One command completes a job and fetches the next. So after one plain fetch, and one more for
+    // each job that does not complete, every completion finds its own job active already.
+    const plainFetches = 1 + next.filter(({ state }) => state !== 'completed').length;
     await Promise.all(
-      fetched.map(async (change) => {
+      next.slice(0, plainFetches).map(async (change) => {
         const fetch = this.#fetcher().getNextJob(NO_LOCK, { block: false });
-        expect(change, (await attempt(change.id, fetch))?.id);
+        check(change, (await doubts.ifRefused(change.id, fetch))?.id);
       }),
     );
     await Promise.all(
-      completed.map(async (change, index) => {
-        const follower = chained[index];
-        const answer = await complete(change, follower !== undefined);
-        if (follower) expect(follower, answer?.[1] as string | undefined);
+      inState('completed').map(async (change, index) => {
+        const follower = next[plainFetches + index];
+        const move = this.#job(change).moveToCompleted(null, NO_LOCK, follower !== undefined);
+        const answer = await doubts.ifRefused(change.id, move);
+        if (follower) check(follower, answer?.[1] as string | undefined);
       }),
     );
-
-    const dead = [...running, ...next].filter(({ state }) => state === 'dead');
     await Promise.all(
-      dead.map((change) =>
-        attempt(change.id, this.#job(change).moveToFailed(errorOf(change), NO_LOCK, false)),
+      inState('dead').map((change) =>
+        doubts.ifRefused(
+          change.id,
+          this.#job(change).moveToFailed(errorOf(change), NO_LOCK, false),
+        ),
       ),
     );
   }
@@ -192,10 +182,21 @@ export class BullQueue {
   }
 }
 
-type Attempt = <Value>(id: string, step: Promise<Value>) => Promise<Value | undefined>;
+/** The jobs that were not where we had left them, as after a change in Bull Board. */
+class Doubts {
+  readonly ids = new Set<string>();
+
+  ifRefused<Value>(id: string, step: Promise<Value>): Promise<Value | undefined> {
+    return step.catch((error: Error) => {
+      if (isConnectionFailure(error)) throw error;
+      this.ids.add(id);
+      return undefined;
+    });
+  }
+}
 
 function fromBullId(id: string): string {
-  return id.startsWith('#') ? decodeURIComponent(id.slice(1)) : id;
+  return id.startsWith('#') ? unescape(id.slice(1)) : id;
 }
 
 function hasStarted({ state }: Change): boolean {

@@ -68,7 +68,7 @@ async function checkServer(store: Store): Promise<void> {
         );
       }
       if (!isDenied(error)) throw error;
-      store.settings.onWarning(ifDenied);
+      store.warn(ifDenied);
     });
   checkEviction((await ask((client) => client.info(), CANNOT_READ_INFO)) ?? '');
   await ask((client) => client.pubsub('NUMSUB', `${store.base}work`), CANNOT_COUNT_SUBSCRIBERS);

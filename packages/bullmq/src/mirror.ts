@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { coalesce } from 'nestjs-async/internal';
+import { messageOf } from 'nestjs-async/internal/codec';
 import { BullQueue, type BullModule, type Change } from './bull-queue.js';
 import { fromLua, type LuaList } from './lua/scripts.js';
 import { Connection, Reconnecting } from './redis/connection.js';
@@ -74,7 +75,7 @@ export class Mirror {
   async setPaused(queue: string, isPaused: boolean): Promise<void> {
     await this.#sessions
       .use((session) => session.queue(queue).setPaused(isPaused))
-      .catch(this.store.report);
+      .catch(this.#report);
   }
 
   async #applyAll(): Promise<void> {
@@ -83,7 +84,9 @@ export class Mirror {
     let members: string[] = [];
     let failed: string[] = [];
     do {
-      const limit = this.#isStopped ? 0 : BATCH_SIZE;
+      // After a batch that has got nowhere, the next waits for another pass.
+      const isStuck = failed.length > 0 && failed.length >= members.length;
+      const limit = this.#isStopped || isStuck ? 0 : BATCH_SIZE;
       const batch = await this.store.run<Batch>('takeChanges', { applied, failed, limit });
       const changes = fromLua(batch.changes);
       failed = [...(batch.wasLate ? members : []), ...(await this.#apply(changes, batch.paused))];
@@ -99,14 +102,18 @@ export class Mirror {
       const failed = await this.#sessions
         .use((session) => session.queue(queue).apply(own, isPaused))
         .catch((error: unknown) => {
-          // A full Redis is reported by the calls that it refuses.
-          if (!/\bOOM /.test((error as Error).message)) this.store.report(error);
+          this.#report(error);
           return own.map(({ id }) => id);
         });
       return [...failed].map((id) => `${queue}:${id}`);
     });
     return (await Promise.all(results)).flat();
   }
+
+  /** A full Redis is reported by the calls that it refuses. */
+  readonly #report = (error: unknown): void => {
+    if (!/\bOOM /.test(messageOf(error))) this.store.report(error);
+  };
 
   #connect(): Session {
     const { createClient, prefix } = this.store.settings;

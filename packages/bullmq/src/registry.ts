@@ -51,16 +51,16 @@ export class Registry {
 
   async heartbeat(worker: WorkerInfo, outcomes: readonly OutcomeCount[]): Promise<Heartbeat> {
     const { id, lease, isLeaving, revision, host, pid, queues, methods, blocked } = worker;
-    const { subscriber } = this.store;
+    const { presence } = this.store;
     if (this.#id === undefined) {
       this.#id = id;
       await endsWithin(
         PATIENCE,
-        subscriber.listen(this.#channelOf(id), () => this.onClaimsChanged()),
+        presence.listen(this.#channelOf(id), () => this.onClaimsChanged()),
       );
     }
     const input = {
-      signs: { id, lease, isLeaving, revision, subscribes: !subscriber.isDenied },
+      signs: { id, lease, isLeaving, revision, subscribes: !presence.isDenied },
       startedAt: this.#startedAt,
       outcomes: outcomes.map(({ queue, name, outcome, count }) => ({
         field: JSON.stringify([queue, name, outcome]),

@@ -17,9 +17,14 @@ interface Answer<Value> {
   readonly value: Value;
   /** BullMQ has to follow. */
   readonly hasChanges?: boolean;
+  readonly hasDroppedHistory?: boolean;
   /** The script has done nothing, because Redis is empty or has an earlier format. */
   readonly needsMigration?: boolean;
 }
+
+const HISTORY_DROPPED =
+  'Redis is running out of memory, so the oldest completed and cancelled jobs are deleted before ' +
+  '`keepFinished` has passed. Lower `keepFinished`, or raise `maxmemory`.';
 
 type ScriptClient = Client & { nestjsAsync(...args: string[]): Promise<string> };
 
@@ -33,6 +38,11 @@ export class Store {
   /** What our own keys and channels start with. No BullMQ queue has an empty name. */
   readonly base: string;
   readonly subscriber: Subscriber;
+  /**
+   * For the worker's own channel alone. Redis drops a subscriber that lets many messages pile up,
+   * and a worker that blocks its event loop must stay connected.
+   */
+  readonly presence: Subscriber;
   /** Called when a script has changed a job that BullMQ shows. */
   onChanges = (): void => {};
   /** Called when Redis may have lost what this process has declared. */
@@ -40,11 +50,13 @@ export class Store {
   readonly #main = new Reconnecting(() => this.#connect());
   readonly #heartbeats = new Reconnecting(() => this.#connect());
   readonly #migrations = coalesce(() => this.#migrate());
+  readonly #warnings = new Set<string>();
   #isClosed = false;
 
   constructor(readonly settings: StoreSettings) {
     this.base = `${settings.prefix}::`;
-    this.subscriber = new Subscriber(settings.createClient, this.report, settings.onWarning);
+    this.subscriber = new Subscriber(settings.createClient, this.report, this.warn);
+    this.presence = new Subscriber(settings.createClient, this.report, this.warn);
   }
 
   /** For a plain command. Heartbeats have a connection of their own, and so wait behind nothing. */
@@ -83,6 +95,7 @@ export class Store {
   close(): void {
     this.#isClosed = true;
     this.subscriber.close();
+    this.presence.close();
     this.#main.close();
     this.#heartbeats.close();
   }
@@ -90,6 +103,12 @@ export class Store {
   /** For a failure of background work. */
   readonly report = (error: unknown): void => {
     if (!this.#isClosed) this.settings.onTrouble(error);
+  };
+
+  /** Says each thing once. */
+  readonly warn = (message: string): void => {
+    if (!this.#warnings.has(message)) this.settings.onWarning(message);
+    this.#warnings.add(message);
   };
 
   #connect(): { connection: Connection } {
@@ -105,6 +124,7 @@ export class Store {
     const send = (client: Client): Promise<string> => (client as ScriptClient).nestjsAsync(...args);
     const answer = JSON.parse(await this.use(send, name === 'heartbeat')) as Answer<Value>;
     if (answer.hasChanges) this.onChanges();
+    if (answer.hasDroppedHistory) this.warn(HISTORY_DROPPED);
     return answer;
   }
 

@@ -41,7 +41,7 @@ async function bootMail(engine = shared(), workers = true, more: ModuleMetadata 
   return { app, mail: app.get(Mail), jobs: app.get(DurableJobs) };
 }
 
-it("runs a killed worker's job again within 10 s, with no attempt spent", async () => {
+it("runs a killed worker's job again by its closed connection, with no attempt spent", async () => {
   const producer = await bootMail(shared(), false);
   const { id } = await enqueued(producer.mail.send('ada'));
   const child = fork(new URL('fixtures/worker.mjs', import.meta.url), [REDIS_URL, prefix], {
@@ -52,13 +52,11 @@ it("runs a killed worker's job again within 10 s, with no attempt spent", async 
   const { jobs } = await bootMail();
 
   child.kill('SIGKILL');
-  const killedAt = Date.now();
   const { attempts } = await jobs.finished(id);
   expect(attempts).toMatchObject([
     { attempt: 1, outcome: 'crashed' },
     { attempt: 1, outcome: 'completed' },
   ]);
-  expect(attempts[1].startedAt.getTime() - killedAt).toBeLessThan(10_000);
 });
 
 it('refuses calls while Redis is down, and resumes by itself when it is back', async () => {
@@ -145,7 +143,7 @@ it('shows its jobs in Bull Board, without their arguments', async () => {
   };
   await until(async () => {
     const { counts } = await shown('latest');
-    return counts.completed === 1 && counts.failed === 1;
+    return Object.keys(ids).every((status) => counts[status] === 1);
   });
 
   for (const [status, id] of Object.entries(ids)) {

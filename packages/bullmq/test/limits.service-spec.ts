@@ -13,14 +13,7 @@ beforeEach(empty);
 
 const times = <Item>(count: number, item: Item) => Array.from({ length: count }, () => item);
 
-/** Starts what it can, and gives the rest back, as a worker does. */
-async function startAll(worker: Process) {
-  const claims = await worker.claim();
-  const started = await worker.engine.start(claims);
-  const refused = claims.filter((_, index) => !started[index]);
-  await worker.engine.settle(refused.map((claim) => ({ claim, outcome: { type: 'requeue' } })));
-  return claims.filter((_, index) => started[index]);
-}
+const startAll = (worker: Process) => worker.claim(100, 'mail', 100);
 
 describe('a concurrency limit with no key', () => {
   const limited = { keys: { concurrency: 'pdf:' } };
@@ -49,7 +42,7 @@ describe('a concurrency limit with no key', () => {
     const worker = await open(1);
     const [cancelled, next] = await worker.add(limited, limited);
     const [claim] = await startAll(worker);
-    await worker.engine.cancel([cancelled]);
+    await worker.engine.controls.cancel([cancelled]);
     expect(await startAll(worker)).toEqual([]);
 
     worker.watcher.woken.length = 0;
@@ -58,11 +51,13 @@ describe('a concurrency limit with no key', () => {
     expect(idsOf(await startAll(worker))).toEqual([next]);
   });
 
-  it('takes a new `max` at a deploy', async () => {
-    const old = await open(1);
-    await old.add(...times(5, limited));
+  it('is that of the last process to declare it, for all of them', async () => {
+    const old = await open(6);
+    await old.add(...times(9, limited));
+    await open(1);
     expect(await startAll(old)).toHaveLength(1);
-    expect(await startAll(await open(3))).toHaveLength(2);
+    await open(3);
+    expect(await startAll(old)).toHaveLength(2);
   });
 });
 
@@ -80,7 +75,7 @@ describe('a rate limit with no key', () => {
       const started = (await Promise.all(workers.map(startAll))).flat();
       for (const claim of started) await workers[0].complete(claim);
       starts.push(...started.map(() => clock));
-      clock += await workers[0].engine.fastForward(MINUTE);
+      clock += await workers[0].engine.testing.fastForward(MINUTE);
     }
 
     const windows = starts.map((from) => starts.filter((at) => at >= from && at <= from + HOUR));
@@ -100,15 +95,12 @@ describe('a rate limit with no key', () => {
     expect(await startAll(worker)).toMatchObject([{ id: second, attempt: 1 }]);
   });
 
-  it('is held by a snooze', async () => {
-    const worker = await open(1000, 1000);
-    await worker.add(limited);
-    await worker.settle(await worker.start(), { type: 'snooze', delay: HOUR });
-    await worker.add(limited);
-    await worker.skip(59 * MINUTE);
-    expect(await startAll(worker)).toEqual([]);
-
-    await worker.engine.fastForward(HOUR);
-    await until(async () => (await startAll(worker)).length > 0, 5000);
+  it('takes a faster rate at once', async () => {
+    const old = await open(1, 24 * HOUR);
+    await old.add(limited, limited);
+    expect(await startAll(old)).toHaveLength(1);
+    await open(1, MINUTE);
+    await old.skip(MINUTE);
+    expect(await startAll(old)).toHaveLength(1);
   });
 });

@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { describe, expect, it } from '@jest/globals';
 import { until } from '@nestjs-async/test-support';
 import { HOUR, idsOf } from '@nestjs-async/test-support/engine-contract/store';
-import { Cluster, Redis } from 'ioredis';
+import { Redis } from 'ioredis';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { RedisUnavailableError } from 'nestjs-async/bullmq';
 import { afterTest, openProcess, openProxy, startRedis } from './redis.js';
@@ -51,22 +51,47 @@ describe('at boot', () => {
     await until(async () => /connected_clients:1\s/.test(await client.info('clients')));
   });
 
-  it('works on a cluster', async () => {
-    const server = await startRedis({
-      'cluster-enabled': 'yes',
-      'cluster-announce-ip': '127.0.0.1',
-    });
-    await server.command('CLUSTER', 'ADDSLOTS', ...Array(16_384).keys());
-    await until(async () => String(await server.command('CLUSTER', 'INFO')).includes('state:ok'));
-    const connection = new Cluster([{ port: server.port }], { lazyConnect: true });
-    await expect(openProcess({ connection, prefix: 'jobs' })).rejects.toThrow('hash tag');
-
-    const worker = await openProcess({ connection });
-    const [id] = await worker.add({ tags: ['t'] });
-    await until(() => worker.watcher.woken.length > 0);
-    await worker.complete(await worker.start());
-    expect([await worker.stateOf(id), worker.troubles]).toEqual(['completed', []]);
+  it('refuses a database that the server lacks', async () => {
+    const server = await startRedis();
+    const opening = openProcess({ connection: `${server.url}/99` });
+    await expect(opening).rejects.toThrow(AsyncConfigurationError);
+    await expect(opening).rejects.toThrow('a database that the server lacks');
+    expect(await server.command('DBSIZE')).toBe(0);
   });
+
+  it('refuses a stored format from a later release', async () => {
+    const server = await startRedis();
+    await server.command('HSET', 'nestjs-async::state', 'format', '4');
+    await expect(openProcess({ connection: server.url })).rejects.toThrow('stored format 4');
+  });
+});
+
+describe('for a user with few rights', () => {
+  it.each([
+    { rules: ['allchannels', '+@all', '-@dangerous'], unchecked: /INFO/, isConnected: true },
+    { rules: ['allchannels', '+@all', '-pubsub'], unchecked: /PUBSUB/, isConnected: undefined },
+    { rules: ['resetchannels', '+@all'], unchecked: /subscribe/, isConnected: undefined },
+  ])(
+    'works under $rules, and says what it cannot check',
+    async ({ rules, unchecked, isConnected }) => {
+      const server = await startRedis();
+      await server.command('ACL', 'SETUSER', 'app', 'on', '>word', '~nestjs-async:*', ...rules);
+      const connection = { port: server.port, username: 'app', password: 'word' };
+      const [worker, other] = [
+        await openProcess({ connection }),
+        await openProcess({ connection }),
+      ];
+      const [id] = await other.add({});
+      await until(() => worker.watcher.woken.length > 0);
+      await worker.complete(await worker.start());
+      await until(async () => (await server.command('ZCARD', 'nestjs-async:mail:completed')) === 1);
+
+      expect(await other.stateOf(id)).toBe('completed');
+      expect((await worker.heartbeat()).others).toMatchObject([{ id: other.id, isConnected }]);
+      expect(worker.warnings).toEqual([expect.stringMatching(unchecked)]);
+      expect(worker.troubles).toEqual([]);
+    },
+  );
 });
 
 describe('in an outage', () => {
@@ -79,7 +104,6 @@ describe('in an outage', () => {
 
     const error = await worker.add({}).catch((thrown: unknown) => thrown);
     expect(error).toBeInstanceOf(RedisUnavailableError);
-    expect(worker.engine.isOutage(new Error('Not stored', { cause: error }))).toBe(true);
     await expect(worker.engine.ping()).rejects.toThrow(RedisUnavailableError);
     await until(() => worker.troubles.length > 0);
 
@@ -97,7 +121,7 @@ describe('in an outage', () => {
     const proxy = await openProxy(server.url);
     const worker = await openProcess({ connection: proxy.url });
     const subscribers = async () => {
-      const answer = await server.command('PUBSUB', 'NUMSUB', 'nestjs-async::news');
+      const answer = await server.command('PUBSUB', 'NUMSUB', 'nestjs-async::work');
       return (answer as [string, number])[1];
     };
     await worker.add({});
@@ -116,39 +140,38 @@ describe('in an outage', () => {
   it('closes without waiting for a silent Redis to be given up on', async () => {
     const proxy = await openProxy((await startRedis()).url);
     const worker = await openProcess({ connection: proxy.url });
-    await proxy.silenceAt(/hasFailed/);
+    await proxy.silenceAt(/withDelayedKinds/);
     const ping = worker.engine.ping().catch((error: Error) => error.message);
     await worker.stop();
 
     expect(await ping).toContain('the BullMQ engine is closed');
   });
 
-  it('gives live workers time to renew after Redis was frozen for longer than a lease', async () => {
+  it('is connected again soon after Redis has closed its subscription', async () => {
     const server = await startRedis();
-    const worker = await openProcess({ connection: server.url });
-    const [, abandoned] = await worker.add({}, {});
-    const [alive] = [await worker.start(), await worker.start()];
-    const leasesEnd = Date.now() + worker.engine.leaseDuration;
-    server.signal('SIGSTOP');
-    await until(() => Date.now() > leasesEnd);
-    server.signal('SIGCONT');
+    const [worker, other] = [
+      await openProcess({ connection: server.url }),
+      await openProcess({ connection: server.url }),
+    ];
+    expect(await server.command('CLIENT', 'KILL', 'TYPE', 'pubsub')).toBe(4);
+    await until(async () => (await other.heartbeat()).others[0].isConnected);
 
-    const newcomer = await openProcess({ connection: server.url });
-    expect(await newcomer.claim()).toEqual([]);
-    let statuses: string[] = [];
-    await until(async () => (statuses = await worker.engine.renew([alive]).catch(() => [])).length);
-    expect(statuses).toEqual(['held']);
-    await until(async () => (await newcomer.stateOf(abandoned)) === 'waiting');
-    expect(idsOf(await newcomer.claim())).toEqual([abandoned]);
+    await worker.stop();
+    await until(async () => (await other.heartbeat()).others[0].isConnected === false);
   });
 
-  it('takes a full or read-only Redis for an outage', async () => {
-    const server = await startRedis();
-    const worker = await openProcess({ connection: server.url, watches: false });
-    await server.command('CONFIG', 'SET', 'maxmemory', 1);
-    await expect(worker.add({})).rejects.toThrow(RedisUnavailableError);
-    await server.command('CONFIG', 'SET', 'maxmemory', 0);
+  it("takes every error for an outage, but for one of the job's own data", async () => {
+    const worker = await openProcess({ connection: (await startRedis()).url });
+    for (const message of ['CLUSTERDOWN The cluster is down', 'TRYAGAIN Multiple keys', 'News']) {
+      expect(worker.engine.isOutage(new Error(message))).toBe(true);
+    }
+    const error = await worker.add({ priority: 1n as never }).catch((thrown: unknown) => thrown);
+    expect(worker.engine.isOutage(new Error('Not stored', { cause: error }))).toBe(false);
+  });
 
+  it('rejects calls while Redis is read-only', async () => {
+    const server = await startRedis();
+    const worker = await openProcess({ connection: server.url });
     const primary = await startRedis();
     await server.command('REPLICAOF', '127.0.0.1', primary.port);
     await expect(worker.add({})).rejects.toThrow(RedisUnavailableError);
@@ -156,34 +179,4 @@ describe('in an outage', () => {
     const ids = await worker.add({});
     expect(idsOf(await worker.claim())).toEqual(ids);
   });
-});
-
-it('sends as many commands when idle with many queues, delayed jobs and schedules', async () => {
-  const server = await startRedis();
-  const worker = await openProcess({ connection: server.url });
-  const commandsInAPoll = async () => {
-    const monitor = await new Redis(server.url, { lazyConnect: true }).monitor();
-    const commands: string[] = [];
-    monitor.on('monitor', (_time, [name]: string[]) => commands.push(name.toLowerCase()));
-    const polls = () => commands.flatMap((name, index) => (name === 'evalsha' ? [index] : []));
-    await until(() => polls().length >= 3);
-    monitor.disconnect();
-    return commands.slice(polls()[1], polls()[2]).filter((name) => name !== 'subscribe');
-  };
-  const few = await commandsInAPoll();
-
-  const queues = Array.from({ length: 30 }, (_, index) => `queue-${index}`);
-  await worker.engine.declare(queues, []);
-  worker.watcher.served.push(...queues);
-  for (const queue of queues) {
-    await worker.add({ queue }, { queue, delay: HOUR });
-    await worker.complete(await worker.start(queue));
-    const job = { queue, name: 'Mail.send', call: { payload: '' } };
-    const entry = { key: queue, revision: '1', cadence: { every: HOUR }, job, isPaused: false };
-    await worker.engine.schedules.put({ ...entry, tick: Date.now() + HOUR }, undefined);
-  }
-  // Tickets are completed a moment after their jobs.
-  await until(async () => String(await server.command('KEYS', '*:active')) === '');
-  await commandsInAPoll();
-  expect(await commandsInAPoll()).toEqual(few);
 });

@@ -17,8 +17,9 @@ if batch then call('DEL', base .. 'mirroring') end
 if batch and not isOwn then
   for _, member in ipairs(batch.members) do mirrorAnew(member) end
 end
--- What has just been noted is written when this script ends, so the batch waits for the next call.
-if #overridingChanges > 0 or input.limit == 0 then return answer end
+if input.limit == 0 then return answer end
+callWithAll('ZADD', base .. 'changed', overridingChanges)
+overridingChanges = {}
 
 -- A full Redis takes only removals.
 local found = call('ZRANGEBYSCORE', base .. 'changed', '-inf', isFull and -1 or '+inf', 'WITHSCORES', 'LIMIT', 0, input.limit)

@@ -48,7 +48,9 @@ const INDEXES = /* lua */ `
 local filter = input.filter
 local function stampOf(instant) return string.format('%.0f', instant * 1000) end
 local min = filter.since and stampOf(filter.since) or '-inf'
-local max = filter['until'] and '(' .. stampOf(filter['until']) or '+inf'
+-- A job is created before it finishes. In a burst, stamps can be a little ahead of the clock.
+local createdBefore = math.min(filter['until'] or math.huge, (filter.finishedBefore or math.huge) + 1000)
+local max = createdBefore < math.huge and '(' .. stampOf(createdBefore) or '+inf'
 
 local keys = {}
 for _, name in ipairs(filter.states) do
@@ -88,7 +90,7 @@ if filter.parent then prefer(base .. 'children:' .. filter.parent) end
 local position = tonumber(input.after)
 if position and input.isOldestFirst then
   if position >= (filter.since or 0) * 1000 then min = '(' .. input.after end
-elseif position and position < (filter['until'] or math.huge) * 1000 then
+elseif position and position < createdBefore * 1000 then
   max = '(' .. input.after
 end
 

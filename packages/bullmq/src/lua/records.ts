@@ -140,7 +140,7 @@ local function writeRecords()
   callWithAll('ZADD', base .. 'changed', firstChanges, 'NX')
   callWithAll('ZADD', base .. 'changed', overridingChanges)
 
-  local hasChanges = #firstChanges + #overridingChanges > 0
+  local hasChanges = changeCount ~= (tonumber(state[4]) or 0) or #overridingChanges > 0
   if hasChanges or lastStamp then
     call('HSET', base .. 'state', 'changes', changeCount, 'stamp', lastStamp or state[3] or 0)
   end

@@ -39,7 +39,7 @@ ${branches.join('else')}end
 local value = main()
 writeKinds()
 writeDeferred()
-return cjson.encode({ value = value, hasChanges = writeRecords() })
+return cjson.encode({ value = value, hasChanges = writeRecords(), hasDroppedHistory = hasDroppedHistory })
 `;
 
 /** A list that a script gave. Lua cannot tell an empty list from an empty object. */

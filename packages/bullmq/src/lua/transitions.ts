@@ -348,6 +348,8 @@ local function erase(job)
   deleteRecord(job)
 end
 
+local hasDroppedHistory
+
 -- Deletes the oldest history, to make room in a full Redis. False if there is none left.
 local function dropHistory(count)
   local oldest = {}
@@ -368,7 +370,8 @@ local function dropHistory(count)
       erase(job)
     end
   end
-  return #oldest > 0
+  hasDroppedHistory = #oldest > 0
+  return hasDroppedHistory
 end
 `;
 

@@ -7,7 +7,7 @@ const CHECK_INTERVAL = 5000;
 /** Other workers take this one for dead if it stays away for a few seconds. */
 const RECONNECT_DELAY = 200;
 
-/** The process's one connection for messages. It is checked now and then, and replaced at once. */
+/** A connection for messages. It is checked now and then, and replaced at once. */
 export class Subscriber {
   readonly #listeners = new EventEmitter();
   readonly #connections: Reconnecting<{ connection: Connection; isNew: boolean }>;
@@ -64,7 +64,7 @@ export class Subscriber {
       this.#isDenied = false;
     } catch (error) {
       if (!isDenied(error)) throw error;
-      if (!this.#isDenied) this.onWarning(CANNOT_SUBSCRIBE);
+      this.onWarning(CANNOT_SUBSCRIBE);
       this.#isDenied = true;
     }
   }
