@@ -26,7 +26,7 @@ async function costsAt(size: number) {
 
   for (const queue of queues) {
     const job = (index: number) => ({ queue, name: `${queue}.m${index % 3}`, tags: ['other'] });
-    await worker.add(...times(12, job), { queue, delay: HOUR });
+    await worker.add(...times(12, job), { ...job(0), delay: HOUR });
     const ends = (await worker.claim(12, queue)).map((claim, index) =>
       settlement(claim, { type: index % 2 ? 'dead' : 'completed' }),
     );

@@ -62,7 +62,13 @@ local function adopt(parent, job, new)
   link.created, parent.hasHadChildren = parent.created, true
   call('HSET', base .. 'child-ids:' .. parent.id, new.id, job.id)
   job.parents = job.parents or {}
-  table.insert(job.parents, link)
+  -- All the calls of a large group can be duplicates of one job.
+  local last = job.parents[#job.parents]
+  if last and last.created == link.created and last.group == link.group then
+    last.times, last.wantsOutcome = (last.times or 1) + 1, last.wantsOutcome or link.wantsOutcome
+  else
+    table.insert(job.parents, link)
+  end
   if not job.isExpired then call('ZADD', base .. 'children:' .. parent.id, job.created, job.id) end
   save(job)
   countChild(link, 'total', 1)

@@ -181,7 +181,7 @@ local function countChild(link, count, amount, outcome)
   local parent = load(link.id)
   if not parent or parent.created ~= link.created then return end
   local group = readJson('groups:' .. parent.id, link.group) or noChildren()
-  parent.children = parent.children or noChildren()
+  parent.children, amount = parent.children or noChildren(), amount * (link.times or 1)
   group[count], parent.children[count] = group[count] + amount, parent.children[count] + amount
   if link.wantsOutcome and outcome then group.result, group.error = outcome.result, outcome.error end
   call('HSET', base .. 'groups:' .. parent.id, link.group, cjson.encode(group))
