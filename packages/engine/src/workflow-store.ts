@@ -65,7 +65,8 @@ export interface InboxRequest {
 /** For the jobs with `isWorkflow`. Entries, signals and counts go when their job does. */
 export interface WorkflowStore {
   /**
-   * Stores each one's entries together, marks its job as running, and counts its crashes anew.
+   * Stores each one's entries together, marks its job as running, and counts its crashes anew. A
+   * job that was stored before its method became a workflow is one from then on.
    *
    * @returns for each the workflow's `Inbox.age`, or `undefined` if the claim was lost
    */
@@ -87,7 +88,7 @@ export interface WorkflowStore {
   /**
    * Adds the signal to the inbox of each workflow that is unfinished or dead.
    *
-   * @returns how many of them now have it
+   * @returns how many workflows now have it, with those that got it before they finished
    */
   signal(ids: readonly string[], signal: NewSignal): Promise<number>;
 }

@@ -38,7 +38,8 @@ local main
 ${branches.join('else')}end
 local value = main()
 writeKinds()
-return cjson.encode({ value = value, hasChanges = writeRecords() })
+writeDeferred()
+return cjson.encode({ value = value, hasChanges = writeRecords(), hasDroppedHistory = hasDroppedHistory })
 `;
 
 /** A list that a script gave. Lua cannot tell an empty list from an empty object. */

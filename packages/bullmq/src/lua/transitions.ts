@@ -181,7 +181,7 @@ local function countChild(link, count, amount, outcome)
   local parent = load(link.id)
   if not parent or parent.created ~= link.created then return end
   local group = readJson('groups:' .. parent.id, link.group) or noChildren()
-  parent.children = parent.children or noChildren()
+  parent.children, amount = parent.children or noChildren(), amount * (link.times or 1)
   group[count], parent.children[count] = group[count] + amount, parent.children[count] + amount
   if link.wantsOutcome and outcome then group.result, group.error = outcome.result, outcome.error end
   call('HSET', base .. 'groups:' .. parent.id, link.group, cjson.encode(group))
@@ -224,7 +224,7 @@ local function releaseDedupe(job)
 end
 
 local function endClaim(job)
-  call('SREM', base .. 'claims:' .. job.worker, job.id)
+  defer('SREM', 'claims:' .. job.worker, job.id)
   if job.concurrency then
     call('SREM', base .. 'holders:' .. job.concurrency, job.id)
     publish('work', kindOf(job))
@@ -311,7 +311,7 @@ local function finish(job, state, keep, outcome)
   keep = keep or settingsOf(job.queue).keepFinished or ${DEFAULT_KEEP_FINISHED}
   job.expiresAt = realNow + math.ceil(keep)
   if keep == 0 then return expire(job) end
-  call('ZADD', base .. 'expiring', string.format('%d', job.expiresAt), job.id)
+  defer('ZADD', 'expiring', string.format('%d', job.expiresAt), job.id)
 end
 
 -- Attempts are kept as lines of JSON.
@@ -348,6 +348,8 @@ local function erase(job)
   deleteRecord(job)
 end
 
+local hasDroppedHistory
+
 -- Deletes the oldest history, to make room in a full Redis. False if there is none left.
 local function dropHistory(count)
   local oldest = {}
@@ -368,7 +370,8 @@ local function dropHistory(count)
       erase(job)
     end
   end
-  return #oldest > 0
+  hasDroppedHistory = #oldest > 0
+  return hasDroppedHistory
 end
 `;
 

@@ -26,6 +26,7 @@ for index, checkpoint in ipairs(input) do
   if job and job.token == checkpoint.token and not isFinished(job) then
     job.state, job.startedAt = 'running', job.startedAt or realNow
     job.crashes, job.loneCrashes = nil, nil
+    job.isWorkflow, job.storedAt = true, now - ageOf(job)
     writeEntries(job, checkpoint.entries)
     ages[index] = ageOf(job)
   end
@@ -81,9 +82,10 @@ export const signal = /* lua */ `
 local count, seen = 0, {}
 for _, id in ipairs(input.ids) do
   local job = resolve(id)
-  if job and job.isWorkflow and not seen[job] and (job.state == 'dead' or not isFinished(job)) then
-    deliver(job, input.signal)
-    count, seen[job] = count + 1, true
+  if job and job.isWorkflow and not seen[job] then
+    if job.state == 'dead' or not isFinished(job) then deliver(job, input.signal) end
+    count = count + call('SISMEMBER', base .. 'signal-keys:' .. job.id, input.signal.dedupe)
+    seen[job] = true
   end
 end
 return count
