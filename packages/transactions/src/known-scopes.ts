@@ -1,13 +1,14 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { processWide } from 'nestjs-async/internal';
+import { hiddenField } from './hidden-field.js';
 import type { HandleDescription, TransactionAdapter } from './transaction-adapter.js';
 import { TransactionScope } from './transaction-scope.js';
 
 const known = processWide('transaction-scopes', () => ({
   /** The newest scope for each `id` of a description. */
-  byId: new WeakMap<object, TransactionScope>(),
+  byId: hiddenField<TransactionScope>(),
   /** So that a handle of a user's adapter is understood wherever it turns up. */
-  adapters: new WeakMap<object, TransactionAdapter>(),
+  adapters: hiddenField<TransactionAdapter>(),
   count: 0,
 }));
 

@@ -35,7 +35,8 @@ export class TransactionScope implements Transaction {
   #state: 'open' | 'closing' | TransactionOutcome = 'open';
   #willRollBack = false;
   #preparation: Promise<void> | undefined;
-  readonly #shared: Shared;
+  /** Only in the outermost scope, and not before it is needed: most transactions never need it. */
+  #sharedIfAny: Shared | undefined;
   /** The open savepoints directly inside this scope. */
   #savepoints: TransactionScope[] = [];
 
@@ -50,8 +51,11 @@ export class TransactionScope implements Transaction {
     readonly serial: number,
   ) {
     this.outermost = parent?.outermost ?? this;
-    this.#shared = parent ? parent.#shared : new Shared();
     if (parent) parent.#savepoints.push(this);
+  }
+
+  get #shared(): Shared {
+    return (this.outermost.#sharedIfAny ??= new Shared());
   }
 
   get status(): Transaction['status'] {
@@ -70,7 +74,8 @@ export class TransactionScope implements Transaction {
 
   /** If not, the ORM ends the transaction as if we were not there: we send and throw nothing. */
   get isWatched(): boolean {
-    return this.#shared.isAsked || this.#shared.hasDependents;
+    const shared = this.outermost.#sharedIfAny;
+    return !!shared && (shared.isAsked || shared.hasDependents);
   }
 
   get hasEnded(): boolean {
@@ -149,7 +154,7 @@ export class TransactionScope implements Transaction {
   }
 
   get hasWrites(): boolean {
-    return this.#shared.writes.size > 0;
+    return this.isWatched && this.#shared.writes.size > 0;
   }
 
   async writesSettled(): Promise<void> {

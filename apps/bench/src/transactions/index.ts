@@ -9,10 +9,10 @@ import { currentTransaction, TransactionTrackingModule } from 'nestjs-async/tran
 import pg from 'pg';
 import { Sequelize } from 'sequelize';
 import { DataSource } from 'typeorm';
-import { compare, target, withScratchDatabase } from '../harness.js';
+import { percentile, target, withScratchDatabase } from '../harness.js';
 
-const TRANSACTIONS = 200;
-const ROUNDS = 41;
+const WARM_UPS = 1_500;
+const PAIRS = 500;
 const INSERT = 'INSERT INTO orders DEFAULT VALUES';
 
 interface Orm {
@@ -68,12 +68,19 @@ const OPENERS: Record<string, (url: string) => Orm | Promise<Orm>> = {
   },
 };
 
-/** CPU time leaves out the wait for the database, so it shows our share at its largest. */
-async function cpuMicrosOf({ transaction }: Orm): Promise<number> {
-  const start = process.cpuUsage();
-  for (let done = 0; done < TRANSACTIONS; done++) await transaction(() => {});
-  const { user, system } = process.cpuUsage(start);
-  return (user + system) / TRANSACTIONS;
+interface Cost {
+  /** Of the whole transaction, as its caller sees it. */
+  readonly elapsed: number;
+  /** Of this process alone, where our share is at its largest. */
+  readonly cpu: number;
+}
+
+async function microsOf({ transaction }: Orm): Promise<Cost> {
+  const [usage, start] = [process.cpuUsage(), performance.now()];
+  await transaction(() => {});
+  const elapsed = (performance.now() - start) * 1_000;
+  const { user, system } = process.cpuUsage(usage);
+  return { elapsed, cpu: user + system };
 }
 
 async function measure(name: string, untracked: Orm, provider: Orm): Promise<void> {
@@ -85,23 +92,35 @@ async function measure(name: string, untracked: Orm, provider: Orm): Promise<voi
   const app = await NestFactory.createApplicationContext(BenchModule, { logger: ['error'] });
   if (!(await provider.transaction(currentTransaction))) throw new Error(`${name} is not tracked.`);
 
-  const micros = await compare({
-    title: `${name}: a transaction with one INSERT`,
-    unit: 'µs of CPU',
-    contenders: { untracked: () => cpuMicrosOf(untracked), provider: () => cpuMicrosOf(provider) },
-    rounds: ROUNDS,
-    warmUps: 15,
-  });
-  target('a provider to the untracked ORM', micros.provider / micros.untracked, { atMost: 1.05 });
+  // The difference is small, so the two take turns after each transaction and not after a round.
+  const costs = new Map<Orm, Cost[]>([
+    [untracked, []],
+    [provider, []],
+  ]);
+  for (let pair = -WARM_UPS; pair < PAIRS; pair++) {
+    for (const orm of pair % 2 ? [untracked, provider] : [provider, untracked]) {
+      const cost = await microsOf(orm);
+      if (pair >= 0) costs.get(orm)!.push(cost);
+    }
+  }
+  console.log(`\n${name}: a transaction with one INSERT (median of ${PAIRS})`);
+  for (const kind of ['elapsed', 'cpu'] as const) {
+    const [before, after] = [...costs.values()].map((all) =>
+      percentile(
+        all.map((cost) => cost[kind]),
+        50,
+      ),
+    ) as [number, number];
+    const label = `${kind}, ${Math.round(after)} µs as a provider to ${Math.round(before)} µs untracked`;
+    target(label, after / before, { atMost: 1.05 });
+  }
   await app.close();
 }
 
 await withScratchDatabase(async (url) => {
   const client = new pg.Client(url);
   await client.connect();
-  await client
-    .query('CREATE UNLOGGED TABLE orders (id serial PRIMARY KEY)')
-    .finally(() => client.end());
+  await client.query('CREATE TABLE orders (id serial PRIMARY KEY)').finally(() => client.end());
   for (const [name, open] of Object.entries(OPENERS)) {
     const [untracked, provider] = [await open(url), await open(url)];
     await measure(name, untracked, provider).finally(() =>

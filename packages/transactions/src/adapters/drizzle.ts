@@ -1,6 +1,5 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { hasMethods, processWide } from 'nestjs-async/internal';
-import type { HandleDescription } from '../transaction-adapter.js';
 import { DRIVERS } from './drivers.js';
 import { intercept, inUtc, peek, peekMethods, sqlFrom, type OrmAdapter } from './support.js';
 
@@ -35,7 +34,15 @@ export const drizzle: OrmAdapter<Drizzle, Drizzle> = {
     refuseSynchronous(tx);
     // The session is no scope's id, so a savepoint of an unknown transaction is refused.
     const parent = parents.get(tx) ?? (tx.nestedIndex ? tx.session : undefined);
-    return { id: tx, parent, ...rawSql(tx), utcOffset: inUtc };
+    const raw = sqlFrom((text, values) => queryOn(tx, text, values));
+    const dialect = dialectOf(tx);
+    return {
+      id: tx,
+      parent,
+      sql: dialect === 'PgDialect' ? raw : undefined,
+      mysql: dialect === 'MySqlDialect' || dialect === 'SingleStoreDialect' ? raw : undefined,
+      utcOffset: inUtc,
+    };
   },
 
   watch(tx, tracker) {
@@ -74,19 +81,13 @@ function refuseSynchronous({ resultKind }: Drizzle): void {
   );
 }
 
-function rawSql(tx: Drizzle): Pick<HandleDescription, 'sql' | 'mysql'> {
+async function queryOn(tx: Drizzle, sql: string, params: unknown[]): Promise<unknown> {
   // The driver comes first: Drizzle leaves dates as text, and prints parameters in its errors.
   const { client } = tx.session;
-  const driver = client && DRIVERS.find((adapter) => adapter.isHandle(client));
-  if (driver) {
-    const { sql, mysql } = driver.describe(client);
-    return { sql, mysql };
-  }
-  const raw = sqlFrom(async (sql, params) => {
-    const result = await tx.session.prepareQuery({ sql, params }).execute();
-    if (!Array.isArray(result)) return (result as { rows?: unknown }).rows;
-    return dialectOf(tx) === 'MySqlDialect' ? (result[0] as unknown) : result;
-  });
-  if (dialectOf(tx) === 'PgDialect') return { sql: raw };
-  return dialectOf(tx) === 'MySqlDialect' ? { mysql: raw } : {};
+  const driver = client && DRIVERS.find((adapter) => adapter.isHandle(client))?.describe(client);
+  const raw = driver?.sql ?? driver?.mysql;
+  if (raw) return (await raw.query(sql, params)).rows;
+  const result = await tx.session.prepareQuery({ sql, params }).execute();
+  if (!Array.isArray(result)) return (result as { rows?: unknown }).rows;
+  return dialectOf(tx) === 'MySqlDialect' ? (result[0] as unknown) : result;
 }

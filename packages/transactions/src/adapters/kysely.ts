@@ -1,6 +1,14 @@
 import { hasMethods, processWide } from 'nestjs-async/internal';
+import { hiddenField } from '../hidden-field.js';
 import type { HandleDescription, TransactionTracker } from '../transaction-adapter.js';
-import { intercept, peekMethods, propertyOf, sqlFrom, type OrmAdapter } from './support.js';
+import {
+  intercept,
+  interceptorOf,
+  peekMethods,
+  propertyOf,
+  sqlFrom,
+  type OrmAdapter,
+} from './support.js';
 
 interface Command<Result = unknown> {
   execute(): Promise<Result>;
@@ -56,7 +64,10 @@ interface State {
   savepoints: string[];
 }
 
-const states = processWide('kysely-states', () => new WeakMap<Kysely, State>());
+const states = processWide('kysely-states', () => hiddenField<State>());
+
+/** Of each builder and each handle. */
+const trackers = processWide('kysely-trackers', () => hiddenField<Tracker>());
 
 const isKysely = (value: object): boolean => hasMethods(value, 'selectNoFrom', 'executeQuery');
 
@@ -76,8 +87,8 @@ export const kysely: OrmAdapter<Kysely, Kysely> = {
 };
 
 function stateOf(trx: Kysely): State {
-  const state = states.get(trx) ?? { description: describe(trx), savepoints: [] };
-  states.set(trx, state);
+  let state = states.get(trx);
+  if (!state) states.set(trx, (state = { description: describe(trx), savepoints: [] }));
   return state;
 }
 
@@ -121,9 +132,10 @@ function describe(trx: Kysely): HandleDescription {
   };
 }
 
-function interceptCopies(db: Kysely, adopt: (copy: Kysely) => Kysely): void {
+function interceptCopies(db: Kysely, adopt: (copy: Kysely, original: Kysely) => Kysely): void {
   for (const method of COPIES) {
-    if (hasMethods(db, method)) intercept(db, method, (make, args) => adopt(make(...args)));
+    if (hasMethods(db, method))
+      intercept(db, method, (make, args, self) => adopt(make(...args), self));
   }
 }
 
@@ -143,34 +155,44 @@ function track(db: Kysely, tracker: Tracker): Kysely {
 }
 
 function trackBuilder(builder: Builder, tracker: Tracker): Builder {
-  for (const setter of ['setIsolationLevel', 'setAccessMode'] as const) {
-    if (!hasMethods(builder, setter)) continue;
-    intercept(builder, setter, (set, [value]) => trackBuilder(set(value), tracker));
-  }
-  intercept(builder, 'execute', (execute, [work]) =>
-    work ? tracker.run(execute, work) : tracker.begin(() => execute() as Promise<Kysely>),
-  );
+  trackers.set(builder, tracker);
+  interceptBuilder(builder);
   return builder;
 }
 
-function watch(trx: Kysely, tracker: Tracker): void {
-  const state = stateOf(trx);
-  const share = <Copy extends Kysely>(copy: Copy): Copy => {
-    states.set(copy, state);
-    watch(copy, tracker);
-    return copy;
-  };
-  interceptCopies(trx, share);
-  if (hasMethods(trx, 'commit'))
-    watchControlled(trx as Controlled, state.savepoints, share, tracker);
+const interceptBuilder = interceptorOf<Builder>((prototype) => {
+  for (const setter of ['setIsolationLevel', 'setAccessMode'] as const) {
+    if (!hasMethods(prototype, setter)) continue;
+    intercept(prototype, setter, (set, [value], self) =>
+      trackBuilder(set(value), trackers.get(self)!),
+    );
+  }
+  intercept(prototype, 'execute', (execute, [work], self) => {
+    const tracker = trackers.get(self)!;
+    return work ? tracker.run(execute, work) : tracker.begin(() => execute() as Promise<Kysely>);
+  });
+});
+
+/** Makes the copy another handle of the same transaction. */
+function shareState<Copy extends Kysely>(copy: Copy, original: Kysely): Copy {
+  states.set(copy, stateOf(original));
+  watch(copy, trackers.get(original)!);
+  return copy;
 }
 
-function watchControlled(
-  trx: Controlled,
-  savepoints: string[],
-  share: (copy: Controlled) => Controlled,
-  tracker: Tracker,
-): void {
+const interceptHandle = interceptorOf<Kysely>((prototype) =>
+  interceptCopies(prototype, shareState),
+);
+
+function watch(trx: Kysely, tracker: Tracker): void {
+  trackers.set(trx, tracker);
+  interceptHandle(trx);
+  if ('commit' in trx) watchControlled(trx as Controlled, tracker);
+}
+
+function watchControlled(trx: Controlled, tracker: Tracker): void {
+  const { savepoints } = stateOf(trx);
+  const share = (copy: Controlled): Controlled => shareState(copy, trx);
   const command = (execute: () => Promise<unknown>): Command => ({ execute });
   const nothing = (): Promise<void> => Promise.resolve();
   const rollback = trx.rollback.bind(trx);

@@ -1,4 +1,5 @@
 import { hasMethods, processWide } from 'nestjs-async/internal';
+import { hiddenField } from '../hidden-field.js';
 import type { HandleDescription, TransactionTracker } from '../transaction-adapter.js';
 import { NoTransactionError } from '../transaction.js';
 import { describeKnex, type KnexTransaction } from './knex.js';
@@ -49,13 +50,13 @@ type Orm = EntityManager | { em: EntityManager };
 
 const known = processWide('mikro-orm', () => ({
   /** For the connection of a tracked ORM, and for each known transaction. */
-  trackers: new WeakMap<Connection | Context, Tracker>(),
+  trackers: hiddenField<Tracker>(),
   /** A savepoint of Kysely has no way back to the transaction around it. */
-  parents: new WeakMap<Context, Context>(),
+  parents: hiddenField<Context>(),
   /** The transactions that a flush has opened by itself. */
-  implicit: new WeakSet<Context>(),
+  implicit: hiddenField<true>(),
   /** A manager forgets its transaction at the end, and the application may call rollback after that. */
-  lastContexts: new WeakMap<EntityManager, Context>(),
+  lastContexts: hiddenField<Context>(),
 }));
 
 const isManager = (value: unknown): boolean => hasMethods(value, 'transactional', 'fork', 'flush');
@@ -79,7 +80,7 @@ export const mikroOrm: OrmAdapter<Orm, EntityManager> = {
           'after em.begin().',
       );
     }
-    const isImplicit = known.implicit.has(context);
+    const isImplicit = known.implicit.get(context) === true;
     const { id, parent, sql, mysql } = describeContext(context);
     return {
       id,
@@ -163,7 +164,7 @@ function trackConnection(connection: Connection): void {
     if (outer) known.lastContexts.set(em, outer);
     const begin = (run: (em: EntityManager) => unknown): Promise<unknown> =>
       transactional((context) => {
-        if (isImplicit) known.implicit.add(context);
+        if (isImplicit) known.implicit.set(context, true);
         // `work` would do this first of all.
         em.setTransactionContext(context);
         return run(em);
@@ -216,7 +217,7 @@ function trackManager(manager: EntityManager, tracker: Tracker): EntityManager {
   });
   intercept(manager, 'rollback', () => {
     const em = manager.getContext(false);
-    return known.lastContexts.has(em) ? tracker.rollback(em, rollback) : rollback();
+    return known.lastContexts.get(em) ? tracker.rollback(em, rollback) : rollback();
   });
   return manager;
 }

@@ -63,6 +63,26 @@ export function intercept<Key extends string, Target extends Record<Key, Method>
   Object.defineProperty(target, key, { value, writable: true, configurable: true });
 }
 
+/**
+ * For the objects that each transaction makes anew, where `intercept` for each of many methods would
+ * cost too much. `install` intercepts them once, on an heir of the class's prototype, and the result
+ * gives one object that prototype.
+ */
+export function interceptorOf<Target extends object>(
+  install: (prototype: Target) => void,
+): (target: Target) => void {
+  const heirs = new WeakMap<object, Target>();
+  return (target) => {
+    const prototype = Object.getPrototypeOf(target) as object;
+    let heir = heirs.get(prototype);
+    if (!heir) {
+      install((heir = Object.create(prototype) as Target));
+      heirs.set(prototype, heir).set(heir, heir);
+    }
+    Object.setPrototypeOf(target, heir);
+  };
+}
+
 /** `query` resolves to the rows, or to anything but an array if the statement has no result. */
 export function sqlFrom(
   query: (text: string, values: unknown[]) => PromiseLike<unknown>,

@@ -1,6 +1,14 @@
-import { hasMethods } from 'nestjs-async/internal';
+import { hasMethods, processWide } from 'nestjs-async/internal';
+import { hiddenField } from '../hidden-field.js';
 import type { TransactionTracker } from '../transaction-adapter.js';
-import { intercept, peek, sqlFrom, type Method, type OrmAdapter } from './support.js';
+import {
+  intercept,
+  interceptorOf,
+  peek,
+  sqlFrom,
+  type Method,
+  type OrmAdapter,
+} from './support.js';
 
 interface DataSource {
   options: { type: string };
@@ -32,13 +40,15 @@ interface QueryRunner {
 }
 
 /** It calls the entity listeners and the subscribers. */
-interface Broadcaster {
+interface Broadcaster extends Record<`broadcast${string}Event`, Method> {
   queryRunner: QueryRunner;
 }
 
 type Handle = EntityManager | QueryRunner;
 type Work = (handle: Handle) => unknown;
 type Tracker = TransactionTracker<Handle>;
+
+const trackers = processWide('typeorm-trackers', () => hiddenField<Tracker>());
 
 const runnerOf = (handle: Handle): QueryRunner | undefined =>
   'startTransaction' in handle ? handle : handle.queryRunner;
@@ -66,7 +76,8 @@ export const typeOrm: OrmAdapter<DataSource, Handle> = {
     trackManager(runner.manager, tracker);
     trackBegin(runner, tracker);
     trackEnd(runner, tracker);
-    trackHooks(runner.broadcaster, tracker);
+    trackers.set(runner, tracker);
+    trackHooks(runner.broadcaster);
   },
 
   isOrm: (value) => hasMethods(value, 'createQueryRunner', 'createEntityManager'),
@@ -97,9 +108,9 @@ function trackManager(manager: EntityManager, tracker: Tracker): EntityManager {
 }
 
 function trackBegin(runner: QueryRunner, tracker: Tracker): QueryRunner {
-  intercept(runner, 'startTransaction', async (start, args) => {
-    await tracker.begin(() => start(...args).then(() => runner.manager), runner);
-  });
+  intercept(runner, 'startTransaction', (start, args) =>
+    tracker.begin(() => start(...args).then(() => runner.manager), runner).then(() => {}),
+  );
   return runner;
 }
 
@@ -108,37 +119,28 @@ function trackEnd(runner: QueryRunner, tracker: Tracker): void {
   intercept(runner, 'rollbackTransaction', () => tracker.rollback(runner, rollback));
   intercept(runner, 'commitTransaction', (commit) => {
     // An afterTransactionCommit subscriber can fail after a successful COMMIT.
-    const noteCommit = (): void => void (runner.isTransactionActive || tracker.committed(runner));
-    return tracker.commit(runner, () => commit().finally(noteCommit), rollback);
+    const noteCommit = (error: unknown): never => {
+      if (!runner.isTransactionActive) tracker.committed(runner);
+      throw error;
+    };
+    return tracker.commit(runner, () => commit().catch(noteCommit), rollback);
   });
-  intercept(runner, 'release', async (release) => {
-    await release();
+  intercept(runner, 'release', (release) =>
     // SQLite has one query runner, which is never released.
-    if (runner.isReleased) await tracker.released(runner);
-  });
+    release().then(() => (runner.isReleased ? tracker.released(runner) : undefined)),
+  );
 }
 
-const ENTITY_EVENT =
-  /^broadcast(Load|(Before|After)(Insert|Update|Remove|SoftRemove|Recover))Event$/;
+const ENTITY_EVENTS = ['Insert', 'Update', 'Remove', 'SoftRemove', 'Recover']
+  .flatMap((change) => [`Before${change}`, `After${change}`])
+  .concat('Load');
 
-/** For each prototype of a broadcaster, and for the result itself, the one with tracked hooks. */
-const hookPrototypes = new WeakMap<object, object>();
-
-/**
- * `save()` and `remove()` open a transaction by themselves, with no callback for its hooks to run
- * in. Each transaction has a new broadcaster, so its many methods are replaced in one step.
- */
-function trackHooks(broadcaster: Broadcaster, tracker: Tracker): void {
-  const base = Object.getPrototypeOf(broadcaster) as Record<string, Method>;
-  let tracked = hookPrototypes.get(base) as typeof base | undefined;
-  if (!tracked) {
-    tracked = Object.create(base) as typeof base;
-    for (const key of Object.getOwnPropertyNames(base).filter((name) => ENTITY_EVENT.test(name))) {
-      tracked[key] = function (this: Broadcaster, ...args) {
-        return tracker.within(this.queryRunner, () => base[key]!.apply(this, args));
-      };
-    }
-    hookPrototypes.set(base, tracked).set(tracked, tracked);
+/** `save()` and `remove()` open a transaction by themselves, with no callback for hooks to run in. */
+const trackHooks = interceptorOf<Broadcaster>((prototype) => {
+  for (const key of ENTITY_EVENTS.map((event) => `broadcast${event}Event` as const)) {
+    intercept(prototype, key, (broadcast, args, self) => {
+      const { queryRunner } = self;
+      return trackers.get(queryRunner)!.within(queryRunner, () => broadcast(...args));
+    });
   }
-  Object.setPrototypeOf(broadcaster, tracked);
-}
+});
