@@ -29,8 +29,7 @@ export class ApplicationTransactions {
   }
 
   async joins({ sql }: Transaction): Promise<boolean> {
-    const answer = await sql?.query<{ identity: string }>(lookUpSql(this.store));
-    return answer?.rows[0]?.identity === this.identity;
+    return onlyValueOf(await sql?.query(lookUpSql(this.store))) === this.identity;
   }
 
   /**
@@ -50,12 +49,17 @@ export class ApplicationTransactions {
                    WHERE ${identity} = $3::text`;
     try {
       const values = [toAscii(first ?? ''), toAscii(second ?? ''), this.identity];
-      return (await sql?.query<{ result: string }>(text, values))?.rows[0]?.result;
+      return onlyValueOf(await sql?.query(text, values));
     } catch (error) {
       if (isMissing(error)) return undefined;
       throw error;
     }
   }
+}
+
+/** The application's driver may rename columns. */
+function onlyValueOf(answer: { rows: object[] } | undefined): string | undefined {
+  return Object.values(answer?.rows[0] ?? {})[0] as string | undefined;
 }
 
 function identitySql({ database }: Store, table: string): string {

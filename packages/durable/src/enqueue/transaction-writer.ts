@@ -157,7 +157,7 @@ class TransactionCommands {
 
   #add(entry: Entry): void {
     if (this.#unwritten.push(entry) > 1) return;
-    this.transaction.beforeCommit(() => this.#write(), Number.MAX_SAFE_INTEGER);
+    this.transaction.writeAtCommit(() => this.#write());
   }
 
   #inTurn<Result>(work: () => Result | Promise<Result>): Promise<Result> {

@@ -51,16 +51,16 @@ export class PostgresOutboxTable implements OutboxTable {
   async write(transaction: Transaction, commands: readonly Command[]): Promise<boolean> {
     try {
       // One text parameter, because every ORM passes that on unchanged.
-      const { rows } = await transaction.sql!.query<{ identity: string }>(
+      const { rows } = await transaction.sql!.query(
         `WITH target AS (${this.identity.sql}),
          written AS (
            INSERT INTO ${this.#table} (job)
            SELECT pg_catalog.unnest(pg_catalog.string_to_array($1::text, pg_catalog.chr(10)))
              FROM target WHERE identity = '${this.identity.value}')
-         SELECT identity FROM target`,
+         SELECT 1 FROM target WHERE identity = '${this.identity.value}'`,
         [commands.map(toText).join('\n')],
       );
-      return rows[0]?.identity === this.identity.value;
+      return rows.length > 0;
     } catch (error) {
       if (isMissingTable(error)) return false;
       throw error;
