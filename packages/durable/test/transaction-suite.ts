@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
@@ -108,12 +109,13 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
 
   it('cancels a job with the commit, and not with a rollback', async () => {
     const { shop, runs, jobs, inTransaction } = await start();
+    const [kept, cancelled] = [randomUUID(), randomUUID()];
     const later = (id) => withJobOptions(shop, { id, delay: '1d' }).charge(id);
-    await inTransaction(() => Promise.all([later('kept'), later('cancelled')]));
-    await inTransaction(() => jobs.cancel('kept').then(rollBack)).catch(() => {});
-    const act = () => Promise.all([jobs.cancel('cancelled'), jobs.promoteAll()]);
+    await inTransaction(() => Promise.all([later(kept), later(cancelled)]));
+    await inTransaction(() => jobs.cancel(kept).then(rollBack)).catch(() => {});
+    const act = () => Promise.all([jobs.cancel(cancelled), jobs.promoteAll()]);
     expect(await inTransaction(act)).toEqual([true, 1]);
-    expect(await runs()).toEqual(['kept']);
+    expect(await runs()).toEqual([kept]);
   });
 
   it('goes on after a duplicate', async () => {
