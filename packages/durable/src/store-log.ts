@@ -1,6 +1,8 @@
 import { FoldedLog } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
-import type { UnservedJobs } from './worker/job-kinds.js';
+import type { JobKind } from 'nestjs-async/internal/engine';
+
+type UnservedJobs = Pick<JobKind, 'queue' | 'name'>;
 
 const keyOf = ({ queue, name }: UnservedJobs): string => `${queue} ${name}`;
 

@@ -1,11 +1,12 @@
+import { PGlite } from '@electric-sql/pglite';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { Durable } from 'nestjs-async/durable';
+import { Durable, postgresOutbox } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { createDatabase, MARIADB_URL } from '@nestjs-async/test-support';
 import { starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
 import { describeControlsInTransactions } from '@nestjs-async/test-support/durable-behaviour/transactions';
-import { openPg, openTypeOrm, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
+import { openPg, openTypeOrm, PGLITE_ORMS, POSTGRES_ORMS } from '@nestjs-async/test-support/orms';
 import { bootDurable } from './support.js';
 import { itCannotHoldJobs, itHoldsJobs } from './transaction-suite.js';
 
@@ -35,6 +36,17 @@ describe('with the jobs in its database', () => {
   let tests = 0;
   beforeEach(() => void tests++);
   const start = starterFor(() => ({ database: home.url, schema: `controls_${tests}` }));
+  describeControlsInTransactions(start, () => given().orm);
+});
+
+describe('with an outbox on the one connection of PGlite', () => {
+  const pglite = new PGlite();
+  const given = using(() => PGLITE_ORMS[0].open(pglite));
+  afterAll(() => pglite.close());
+  let tests = 0;
+  beforeEach(() => void tests++);
+  const outbox = postgresOutbox(pglite);
+  const start = starterFor(() => ({ database: home.url, schema: `outbox_${tests}`, outbox }));
   describeControlsInTransactions(start, () => given().orm);
 });
 

@@ -39,7 +39,7 @@ export class JobWatches {
     () => Promise.resolve(this.#poll()),
     (error) => this.onTrouble(error),
   );
-  #subscription: Promise<void> | undefined;
+  #isSubscribed = false;
   #isClosed = false;
 
   /** @param catchUp gives false if the outbox may still hold a committed job */
@@ -160,11 +160,13 @@ export class JobWatches {
 
   /** No read waits for it. What has changed meanwhile is read afterwards. */
   #subscribe(): void {
-    this.#subscription ??= this.engine.reader
+    if (this.#isSubscribed) return;
+    this.#isSubscribed = true;
+    this.engine.reader
       .subscribe((id) => this.checkNow(id))
       .then(
         () => this.checkNow(),
-        () => void (this.#subscription = undefined),
+        () => void (this.#isSubscribed = false),
       );
   }
 

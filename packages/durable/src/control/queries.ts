@@ -83,7 +83,8 @@ export function requireNarrowing(filter: object, action: string): void {
 /** `undefined` for what no job can have as its id. */
 export function toJobId(given: unknown): string | undefined {
   if (typeof given === 'object' && given !== null) throw invalidOption("A job's id", 'text', given);
-  if (given === undefined || given === null) return undefined;
-  const id = String(given as string | number);
+  const isText =
+    typeof given === 'string' || typeof given === 'number' || typeof given === 'bigint';
+  const id = isText ? String(given) : '';
   return isJobId(id) ? id : undefined;
 }

@@ -50,8 +50,9 @@ export class EngineSchedules extends StoredSchedules {
     }
     if (!Array.isArray(args)) throw invalidOption(`${label}: args`, 'a list', args);
     const method = methods.of(target);
+    const job = newJob(method, args, method.contexts.capture(), settings.tenant?.());
     // Each tick has an id of its own.
-    const { id: _, ...job } = newJob(method, args, method.contexts.capture(), settings.tenant?.());
+    Reflect.deleteProperty(job, 'id');
 
     const entry = await this.#change('upsert', key, async () => {
       const now = await store.now();
