@@ -1,4 +1,4 @@
-import type { JobKeys, JobWriter, NewJob } from 'nestjs-async/internal/engine';
+import type { JobKeys, JobWriter, NewJob, StoreFull } from 'nestjs-async/internal/engine';
 import { RedisUnavailableError } from './redis/connection.js';
 import { scriptBatchesOf, type Store } from './store.js';
 
@@ -6,6 +6,10 @@ interface Added {
   readonly ids?: string[];
   /** Redis was full, and has deleted some history. */
   readonly hasMadeRoom?: boolean;
+}
+
+class RedisFullError extends RedisUnavailableError implements StoreFull {
+  readonly isStoreFull = true;
 }
 
 export function toScriptKeys(keys: JobKeys | undefined): object | undefined {
@@ -42,7 +46,7 @@ export class RedisJobWriter implements JobWriter {
       const { ids, hasMadeRoom } = await this.store.run<Added>('add', jobs);
       if (ids) return ids;
       if (!hasMadeRoom) {
-        throw new RedisUnavailableError(
+        throw new RedisFullError(
           'Redis is full, and has no history left to delete. It takes new jobs again when workers ' +
             'have finished some, when dead letters are deleted, or when `maxmemory` is raised.',
         );

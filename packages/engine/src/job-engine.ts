@@ -79,6 +79,11 @@ export interface JobEngine {
   close(): Promise<void>;
 }
 
+/** What the error of `JobWriter.add` has if the store is full. Every other call then still works. */
+export interface StoreFull {
+  readonly isStoreFull: true;
+}
+
 /** For the enqueuer. */
 export interface JobWriter {
   /** In their order. Gives for each the id of the job that does its work. */

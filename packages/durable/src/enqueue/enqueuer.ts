@@ -54,7 +54,9 @@ export class Enqueuer {
     this.#keyed = new Batcher({
       ...options,
       // A job with the same key that has been committed must come first.
-      write: outbox ? (calls) => outbox.catchUp().then(() => write(calls)) : write,
+      write: outbox
+        ? (calls) => outbox.catchUp({ addsJobs: true }).then(() => write(calls))
+        : write,
     });
   }
 

@@ -18,6 +18,7 @@ afterEach(async () => {
 afterAll(() => table.close().then(() => pglite.close()));
 
 const OUTAGE = new Error('The engine is down.');
+const FULL = Object.assign(new Error('The engine is full.'), { isStoreFull: true });
 
 const commit = (...names: string[]) =>
   trackTransaction(
@@ -37,7 +38,7 @@ function relayTo(accept: (names: string[]) => unknown = () => {}) {
       await accept(names);
       seen.delivered.push(...names);
     },
-    isOutage: (error) => error === OUTAGE,
+    isOutage: (error) => error === OUTAGE || error === FULL,
     onStuck: ({ command }, error) =>
       seen.stuck.push(`${(command as NewJob)?.name ?? 'unknown'}: ${(error as Error).message}`),
     onTrouble: (error) => seen.trouble.push(error),
@@ -63,6 +64,18 @@ it('sets a refused row aside, reports it once, and delivers it when it can', asy
   relay.startPolling();
   await until(() => delivered.includes('job 37'));
   expect(stuck).toEqual(['job 37: refused']);
+});
+
+it('lets an operator, and no new job, pass the rows that a full engine refuses', async () => {
+  await commit('waiting');
+  let failure = FULL as Error;
+  const { relay } = relayTo(() => Promise.reject(failure));
+  expect(await relay.catchUp()).toBe(false);
+  await expect(relay.catchUp({ addsJobs: true })).rejects.toBe(FULL);
+
+  failure = OUTAGE;
+  await expect(relay.catchUp()).rejects.toBe(OUTAGE);
+  expect(await table.backlog()).toBe(1);
 });
 
 it('reports a row that holds no job, and goes on', async () => {

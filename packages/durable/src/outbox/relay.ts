@@ -1,5 +1,5 @@
 import { Batcher, coalesce, endsWithin } from 'nestjs-async/internal';
-import { isControl, PollLoop, type Command } from 'nestjs-async/internal/engine';
+import { isControl, PollLoop, type Command, type StoreFull } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { OutboxTable } from './outbox.js';
 import type { TakenRow } from './rows.js';
@@ -73,16 +73,18 @@ export class Relay {
 
   /**
    * As `flush`, for work on the engine that must go on while the table's database is down. It then
-   * gives false, and at once from the second time on.
+   * gives false, and at once from the second time on. It also gives false if the engine is full,
+   * so that operators can act, but not for work that adds jobs: those must not overtake the rows.
    */
-  async catchUp(): Promise<boolean> {
+  async catchUp({ addsJobs = false } = {}): Promise<boolean> {
     const isTableDown = (): boolean => this.#failing === 'table';
     if (isTableDown() || (this.table.isExclusive && currentTransaction()?.isOpen)) return false;
     try {
       await this.flush();
       return true;
     } catch (error) {
-      if (!isTableDown()) throw error;
+      const { isStoreFull } = Object(error) as Partial<StoreFull>;
+      if (!isTableDown() && (addsJobs || !isStoreFull)) throw error;
       this.startPolling();
       return false;
     }
