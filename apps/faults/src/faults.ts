@@ -116,7 +116,10 @@ const PLANS = {
   },
 
   'rolling deploy': {
-    async strike({ cluster }) {
+    async strike({ cluster, gateway }) {
+      // Labels pile up at their new limit, with those that the old release has stored among them.
+      gateway.holds = ({ kind, sender }) =>
+        kind === 'label' && cluster.all[sender]!.release === 'new';
       cluster.release = 'new';
       for (const instance of [...cluster.current]) await cluster.replace(instance, 'SIGTERM');
     },

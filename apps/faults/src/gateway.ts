@@ -94,7 +94,7 @@ export class Gateway {
     const end = (): number => (call.endedAt = Math.min(call.endedAt, performance.now()));
     response.once('close', end);
     const mayFail = DEMO_CALLS.includes(call.kind);
-    if (mayFail || kind === 'label') await sleep(this.#latencyOf(call));
+    if (mayFail) await sleep(this.#latencyOf(call));
     while (this.holds?.(call)) await sleep(100);
 
     end();

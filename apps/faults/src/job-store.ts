@@ -33,7 +33,7 @@ export class JobStore {
       : { database };
     const imports = [AsyncModule.forRoot(), DurableModule.forRoot({ ...store, workers: false })];
     const root = { module: JobStoreModule, imports };
-    const app = await NestFactory.createApplicationContext(root, { logger: ['warn'] });
+    const app = await NestFactory.createApplicationContext(root, { logger: ['error'] });
     return new JobStore(app.get(DurableJobs), () => app.close());
   }
 

@@ -22,7 +22,7 @@ interface Order {
   readonly customer: string;
 }
 
-/** A third of the orders, which the limit on labels can keep up with. */
+/** A third of the orders, to keep the load down. */
 export const isShipped = (customer: string): boolean =>
   Number(customer.slice('c-'.length)) % 3 === 0;
 
