@@ -3,7 +3,7 @@ import type { ContextSnapshot, MethodCall, StartedTask, TaskMethod } from 'nestj
 import { ABORT_GRACE_MILLIS, endsWithin, type RetryPolicy } from 'nestjs-async/internal';
 import { causeChain, describeError, type ValueCodec } from 'nestjs-async/internal/codec';
 import { UnstorableArgumentError } from 'nestjs-async/internal/codec';
-import { History, postponementOf, withinACentury } from 'nestjs-async/internal/durable';
+import { postponementOf, withinACentury } from 'nestjs-async/internal/durable';
 import type { ClaimedWorkflow, OperationOutcome } from 'nestjs-async/internal/durable';
 import type { OperationRecord, WorkflowHost } from 'nestjs-async/internal/durable';
 import { MAX_ATTEMPTS_KEPT } from 'nestjs-async/internal/engine';
@@ -112,7 +112,7 @@ export class Attempts {
     };
     const succeed = (result: unknown, change: OperationRecord): void => {
       try {
-        this.#note(name, { ...change, ...work.keep(result) });
+        this.#note(name, Object.assign(work.keep(result), change));
       } catch (error) {
         this.giveUp(name, error, failed(error));
       }
@@ -171,10 +171,10 @@ export class Attempts {
     else if (!this.#abortion) this.giveUp(name, recovery.error, failed(recovery.error));
   }
 
-  #note(name: string, { outcome, ...change }: OperationRecord): void {
+  #note(name: string, change: OperationRecord): void {
     const { history } = this.journal;
-    if (outcome) history.end(name, outcome, change);
-    else history.update(name, { ...change, retryAt: undefined });
+    if (change.outcome) history.end(name, change.outcome, change);
+    else history.update(name, change);
     // Its jobs may have ended already.
     if (change.isStored) this.journal.isStale = true;
   }
@@ -197,7 +197,7 @@ export class Attempts {
       await this.journal.write([]);
       entry = (await this.journal.entries()).find(({ key }) => key === name);
     }
-    const record = entry && new History([{ key: name, data: entry.data! }]).get(name);
+    const record = entry && (JSON.parse(entry.data!) as OperationRecord);
     if (!record?.outcome) return false;
     this.#note(name, record);
     if (atomic.fault) this.trouble ??= { error: atomic.fault };

@@ -4,6 +4,7 @@ import { keyOf, type History, type PreparedJob } from 'nestjs-async/internal/dur
 import type { WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
 import type { ChildCounts, JobState } from 'nestjs-async/internal/engine';
 import { currentTransaction } from 'nestjs-async/transactions';
+import { CallCounts } from './call-counts.js';
 import { WorkflowUsageError } from './errors.js';
 import type { Journal } from './journal.js';
 import { hashOf } from './operations.js';
@@ -98,8 +99,8 @@ export class Children {
 
 /** Takes the `@Durable` calls of a join's callback. They resolve at once, and are stored in batches. */
 class JoinCalls implements WorkflowDiverter {
-  /** How often each call was made, by 52 bits of its hash. It is all that a stored child leaves here. */
-  readonly #counts = new Map<number, number>();
+  /** It is all that a stored child leaves in memory. */
+  readonly #counts = new CallCounts();
   readonly #writes = new Set<Promise<unknown>>();
   #bytes = 0;
   #failure: { readonly error: unknown } | undefined;
@@ -138,7 +139,6 @@ class JoinCalls implements WorkflowDiverter {
   async close(): Promise<void> {
     while (this.#writes.size > 0) await Promise.all(this.#writes);
     this.#isClosed = true;
-    this.#counts.clear();
     this.#throwIfFailed();
   }
 
@@ -180,10 +180,7 @@ class JoinCalls implements WorkflowDiverter {
   /** Not from the order of the calls, which a query may change when the callback runs again. */
   #idOf({ method }: PreparedJob, args: unknown[]): string {
     const hash = hashOf(`${method.name} ${method.codec.encode({ args }).payload}`, 24);
-    const key = Number.parseInt(hash.slice(0, 13), 16);
-    const count = (this.#counts.get(key) ?? 0) + 1;
-    this.#counts.set(key, count);
-    return `${this.prefix}-${hash}-${count}`;
+    return `${this.prefix}-${hash}-${this.#counts.add(hash)}`;
   }
 
   #throwIfFailed(): void {

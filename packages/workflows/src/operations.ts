@@ -61,16 +61,12 @@ export function termsOf(args: readonly unknown[], codec: ValueCodec): string[] {
 export function requestOf(operation: Operation, age: number, round?: number): Request {
   const { name, terms, wish, duration } = operation;
   const until = duration === undefined ? undefined : Math.ceil(age + duration);
-  const request = { name, kind: wish.kind, terms, until, round };
-  if (wish.kind !== 'step') return request;
-  const { step, args } = wish;
-  const isKept = step.undo !== undefined || args.payload.length <= MAX_SHOWN_ARGUMENTS;
-  return {
-    ...request,
-    args: isKept ? args : undefined,
-    hasUndo: step.undo ? true : undefined,
-    isAtomic: step.atomic || undefined,
-  };
+  const { kind } = wish;
+  if (kind !== 'step') return { name, kind, terms, until, round };
+  const { step } = wish;
+  const hasUndo = step.undo ? true : undefined;
+  const args = hasUndo || wish.args.payload.length <= MAX_SHOWN_ARGUMENTS ? wish.args : undefined;
+  return { name, kind, terms, round, args, hasUndo, isAtomic: step.atomic || undefined };
 }
 
 /** How one turn differs from its record, or `undefined`. The order within a turn does not matter. */

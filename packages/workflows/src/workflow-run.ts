@@ -371,7 +371,13 @@ export class WorkflowRun {
       // A copy, because a change to the body's own objects would not be there on replay.
       const args = codec.decode(wish.args).args as unknown[];
       return {
-        ...{ name: target.name, id, args, context, codec, timeout, isAtomic: atomic },
+        name: target.name,
+        id,
+        args,
+        context,
+        codec,
+        timeout,
+        isAtomic: atomic,
         call: { method: target, instance },
         run: () => target.call(instance, args),
         keep: (result) => ({
@@ -381,7 +387,10 @@ export class WorkflowRun {
     }
     if (wish.kind === 'join') {
       return {
-        ...{ name: `${method.target.name} join`, id, args: [], context: wish.context },
+        name: `${method.target.name} join`,
+        id,
+        args: [],
+        context: wish.context,
         codec: method.codec,
         run: () => this.#children.fill(name, wish.addJobs),
         keep: () => ({ isStored: true }),
@@ -389,7 +398,9 @@ export class WorkflowRun {
     }
     const { kind, prepared } = wish as Extract<typeof wish, { prepared: unknown }>;
     return {
-      ...{ name: `${method.target.name} call`, id, args: [] },
+      name: `${method.target.name} call`,
+      id,
+      args: [],
       run: () => this.#children.store(name, prepared, kind === 'child'),
       keep: (jobId) => ({
         jobId: jobId as string,

@@ -56,11 +56,9 @@ it("runs a step as a task, on its @Async executor, in the caller's stored contex
     serialize: (user) => user,
   });
   const events = [];
-  app
-    .get(TaskEvents)
-    .observe({
-      onEvent: ({ type, task }: never) => task?.['name'] === 'Reports.render' && events.push(type),
-    });
+  app.get(TaskEvents).observe({
+    onEvent: ({ type, task }: never) => task?.['name'] === 'Reports.render' && events.push(type),
+  });
   const id = await users.run('ann', () => start(() => app.get(Reports).render()));
   await run('1m');
 

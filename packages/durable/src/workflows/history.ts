@@ -119,7 +119,7 @@ export class History {
   #state: WorkflowState = {};
   readonly #records = new Map<string, OperationRecord>();
   readonly #sizes = new Map<string, number>();
-  readonly #unsaved = new Map<string, string | null>();
+  readonly #unsaved = new Set<string>();
   #size = 0;
   #order = 0;
 
@@ -145,7 +145,7 @@ export class History {
     return this.#state;
   }
 
-  /** In bytes. */
+  /** In bytes, without the changes that are not stored yet. */
   get size(): number {
     return this.#size;
   }
@@ -164,20 +164,19 @@ export class History {
   }
 
   update(name: string, change: OperationRecord): void {
-    const record = { ...this.get(name), ...change };
-    this.#records.set(name, record);
-    this.#write(name, JSON.stringify(record));
+    this.#records.set(name, Object.assign(this.#records.get(name) ?? {}, change));
+    this.#unsaved.add(name);
   }
 
   updateState(change: WorkflowState): void {
     this.#state = { ...this.#state, ...change };
-    this.#write(STATE, JSON.stringify(this.#state));
+    this.#unsaved.add(STATE);
   }
 
   /** The record that `name` has once it has ended. Nothing changes yet. */
   ended(name: string, outcome: OperationOutcome, change?: OperationRecord): OperationRecord {
     const end = { outcome, at: Date.now(), order: ++this.#order, retryAt: undefined };
-    return { ...this.get(name), ...change, ...end };
+    return Object.assign({}, this.get(name), change, end);
   }
 
   end(name: string, outcome: OperationOutcome, change?: OperationRecord): void {
@@ -195,11 +194,17 @@ export class History {
 
   /** After it, only `takeUnsaved` may be used. */
   delete(name: string): void {
-    if (this.#records.delete(name)) this.#write(name, null);
+    if (this.#records.delete(name)) this.#unsaved.add(name);
   }
 
   takeUnsaved(): Entry[] {
-    const entries = Array.from(this.#unsaved, ([key, data]) => ({ key, data }));
+    const entries: Entry[] = [];
+    for (const key of this.#unsaved) {
+      const value = key === STATE ? this.#state : this.#records.get(key);
+      const data = value ? JSON.stringify(value) : null;
+      this.#measure(key, data ?? '');
+      entries.push({ key, data });
+    }
     this.#unsaved.clear();
     return entries;
   }
@@ -207,11 +212,6 @@ export class History {
   #index({ asked, at, changes = [] }: Turn): void {
     for (const request of asked) this.requests.set(request.name, { request, at });
     for (const change of changes) this.changes.add(change);
-  }
-
-  #write(key: string, data: string | null): void {
-    this.#unsaved.set(key, data);
-    this.#measure(key, data ?? '');
   }
 
   #measure(key: string, data: string): void {

@@ -60,7 +60,11 @@ export class WorkflowDriver implements AttemptDriver {
     const { claim, id } = job;
     const { method } = job.handler;
     return this.workflows.runner!.run({
-      ...{ id, claim, method, instance, retry },
+      id,
+      claim,
+      method,
+      instance,
+      retry,
       readArgs: () => readCall(method, claim.call).args,
       signal: currentTask()!.signal,
       replaysEachTurn: this.workflows.replaysEachTurn,

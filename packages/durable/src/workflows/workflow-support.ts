@@ -1,6 +1,6 @@
 import type { AsyncRuntime, TaskMethod } from 'nestjs-async/extension';
 import type { StoredClass, ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
-import { runAsTask } from 'nestjs-async/internal';
+import { nextTurn, runAsTask } from 'nestjs-async/internal';
 import type { Checkpoint, Inbox, InboxRequest } from 'nestjs-async/internal/engine';
 import type { JobEngine, StoredJob } from 'nestjs-async/internal/engine';
 import { findJobs, idPages } from '../control/selection.js';
@@ -151,6 +151,8 @@ export class WorkflowSupport implements WorkflowHost {
           const answers = await ask(questions.map(({ request }) => request));
           questions.forEach(({ resolve }, index) => resolve(answers[index]!));
         },
+        // Workflows that one write has released come back within one turn of the event loop.
+        gather: nextTurn,
         onFailure: ({ reject }, error) => reject(error),
         sizeOf: sizeOf && (({ request }) => sizeOf(request)),
       },

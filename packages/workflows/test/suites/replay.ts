@@ -387,7 +387,7 @@ export const replaySuite: Suite = (open) =>
       });
       await jobs.runDue();
       expect((await jobs.get(id)).error.name).toBe('WorkflowLimitError');
-      expect(steps.log).toEqual(['reserve first', ...Array(11).fill('echo undefined')]);
+      expect(steps.log).toEqual(['reserve first', ...Array(12).fill('echo undefined')]);
     });
 
     it('is a dead letter after 10,000 steps', async () => {
