@@ -6,24 +6,29 @@ import { describeOperators } from './durable-behaviour/operators.js';
 import { describeOrder } from './durable-behaviour/order.js';
 import { describeDeadlocks, describeResults } from './durable-behaviour/results.js';
 import { starterFor, type StoreOptions } from './durable-behaviour/start.js';
-import { describeStoredSchedules } from './durable-behaviour/stored-schedules.js';
+import {
+  describeStoredSchedules,
+  describeWrongClock,
+} from './durable-behaviour/stored-schedules.js';
 
 /**
  * What the manual promises on any engine, through real applications.
  *
  * @param store gives the options that name the store, which is empty when each test begins
- * @param hasTime false leaves out the tests that wait for seconds of real time
+ * @param isOnServer false leaves out a part, so that the run on PGlite stays quick
  */
-export function describeDurableBehaviour(store: () => StoreOptions, { hasTime = true } = {}) {
+export function describeDurableBehaviour(store: () => StoreOptions, { isOnServer = true } = {}) {
   describe('durable jobs', () => {
     const start = starterFor(store);
     describeHistory(start);
-    describeCalls(start, store);
     describeResults(start);
-    if (hasTime) describeDeadlocks(start);
     describeControl(start);
-    describeOperators(start);
     describeOrder(start);
     describeStoredSchedules(start);
+    if (!isOnServer) return;
+    describeCalls(start, store);
+    describeOperators(start);
+    describeDeadlocks(start);
+    describeWrongClock(start);
   });
 }

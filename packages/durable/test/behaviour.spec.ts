@@ -4,5 +4,5 @@ import { sharedPGlite } from './support.js';
 
 const database = sharedPGlite();
 
-describeDurableBehaviour(() => ({ database }), { hasTime: false });
+describeDurableBehaviour(() => ({ database }), { isOnServer: false });
 describeLimits(() => ({ database }));

@@ -173,6 +173,27 @@ describe('a call', () => {
   });
 });
 
+describe('an order key', () => {
+  const start = starterFor(() => ({ database }));
+
+  it('may not be undefined', async () => {
+    const { add } = await start({ orderKey: () => undefined }, { workers: false });
+    await expect(add()).rejects.toThrow('The orderKey of Work.run must be text or a number');
+  });
+
+  it("is the tenant's own", async () => {
+    const tenants = new AsyncLocalStorage<string>();
+    const { add, work, advance } = await start(
+      { orderKey: () => 1, delay: (_, wait) => wait },
+      { workers: false, tenant: () => tenants.getStore() },
+    );
+    await tenants.run('a', () => Promise.all([add('a1', '1d'), add('a2')]));
+    await tenants.run('b', () => add('b1'));
+    await advance();
+    expect(work.runs).toEqual(['b1']);
+  });
+});
+
 describe('wiring', () => {
   const mailer = (options?) => {
     class Mailer {

@@ -122,11 +122,6 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       await advance();
       expect(work.runs.toSorted()).toEqual([1, 2]);
     });
-
-    it('may not for a key that guards order', async () => {
-      const { add } = await start({ orderKey: none }, idle);
-      await expect(add()).rejects.toThrow('The orderKey of Work.run must be text or a number');
-    });
   });
 
   it('merges the calls that wait, under a debounce with no wait', async () => {
@@ -160,17 +155,6 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       }
       await advance('2s');
       expect(work.runs.toSorted()).toEqual(runs);
-    });
-
-    it('has order keys of its own', async () => {
-      const { add, work, advance } = await start(
-        { orderKey: () => 1, delay: (_, wait) => wait },
-        options,
-      );
-      await tenants.run('a', () => Promise.all([add('a1', '1d'), add('a2')]));
-      await tenants.run('b', () => add('b1'));
-      await advance();
-      expect(work.runs).toEqual(['b1']);
     });
 
     it('tags its jobs, its schedules and their jobs, and can be erased', async () => {

@@ -89,16 +89,6 @@ export function describeStoredSchedules(start: Start) {
       expect(await schedules.get('r')).toMatchObject(job);
     });
 
-    it("begins by the store's clock", async () => {
-      const { work, schedules } = await start({}, idle);
-      const now = Date.now();
-      const wrongClock = jest.spyOn(Date, 'now').mockReturnValue(now + 3_600_000);
-      const stored = schedules.upsert('r', { every: '1m' }, work.run, []);
-      const { nextRunAt } = await stored.finally(() => wrongClock.mockRestore());
-      expect(+nextRunAt - now).toBeGreaterThan(59_000);
-      expect(+nextRunAt - now).toBeLessThan(600_000);
-    });
-
     it('is refused if it is invalid, never comes, or has no durable method', async () => {
       const { work, schedules } = await start({}, idle);
       const upsert = (timing, method = work.run) => schedules.upsert('r', timing, method, []);
@@ -111,6 +101,21 @@ export function describeStoredSchedules(start: Start) {
         'needs a @Durable method',
       );
       expect((await schedules.list()).items).toEqual([]);
+    });
+  });
+}
+
+/** For a store on a server. PGlite reads the clock of its process. */
+export function describeWrongClock(start: Start) {
+  describe('a process whose clock is wrong', () => {
+    it("begins a stored schedule by the store's clock", async () => {
+      const { work, schedules } = await start({}, idle);
+      const now = Date.now();
+      const wrongClock = jest.spyOn(Date, 'now').mockReturnValue(now + 3_600_000);
+      const stored = schedules.upsert('r', { every: '1m' }, work.run, []);
+      const { nextRunAt } = await stored.finally(() => wrongClock.mockRestore());
+      expect(+nextRunAt - now).toBeGreaterThan(59_000);
+      expect(+nextRunAt - now).toBeLessThan(600_000);
     });
   });
 }
