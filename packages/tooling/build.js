@@ -1,7 +1,7 @@
 // Builds the package in the working directory as ESM and as CommonJS. Both are needed: the default
 // Jest of a Nest 11 application cannot load the first, and that of Nest 12 cannot load the second.
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 
@@ -17,12 +17,29 @@ const formats = [
 ];
 
 for (const { folder, type, flags } of formats) {
+  // So that no file of a deleted source is packed.
+  rmSync(folder, { recursive: true, force: true });
   const args = [tsc, '-p', 'tsconfig.build.json', '--outDir', folder, ...flags];
   execFileSync(process.execPath, args, { stdio: 'inherit' });
   writeFileSync(`${folder}/package.json`, JSON.stringify({ type }));
+  markOptionalPeers(folder);
 }
 if (existsSync('assets')) cpSync('assets', 'dist/assets', { recursive: true });
 if (existsSync('src/devalue.ts')) inlineDevalue();
+
+/**
+ * A bundler fails for a package that is not installed, unless it is loaded right inside a `try`. The
+ * source cannot say that: for CommonJS, the compiler moves each `import()` into a callback.
+ */
+function markOptionalPeers(folder) {
+  const peers = Object.keys(require('../../package.json').peerDependenciesMeta).join('|');
+  const load = new RegExp(`\\b(import|require)\\('(${peers})(/[^']*)?'\\)`, 'g');
+  const inTry = '(() => { try { return $&; } catch (error) { throw error; } })()';
+  for (const file of readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.js'))) {
+    const text = readFileSync(`${folder}/${file}`, 'utf8');
+    writeFileSync(`${folder}/${file}`, text.replace(load, inTry));
+  }
+}
 
 /** The default Jest of a Nest 11 application cannot load an ESM-only dependency either. */
 function inlineDevalue() {

@@ -8,7 +8,8 @@ import { checkNestNew } from './nest-new.js';
 import { COMPILER_OPTIONS, FORMATS, type Project } from './project.js';
 import { BARE_NEST_12, bareNest11, bareNest12, neighbours11, neighbours12 } from './setups.js';
 import { installedByPnpm, nest11, nest12, newProject, oldestPeers } from './setups.js';
-import { mikroOrm7, otherPeerVersions, SCRATCH, tarball, tool } from './setups.js';
+import { mikroOrm7, otherPeerVersions, SCRATCH, tarball, tool, withWebpack } from './setups.js';
+import { checkBundle } from './webpack.js';
 
 type Setup = () => Promise<Project>;
 
@@ -178,6 +179,8 @@ for (const [nest, setup] of [
     });
   }
 }
+
+add('webpack: a whole bundle of /durable', withWebpack, checkBundle);
 
 add('other versions of peers: it installs and runs', otherPeerVersions, async (project) => {
   await project.compile('container', 'own-peers', 'empty.module');

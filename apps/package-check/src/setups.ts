@@ -120,11 +120,15 @@ export const neighbours12 = lazy(() =>
   ]),
 );
 
+export const withWebpack = lazy(() =>
+  installed('webpack', [...BARE_NEST_11, 'pg@8', '@types/pg@8', '@electric-sql/pglite', 'webpack@5', 'webpack-cli@6']),
+);
+
 export const mikroOrm7 = lazy(() =>
   installed('mikro-orm-7', [
     ...BARE_NEST_12,
     ...['core', 'postgresql', 'nestjs'].map((name) => `@mikro-orm/${name}@7`),
-    ...['@nestjs-cls/transactional@latest', 'pg@8', '@types/pg@8', 'pg-boss@12'],
+    ...['@nestjs-cls/transactional@latest', 'pg@8', '@types/pg@8'],
     '@electric-sql/pglite',
   ]),
 );

@@ -16,7 +16,6 @@ export async function bridgeMikroOrm(
   const orms = neighbours.named<Partial<MikroORM>>(/MikroORM$/);
   const managers = orms.flatMap(({ em }) => em ?? []);
   if (managers.length === 0) return;
-  // The `try` also tells a bundler that the package is optional.
   try {
     const { RequestContext } = await import('@mikro-orm/core');
     const inFork = <Result>(run: () => Result): Result =>

@@ -12,7 +12,6 @@ export async function bridgeI18n(
   const [service] = neighbours.named(/^I18nService$/);
   // From 10.8 on, a context needs this too.
   const [messageFormat] = neighbours.named(/^I18nMessageFormat$/);
-  // The `try` also tells a bundler that the package is optional.
   try {
     const { I18nContext: Context } = await import('nestjs-i18n');
     const propagator: ContextPropagator<I18nContext> = {
