@@ -7,7 +7,7 @@ export interface BatcherOptions<Item, Result> {
   /** In bytes. */
   sizeOf?(item: Item): number;
   /** Awaited before each write, so that more items can join it. */
-  gather?(): Promise<unknown> | undefined;
+  gather?(): Promise<unknown>;
   /** Items with the same key are never in one write. */
   keyOf?(item: Item): string;
   /** How many writes may be under way. Default 1. */
@@ -16,8 +16,9 @@ export interface BatcherOptions<Item, Result> {
 
 interface Entry<Item, Result> {
   readonly item: Item;
-  resolve(result: Result): void;
-  reject(error: unknown): void;
+  isDone: boolean;
+  readonly resolve: ((result: Result) => void) | undefined;
+  readonly reject: (error: unknown, item: Item) => void;
 }
 
 export const MAX_BATCH_ITEMS = 1_000;
@@ -55,17 +56,24 @@ export class Batcher<Item, Result = void> {
   constructor(private readonly options: BatcherOptions<Item, Result>) {}
 
   add(item: Item): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      this.#waiting.push({ item, resolve, reject });
-      if (this.#writers.size >= (this.options.concurrency ?? 1)) return;
-      const writer = inCleanContext(() => this.#writeAll(() => this.#writers.delete(writer)));
-      this.#writers.add(writer);
-    });
+    return new Promise((resolve, reject) => this.#enter({ item, isDone: false, resolve, reject }));
+  }
+
+  /** As `add`, for a caller that has many items and no use for a promise of each. */
+  post(item: Item, onFailure: (error: unknown, item: Item) => void): void {
+    this.#enter({ item, isDone: false, resolve: undefined, reject: onFailure });
   }
 
   /** Resolves when nothing is being written. */
   async idle(): Promise<void> {
     while (this.#writers.size > 0) await Promise.all(this.#writers);
+  }
+
+  #enter(entry: Entry<Item, Result>): void {
+    this.#waiting.push(entry);
+    if (this.#writers.size >= (this.options.concurrency ?? 1)) return;
+    const writer = inCleanContext(() => this.#writeAll(() => this.#writers.delete(writer)));
+    this.#writers.add(writer);
   }
 
   async #writeAll(onEnd: () => void): Promise<void> {
@@ -79,7 +87,8 @@ export class Batcher<Item, Result = void> {
         // The waiting items fail too, or each batch would wait for a timeout of its own. If
         // another writer is running, its connection may be sound, so they are left to it.
         const behind = this.#writers.size === 1 ? this.#waiting.splice(0) : [];
-        for (const entry of [...entries, ...behind]) entry.reject(outage);
+        const unwritten = [...entries, ...behind].filter(({ isDone }) => !isDone);
+        for (const { item, reject } of unwritten) reject(outage, item);
       }
     }
     onEnd();
@@ -103,10 +112,17 @@ export class Batcher<Item, Result = void> {
   async #write(batch: Entry<Item, Result>[]): Promise<void> {
     try {
       const results = await this.options.write(batch.map(({ item }) => item));
-      batch.forEach((entry, index) => entry.resolve(results?.[index] as Result));
+      batch.forEach((entry, index) => {
+        entry.isDone = true;
+        entry.resolve?.(results?.[index] as Result);
+      });
     } catch (error) {
       if (this.options.isOutage(error)) throw error;
-      if (batch.length === 1) return batch[0]!.reject(error);
+      if (batch.length === 1) {
+        const entry = batch[0]!;
+        entry.isDone = true;
+        return entry.reject(error, entry.item);
+      }
       const middle = batch.length >> 1;
       await this.#write(batch.slice(0, middle));
       await this.#write(batch.slice(middle));

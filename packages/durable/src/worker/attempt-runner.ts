@@ -30,7 +30,14 @@ const DEAD: Outcome = { type: 'dead' };
 export const REQUEUE: Outcome = { type: 'requeue' };
 export const PAUSE: Outcome = { type: 'snooze', delay: 1_000 };
 
-export const executorOf = (queue: string): string => `durable:${queue}`;
+const executors = new Map<string, string>();
+
+/** The same string each time, because a new one would have to be hashed for every job. */
+export function executorOf(queue: string): string {
+  let name = executors.get(queue);
+  if (name === undefined) executors.set(queue, (name = `durable:${queue}`));
+  return name;
+}
 
 /** The driver of `@Durable` methods. It calls the method, and after its last attempt its `@Recover`. */
 export class AttemptRunner implements AttemptDriver {

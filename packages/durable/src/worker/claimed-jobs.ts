@@ -131,6 +131,8 @@ export class ClaimedJobs implements JobHolder {
   /** Stores the outcome, however long that takes, and then lets go of the job. */
   settle(job: ClaimedJob, verdict: Verdict, onReleased: () => void): void {
     job.hasEnded = true;
+    // Thousands of jobs can wait for this write, and the collector copies all that they hold.
+    job.task = undefined;
     this.#endings.add({ job, verdict, onReleased });
   }
 

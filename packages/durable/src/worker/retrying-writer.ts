@@ -17,7 +17,6 @@ export interface Writes<Item> {
   /** The store has refused the item's data, or is still down when the application shuts down. */
   readonly onFailure: (item: Item, error: unknown) => void;
   readonly sizeOf?: (item: Item) => number;
-  readonly gather?: () => Promise<unknown> | undefined;
 }
 
 /** A write has failed although the store answers, as when someone has locked one of its rows. */
@@ -33,9 +32,9 @@ export class RetryingWriter<Item> {
     private readonly parts: WriterParts,
     private readonly writes: Writes<Item>,
   ) {
-    const { write, sizeOf, gather } = writes;
+    const { write, sizeOf } = writes;
     const isOutage = (error: unknown): boolean => parts.engine.isOutage(error);
-    this.#firstTries = new Batcher({ write, isOutage, sizeOf, gather });
+    this.#firstTries = new Batcher({ write, isOutage, sizeOf });
     this.#retries = new Batcher({
       write: (items) => write(items).catch((error: unknown) => this.#explain(error)),
       // The Batcher then halves the batch, and so finds the items that are at fault.
@@ -47,8 +46,11 @@ export class RetryingWriter<Item> {
   }
 
   add(item: Item): void {
-    this.#firstTries.add(item).catch((error: unknown) => this.#retry(item, error, LAST_TRIES));
+    this.#firstTries.post(item, this.#onFirstFailure);
   }
+
+  readonly #onFirstFailure = (error: unknown, item: Item): void =>
+    this.#retry(item, error, LAST_TRIES);
 
   #retry(item: Item, failure: unknown, triesLeft: number): void {
     const { engine, isShuttingDown, onTrouble } = this.parts;
@@ -56,7 +58,7 @@ export class RetryingWriter<Item> {
     const left = isShuttingDown() ? triesLeft - 1 : triesLeft;
     if (left === 0 || !engine.isOutage(error)) return this.writes.onFailure(item, error);
     onTrouble(error);
-    this.#retries.add(item).catch((next: unknown) => this.#retry(item, next, left));
+    this.#retries.post(item, (next) => this.#retry(item, next, left));
   }
 
   async #explain(error: unknown): Promise<never> {
