@@ -80,12 +80,22 @@ export class BullmqEngine implements JobEngine {
     return { backlog: 0 };
   }
 
+  async unref(): Promise<void> {
+    await this.#stopUpkeep();
+    this.#mirror.close();
+    this.store.unref();
+  }
+
   async close(): Promise<void> {
+    await this.#stopUpkeep();
+    this.store.close();
+    this.#mirror.close();
+  }
+
+  async #stopUpkeep(): Promise<void> {
     const flushing = endsWithin(CLOSING_WAIT, this.#mirror.flush());
     await Promise.all([this.worker.unwatch(), flushing]);
     await endsWithin(CLOSING_WAIT, this.#mirror.stop());
-    this.store.close();
-    this.#mirror.close();
   }
 
   #declareAgain(): Promise<void> {

@@ -92,6 +92,10 @@ export class Store {
     return this.#migrations.add();
   }
 
+  unref(): void {
+    for (const connections of [this.subscriber, this.#main, this.#heartbeats]) connections.unref();
+  }
+
   close(): void {
     this.#isClosed = true;
     this.subscriber.close();

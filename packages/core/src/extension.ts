@@ -9,3 +9,4 @@ export type { LifecycleParticipant } from './seams/lifecycle.js';
 export type { DiscoveredProvider, MethodInterceptor, TaskMethod } from './seams/methods.js';
 export type { OfferMap } from './seams/offers.js';
 export type { MethodCall, StartedTask, StartOptions, Tasks } from './seams/tasks.js';
+export type { TaskJob } from './task/current-task.js';

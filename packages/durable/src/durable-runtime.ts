@@ -88,7 +88,7 @@ export class DurableRuntime implements LifecycleParticipant {
       (method.isProducer ? this.#producers : this.#declarations).push(declaration);
       this.#enqueuer.prepareFor(method);
       if (method.isWorkflow) workflows.add(method);
-      if (!method.isProducer) workers.add(declaration.queue, declaration.owner);
+      if (!method.isProducer) workers.add(method);
       // Nothing waits for the methods of a lazy module.
       if (this.#isBooted) inCleanContext(() => this.#declare()).catch(onTrouble);
     });
@@ -206,6 +206,7 @@ export class DurableRuntime implements LifecycleParticipant {
   async #closeEngine(): Promise<void> {
     const { lingering } = this.#workers;
     if (!lingering) return this.engine.close();
+    await this.engine.unref();
     // Nobody is left to tell if this fails.
     lingering.then(() => this.engine.close()).catch(() => {});
   }

@@ -275,6 +275,16 @@ describe('a dead letter', () => {
 });
 
 describe('boot and shutdown', () => {
+  it('refuses @Async on a durable method, unless it names a thread pool', async () => {
+    @Injectable()
+    class Both {
+      @Async() @Durable() async work(): Promise<void> {}
+    }
+    await expect(bootDurable({ database }, { providers: [Both] })).rejects.toThrow(
+      "Both.work has @Durable and @Async, but the executor 'default' is no threadPool()",
+    );
+  });
+
   it('finishes a running job, and leaves the others stored', async () => {
     const { app, payments, runtime } = await start({ queues: { payments: { concurrency: 1 } } });
     payments.behaviour = () => until(() => runtime.lifecycle.isShuttingDown);

@@ -1,10 +1,11 @@
 // An application, and also the entry of the thread in its pool.
 import 'reflect-metadata';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isMainThread } from 'node:worker_threads';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { Async, AsyncModule } from 'nestjs-async';
-import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
+import { Async, AsyncModule, currentTask, Recover, Retryable } from 'nestjs-async';
+import { currentJob, Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
 import { threadPool } from 'nestjs-async/threads';
 
 const decorate = (decorator, { prototype }, key) =>
@@ -28,17 +29,61 @@ class Reports {
 decorate(Async('cpu'), Reports, 'render');
 Reflect.defineMetadata('design:paramtypes', [Mailer], Reports);
 
+class Exports {
+  async run(what) {
+    const { attempt } = currentTask();
+    if (what === 'endless') for (;;) currentJob().setProgress('busy');
+    if (what === 'failing') throw new RangeError(`attempt ${attempt}`);
+    for (let page = 1; page <= 10_000; page++) currentJob().setProgress({ page });
+    return what === 'unsendable' ? () => {} : { isMainThread, id: currentJob().id };
+  }
+  async recover(error) {
+    return { isMainThread, recovered: error.message };
+  }
+}
+for (const decorator of [
+  Durable('exports'),
+  Async('cpu'),
+  Retryable({ maxAttempts: 2, backoff: 0 }),
+]) {
+  decorate(decorator, Exports, 'run');
+}
+decorate(Recover(RangeError), Exports, 'recover');
+
+/** Gives the record of each job, after the endless one has been cancelled. */
+async function runExports(app) {
+  const jobs = app.get(DurableJobs);
+  const ids = {};
+  for (const what of ['endless', 'plain', 'failing', 'unsendable']) {
+    ids[what] = (await enqueued(app.get(Exports).run(what))).id;
+  }
+  while ((await jobs.get(ids.endless)).progress !== 'busy') await sleep(20);
+  await jobs.cancel(ids.endless);
+  const records = {};
+  for (const [what, id] of Object.entries(ids)) records[what] = await jobs.finished(id);
+  return records;
+}
+
 export default class ReportsModule {}
 const durable = DurableModule.forRoot({ database: process.env.DATABASE_URL });
-Reflect.decorate([Module({ imports: [durable], providers: [Mailer, Reports] })], ReportsModule);
+Reflect.decorate(
+  [Module({ imports: [durable], providers: [Mailer, Reports, Exports] })],
+  ReportsModule,
+);
 
 if (isMainThread) {
   class App {}
   const cpu = threadPool({ entry: new URL(import.meta.url), threads: 1 });
-  const imports = [AsyncModule.forRoot({ executors: { cpu } }), ReportsModule];
+  const reported = [];
+  const onUncaughtError = ({ name }) => void reported.push(name);
+  const imports = [AsyncModule.forRoot({ executors: { cpu }, onUncaughtError }), ReportsModule];
   Reflect.decorate([Module({ imports })], App);
   const app = await NestFactory.createApplicationContext(App, { logger: ['error'] });
-  await app.get(Reports).render();
-  await app.get(DurableJobs).runDue();
+  if (process.argv[2] === 'exports') {
+    console.log(JSON.stringify({ ...(await runExports(app)), reported }));
+  } else {
+    await app.get(Reports).render();
+    await app.get(DurableJobs).runDue();
+  }
   await app.close();
 }

@@ -76,6 +76,11 @@ export interface JobEngine {
   isOutage(error: unknown): boolean;
   /** Rejects if the store does not answer. Gives the committed commands that are not applied yet. */
   ping(): Promise<{ backlog: number }>;
+  /**
+   * Comes in place of `close` for a worker that `isLeaving`, and `close` may follow later. From now
+   * on only `worker` is used, and nothing that the engine has opened keeps the process alive.
+   */
+  unref(): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -56,7 +56,8 @@ class PostgresEngine implements JobEngine {
     context: EngineContext,
   ) {
     const inbox = (this.#inbox = new Inbox(store, context));
-    const declareAgain = (): Promise<void> => this.declare({ ...this.#declaration, isTentative: true });
+    const declareAgain = (): Promise<void> =>
+      this.declare({ ...this.#declaration, isTentative: true });
     const registry = (this.#registry = new Registry(store, declareAgain));
     const forgetCounts = (): void => this.reader.forgetCounts();
     this.writer = new PostgresJobWriter(store, this.#kinds, inbox, transactions);
@@ -91,12 +92,17 @@ class PostgresEngine implements JobEngine {
     return (await this.store.rows<{ backlog: number }>(select))[0]!;
   }
 
-  async close(): Promise<void> {
+  /** Our connections keep the process alive only while they are in use. */
+  async unref(): Promise<void> {
     const finish = async (): Promise<void> => {
       await Promise.all([this.#inbox.stop(), this.worker.unwatch()]);
       await this.store.news.close();
     };
     await endsWithin(CLOSE_WAIT_MILLIS, finish().catch(this.store.onTrouble));
+  }
+
+  async close(): Promise<void> {
+    await this.unref();
     this.#registry.close();
     await this.store.database.close();
   }

@@ -1,4 +1,5 @@
 export { replayWorkflows, type UnfitWorkflow } from './replay-workflows.js';
+export { runAsJob, type JobRun, type RunAsJobOptions } from './run-as-job.js';
 export { clearDurableJobs, runDurableJobs, settled } from './settled.js';
 export type { RunDurableJobsOptions, SettledOptions } from './settled.js';
 export { skipBackoff } from './skip-backoff.js';

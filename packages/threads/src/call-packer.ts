@@ -29,7 +29,13 @@ export class CallPacker {
     const context = this.#portable(events.isObserved ? contexts.capture() : task.context);
     if (context) check.add(context, () => `the context of ${method.name}`);
     if (context || details || name !== method.name || check.buffers) {
-      call[3] = { task: { ...details, name }, context: context ?? {}, buffers: check.buffers };
+      const isJob = task.job !== undefined;
+      call[3] = {
+        task: { ...details, name },
+        isJob,
+        context: context ?? {},
+        buffers: check.buffers,
+      };
     }
     // A further attempt, and @Recover, need the arguments again.
     const isOnlyUse = !method.retry && !method.storesCalls;

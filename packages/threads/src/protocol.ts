@@ -5,6 +5,7 @@ import type { PortableContext } from 'nestjs-async/extension';
 import type { Thrown } from 'nestjs-async/internal';
 
 // A thread is sent a BootRequest, then any number of Calls, then 'close'. Each gets one Reply.
+// Before that, an attempt at a durable job may send any number of JobUpdates.
 
 export interface WorkerData {
   /** Not the worker's own port, on which the application's libraries may post as well. */
@@ -36,6 +37,7 @@ export interface BootReport {
 /** What most calls do without. */
 export interface CallExtras {
   readonly task: TaskDetails & { readonly name: string };
+  readonly isJob: boolean;
   readonly context: PortableContext;
   readonly buffers: Uint8Array[] | undefined;
 }
@@ -53,3 +55,11 @@ export type Call = [
 export type Reply =
   | [isResult: true, result: unknown, buffers?: Uint8Array[]]
   | [isResult: false, thrown: Thrown, buffers?: Uint8Array[]];
+
+export type JobUpdate =
+  | {
+      readonly type: 'progress' | 'result';
+      readonly value: unknown;
+      readonly buffers?: Uint8Array[];
+    }
+  | { readonly type: 'error'; readonly thrown: Thrown };

@@ -4,7 +4,7 @@ import { AsyncConfigurationError, AsyncModule } from 'nestjs-async';
 import type { AsyncModuleOptions, ExecutorOptions, TaskView } from 'nestjs-async';
 import { ASYNC, ASYNC_RUNTIME, EMPTY_CONTEXT, runAsTask } from 'nestjs-async/internal';
 import { disableNestSchedules, importsProvider, passiveApplication } from 'nestjs-async/internal';
-import type { AsyncRuntime, DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
+import type { AsyncRuntime, DiscoveredProvider, TaskJob, TaskMethod } from 'nestjs-async/extension';
 import { restoreBuffers } from './clone-check.js';
 import { loadEntryModule } from './entry-module.js';
 import type { ApplicationOutline, BootReport, BootRequest, Call } from './protocol.js';
@@ -70,7 +70,7 @@ export class ThreadApplication {
   }
 
   /** One attempt: the executor in the main thread decides about the next. */
-  run(call: Call): unknown {
+  run(call: Call, job?: TaskJob): unknown {
     const [name, worker, attempt, extras, ...args] = call;
     restoreBuffers(extras?.buffers);
     const target = this.#targets.find(name);
@@ -83,12 +83,12 @@ export class ThreadApplication {
     const { method, provider } = target;
     const { contexts } = this.#runtime;
     const task = new RemoteTask(name, this.#executor, worker, attempt, args);
+    const body = (): unknown =>
+      provider.singleton
+        ? method.call(provider.singleton, args)
+        : provider.resolve().then((instance) => method.call(instance, args));
     return contexts.run(extras ? contexts.deserialize(extras.context) : EMPTY_CONTEXT, () =>
-      runAsTask(Object.assign(task, extras?.task), () =>
-        provider.singleton
-          ? method.call(provider.singleton, args)
-          : provider.resolve().then((instance) => method.call(instance, args)),
-      ),
+      runAsTask(Object.assign(task, extras?.task), body, job),
     );
   }
 

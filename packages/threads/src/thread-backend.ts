@@ -80,7 +80,7 @@ export class ThreadBackend implements ExecutorBackend, LifecycleParticipant {
   #runOn(thread: Thread, method: TaskMethod, task: BackendTask): Promise<unknown> {
     let running: Promise<Reply>;
     try {
-      running = thread.run(...this.#packer.pack(method, task));
+      running = thread.run(...this.#packer.pack(method, task), task.job);
     } catch (error) {
       this.#pool.release(thread);
       return Promise.reject(explainSendFailure(`the arguments of ${method.name}`, error));

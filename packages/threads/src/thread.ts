@@ -1,10 +1,12 @@
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads';
 import type { MessagePort, WorkerOptions } from 'node:worker_threads';
 import { AsyncConfigurationError } from 'nestjs-async';
+import type { TaskJob } from 'nestjs-async/extension';
 import { endsWithin } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
 import { rebuildFromThread } from './thread-thrown.js';
-import type { BootReport, BootRequest, Call, Reply, WorkerData } from './protocol.js';
+import type { BootReport, BootRequest, Call, JobUpdate, Reply, WorkerData } from './protocol.js';
+import { applyUpdate } from './remote-job.js';
 
 export interface ThreadPlan {
   readonly workerFile: string;
@@ -25,6 +27,8 @@ export class Thread {
   readonly #worker: Worker;
   readonly #port: MessagePort;
   #caller: Caller | undefined;
+  /** The durable job that the latest call is an attempt at. */
+  #job: TaskJob | undefined;
   #pendingReply: Promise<Reply> | undefined;
   #ended: Promise<unknown> | undefined;
 
@@ -38,14 +42,15 @@ export class Thread {
     this.#worker = new Worker(workerFile, { ...options, workerData, transferList: [port2] })
       .on('error', this.#onDeath)
       .on('exit', (code) => this.#onDeath(`it exited with code ${code}`));
-    this.#port = port1.on('message', this.#onReply).on('messageerror', this.#onDeath);
+    this.#port = port1.on('message', this.#onMessage).on('messageerror', this.#onDeath);
     port1.unref();
     this.booted = this.#boot(request);
   }
 
   /** Throws if the call cannot be sent. Rejects if the thread dies or is ended. */
-  run(call: Call, transfers: ArrayBuffer[] | undefined): Promise<Reply> {
+  run(call: Call, transfers: ArrayBuffer[] | undefined, job?: TaskJob): Promise<Reply> {
     const reply = this.#send(call, transfers);
+    this.#job = job;
     this.hasWorked = true;
     return reply;
   }
@@ -97,18 +102,22 @@ export class Thread {
 
   #takeCaller(): Caller | undefined {
     const caller = this.#caller;
-    this.#caller = this.#pendingReply = undefined;
+    this.#caller = this.#pendingReply = this.#job = undefined;
     if (caller) this.#worker.unref();
     return caller;
   }
 
-  readonly #onReply = (reply: Reply): void => this.#takeCaller()?.resolve(reply);
+  readonly #onMessage = (message: Reply | JobUpdate): void => {
+    if (Array.isArray(message)) this.#takeCaller()?.resolve(message);
+    else if (this.#job) applyUpdate(this.#job, message);
+  };
 
   readonly #onDeath = (cause: unknown): void => {
     if (this.#ended) return;
-    // The news of a death can overtake the thread's last reply.
-    const last = receiveMessageOnPort(this.#port);
-    if (last) this.#onReply(last.message as Reply);
+    // The news of a death can overtake the thread's last messages.
+    for (let last; (last = receiveMessageOnPort(this.#port));) {
+      this.#onMessage(last.message as Reply | JobUpdate);
+    }
     const wasIdle = !this.#caller;
     void this.end(cause);
     if (wasIdle) this.onIdleDeath(cause);

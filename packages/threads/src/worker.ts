@@ -5,6 +5,7 @@ import type { ErrorClass } from 'nestjs-async';
 import { CloneCheck } from './clone-check.js';
 import { packForThread } from './thread-thrown.js';
 import type { BootRequest, Call, Reply, WorkerData } from './protocol.js';
+import { RemoteJob } from './remote-job.js';
 import { ThreadApplication } from './thread-application.js';
 import { explainSendFailure } from './thread-errors.js';
 
@@ -33,7 +34,7 @@ async function close(): Promise<void> {
 }
 
 function serve(call: Call): void {
-  const name = call[0];
+  const [name, , , extras] = call;
   const subject = (): string => `the result of ${name}`;
   const fail = (error: unknown): void =>
     sendFailure(error, application.methodNamed(name)?.errorClasses);
@@ -47,9 +48,20 @@ function serve(call: Call): void {
     }
   };
   try {
-    Promise.resolve(application.run(call)).then(succeed, fail);
+    const job = extras?.isJob ? new RemoteJob(extras.task.id!, name, port) : undefined;
+    Promise.resolve(job ? attemptJob(call, job) : application.run(call)).then(succeed, fail);
   } catch (error) {
     fail(error);
+  }
+}
+
+/** The result goes to the job, and the reply has none. */
+async function attemptJob(call: Call, job: RemoteJob): Promise<void> {
+  try {
+    const result = await application.run(call, job);
+    if (result !== undefined) job.setResult(result);
+  } finally {
+    job.end();
   }
 }
 

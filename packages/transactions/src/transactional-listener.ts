@@ -102,7 +102,7 @@ export class TransactionalListener {
       this.provider.singleton ?? (await this.provider.resolve(args.length > 1 ? args : args[0]));
     const result = (instance as Methods)[this.method.key]!(...args);
     // An @Async task is not waited for, and reports its own failure.
-    if (this.method.executor === undefined) await result;
+    if (this.method.executor === undefined || this.method.storesCalls) await result;
   }
 
   #report(error: unknown, args: unknown[], context: ContextSnapshot): void {

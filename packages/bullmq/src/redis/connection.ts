@@ -75,6 +75,17 @@ export class Connection {
     });
   }
 
+  /** The sockets that are open now no longer keep the process alive. */
+  unref(): void {
+    // A cluster has one for each node, and one more for its subscriptions.
+    const cluster = this.client as unknown as {
+      nodes?(): Redis[];
+      subscriber?: { getInstance(): Redis | null };
+    };
+    const clients = [this.client, ...(cluster.nodes?.() ?? []), cluster.subscriber?.getInstance()];
+    for (const client of clients) (client as Partial<Redis> | undefined)?.stream?.unref();
+  }
+
   drop(cause: unknown): void {
     if (this.#failure) return;
     const reason = typeof cause === 'string' ? cause : messageOf(cause);
@@ -117,6 +128,7 @@ export class Connection {
 export class Reconnecting<Opened extends { readonly connection: Connection }> {
   #opened: Opened | undefined;
   #isClosed = false;
+  #isBackground = false;
 
   constructor(private readonly open: () => Opened) {}
 
@@ -125,7 +137,14 @@ export class Reconnecting<Opened extends { readonly connection: Connection }> {
     if (this.#isClosed) throw new Error('The BullMQ engine is closed.');
     if (!this.#opened?.connection.isOpen) this.#opened = inCleanContext(this.open);
     const opened = this.#opened;
-    return opened.connection.run(() => work(opened));
+    const answer = opened.connection.run(() => work(opened));
+    return this.#isBackground ? answer.finally(() => opened.connection.unref()) : answer;
+  }
+
+  /** From now on, an open connection does not keep the process alive. */
+  unref(): void {
+    this.#isBackground = true;
+    this.#opened?.connection.unref();
   }
 
   close(): void {

@@ -45,6 +45,10 @@ export class Subscriber {
     this.#listeners.off(channel, listener);
   }
 
+  unref(): void {
+    this.#connections.unref();
+  }
+
   close(): void {
     void this.#loop.stop();
     this.#listeners.removeAllListeners();

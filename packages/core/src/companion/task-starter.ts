@@ -37,6 +37,7 @@ export class TaskStarter implements Tasks {
 class TaskHandle<Result> implements StartedTask<Result>, TaskExtras {
   readonly context: TaskExtras['context'];
   readonly details: TaskExtras['details'];
+  readonly job: TaskExtras['job'];
   readonly attempt: number | undefined;
   readonly signal: AbortSignal | undefined;
   lateResult: { readonly value: unknown } | undefined;
@@ -48,10 +49,11 @@ class TaskHandle<Result> implements StartedTask<Result>, TaskExtras {
     private readonly executors: ExecutorRegistry,
     definition: TaskDefinition,
     instance: object | undefined,
-    { args = [], context, details, attempt, lease }: StartOptions,
+    { args = [], context, details, job, attempt, lease }: StartOptions,
   ) {
     this.context = context;
     this.details = details;
+    this.job = job;
     this.attempt = attempt;
     this.signal = lease?.signal;
     this.#task = new Task(definition, instance, args, this);

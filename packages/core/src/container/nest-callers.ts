@@ -71,7 +71,8 @@ function noteEmits(
     const stopsWith = awaitsListeners ? outer?.stopsWith : undefined;
     const isSame = awaitsListeners === !!outer?.awaitsListeners && stopsWith === outer?.stopsWith;
     if (isSame) return emit(...args);
-    const scope = { view: outer?.view, blocks: outer?.blocks, stopsWith, awaitsListeners };
+    const { view, job, blocks } = outer ?? {};
+    const scope = { view, job, blocks, stopsWith, awaitsListeners };
     return taskScopes.run(scope, emit, ...args);
   };
 }

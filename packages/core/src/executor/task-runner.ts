@@ -71,7 +71,7 @@ export class TaskRunner {
       this.completed++;
       task.succeed(result);
       if (this.events.isObserved) this.events.publish({ type: 'completed', task: task.view });
-    } else task.extras?.onLateResult?.(result);
+    } else if (!task.hasStoppedCalls) task.extras?.onLateResult?.(result);
     this.#end(task);
   }
 

@@ -15,6 +15,7 @@ interface DivertedScope extends TaskScope {
 export function divertCalls<Result>(diverter: CallDiverter, work: () => Result): Result {
   const scope: DivertedScope = {
     view: currentTask(),
+    job: taskScopes.getStore()?.job,
     blocks: taskScopes.getStore()?.blocks,
     diverter,
   };

@@ -50,7 +50,12 @@ export class DecoratedMethod implements TaskMethod {
     this.type = prototype.constructor as Type<object>;
     this.name = `${this.type.name}.${String(key)}`;
 
-    const dispatchers = marks.filter(dispatches);
+    // On a method whose calls are stored, `@Async` only says where they run later.
+    const isStored = marks.some(({ annotation }) => annotation.storesCalls);
+    const dispatchers = marks.filter(
+      (mark) => dispatches(mark) && !(isStored && mark.annotation.name === ASYNC.name),
+    );
+    this.#refuseSeveral(this.annotations(ASYNC).map(() => ASYNC.name));
     this.#refuseSeveral(dispatchers.map(({ annotation }) => annotation.name));
     this.#refuseSeveral(this.annotations(RETRYABLE).map(() => RETRYABLE.name));
     this.interceptedBy = dispatchers.find(({ annotation }) => annotation.intercepts)?.annotation;

@@ -1,5 +1,6 @@
 import type { ExecutorOptions } from '../executor/executor-options.js';
 import type { TaskExecutor } from '../executor/task-executor.js';
+import type { TaskJob } from '../task/current-task.js';
 import type { TaskDetails, TaskView } from '../task/task-info.js';
 import type { ContextSnapshot } from './contexts.js';
 import type { TaskMethod } from './methods.js';
@@ -31,6 +32,7 @@ export interface BackendTask {
   readonly name: string;
   readonly workerName: string | undefined;
   readonly details: TaskDetails | undefined;
+  readonly job: TaskJob | undefined;
   readonly args: readonly unknown[];
   readonly attempt: number;
   readonly context: ContextSnapshot;

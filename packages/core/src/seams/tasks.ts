@@ -1,3 +1,4 @@
+import type { TaskJob } from '../task/current-task.js';
 import type { TaskDetails, TaskView } from '../task/task-info.js';
 import type { ContextSnapshot } from './contexts.js';
 import type { TaskMethod } from './methods.js';
@@ -21,6 +22,8 @@ export interface StartOptions {
   /** In milliseconds. Default: the method's, or else the executor's. */
   readonly timeout?: number;
   readonly details?: TaskDetails;
+  /** What `currentJob()` stands for in the task, also on a thread. */
+  readonly job?: TaskJob;
   /** The number of the first attempt, if earlier ones were made elsewhere. */
   readonly attempt?: number;
   /** The task is aborted if the lease is lost. Releasing it is up to the caller. */
@@ -36,7 +39,7 @@ export interface StartedTask<Result = unknown> {
    */
   readonly ended: Promise<void>;
   readonly hasEnded: boolean;
-  /** What the body has returned after the task was aborted. */
+  /** What the body has returned after the task was aborted, unless that stopped one of its calls. */
   readonly lateResult: { readonly value: unknown } | undefined;
   readonly view: TaskView;
   /** Whether anybody has read `view.signal`. If not, the body cannot have stopped early for it. */

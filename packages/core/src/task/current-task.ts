@@ -2,9 +2,21 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { processWide } from '../process-wide.js';
 import type { TaskView } from './task-info.js';
 
+/** The durable job that a task is an attempt at. Its methods never throw. */
+export interface TaskJob {
+  readonly id: string;
+  /** Its outcome is decided, so code that still runs is no longer part of it. */
+  readonly hasEnded?: boolean;
+  setProgress(value: unknown): void;
+  setResult(value: unknown): void;
+  /** For a progress or a result that could not be brought over from a thread. */
+  report?(error: unknown): void;
+}
+
 /** The view is behind a getter, so a task that never asks for it does not pay for it. */
 export interface TaskScope {
   readonly view: TaskView | undefined;
+  readonly job?: TaskJob;
   /** The task that cannot go on while this code waits. */
   readonly blocks?: object;
   /** The task whose stop reaches the calls that this code makes and awaits. */
@@ -20,9 +32,15 @@ export function currentTask(): TaskView | undefined {
   return taskScopes.getStore()?.view;
 }
 
-/** Makes `currentTask()` answer for a task whose executor is in another thread. */
-export function runAsTask<Result>(view: TaskView, work: () => Result): Result {
-  return taskScopes.run({ view }, work);
+/** The durable job that the calling code runs in. A task that the job starts has none. */
+export function findCurrentJob(): TaskJob | undefined {
+  const job = taskScopes.getStore()?.job;
+  return job?.hasEnded ? undefined : job;
+}
+
+/** Makes `currentTask()` and `currentJob()` answer for work that no executor of this thread runs. */
+export function runAsTask<Result>(view: TaskView, work: () => Result, job?: TaskJob): Result {
+  return taskScopes.run({ view, job }, work);
 }
 
 /**

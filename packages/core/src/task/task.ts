@@ -4,7 +4,7 @@ import type { ContextSnapshot } from '../seams/contexts.js';
 import type { BackendTask } from '../seams/executors.js';
 import type { Timer } from '../time/timers.js';
 import { CallPromise, type Call, type WaitKind } from './call-promise.js';
-import { taskScopes, type TaskScope } from './current-task.js';
+import { taskScopes, type TaskJob, type TaskScope } from './current-task.js';
 import { LiveView } from './live-view.js';
 import type { TaskDetails, TaskInfo, TaskView } from './task-info.js';
 import type { UncaughtErrors } from './uncaught-errors.js';
@@ -36,6 +36,7 @@ export interface TaskDefinition {
 /** What `submit` or a companion can add to a task. */
 export interface TaskExtras {
   readonly details?: TaskDetails;
+  readonly job?: TaskJob;
   /** Replaces the context that would be captured at the call. */
   readonly context?: ContextSnapshot;
   /** The number of the first attempt, if earlier ones were made elsewhere. */
@@ -43,7 +44,7 @@ export interface TaskExtras {
   /** Aborts the task and rejects the call with the signal's reason. */
   readonly signal?: AbortSignal;
   readonly onEnd?: () => void;
-  /** The body has returned after the task was aborted. */
+  /** The body has returned after the task was aborted, and none of its calls was stopped. */
   readonly onLateResult?: (result: unknown) => void;
 }
 
@@ -129,6 +130,10 @@ export class Task implements Call, TaskScope, BackendTask {
     return this.#lazy?.owner;
   }
 
+  get hasStoppedCalls(): boolean {
+    return this.#lazy?.stoppedCalls !== undefined;
+  }
+
   /** Resolves when the calls that were stopped with it have ended. `undefined` if none was. */
   get stoppedCallsEnded(): Promise<void> | undefined {
     return this.#lazy?.stoppedCalls?.zero();
@@ -162,6 +167,10 @@ export class Task implements Call, TaskScope, BackendTask {
 
   get details(): TaskDetails | undefined {
     return this.extras?.details;
+  }
+
+  get job(): TaskJob | undefined {
+    return this.extras?.job;
   }
 
   get attempt(): number {

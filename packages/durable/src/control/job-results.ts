@@ -1,13 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import { currentTask } from 'nestjs-async';
-import { parseDuration, readOptions, startTimer } from 'nestjs-async/internal';
+import { findCurrentJob, parseDuration, readOptions, startTimer } from 'nestjs-async/internal';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
 import { isFinished, type StoredJob } from 'nestjs-async/internal/engine';
 import type { FinishedOptions } from '../durable-jobs.js';
 import type { Receipt, ResultSource } from '../enqueue/receipt.js';
 import { requireCommit } from '../enqueue/transaction-writer.js';
 import { JobCancelledError } from '../errors.js';
-import { findCurrentJob } from '../worker/current-job.js';
 import type { Deadlocks, JobWait } from './deadlocks.js';
 import type { JobWatches } from './job-watches.js';
 

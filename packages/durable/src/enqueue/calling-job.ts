@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ContextPropagator } from 'nestjs-async/extension';
-import { findCurrentJob } from '../worker/current-job.js';
+import { findCurrentJob } from 'nestjs-async/internal';
 
 /**
  * The id of the job that the calling code works for, also in the tasks that the job starts. A call

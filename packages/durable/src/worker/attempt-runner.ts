@@ -1,5 +1,5 @@
 import { TaskAbandonedError, TaskRejectedError, type TaskView } from 'nestjs-async';
-import type { AsyncRuntime, StartedTask } from 'nestjs-async/extension';
+import type { AsyncRuntime, MethodCall, StartedTask } from 'nestjs-async/extension';
 import { ABORT_GRACE_MILLIS, endsWithin, RETRY_LATER } from 'nestjs-async/internal';
 import type { RetryPolicy } from 'nestjs-async/internal';
 import { causeChain, describeError } from 'nestjs-async/internal/codec';
@@ -59,7 +59,10 @@ export class AttemptRunner implements AttemptDriver {
       return this.#ifRetried(job, policy, failure) ?? verdictOf(job, DEAD, 'failed', failure);
     }
 
-    const task = this.start(job, (instance) => target.call(instance, job.call!.args));
+    const task =
+      target.executor === undefined
+        ? this.start(job, (instance) => target.call(instance, job.call!.args))
+        : this.#startOnThread(job, target.executor);
     try {
       keepResult(job, await task.result);
     } catch (error) {
@@ -123,18 +126,31 @@ export class AttemptRunner implements AttemptDriver {
 
   /** Runs `body` as the job's task. */
   start(job: ClaimedJob, body: (instance: object) => unknown): StartedTask {
-    const { provider, method } = job.handler;
-    const { id, attempt, scheduledFor, queue } = job.claim;
-    const { args, context } = job.call!;
+    const { provider } = job.handler;
     const { singleton } = provider;
     const work = (): unknown => (singleton ? body(singleton) : provider.resolve().then(body));
+    return this.#startTask(job, work, executorOf(job.claim.queue));
+  }
+
+  #startOnThread(job: ClaimedJob, executor: string): StartedTask {
+    const { provider, method } = job.handler;
+    // The thread has an instance of its own, so none is made here.
+    const instance = provider.singleton ?? (provider.type.prototype as object);
+    return this.#startTask(job, { method: method.target, instance, isOneAttempt: true }, executor);
+  }
+
+  #startTask(job: ClaimedJob, work: (() => unknown) | MethodCall, executor: string): StartedTask {
+    const { method } = job.handler;
+    const { id, attempt, scheduledFor } = job.claim;
+    const { args, context } = job.call!;
     const task = (job.task = this.runtime.tasks.start(work, {
-      executor: executorOf(queue),
+      executor,
       name: method.target.name,
       args,
       context,
       timeout: method.isWorkflow ? Infinity : method.timeout,
       details: scheduledFor === undefined ? { id } : { id, scheduledFor: new Date(scheduledFor) },
+      job,
       attempt,
     }));
     if (job.interruption) task.cancel(job.interruption.reason);
@@ -187,7 +203,7 @@ export async function waitForBody(
   if (task.hasEnded || (await endsWithin(ABORT_GRACE_MILLIS, task.ended))) return;
   job.isStuck = true;
   // A timeout would otherwise be told of only when the body ends, which it may never do.
-  if (!job.interruption && !(error instanceof TaskAbandonedError)) job.holder.report(job, error);
+  if (!job.interruption && !(error instanceof TaskAbandonedError)) job.report(error);
   job.holder.onStuck();
   await task.ended;
   job.isStuck = false;

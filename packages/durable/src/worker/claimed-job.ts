@@ -1,9 +1,8 @@
-import type { ContextSnapshot, StartedTask } from 'nestjs-async/extension';
+import type { ContextSnapshot, StartedTask, TaskJob } from 'nestjs-async/extension';
 import { startTimer } from 'nestjs-async/internal';
 import { messageOf, type Payload } from 'nestjs-async/internal/codec';
 import type { Claim } from 'nestjs-async/internal/engine';
 import type { Handler } from '../durable-methods.js';
-import type { CurrentJob } from './current-job.js';
 
 export interface RestoredCall {
   readonly args: unknown[];
@@ -35,13 +34,13 @@ export interface ClaimTimes {
 const lastChanceOf = ({ crashes }: Claim): number => 1_000 * 4 ** Math.min(crashes, 3);
 
 /** A job in this process, between its claim and the storing of its outcome. */
-export class ClaimedJob implements CurrentJob {
+export class ClaimedJob implements TaskJob {
   /** By `performance.now()`, once it has a slot and may use it. */
   beganAt: number | undefined;
   /** Epoch milliseconds, once its attempt has begun. */
   startedAt: number | undefined;
   call: RestoredCall | undefined;
-  /** The task that an interruption aborts, and in which `currentJob()` gives this job. */
+  /** The task that an interruption aborts. */
   task: StartedTask | undefined;
   result: Payload | undefined;
   /** Why the job is no longer this worker's to run. */
@@ -92,7 +91,7 @@ export class ClaimedJob implements CurrentJob {
       this.#progress =
         typeof progress === 'number' ? progress : this.handler.method.codec.encode({ progress });
     } catch (error) {
-      if (!this.#hasBadProgress) this.holder.report(this, error);
+      if (!this.#hasBadProgress) this.report(error);
       this.#hasBadProgress = true;
       return;
     }
@@ -109,6 +108,10 @@ export class ClaimedJob implements CurrentJob {
       this.result = this.handler.method.codec.encode({ refusal: messageOf(error) });
       this.holder.report(this, error);
     }
+  }
+
+  report(error: unknown): void {
+    this.holder.report(this, error);
   }
 
   interrupt(kind: 'finished' | 'lost', reason: Error): void {

@@ -26,8 +26,8 @@ export interface WorkerParts {
   readonly claimed: ClaimedJobs;
   readonly isolation: CrashIsolation;
   readonly driver: AttemptDriver;
-  /** The jobs of every queue whose attempt is under way, by id. */
-  readonly running: Map<string, ClaimedJob>;
+  /** The ids of the jobs, of every queue, whose attempt is under way. */
+  readonly running: Set<string>;
   readonly onTrouble: (error: unknown) => void;
 }
 
@@ -242,7 +242,7 @@ export class QueueWorker {
     if (!verdict) {
       job.startedAt = Date.now();
       if (!job.isShownAsRunning) claimed.saveSoon();
-      running.set(job.id, job);
+      running.add(job.id);
       verdict = await driver.attempt(job);
       running.delete(job.id);
     }

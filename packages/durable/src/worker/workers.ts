@@ -1,18 +1,17 @@
+import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { inCleanContext, nextTurn, retryOutages } from 'nestjs-async/internal';
 import type { JobEngine, JobKind, OtherKind } from 'nestjs-async/internal/engine';
 import type { QueueControls, Watcher, WorkerInfo } from 'nestjs-async/internal/engine';
-import type { DurableMethods } from '../durable-methods.js';
+import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import type { Ticker } from '../schedules/ticker.js';
 import type { StoreLog } from '../store-log.js';
 import { WorkflowDriver } from '../workflows/workflow-driver.js';
 import type { WorkflowSupport } from '../workflows/workflow-support.js';
 import { AttemptRunner, executorOf } from './attempt-runner.js';
-import type { ClaimedJob } from './claimed-job.js';
 import { ClaimedJobs } from './claimed-jobs.js';
 import { CrashIsolation } from './crash-isolation.js';
-import { runningJobs } from './current-job.js';
 import { Heartbeats, newWorkerId } from './heartbeats.js';
 import { JobKinds, versionOf, type UnservedJobs } from './job-kinds.js';
 import { OutcomeCounts } from './outcome-counts.js';
@@ -77,7 +76,7 @@ export class Workers implements Watcher {
         parts.workflows,
         new AttemptRunner(runtime, () => this.#checkClaims()),
       ),
-      running: new Map<string, ClaimedJob>(),
+      running: new Set(),
       onTrouble,
     };
   }
@@ -118,9 +117,11 @@ export class Workers implements Watcher {
     this.#heartbeats.describe({ blocked });
   }
 
-  add(queue: string, owner: string): void {
+  add(method: DurableMethod): void {
+    const { queue, target } = method;
     if (this.parts.runtime.isPassive) return;
-    if (!this.#workers.has(queue)) this.#addQueue(queue, owner);
+    checkThreadPool(this.parts.runtime, method);
+    if (!this.#workers.has(queue)) this.#addQueue(queue, target.name);
     if (!this.#watching) return;
     // A lazy module has brought the method.
     this.#describe();
@@ -147,12 +148,8 @@ export class Workers implements Watcher {
   }
 
   async close(): Promise<void> {
-    const { claimed, running } = this.#shared;
-    const held = [...claimed.all];
-    const leave = (): Promise<void> => {
-      runningJobs.delete(running);
-      return this.#heartbeats.signOff();
-    };
+    const held = [...this.#shared.claimed.all];
+    const leave = (): Promise<void> => this.#heartbeats.signOff();
     if (held.some(({ isStuck }) => isStuck)) {
       // Handed back now, such a job would run twice at once. So the worker stays while its body does.
       this.#lingering = Promise.all(held.map((job) => job.released)).then(leave);
@@ -275,7 +272,6 @@ export class Workers implements Watcher {
   #watch(): Promise<void> {
     const { engine } = this.parts;
     const register = async (): Promise<void> => {
-      runningJobs.add(this.#shared.running);
       this.#describe();
       const isOutage = (error: unknown): boolean => engine.isOutage(error);
       await retryOutages(() => this.#heartbeats.start(), isOutage);
@@ -287,4 +283,20 @@ export class Workers implements Watcher {
       throw error;
     }));
   }
+}
+
+/** A job already runs in the background, so its `@Async` can only mean a thread. */
+function checkThreadPool({ executors }: AsyncRuntime, { target, isWorkflow }: DurableMethod): void {
+  const { name, executor } = target;
+  if (executor === undefined) return;
+  if (isWorkflow) {
+    throw new AsyncConfigurationError(
+      `${name} has @Workflow and @Async. Move @Async to the steps that need a thread.`,
+    );
+  }
+  if (executors.get(executor, name).hasBackend) return;
+  throw new AsyncConfigurationError(
+    `${name} has @Durable and @Async, but the executor '${executor}' is no threadPool(). ` +
+      'Remove @Async, since a job runs in the background already, or name a thread pool.',
+  );
 }

@@ -8,7 +8,6 @@ import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import { WORKFLOW } from '../durable.decorator.js';
 import { readCall } from '../stored-call.js';
-import { runningJobs } from '../worker/current-job.js';
 import { RetryingWriter } from '../worker/retrying-writer.js';
 import { History } from './history.js';
 import { STEP, type PreparedJob, type WorkflowHost } from './seam.js';
@@ -122,15 +121,12 @@ export class WorkflowSupport implements WorkflowHost {
     // A body may ask `currentTask()` and `currentJob()`. Here they lead nowhere.
     const { signal } = new AbortController();
     const view = { id, name, args, executor: 'replay', worker: undefined, attempt: 1, signal };
-    const jobs = new Map([[id, { id, task: { view }, setProgress() {}, setResult() {} }]]);
+    const job = { id, setProgress() {}, setResult() {} };
     const replay = async (): Promise<Error | undefined> => {
       const instance = provider.singleton ?? (await provider.resolve());
       return this.runner!.check({ id, method, instance, readArgs }, history);
     };
-    runningJobs.add(jobs);
-    return contexts
-      .run(contexts.deserialize(context), () => runAsTask(view, replay))
-      .finally(() => runningJobs.delete(jobs));
+    return contexts.run(contexts.deserialize(context), () => runAsTask(view, replay, job));
   }
 
   #runnerFor({ createRunner }: WorkflowMark): WorkflowRunner {
