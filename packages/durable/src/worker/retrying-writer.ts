@@ -17,6 +17,7 @@ export interface Writes<Item> {
   /** The store has refused the item's data, or is still down when the application shuts down. */
   readonly onFailure: (item: Item, error: unknown) => void;
   readonly sizeOf?: (item: Item) => number;
+  readonly gather?: () => Promise<unknown>;
 }
 
 /** A write has failed although the store answers, as when someone has locked one of its rows. */
@@ -32,9 +33,9 @@ export class RetryingWriter<Item> {
     private readonly parts: WriterParts,
     private readonly writes: Writes<Item>,
   ) {
-    const { write, sizeOf } = writes;
+    const { write, sizeOf, gather } = writes;
     const isOutage = (error: unknown): boolean => parts.engine.isOutage(error);
-    this.#firstTries = new Batcher({ write, isOutage, sizeOf });
+    this.#firstTries = new Batcher({ write, isOutage, sizeOf, gather });
     this.#retries = new Batcher({
       write: (items) => write(items).catch((error: unknown) => this.#explain(error)),
       // The Batcher then halves the batch, and so finds the items that are at fault.
