@@ -73,7 +73,7 @@ describe.each(['PostgreSQL', 'Redis'] as const)('on %s', (engine) => {
     await until(() => world.runs.length === 1);
     await world.startProcess();
     leaving.child.send('close');
-    await leaving.closed;
+    await Promise.race([leaving.closed, leaving.ended]);
     const attempts = async () => (await jobs.get(world.runs[0].id)).attempts;
     return { jobs, leaving, attempts };
   }
@@ -94,7 +94,7 @@ describe.each(['PostgreSQL', 'Redis'] as const)('on %s', (engine) => {
 
   scenario('such a body does not keep its process alive, and counts no crash', async (world) => {
     const { jobs, leaving, attempts } = await closeUnderStubbornJob(world);
-    leaving.child.disconnect();
+    leaving.child.send('disconnect');
     await until(() => leaving.child.exitCode === 0);
     await completed(jobs, 1);
     expect((await attempts()).map(({ outcome }) => outcome)).not.toContain('crashed');

@@ -62,6 +62,7 @@ const app = await NestFactory.createApplicationContext(App, { logger: false });
 process.on('message', async (message) => {
   if (message === 'close') return app.close().then(() => say({ isClosed: true }));
   if (message === 'finish') return finish();
+  if (message === 'disconnect') return process.disconnect();
   const { commitAndDie, callAndExit, callAndStop } = message;
   for (let order = 0; order < (callAndExit ?? callAndStop); order++) void app.get(Work).run(order);
   if (callAndExit) process.exit();
