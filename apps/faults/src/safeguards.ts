@@ -177,8 +177,13 @@ const onARedisCluster: Safeguard[] = [
     ],
   },
   {
+    name: 'keeping a job in the outbox until Redis has it',
+    figures: ['unreminded'],
+    cut: [patch('durable/outbox/relay', '#deliveries.add(row.command)', '$&.catch(() => {})')],
+  },
+  {
     name: 'the two keys that keep a script off a slot that is moving',
-    figures: ['unmoved', 'unreminded'],
+    figures: ['unmoved'],
     cut: [patch('bullmq/store', '`${this.base}probe`', 'this.base')],
   },
 ];
