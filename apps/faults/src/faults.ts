@@ -23,7 +23,7 @@ export interface Targets {
 }
 
 /** What a fault adds to the figures, once the run is over. */
-type Findings = (records: Records) => Partial<Audit> | Promise<Partial<Audit>>;
+export type Findings = (records: Records) => Partial<Audit> | Promise<Partial<Audit>>;
 
 interface FaultPlan {
   /** The gateway keeps such calls waiting, so that the fault finds them under way. */
@@ -172,12 +172,7 @@ const PLANS = {
 export type Fault = keyof typeof PLANS;
 export const FAULTS = Object.keys(PLANS) as Fault[];
 
-export interface Strike {
-  readonly fault: Fault;
-  readonly findings: Findings | void;
-}
-
-export async function strike(fault: Fault, targets: Targets): Promise<Strike> {
+export async function strike(fault: Fault, targets: Targets): Promise<Findings | void> {
   const { cluster, gateway } = targets;
   const plan: FaultPlan = PLANS[fault];
   const { holds } = plan;
@@ -192,7 +187,7 @@ export async function strike(fault: Fault, targets: Targets): Promise<Strike> {
   say(fault);
   const findings = await plan.strike(targets, victim);
   gateway.holds = undefined;
-  return { fault, findings };
+  return findings;
 }
 
 /** Its payments stay open, so another worker that took one over would be seen beside it. */

@@ -12,7 +12,7 @@ export async function auditOrders({
   traffic,
   instances,
   jobs,
-  strikes,
+  faults,
 }: Records): Promise<Audit> {
   const { answered, takenBy } = traffic;
   const count = async (rows: string): Promise<number> => (await query(database, rows)).length;
@@ -49,7 +49,6 @@ export async function auditOrders({
   // Only a cron tick names one instant for the whole cluster.
   const ticks = log.filter(({ msg }) => msg === 'Settlement started').map((it) => it.scheduledFor);
 
-  const hasStruck = (fault: string): boolean => strikes.some((it) => it.fault.startsWith(fault));
   const ofDeploy = {
     strayed: [
       ...without('receipt').filter((customer) => takenBy.get(customer)!.release === 'old'),
@@ -77,19 +76,19 @@ export async function auditOrders({
           (requestId !== requestIdOf(customer) || user !== userOf(customer)),
       ).length,
       unreminded: Math.abs(committed.size - reminders),
-      ...(hasStruck('rolling deploy') && ofDeploy),
+      ...(faults.includes('rolling deploy') && ofDeploy),
     },
     evidence: {
       'orders committed': committed.size,
       'orders rolled back': answered.filter(({ isCommitted }) => !isCommitted).length,
       'gateway calls that failed': calls.filter(({ isDelivered }) => !isDelivered).length,
-      ...(hasStruck('SIGTERM, too slow') && {
+      ...(faults.includes('SIGTERM, too slow') && {
         'tasks reported as abandoned': log.filter(({ err }) => err?.type === 'TaskAbandonedError')
           .length,
       }),
       'ticks run': ticks.length,
       'batch rows': await count('SELECT FROM settlements'),
-      ...(hasStruck('SIGKILL') && {
+      ...(faults.includes('SIGKILL') && {
         'batch executions interrupted': await count(
           `SELECT FROM nestjs_async.batch_executions WHERE status <> 'completed'`,
         ),

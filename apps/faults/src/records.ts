@@ -1,4 +1,3 @@
-import type { Strike } from './faults.js';
 import type { GatewayCall } from './gateway.js';
 import type { Instance } from './instance.js';
 import type { JobStore } from './job-store.js';
@@ -15,5 +14,6 @@ export interface Records {
   readonly traffic: Traffic;
   /** By their numbers. */
   readonly instances: readonly Instance[];
-  readonly strikes: readonly Strike[];
+  /** The names of those that have struck. */
+  readonly faults: readonly string[];
 }

@@ -1,5 +1,5 @@
 import { Cluster } from './cluster.js';
-import { strike, type Fault, type Strike } from './faults.js';
+import { strike, type Fault, type Findings } from './faults.js';
 import { sumOf, type Audit } from './figures.js';
 import { Gateway } from './gateway.js';
 import { JobStore, REDIS_PREFIX } from './job-store.js';
@@ -75,10 +75,10 @@ export async function play(postgres: PostgresServer, scenario: Scenario): Promis
   const traffic = new Traffic(cluster.current, seededRandom(seed + 1));
   const answered = (count: number): Promise<void> =>
     waitForZero('the orders', () => count - traffic.answered.length);
-  const strikes: Strike[] = [];
+  const findings: (Findings | void)[] = [];
   for (const [index, fault] of faults.entries()) {
     await answered(Math.ceil((orders * (index + 1)) / (faults.length + 1)));
-    strikes.push(await strike(fault, { postgres, database, redis, gateway, relay, cluster }));
+    findings.push(await strike(fault, { postgres, database, redis, gateway, relay, cluster }));
   }
   await answered(orders);
   await traffic.stop();
@@ -107,10 +107,10 @@ export async function play(postgres: PostgresServer, scenario: Scenario): Promis
     calls,
     traffic,
     instances: cluster.all,
-    strikes,
+    faults,
   };
   const audits: Partial<Audit>[] = [];
-  for (const audit of [...AUDITS, ...strikes.map(({ findings }) => findings)]) {
+  for (const audit of [...AUDITS, ...findings]) {
     if (audit) audits.push(await audit(records));
   }
   await jobs.close();

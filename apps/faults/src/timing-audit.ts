@@ -10,7 +10,7 @@ const LIMITS = {
 } satisfies Record<Engine, object>;
 
 /** What the gateway saw of when jobs ran: beside which others, how often, and in what order. */
-export function auditTiming({ engine, calls, instances, strikes }: Records): Audit {
+export function auditTiming({ engine, calls, instances, faults }: Records): Audit {
   const jobCalls = calls.filter(({ jobId }) => jobId !== undefined);
   const byJob = groupsOf(jobCalls, ({ jobId }) => jobId);
   const hooks = calls.filter(({ kind }) => kind === 'webhook');
@@ -30,8 +30,8 @@ export function auditTiming({ engine, calls, instances, strikes }: Records): Aud
     calls.filter(({ kind, sender }) => kind === 'label' && instances[sender]!.release === 'new'),
   );
   // The limits of the whole method are reached only by the backlog of an outage.
-  const hasBacklog = engine === 'PostgreSQL' || strikes.some(({ fault }) => /Redis/.test(fault));
-  const hasDeploy = strikes.some(({ fault }) => fault === 'rolling deploy');
+  const hasBacklog = engine === 'PostgreSQL' || faults.includes('full Redis');
+  const hasDeploy = faults.includes('rolling deploy');
   const count = (values: number[], least: number): number =>
     values.filter((value) => value >= least).length;
 
