@@ -93,7 +93,10 @@ export class Store {
   }
 
   unref(): void {
-    for (const connections of [this.subscriber, this.#main, this.#heartbeats]) connections.unref();
+    this.subscriber.unref();
+    this.presence.unref();
+    this.#main.unref();
+    this.#heartbeats.unref();
   }
 
   close(): void {
