@@ -47,7 +47,7 @@ scenario('a dead letter is reported once if the answer to its write is lost', as
 
 scenario('two boots outlast a connection that goes silent while it declares', async (world) => {
   const proxy = await world.createProxy();
-  const silenced = proxy.silenceAt(/durable_declare\(/, 'answer');
+  const silenced = proxy.silenceAt(/durable_declare\(\$1/, 'answer');
   const boots = await Promise.allSettled([
     world.startApp({ database: proxy.url }),
     silenced.then(() => world.startApp({})),
@@ -61,7 +61,7 @@ scenario('two boots outlast a connection that goes silent while it declares', as
 scenario('health() answers while the database does not', async (world) => {
   const proxy = await world.createProxy();
   const { jobs } = await world.startApp({ database: proxy.url });
-  proxy.silence();
+  void proxy.silenceAt(/AS backlog/);
   expect(await jobs.health()).toMatchObject({
     ok: false,
     isReachable: false,
