@@ -1,5 +1,5 @@
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { inCleanContext, nextTurn, startTimer, type Timer } from 'nestjs-async/internal';
+import { inCleanContext, nextTurn, startTimer } from 'nestjs-async/internal';
 import { describeError } from 'nestjs-async/internal/codec';
 import { UNASKED_START_MILLIS, type QueueControls } from 'nestjs-async/internal/engine';
 import { JobCrashedError } from '../errors.js';
@@ -41,7 +41,7 @@ export class QueueWorker {
   readonly #inSlots = new Set<ClaimedJob>();
   /** Claimed, and waiting for a slot. The next is last. */
   #prefetched: ClaimedJob[] = [];
-  #prefetchTimer: Timer | undefined;
+  #isExpiryDue = false;
   /** Counts each job until its outcome is stored. */
   #unsettled = 0;
   #slots: number;
@@ -204,15 +204,17 @@ export class QueueWorker {
 
   /** A prefetched job that gets no slot in time is left to the other workers. */
   #expirePrefetchedIn(delay: number): void {
+    if (this.#isExpiryDue) return;
+    this.#isExpiryDue = true;
     const expire = (): void => {
-      this.#prefetchTimer = undefined;
+      this.#isExpiryDue = false;
       const cutoff = performance.now() - UNASKED_START_MILLIS;
       if (this.#handBack(({ times }) => times.arrivedAt <= cutoff)) this.#pace.reset();
       if (this.#prefetched.length === 0) return;
       const oldest = Math.min(...this.#prefetched.map(({ times }) => times.arrivedAt));
       this.#expirePrefetchedIn(Math.ceil(oldest - cutoff));
     };
-    this.#prefetchTimer ??= startTimer(delay, expire, { background: true });
+    startTimer(delay, expire, { background: true });
   }
 
   /** Hands back the prefetched jobs that match, and says whether there were any. */
