@@ -3,23 +3,49 @@ import { ask, refreshAll } from './server.js';
 
 const dialog = byId('confirm');
 byId('cancel').onclick = () => dialog.close();
-byId('proceed').onclick = () => dialog.close('yes');
 dialog.onkeydown = (event) => {
   if (event.key !== 'Enter' || !event.target.matches('input')) return;
   // The key would otherwise press the button that gets the focus back.
   event.preventDefault();
-  dialog.close('yes');
+  byId('proceed').click();
 };
 
-/** Resolves with whether the operator has agreed. `details` say exactly what it is about. */
-export function confirmed({ question, details, label, isDangerous = true }) {
+/**
+ * Resolves with whether the operator has agreed. `details` say exactly what it is about. A dialog
+ * with a field has `submit`: if that rejects, the dialog says why and keeps what was typed.
+ */
+export function confirmed({ question, details, label, isDangerous = true, submit }) {
+  const proceed = byId('proceed');
   render(byId('question'), question);
   render(byId('consequence'), details);
-  render(byId('proceed'), label);
-  byId('proceed').className = isDangerous ? 'danger' : 'primary';
-  dialog.returnValue = '';
+  render(byId('refusal'));
+  render(proceed, label);
+  proceed.className = isDangerous ? 'danger' : 'primary';
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === 'yes')));
+
+  return new Promise((resolve, reject) => {
+    let isSubmitting = false;
+    let isOpen = true;
+    dialog.onclose = () => {
+      isOpen = false;
+      if (!isSubmitting) resolve(false);
+    };
+    proceed.onclick = async () => {
+      if (isSubmitting) return;
+      isSubmitting = true;
+      try {
+        await submit?.();
+        resolve(true);
+        if (isOpen) dialog.close();
+      } catch (error) {
+        if (!isOpen) return reject(error);
+        render(byId('refusal'), error.message);
+        dialog.querySelector('input').focus();
+      } finally {
+        isSubmitting = false;
+      }
+    };
+  });
 }
 
 let toastTimer;

@@ -17,7 +17,7 @@ export function render(parent, ...children) {
   const views = children
     .flat(Infinity)
     .map((child, index) => ({ child, id: `${child?.tag}:${child?.key ?? `#${index}`}` }))
-    .filter(({ child }) => child !== undefined && child !== null && child !== false);
+    .filter(({ child }) => ![undefined, null, false, ''].includes(child));
   const nodes = views.map(({ child, id }) => {
     const node = existing.get(id) ?? (child.tag ? document.createElement(child.tag) : new Text());
     existing.delete(id);
@@ -72,7 +72,7 @@ function hasSelection(element) {
 
 // A forgotten selection must not make old figures pass for live ones.
 document.addEventListener('selectionchange', () => {
-  for (const part of document.querySelectorAll('.panel, #summary, #alerts')) {
+  for (const part of document.querySelectorAll('.panel, #summary, #problems')) {
     part.classList.toggle('held', hasSelection(part));
   }
 });

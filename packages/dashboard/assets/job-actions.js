@@ -1,17 +1,24 @@
-import { actionButton, confirmed, taskButton, tell } from './actions.js';
+import { confirmed, taskButton, tell } from './actions.js';
 import { h } from './dom.js';
-import { plural } from './format.js';
+import { count, plural } from './format.js';
 import { ask } from './server.js';
 
-/** A count over a large history can take as long as the server allows it. */
-const COUNT_TIMEOUT = 60_000;
+/** A search of a large history can take as long as the server allows it. */
+const SEARCH_TIMEOUT = 60_000;
 
+/** How much of a URL the ids of one request may take. Proxies commonly refuse 8 kB. */
+const IDS_LENGTH = 4_000;
+
+/** A bulk action goes through `states` in this order, so that a job which ends lets no other start. */
 const ACTIONS = {
   retry: {
     label: 'Retry',
     states: ['dead'],
     done: 'Put back in the queue',
     consequence: 'Each runs again, with all its attempts.',
+    forWorkflows: 'A workflow goes on where it has stopped.',
+    otherRefusal: ', or a newer job has its key',
+    isOldestFirst: true,
   },
   promote: {
     label: 'Run now',
@@ -20,29 +27,34 @@ const ACTIONS = {
     states: ['delayed'],
     done: 'Made due now',
     consequence: 'Their delays and backoffs end at once.',
+    forWorkflows: 'A workflow that sleeps is woken.',
+    isOldestFirst: true,
   },
   cancel: {
     label: 'Cancel',
-    states: ['waiting', 'delayed', 'running'],
+    states: ['delayed', 'waiting', 'running'],
     done: 'Cancelled',
     consequence: 'A waiting job never runs, and a running one is aborted. This cannot be undone.',
+    forWorkflows: 'A workflow cancels its children, and runs the undos of its steps.',
     isDangerous: true,
   },
   delete: {
     label: 'Delete',
-    states: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
+    states: ['delayed', 'waiting', 'completed', 'dead', 'cancelled'],
     done: 'Deleted',
     consequence: 'A deleted job never runs, and its history is gone. This cannot be undone.',
+    forWorkflows: 'A workflow runs none of its undos.',
     isDangerous: true,
   },
 };
 
-const FIELDS = {
+export const FILTER_FIELDS = {
   state: 'State',
   queue: 'Queue',
   name: 'Method',
   error: 'Error',
   tag: 'Tag',
+  parent: 'Child of',
   since: 'Created within',
   until: 'Created before',
 };
@@ -51,60 +63,147 @@ const FIELDS = {
 export const actionsFor = (state) =>
   Object.keys(ACTIONS).filter((action) => !state || ACTIONS[action].states.includes(state));
 
-function confirmation(action, jobs, facts) {
-  const { label, question, consequence, isDangerous = false } = ACTIONS[action];
+/** What a dialog says about its subject, from pairs of a term and a value. */
+export function factList(facts) {
   const rows = facts
     .filter(([, value]) => value)
     .map(([term, value]) => h('div', {}, h('dt', {}, term), h('dd', {}, value)));
+  return h('dl', { class: 'facts' }, rows);
+}
+
+export const factsAbout = ({ id, name, state, tags, error, arguments: shown }) => [
+  ['Method', name],
+  ['Arguments', shown],
+  ['Tags', tags.join(', ')],
+  ['State', state],
+  ['Error', error?.summary],
+  ['Id', id],
+];
+
+function confirmation(action, subject, facts, jobs) {
+  const { label, question, consequence, forWorkflows, isDangerous = false } = ACTIONS[action];
+  const hasWorkflow = jobs.some(({ isWorkflow }) => isWorkflow);
   return {
-    question: question?.(jobs) ?? `${label} ${jobs}?`,
-    details: [h('dl', { class: 'facts' }, rows), h('p', {}, consequence)],
-    label: question?.(jobs).slice(0, -1) ?? `${label} ${jobs}`,
+    question: question?.(subject) ?? `${label} ${subject}?`,
+    details: [factList(facts), h('p', {}, consequence, hasWorkflow && ` ${forWorkflows}`)],
+    label: question?.(subject).slice(0, -1) ?? `${label} ${subject}`,
     isDangerous,
   };
 }
 
-export function jobButtons({ id, name, state, tags, error, arguments: shown }) {
-  const facts = [
-    ['Method', name],
-    ['Arguments', shown],
-    ['Tags', tags.join(', ')],
-    ['Error', error?.summary],
-    ['Id', id],
+/**
+ * The parameters of each request: some ids, and the state in which the operator saw those jobs. The
+ * server leaves a job that is no longer in it.
+ */
+function* requestsFor(action, jobs) {
+  const { states } = ACTIONS[action];
+  // To stop it is no more than was agreed to, whichever of these states it is in by now.
+  const mayMove = (job) => action === 'cancel' && (job.isWorkflow || job.state === 'running');
+  const groups = [
+    ...states.map((state) => [[state], jobs.filter((job) => job.state === state && !mayMove(job))]),
+    [states, jobs.filter(mayMove)],
   ];
-  return actionsFor(state).map((action) => {
-    const { label, done, isDangerous } = ACTIONS[action];
-    const button = actionButton({
-      label,
-      subject: `${name} ${shown ?? id}`,
-      action: `${action}-job`,
-      parameters: { id },
-      done: `${done}: ${name}, ${shown ?? id}.`,
-      confirm: isDangerous && confirmation(action, 'this job', facts),
-    });
-    // When the state changes, the focus must not pass to a button that does something else.
-    return { ...button, key: action };
-  });
+  for (const [state, group] of groups) {
+    for (const part of partsOf(group)) {
+      const times = part.map(({ finishedAt }) => finishedAt ?? '');
+      yield { id: part.map(({ id }) => id), state, finishedAt: times.sort().at(-1) };
+    }
+  }
 }
 
-/** Acts on all the jobs that match, after the operator has seen how many they are. */
-export function bulkButton(action, filter) {
-  const { label, bulkLabel = `${label} all`, done } = ACTIONS[action];
-  const facts = Object.entries(FIELDS).map(([field, term]) => [term, filter[field]]);
+function* partsOf(jobs) {
+  let [part, length] = [[], 0];
+  for (const job of jobs) {
+    part.push(job);
+    length += `&${new URLSearchParams({ id: job.id })}`.length;
+    if (length < IDS_LENGTH) continue;
+    yield part;
+    [part, length] = [[], 0];
+  }
+  if (part.length > 0) yield part;
+}
+
+/** A suspended workflow is woken on its own page, where the sleep has a name. */
+const isOffered = (action, { waitingFor }) =>
+  action !== 'promote' || !['sleep', 'signal', 'children'].includes(waitingFor);
+
+function jobButton(action, job) {
+  const { label, done, isDangerous, otherRefusal = '' } = ACTIONS[action];
+  const { id, name, isWorkflow, arguments: shown } = job;
+  const subject = isWorkflow ? 'this workflow' : 'this job';
 
   async function run() {
-    const { count, until } = await ask('GET', `count-to-${action}`, filter, COUNT_TIMEOUT);
-    if (count === 0) return `${bulkLabel} applies to none of the jobs that match.`;
-    if (!(await confirmed(confirmation(action, plural(count, 'job'), facts)))) return undefined;
-    tell(`Working on ${plural(count, 'job')}…`, 'busy');
-    const result = await ask('POST', `${action}-jobs`, { ...filter, until });
-    const rest =
-      result.count < count ? ' The others no longer matched, or could not be changed.' : '';
-    return `${done}: ${plural(result.count, 'job')}.${rest}`;
+    const dialog = confirmation(action, subject, factsAbout(job), [job]);
+    if (isDangerous && !(await confirmed(dialog))) return undefined;
+    const [request] = requestsFor(action, [job]);
+    const result = await ask('POST', `${action}-jobs`, request);
+    if (result.count > 0) return `${done}: ${name}, ${shown ?? id}.`;
+    throw new Error(`Nothing was done: that job has changed since it was shown${otherRefusal}.`);
   }
 
-  const subject = `jobs of ${Object.values(filter).join(', ')}`;
-  return { ...taskButton({ label: bulkLabel, subject, run }), key: action };
+  // When the state changes, the focus must not pass to a button that does something else.
+  return { ...taskButton({ label, subject: `${name} ${shown ?? id}`, run }), key: action };
 }
 
-export const FILTER_FIELDS = Object.keys(FIELDS);
+export const jobButtons = (job) =>
+  actionsFor(job.state)
+    .filter((action) => isOffered(action, job))
+    .map((action) => jobButton(action, job));
+
+/** Every job that the action would change now, in the order in which it should get them. */
+async function select(action, filter) {
+  const { states, isOldestFirst } = ACTIONS[action];
+  const among = filter.state ?? states;
+  const jobs = [];
+  let after = '';
+  do {
+    if (after) tell(`Counting: ${plural(jobs.length, 'job')} so far…`, 'busy');
+    const page = await ask('GET', 'selection', { ...filter, among, after }, SEARCH_TIMEOUT);
+    jobs.push(...page.items);
+    after = page.next;
+  } while (after);
+  tell('');
+  return isOldestFirst ? jobs.reverse() : jobs;
+}
+
+async function actOnAll(action, jobs) {
+  const { done, otherRefusal = '' } = ACTIONS[action];
+  let [sent, changed] = [0, 0];
+  try {
+    for (const request of requestsFor(action, jobs)) {
+      tell(
+        `Working: ${count(sent)} of ${plural(jobs.length, 'job')}. Keep this page open.`,
+        'busy',
+      );
+      changed += (await ask('POST', `${action}-jobs`, request)).count;
+      sent += request.id.length;
+    }
+  } catch (error) {
+    const progress = `It stopped after ${count(changed)} of ${plural(jobs.length, 'job')}.`;
+    throw new Error(`${error.message} ${progress}`, { cause: error });
+  }
+  const left = jobs.length - changed;
+  const rest = ` Left alone: ${plural(left, 'job')}. Each has changed meanwhile${otherRefusal}.`;
+  return `${done}: ${plural(changed, 'job')}.${left > 0 ? rest : ''}`;
+}
+
+/**
+ * Acts on the very jobs that were counted for its dialog.
+ *
+ * @param filterAtClick for a filter that the operator may still be typing
+ */
+export function bulkButton(action, shownFilter, filterAtClick = () => shownFilter) {
+  const { label, bulkLabel = `${label} all` } = ACTIONS[action];
+
+  async function run() {
+    const filter = filterAtClick();
+    const jobs = await select(action, filter);
+    if (jobs.length === 0) return `${bulkLabel} applies to none of the jobs that match.`;
+    const facts = Object.entries(FILTER_FIELDS).map(([field, term]) => [term, filter[field]]);
+    const dialog = confirmation(action, plural(jobs.length, 'job'), facts, jobs);
+    return (await confirmed(dialog)) ? actOnAll(action, jobs) : undefined;
+  }
+
+  const subject = `jobs of ${Object.values(shownFilter).join(', ')}`;
+  return { ...taskButton({ label: bulkLabel, subject, run }), key: action };
+}

@@ -1,5 +1,6 @@
 import { currentAddress, linkTo } from './address.js';
 import { h } from './dom.js';
+import { link } from './format.js';
 import { FILTER_FIELDS } from './job-actions.js';
 import { STATES } from './job-format.js';
 import { knownQueues } from './status.js';
@@ -11,18 +12,31 @@ const PERIODS = {
   '7d': 'Last 7 days',
 };
 
-/** The filter that the address holds. */
-export function currentFilter() {
-  const { parameters } = currentAddress();
-  const entries = FILTER_FIELDS.map((field) => [field, parameters[field]?.trim()]);
+function filterOf(parameters) {
+  const entries = Object.keys(FILTER_FIELDS).map((field) => [field, parameters[field]?.trim()]);
   const filter = Object.fromEntries(entries.filter(([, value]) => value));
   return filter.state ? { ...filter, state: filter.state.toLowerCase() } : filter;
 }
 
-function apply(event) {
+/** The filter that the address holds. */
+export const currentFilter = () => filterOf(currentAddress().parameters);
+
+/** Puts what the fields hold, and `change`, in the address. @returns that filter */
+export function applyFields(change) {
+  const fields = Object.fromEntries(new FormData(document.querySelector('.filter')));
+  const filter = filterOf({ ...currentFilter(), ...fields, ...change });
+  location.hash = linkTo('jobs', filter);
+  return filter;
+}
+
+function onsubmit(event) {
   event.preventDefault();
-  const fields = Object.fromEntries(new FormData(event.currentTarget));
-  location.hash = linkTo('jobs', { ...currentFilter(), ...fields });
+  applyFields();
+}
+
+/** Text is not applied when its field is left: the list would be redrawn under the click. */
+function onchange({ target }) {
+  if (target.matches('select')) applyFields();
 }
 
 /** After the address has changed. Until then the fields hold what the operator is typing. */
@@ -61,7 +75,7 @@ export function filterForm(filter, jobs) {
   const queues = knownQueues().map(({ queue }) => [queue, queue]);
   return h(
     'form',
-    { key: 'filter', class: 'filter', role: 'search', onsubmit: apply, onchange: apply },
+    { key: 'filter', class: 'filter', role: 'search', onsubmit, onchange },
     textField('Id or tag', 'tag', 'order:1234'),
     choice('Queue', 'queue', 'All', queues, filter.queue),
     textField(
@@ -81,10 +95,41 @@ export function filterForm(filter, jobs) {
   );
 }
 
+/** The filter in words. A field may be too narrow for its value, and some values have no field. */
+export function filterText(filter) {
+  const shown = Object.entries(filter).filter(([field]) => field !== 'state');
+  const terms = shown.map(([field, value]) =>
+    h(
+      'span',
+      { key: field },
+      `${FILTER_FIELDS[field]}: `,
+      field === 'parent' ? link(linkTo('job', { id: value }), value) : h('b', {}, value),
+    ),
+  );
+  return terms.length > 0 && h('p', { key: 'terms', class: 'terms' }, terms);
+}
+
+/** For jobs that only come close to what was typed: links to the exact searches that find them. */
+export function suggestionsView(filter, suggestions) {
+  const blank = { tag: '', name: '', error: '' };
+  const links = suggestions.map((spelling, index) => [
+    index > 0 && ', ',
+    link(linkTo('jobs', { ...filter, ...blank, ...spelling }), Object.values(spelling).join(' · ')),
+  ]);
+  const text = 'Nothing is spelled exactly so, but these jobs come close. For all, search for ';
+  return h('p', { key: 'suggestions', class: 'suggestions' }, text, links, '.');
+}
+
 export function stateLinks(filter) {
   const stateLink = (state, text) => {
     const href = linkTo('jobs', { ...filter, state });
-    return h('a', { href, 'aria-current': filter.state === state ? 'true' : undefined }, text);
+    function onclick(event) {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      applyFields({ state });
+    }
+    const isCurrent = filter.state === state;
+    return h('a', { href, onclick, 'aria-current': isCurrent ? 'true' : undefined }, text);
   };
   return h(
     'nav',

@@ -13,24 +13,52 @@ export const STATES = {
 
 const WAITS = {
   worker: 'a free worker',
+  'no-worker': 'a worker that has its method and serves its queue',
   resume: 'its queue to be resumed',
   order: 'an earlier job with the same key',
   concurrency: 'a place under its concurrency limit',
   rate: 'its rate limit',
+  sleep: 'its sleep to end',
+  signal: 'a signal',
+  children: 'its children',
+  retry: 'the next attempt of a step',
 };
 
 export const stateBadge = ({ state, recovered }) =>
   state === 'completed' && recovered ? badge('Recovered', 'warn') : badge(...STATES[state]);
 
 export function waitOf({ state, waitingFor, error }) {
-  if (state === 'delayed') return error ? 'its next attempt' : 'its delay to end';
-  return state === 'waiting' ? WAITS[waitingFor] : undefined;
+  if (state === 'delayed' && !waitingFor) return error ? 'its next attempt' : 'its delay to end';
+  return WAITS[waitingFor];
 }
 
 /** The instant that matters most in the job's state. */
 export function timeOf({ state, runAt, startedAt, finishedAt }, now) {
   if (finishedAt) return ['ended ', moment(finishedAt, now)];
-  return state === 'running' ? ['started ', moment(startedAt, now)] : ['due ', moment(runAt, now)];
+  if (state === 'running') return ['started ', moment(startedAt, now)];
+  return runAt ? ['due ', moment(runAt, now)] : 'no deadline';
+}
+
+export const fullTime = (instant, now) =>
+  instant && [
+    moment(instant, now),
+    ' ',
+    h('span', { class: 'muted whole' }, `(${new Date(instant).toLocaleString()})`),
+  ];
+
+export const shortId = (id) => (id.length > 12 ? `…${id.slice(-8)}` : id);
+
+/**
+ * A retried dead letter counts its attempts from 1 again. That shows as a number that falls, or
+ * that stays after a failure: only a run that was cut short shares its number with the next.
+ */
+export function attemptTitles(attempts) {
+  let retries = 0;
+  return attempts.map(({ attempt }, index) => {
+    const { attempt: before, outcome = 'failed' } = attempts[index - 1] ?? {};
+    if (attempt < before || (attempt === before && outcome === 'failed')) retries++;
+    return retries > 0 ? `Attempt ${attempt} after retry ${retries}` : `Attempt ${attempt}`;
+  });
 }
 
 export const tagLinks = (tags) =>

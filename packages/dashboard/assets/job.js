@@ -1,10 +1,15 @@
-import { currentAddress, linkTo } from './address.js';
+import { currentAddress, linkTo, recall } from './address.js';
 import { byId, h, isInUse } from './dom.js';
 import { badge, duration, errorText, link, moment, note, titled } from './format.js';
 import { jobButtons } from './job-actions.js';
-import { progressView, stateBadge, tagLinks, waitOf } from './job-format.js';
+import { attemptTitles, fullTime, progressView } from './job-format.js';
+import { shortId, stateBadge, tagLinks, waitOf } from './job-format.js';
 import { addPanel, CLUSTER, problemText, table } from './panel.js';
 import { ask, poll } from './server.js';
+import { workerLink } from './workers.js';
+import { childrenView, openSteps, timelineView } from './workflow.js';
+
+const STEPS_AT_FIRST = 50;
 
 const OUTCOMES = {
   running: ['Running', 'busy'],
@@ -20,9 +25,10 @@ const ATTEMPT_COLUMNS = [
   {
     label: 'Attempts, the latest first',
     kind: 'main',
-    cell: ({ attempt, outcome, error }) =>
-      titled([`Attempt ${attempt}`, badge(...OUTCOMES[outcome])], errorText(error)),
+    cell: ({ title, outcome, error }) =>
+      titled([title, badge(...OUTCOMES[outcome])], errorText(error)),
   },
+  { label: 'Worker', kind: 'wide', cell: ({ worker }) => worker && workerLink(worker) },
   { label: 'Started', cell: ({ startedAt }, now) => moment(startedAt, now) },
   {
     label: 'Took',
@@ -32,34 +38,40 @@ const ATTEMPT_COLUMNS = [
   },
 ];
 
-const fullTime = (instant, now) =>
-  instant && [moment(instant, now), note(new Date(instant).toLocaleString())];
-
-function factsOf(job, now) {
-  const { id, queue, name, tags, priority, hasResult, result, finishedAt } = job;
-  const wait = waitOf(job);
+function factsOf(job, steps, now) {
+  const { id, queue, name, tags, priority, hasResult, result, finishedAt, parent, children } = job;
+  const isAtStep = steps?.open.length > 0;
+  const hasJoinInSight = steps?.items.some((step) => step.children);
+  // What a suspended workflow waits for is said by its steps.
+  const wait = !(isAtStep && job.state === 'delayed') && waitOf(job);
   return [
+    ['Now', isAtStep && openSteps(steps, now)],
     ['Id', h('code', {}, id)],
     ['Queue', link(linkTo('jobs', { queue }), queue)],
     ['Method', link(linkTo('jobs', { name }), name)],
     ['Arguments', job.arguments && h('code', {}, job.arguments)],
     ['Tags', tags.length > 0 && h('div', { class: 'name' }, tagLinks(tags))],
     ['Waits for', wait],
+    ['Child of', parent && link(linkTo('job', { id: parent }), `workflow ${shortId(parent)}`)],
+    ['Children', children && !hasJoinInSight && childrenView(id, children)],
     ['Priority', priority !== 0 && String(priority)],
     ['Created', fullTime(job.createdAt, now)],
-    ['Due', !finishedAt && fullTime(job.runAt, now)],
+    ['Due', !finishedAt && wait !== false && fullTime(job.runAt, now)],
     ['Ended', fullTime(finishedAt, now)],
     ['Progress', progressView(job.progress)],
     ['Result', hasResult && (result ? h('code', {}, result) : note('Stored, but not shown'))],
   ];
 }
 
-function jobView({ job, now }, readOnly) {
+function jobView({ job, steps, now }, controls) {
   const { name, error, attempts } = job;
-  const facts = factsOf(job, now)
+  const facts = factsOf(job, steps, now)
     .filter(([, value]) => value)
     .map(([term, value]) => h('div', { key: term }, h('dt', {}, term), h('dd', {}, value)));
-  const rows = attempts.map((each) => ({ id: `${each.attempt} ${each.startedAt}`, ...each }));
+  const titles = attemptTitles(attempts);
+  const rows = attempts.map((each, index) => {
+    return { id: `${each.attempt} ${each.startedAt}`, title: titles[index], ...each };
+  });
   return [
     h(
       'div',
@@ -68,33 +80,57 @@ function jobView({ job, now }, readOnly) {
         'div',
         { class: 'toolbar' },
         h('div', { class: 'name' }, h('h3', {}, name), stateBadge(job)),
-        h('div', { class: 'actions' }, !readOnly && jobButtons(job)),
+        h('div', { class: 'actions' }, !controls.readOnly && jobButtons(job)),
       ),
       h('dl', { class: 'facts' }, facts),
-      error && h('pre', { class: 'trace', 'aria-label': 'Latest error' }, error.trace),
+      // A long trace would push a workflow's steps out of sight.
+      steps && errorText(error),
+      !steps && error && h('pre', { class: 'trace', 'aria-label': 'Latest error' }, error.trace),
     ),
+    steps && timelineView(job, steps, now, controls),
     rows.length > 0
       ? table(ATTEMPT_COLUMNS, rows.reverse(), now)
-      : h('p', { class: 'empty' }, 'No attempt was made.'),
+      : !steps && h('p', { class: 'empty' }, 'No attempt was made.'),
   ];
+}
+
+function backLink() {
+  const attributes = { class: 'aside', href: linkTo('jobs') };
+  if (recall('from') !== 'jobs') return h('a', attributes, 'All jobs');
+  function onclick(event) {
+    event.preventDefault();
+    history.back();
+  }
+  return h('a', { ...attributes, onclick }, 'Back to the list');
 }
 
 /** One job's view. */
 export function addJob({ readOnly, signal }) {
   const { id = '' } = currentAddress().parameters;
   const drawPanel = addPanel({ view: 'job', title: 'Job', scope: CLUSTER });
-  const aside = h('a', { class: 'aside', href: linkTo('jobs') }, 'All jobs');
+  const aside = backLink();
   const message = (text) => h('p', { class: 'empty' }, text);
   let body = message('Loading…');
+  let last = STEPS_AT_FIRST;
+
+  async function read() {
+    const data = await ask('GET', 'job', { id });
+    return data.job.isWorkflow ? { ...data, steps: await ask('GET', 'steps', { id, last }) } : data;
+  }
+
+  function showMore() {
+    last *= 2;
+    refresh();
+  }
 
   const draw = (problem) => drawPanel({ aside, body: [problemText(problem), body] });
-  poll({
-    read: () => ask('GET', 'job', { id }),
+  const refresh = poll({
+    read,
     every: 2000,
     signal,
     onData(data, isRoutine) {
       if (isRoutine && isInUse(byId('job'))) return;
-      body = jobView(data, readOnly);
+      body = jobView(data, { readOnly, showMore });
       draw();
     },
     onError(error) {

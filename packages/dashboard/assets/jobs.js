@@ -1,17 +1,27 @@
 import { linkTo } from './address.js';
 import { h } from './dom.js';
-import { code, errorText, link, note, titled } from './format.js';
+import { badge, code, errorText, link, note, titled } from './format.js';
 import { actionsFor, bulkButton, jobButtons } from './job-actions.js';
-import { currentFilter, fillFilterForm, filterForm, stateLinks } from './job-filter.js';
-import { progressView, stateBadge, tagLinks, timeOf, waitOf } from './job-format.js';
+import { applyFields, currentFilter, fillFilterForm, filterForm } from './job-filter.js';
+import { filterText, stateLinks, suggestionsView } from './job-filter.js';
+import { progressView, shortId, stateBadge, tagLinks, timeOf, waitOf } from './job-format.js';
 import { addList } from './list.js';
 import { CLUSTER } from './panel.js';
 import { ask } from './server.js';
 
+const HOW_TO_SEARCH =
+  'A part, such as a short id, is looked for only in the latest 1,000 jobs. For an older one, type its ' +
+  'whole id, tag, method (Class.method) or error class, or choose its queue and state.';
+
 function jobCell(job) {
-  const { id, name, tags, error, state } = job;
+  const { id, name, tags, error, state, isWorkflow } = job;
   return titled(
-    [link(linkTo('job', { id }), name), note(`…${id.slice(-8)}`), tagLinks(tags)],
+    [
+      link(linkTo('job', { id }), name),
+      isWorkflow && badge('Workflow'),
+      note(shortId(id)),
+      tagLinks(tags),
+    ],
     code(job.arguments),
     errorText(error),
     state === 'running' && progressView(job.progress),
@@ -55,15 +65,18 @@ export function addExplorer(context) {
 
   async function read(after) {
     const page = await ask('GET', 'jobs', { ...filter, after });
+    if (page.foundBy === 'likeness') return page;
     if (!after && !page.next) return { ...page, total: page.items.length };
     if (isFiltered()) countJobs();
     return { ...page, total: counted.total };
   }
 
   function toolbar(page) {
-    const canActOnAll = !context.readOnly && isFiltered() && page?.items.length > 0 && !page.isById;
+    const canActOnAll =
+      !context.readOnly && isFiltered() && page?.items.length > 0 && !page.foundBy;
     return [
       filterForm(filter, page?.items ?? []),
+      filterText(filter),
       h(
         'div',
         { key: 'toolbar', class: 'toolbar' },
@@ -72,14 +85,21 @@ export function addExplorer(context) {
         h(
           'div',
           { class: 'actions' },
-          canActOnAll && actionsFor(filter.state).map((action) => bulkButton(action, filter)),
+          canActOnAll &&
+            actionsFor(filter.state).map((action) => bulkButton(action, filter, applyFields)),
         ),
       ),
+      page?.suggestions?.length > 0 && suggestionsView(filter, page.suggestions),
     ];
   }
 
+  function empty() {
+    const isTyped = filter.tag ?? filter.name ?? filter.error;
+    return ['No job matches.', note(isTyped && HOW_TO_SEARCH)];
+  }
+
   const explorer = { view: 'jobs', title: 'Jobs', scope: CLUSTER, every: 2000, columns: COLUMNS };
-  const list = addList({ ...explorer, empty: 'No job matches.', read, toolbar }, context);
+  const list = addList({ ...explorer, empty, read, toolbar }, context);
   fillFilterForm();
 
   return () => {

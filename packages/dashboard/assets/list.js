@@ -1,12 +1,14 @@
+import { recall, remember } from './address.js';
 import { byId, h, isInUse, keyOf } from './dom.js';
-import { count, duration } from './format.js';
+import { count, duration, plural } from './format.js';
 import { addPanel, problemText, table } from './panel.js';
+import { pointedControl } from './pointer.js';
 import { ask, poll } from './server.js';
 
 /** The server repeats an answer that is costly to get. */
 const OLD_MILLIS = 5000;
 
-function pager(title, { next, total, cursors, now, readAt }, turnTo) {
+function pager(title, { next, total, members, cursors, now, readAt }, turnTo) {
   const button = (label, sign, target, isPossible) => {
     const onclick = () => isPossible && turnTo(target);
     const name = `${label} page of ${title.toLowerCase()}`;
@@ -19,7 +21,8 @@ function pager(title, { next, total, cursors, now, readAt }, turnTo) {
   const isPaged = cursors.length > 0 || next !== undefined;
   const facts = [
     now - readAt > OLD_MILLIS && `as of ${duration(now - readAt)} ago`,
-    total > 0 && `${count(total)} in all`,
+    total > 0 && `${count(members ?? total)} in all`,
+    members > total && plural(total, 'kind'),
     isPaged && `page ${cursors.length + 1}`,
   ];
   return h(
@@ -31,12 +34,18 @@ function pager(title, { next, total, cursors, now, readAt }, turnTo) {
   );
 }
 
+/** The ids of the rows that are being read, and in a routine update those about to be used. */
+function rowsInUse(section, isRoutine) {
+  const inUse = [...section.querySelectorAll('details[open]')];
+  if (isRoutine) inUse.push(pointedControl(section), section.querySelector(':focus-visible'));
+  return inUse.flatMap((element) => element?.closest('tbody tr') ?? []).map(keyOf);
+}
+
 /**
- * Rows that match `selector` keep their positions while the others move. One that the new page
- * lacks stays as it was last seen, and is marked.
+ * The rows of these ids keep their positions while the others move. One that the new page lacks
+ * stays as it was last seen, and is marked.
  */
-function withRowsKept(section, selector, shownItems, items) {
-  const ids = Array.from(section.querySelectorAll(`tbody tr:has(${selector})`), keyOf);
+function withRowsKept(ids, shownItems, items) {
   const merged = items.filter(({ id }) => !ids.includes(id));
   shownItems.forEach((shown, index) => {
     if (!ids.includes(shown.id)) return;
@@ -45,34 +54,30 @@ function withRowsKept(section, selector, shownItems, items) {
   return merged;
 }
 
-const BEING_READ = 'details[open]';
-
-/** A touch leaves `:hover` on, and a click leaves the focus, so neither counts. */
-const ABOUT_TO_BE_USED = matchMedia('(hover: hover)').matches
-  ? ':is(a, button):hover, :focus-visible'
-  : ':focus-visible';
-
 /**
  * A paged table that keeps itself up to date. `list.read(after)` replaces the request to its view,
- * and `list.toolbar(page)` is drawn above the rows.
+ * and `list.toolbar(page)` is drawn above the rows. `list.empty` is a text, or a function that gives one.
  *
- * @returns functions that read it again: where it is, and from its first page
+ * @returns functions that read it again: where it is, and for another address
  */
 export function addList(list, { readOnly, signal }) {
   const { view, title, every, read = (after) => ask('GET', view, { after }) } = list;
   const columns = list.columns.filter(({ kind }) => !(readOnly && kind?.startsWith('actions')));
   const drawPanel = addPanel(list);
   /** One for each page that was turned. */
-  let cursors = [];
+  const rememberedCursors = () => [...(recall(view) ?? [])];
+  let cursors = rememberedCursors();
   let shown;
 
   function turnTo(target) {
     cursors = target;
+    remember(view, cursors);
     refresh();
   }
 
   function draw(problem) {
-    const emptyText = shown ? list.empty : !problem && 'Loading…';
+    const empty = typeof list.empty === 'function' ? list.empty() : list.empty;
+    const emptyText = shown ? empty : !problem && 'Loading…';
     drawPanel({
       aside: shown && pager(title, shown, turnTo),
       body: [
@@ -88,9 +93,9 @@ export function addList(list, { readOnly, signal }) {
   function onData(page, isRoutine) {
     const section = byId(view);
     if (isRoutine && isInUse(section)) return;
-    const kept = isRoutine ? `${BEING_READ}, ${ABOUT_TO_BE_USED}` : BEING_READ;
+    const kept = rowsInUse(section, isRoutine);
     const isSamePage = shown?.cursors === cursors;
-    const items = isSamePage ? withRowsKept(section, kept, shown.items, page.items) : page.items;
+    const items = isSamePage ? withRowsKept(kept, shown.items, page.items) : page.items;
     if (items.length === 0 && cursors.length > 0) return turnTo(cursors.slice(0, -1));
     shown = { ...page, items, cursors };
     draw();
@@ -103,7 +108,7 @@ export function addList(list, { readOnly, signal }) {
     refresh,
     restart() {
       shown = undefined;
-      turnTo([]);
+      turnTo(rememberedCursors());
       draw();
     },
   };

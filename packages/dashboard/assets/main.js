@@ -1,7 +1,8 @@
-import { alertsView, outagesOf } from './alerts.js';
-import { byId, isInUse, render } from './dom.js';
+import { drawAlerts } from './alerts.js';
+import { byId, h, isInUse, render } from './dom.js';
 import { duration } from './format.js';
 import { followAddress } from './pages.js';
+import { outagesOf } from './problems.js';
 import { keepingPlace } from './scroll.js';
 import { ask, freeze, poll } from './server.js';
 import { latestStatus, noteStatus } from './status.js';
@@ -13,7 +14,7 @@ let failure;
 let lastAnswerAt;
 
 function connectionState() {
-  if (failure) return 'Offline';
+  if (failure) return failure.isSignedOut ? 'Signed out' : 'Offline';
   if (isFrozen) return 'Frozen';
   if (!lastAnswerAt) return 'Connecting';
   return outagesOf(latestStatus()).length > 0 ? 'Outage' : 'Live';
@@ -22,10 +23,14 @@ function connectionState() {
 function showConnection() {
   const state = connectionState();
   const since = lastAnswerAt ? ` What you see is from ${lastAnswerAt.toLocaleTimeString()}.` : '';
-  const next = isFrozen ? 'Go live to try again.' : 'Trying again.';
-  document.body.dataset.state = state.toLowerCase();
+  const next = failure?.isSignedOut
+    ? h('button', { type: 'button', onclick: () => location.reload() }, 'Reload')
+    : isFrozen
+      ? 'Go live to try again.'
+      : 'Trying again.';
+  document.body.dataset.state = failure ? 'offline' : state.toLowerCase();
   render(byId('connection'), state);
-  render(byId('offline'), failure && `${failure.message}${since} ${next}`);
+  render(byId('offline'), failure && [`${failure.message}${since} `, next]);
   render(byId('freeze'), isFrozen ? 'Go live' : 'Freeze');
 }
 
@@ -34,7 +39,7 @@ function showStatus(status) {
   if (!isInUse(byId('process'))) {
     render(byId('process'), `${host} · pid ${pid} · up ${duration(uptime)}`);
   }
-  if (!isInUse(byId('alerts'))) render(byId('alerts'), alertsView(status));
+  drawAlerts();
   showConnection();
 }
 

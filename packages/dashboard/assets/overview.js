@@ -3,7 +3,7 @@ import { byId, isInUse, render } from './dom.js';
 import { executorsView } from './executors.js';
 import { addList } from './list.js';
 import { addPanel, THIS_PROCESS } from './panel.js';
-import { deadLetterGroups, queues } from './queues.js';
+import { deadLetterGroups, queueList } from './queues.js';
 import { keepingPlace } from './scroll.js';
 import { ask, poll } from './server.js';
 import { latestStatus, onStatus } from './status.js';
@@ -17,7 +17,7 @@ export function addOverview(context) {
   byId('panels').append(summary);
 
   if (hasDurableJobs) {
-    const { refresh } = addList(queues, context);
+    const { refresh } = addList(queueList(), context);
     onStatus((isRoutine) => refresh({ isRoutine }), signal);
     addList(deadLetterGroups, context);
   }

@@ -5,23 +5,31 @@ import { badge, count, duration, link, note, outcomes, titled } from './format.j
 import { bulkButton } from './job-actions.js';
 import { CLUSTER } from './panel.js';
 import { ask } from './server.js';
-import { durableProblem, isBehind, knownQueues, latestStatus } from './status.js';
+import { durableProblem, isBehind, knownQueues, lacksWorker, latestStatus } from './status.js';
 
 const PAGE_SIZE = 10;
 
-const needsAttention = (queue) => queue.isPaused || isBehind(queue);
+const needsAttention = (queue) => queue.isPaused || isBehind(queue) || lacksWorker(queue);
 
-/** From the status, so that the table and the warnings above it have the same figures. */
-async function readQueues(after) {
-  if (durableProblem()) throw new Error(durableProblem());
-  const { durable, now } = latestStatus();
-  if (!durable.queues) throw new Error('The jobs are still being counted.');
-  const all = knownQueues().map((queue) => ({ id: queue.queue, ...queue }));
-  // With one page the order stays fixed, so that no button moves.
-  if (all.length > PAGE_SIZE) all.sort((one, other) => needsAttention(other) - needsAttention(one));
-  const end = Number(after) + PAGE_SIZE;
-  const next = end < all.length ? String(end) : undefined;
-  return { items: all.slice(Number(after), end), next, total: all.length, now };
+/**
+ * Reads from the status, so that the table and the warnings above it have the same figures. Each
+ * queue keeps the place that it had when it was first seen, so that no button moves.
+ */
+function queueReader() {
+  const order = new Set();
+  return async (after) => {
+    if (durableProblem()) throw new Error(durableProblem());
+    const { durable, now } = latestStatus();
+    if (!durable.queues) throw new Error('The jobs are still being counted.');
+    const known = knownQueues();
+    const first = known.length > PAGE_SIZE ? known.filter(needsAttention) : [];
+    for (const { queue } of [...first, ...known]) order.add(queue);
+    const byName = new Map(known.map((stats) => [stats.queue, { id: stats.queue, ...stats }]));
+    const all = [...order].flatMap((queue) => byName.get(queue) ?? []);
+    const end = Number(after) + PAGE_SIZE;
+    const next = end < all.length ? String(end) : undefined;
+    return { items: all.slice(Number(after), end), next, total: all.length, now };
+  };
 }
 
 function queueCell(stats) {
@@ -30,6 +38,7 @@ function queueCell(stats) {
     [
       link(linkTo('jobs', { queue }), queue),
       isPaused ? badge('Paused', 'warn') : isBehind(stats) && badge('Backlog', 'warn'),
+      lacksWorker(stats) && badge('No worker', 'bad'),
     ],
     note(concurrency && `concurrency set to ${count(concurrency)}`),
   );
@@ -60,20 +69,23 @@ function concurrencyButton({ queue, concurrency }) {
       h('p', {}, 'It holds after a restart too. Leave it empty to use the configured value.'),
     ];
     const question = `Set the concurrency of ${queue}`;
-    if (!(await confirmed({ question, details, label: 'Set', isDangerous: false })))
-      return undefined;
-    const value = byId('concurrency').value.trim();
-    await ask('POST', 'set-concurrency', { queue, concurrency: value });
+    let value;
+    function submit() {
+      value = byId('concurrency').value.trim();
+      return ask('POST', 'set-concurrency', { queue, concurrency: value });
+    }
+    const dialog = { question, details, label: 'Set', isDangerous: false, submit };
+    if (!(await confirmed(dialog))) return undefined;
     return `The concurrency of ${queue} is now ${value || 'the configured one'}.`;
   }
   return taskButton({ label: 'Concurrency', subject: `of ${queue}`, run });
 }
 
-export const queues = {
+export const queueList = () => ({
   view: 'queues',
   title: 'Durable queues',
   scope: CLUSTER,
-  read: readQueues,
+  read: queueReader(),
   every: 2000,
   empty: 'There is no queue yet.',
   columns: [
@@ -100,7 +112,7 @@ export const queues = {
       cell: (stats) => [concurrencyButton(stats), pauseButton(stats)],
     },
   ],
-};
+});
 
 const filterOf = ({ queue, name, error }) => ({ queue, name, error, state: 'dead' });
 

@@ -1,9 +1,18 @@
 /** An action on many jobs can take minutes. */
 const TIMEOUTS = { GET: 10_000, POST: 600_000 };
 
+const signedOut = (message) =>
+  Object.assign(new Error(`${message} Reload the page to sign in again.`), { isSignedOut: true });
+
+/** A list is sent as one parameter for each of its items. */
+function queryOf(parameters) {
+  const pairsOf = ([name, value]) => [value].flat().map((item) => [name, item]);
+  return new URLSearchParams(Object.entries(parameters).flatMap(pairsOf));
+}
+
 /** Resolves with the answer, or rejects with a message for the operator. */
 export async function ask(method, resource, parameters = {}, timeout = TIMEOUTS[method]) {
-  const url = new URL(`${resource}?${new URLSearchParams(parameters)}`, import.meta.url);
+  const url = new URL(`${resource}?${queryOf(parameters)}`, import.meta.url);
   // `fetch` refuses a URL with a password in it, which the page's own address may have.
   url.username = url.password = '';
   const response = await fetch(url, {
@@ -15,9 +24,15 @@ export async function ask(method, resource, parameters = {}, timeout = TIMEOUTS[
     const isSlow = error.name === 'TimeoutError';
     throw new Error(isSlow ? 'The server did not answer in time.' : 'Cannot reach the server.');
   });
-  if (response.type === 'opaqueredirect') throw new Error('Reload the page to sign in again.');
   const body = await response.json().catch(() => undefined);
   if (response.ok && body) return body;
+  // The application's middleware, or a proxy, has answered with its login page.
+  const isLoginPage = response.ok && response.headers.get('Content-Type')?.includes('html');
+  if (response.type === 'opaqueredirect' || isLoginPage) throw signedOut('Your session has ended.');
+  // An action may be refused to someone who is signed in, and may only look.
+  if (response.status === 401 || (response.status === 403 && method === 'GET')) {
+    throw signedOut('You are not allowed to use this dashboard, or your session has ended.');
+  }
   const message = body?.message ?? `The server answered with status ${response.status}.`;
   throw Object.assign(new Error(message), { status: response.status });
 }

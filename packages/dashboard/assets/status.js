@@ -47,6 +47,10 @@ export const isBehind = ({ ready, oldestWaiting }) =>
 export const hasWaitingCalls = ({ queued, held, isQueueLasting }) =>
   queued >= BEHIND.jobs || held > 0 || isQueueLasting;
 
+/** Whether a queue has jobs that no live worker would run. */
+export const lacksWorker = ({ ready, delayed, workers, backlog }) =>
+  backlog.noWorker > 0 || (workers === 0 && ready + delayed > 0);
+
 /** Whether a backlog grows or drains, once it has been watched for some seconds. */
 export function trendOf({ queue, ready }) {
   const values = backlogOf(queue).slice(-TREND_SECONDS);

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, extname, join } from 'node:path';
@@ -7,6 +8,8 @@ import { assetFolder, resolvePackageFile } from '../assets/locate.cjs';
 export interface Asset {
   readonly type: string;
   readonly body: string;
+  /** A digest of all the files. They name each other with it, so a browser may keep them. */
+  readonly version: string;
 }
 
 const TYPES = new Map([
@@ -44,6 +47,8 @@ const OWN_FILES = [
   'pages.js',
   'panel.js',
   'panels.css',
+  'pointer.js',
+  'problems.js',
   'queues.js',
   'schedules.js',
   'scroll.js',
@@ -52,12 +57,18 @@ const OWN_FILES = [
   'summary.js',
   'tables.css',
   'task-lists.js',
+  'workers.js',
+  'workflow.css',
+  'workflow.js',
 ];
 
 const UPLOT_FILES = {
   'uplot.js': 'uplot/dist/uPlot.esm.js',
   'uplot.css': 'uplot/dist/uPlot.min.css',
 };
+
+/** An import or a link, such as `./dom.js` between quotes. */
+const REFERENCE = /(?<=["'])\.\/[\w-]+\.(?:js|css|svg)(?=["'])/g;
 
 /** The browser's files by name. They are read at boot, so no request ever names a path on disk. */
 export async function loadAssets(): Promise<Map<string, Asset>> {
@@ -74,9 +85,15 @@ export async function loadAssets(): Promise<Map<string, Asset>> {
 
   const paths = new Map(OWN_FILES.map((name) => [name, join(assetFolder, name)]));
   for (const [name, file] of Object.entries(UPLOT_FILES)) paths.set(name, resolvePackageFile(file));
+  const texts = new Map<string, string>();
+  for (const [name, path] of paths) texts.set(name, await readFile(path, 'utf8'));
+  const digest = createHash('sha256').update(JSON.stringify([...texts]));
+  const version = digest.digest('hex').slice(0, 12);
+
   const assets = new Map<string, Asset>();
-  for (const [name, path] of paths) {
-    assets.set(name, { type: TYPES.get(extname(name))!, body: await readFile(path, 'utf8') });
+  for (const [name, text] of texts) {
+    const body = text.replace(REFERENCE, `$&?v=${version}`);
+    assets.set(name, { type: TYPES.get(extname(name))!, body, version });
   }
   return assets;
 }

@@ -14,6 +14,8 @@ import { scheduleSection } from './sections/schedule-section.js';
 import type { Section } from './sections/section.js';
 import { statusSection } from './sections/status-section.js';
 import { storedScheduleSection } from './sections/stored-schedule-section.js';
+import { workerSection } from './sections/worker-section.js';
+import { workflowSection } from './sections/workflow-section.js';
 import { SharedReads } from './shared-reads.js';
 import { Formatter } from './text.js';
 
@@ -26,6 +28,8 @@ function sectionsOf(runtime: AsyncRuntime, formatter: Formatter, reads: SharedRe
     processSection(runtime, formatter),
     durable && queueSection(durable.jobs, reads),
     durable && jobSection(durable.jobs, formatter, reads),
+    durable && workflowSection(durable.jobs, formatter, reads),
+    durable && workerSection(durable.jobs, reads),
     durable && storedScheduleSection(durable.schedules, reads),
     scheduler && scheduleSection(scheduler, reads),
     launcher && batchSection(launcher, formatter, reads),

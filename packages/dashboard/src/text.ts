@@ -47,6 +47,10 @@ export class Formatter {
     return this.options.formatArguments !== undefined;
   }
 
+  get showsValues(): boolean {
+    return this.showsArguments || this.options.formatResult !== undefined;
+  }
+
   argumentsOf(name: string, args: readonly unknown[] | undefined): string | undefined {
     return args && format('formatArguments', () => this.options.formatArguments?.(args, name));
   }

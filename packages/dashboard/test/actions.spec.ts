@@ -9,7 +9,7 @@ import { PLATFORMS, serve } from './serve.js';
 class Reports {
   readonly release = latch();
 
-  @Scheduled({ cron: '@yearly', name: 'report' })
+  @Scheduled({ fixedRate: '365d', initialDelay: '365d', name: 'report' })
   async send() {
     await this.release.opened;
     throw Object.assign(new Error('no paper'), { password: 'hunter2' });

@@ -1,5 +1,6 @@
 import { afterAll, afterEach, beforeAll, expect } from '@jest/globals';
 import { chromium, type Browser, type BrowserContextOptions, type Page } from 'playwright-core';
+import type { Locator } from 'playwright-core';
 import { findBrowser } from './find-browser.js';
 
 let browser: Browser;
@@ -45,6 +46,15 @@ export const section = (page: Page, name: string) =>
   page.getByRole('region', { name, exact: true });
 
 export const alerts = (page: Page) => page.locator('#alerts li');
+
+export const PHONE = { viewport: { width: 320, height: 640 }, hasTouch: true, isMobile: true };
+
+/** The middle of an element, on the screen. */
+export async function spotOf(element: Locator) {
+  await element.scrollIntoViewIfNeeded();
+  const { x, y, width, height } = (await element.boundingBox())!;
+  return [x + width / 2, y + height / 2] as const;
+}
 
 export const pageWidth = (page: Page) => page.evaluate('document.documentElement.scrollWidth');
 

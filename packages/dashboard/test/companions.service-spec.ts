@@ -14,7 +14,7 @@ afterAll(() => database.drop());
 class Reports {
   runs = 0;
 
-  @Scheduled({ cron: '0 0 3 1 1 *', name: 'yearly & <b>' })
+  @Scheduled({ fixedRate: '365d', initialDelay: '365d', name: 'yearly & <b>' })
   async send() {
     if (++this.runs > 1) throw new Error('no paper');
   }

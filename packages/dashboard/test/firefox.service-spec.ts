@@ -15,7 +15,7 @@ beforeAll(async () => {
 afterAll(() => browser?.close());
 
 it('takes an operator from the overview to a retried job, in Firefox', async () => {
-  const { origin, payments, kill } = await serveShop('pg-boss');
+  const { origin, payments, kill } = await serveShop('postgres');
   await kill([1, 2], () => new CardDeclined('402'));
   const page = await browser.newPage();
   const errors: unknown[] = [];

@@ -3,11 +3,9 @@ import { StoredSchedules } from 'nestjs-async/durable';
 import { closeAfterTest, proxyTo, until } from '@nestjs-async/test-support';
 import { alerts, open, pageWidth, section } from './browser.js';
 import { BASIC_AUTH, withPassword } from './serve.js';
-import { CardDeclined, ENGINES, range, useShop } from './shop.js';
+import { declined, ENGINES, range, useShop } from './shop.js';
 
 const { serveShop, urlOf } = useShop();
-
-const declined = () => new CardDeclined('402', { cause: new RangeError('over the limit') });
 
 describe.each(ENGINES)('durable jobs on the page, on %s', (engine) => {
   it('shows a backlog on the first screen, and pauses and resumes its queue', async () => {
@@ -31,7 +29,7 @@ describe.each(ENGINES)('durable jobs on the page, on %s', (engine) => {
 
     await page.keyboard.press('Enter');
     await queues.getByText('121 completed').waitFor();
-    expect(await alerts(page).count()).toBe(0);
+    await page.getByText('Nothing needs attention.').waitFor();
   });
 
   it('clears up dead letters by group, on Fastify, under a prefix and Basic auth', async () => {
@@ -97,7 +95,7 @@ describe.each(ENGINES)('durable jobs on the page, on %s', (engine) => {
     expect(await page.getByLabel('Id or tag').inputValue()).toBe('order:42');
     expect(await pageWidth(page)).toBe(320);
 
-    await page.getByRole('link', { name: 'Payments.charge' }).click();
+    await section(page, 'Jobs').getByRole('link', { name: 'Payments.charge' }).click();
     await page.getByText('Attempt 2').waitFor();
     expect(await page.locator('.trace').textContent()).toMatch(
       /^CardDeclined: 402\n.*Caused by: RangeError: over the limit/s,
@@ -106,6 +104,11 @@ describe.each(ENGINES)('durable jobs on the page, on %s', (engine) => {
     expect(await pageWidth(page)).toBe(320);
     await page.getByRole('button', { name: 'Retry' }).click();
     await page.locator('.job').getByText('Completed').waitFor();
+    expect(await page.locator('tbody .name').allTextContents()).toEqual([
+      'Attempt 1 after retry 1Completed',
+      'Attempt 2Failed',
+      'Attempt 1Failed',
+    ]);
 
     await page.goBack();
     const [reminder] = (await jobs.list({ state: 'delayed' })).items;
@@ -168,7 +171,7 @@ describe.each(ENGINES)('durable jobs on the page, on %s', (engine) => {
 describe('durable jobs on the page', () => {
   it('shows progress, and arguments and results only through the formatters', async () => {
     const formatResult = (result: unknown) => `${(result as { rows: number }).rows} rows`;
-    const shown = await serveShop('pg-boss', { dashboard: { formatResult } });
+    const shown = await serveShop('postgres', { dashboard: { formatResult } });
     await shown.payments.export(1);
     const page = await open(`${shown.origin}/tasks`);
     await section(page, 'Running tasks').getByRole('link', { name: 'Payments.export' }).click();
@@ -176,7 +179,7 @@ describe('durable jobs on the page', () => {
     shown.payments.release.open();
     await page.getByText('4 rows').waitFor();
 
-    const hidden = await serveShop('pg-boss', { dashboard: { formatArguments: undefined } });
+    const hidden = await serveShop('postgres', { dashboard: { formatArguments: undefined } });
     hidden.payments.release.open();
     await hidden.payments.export(1);
     await hidden.kill([2], declined);
@@ -189,7 +192,7 @@ describe('durable jobs on the page', () => {
   });
 
   it("sets a queue's concurrency by keyboard, and gives the configured one back", async () => {
-    const { origin, runtime } = await serveShop('pg-boss');
+    const { origin, runtime } = await serveShop('postgres');
     const slots = () => runtime.executors.find('durable:payments')!.limits.maxPoolSize;
     const configured = slots();
     const page = await open(`${origin}/tasks`);
@@ -201,8 +204,10 @@ describe('durable jobs on the page', () => {
       await page.keyboard.press('Enter');
     };
     await enter('many');
-    await page.locator('#toast', { hasText: "concurrency of 'payments' must be" }).waitFor();
-    await enter(' 20 ');
+    await page.getByRole('dialog').getByText("concurrency of 'payments' must be").waitFor();
+    expect(await page.locator('#concurrency:focus').inputValue()).toBe('many');
+    await page.locator('#concurrency').fill(' 20 ');
+    await page.keyboard.press('Enter');
     await page.getByText('concurrency set to 20').waitFor();
     await until(() => slots() === 20);
     await enter('');
@@ -210,7 +215,7 @@ describe('durable jobs on the page', () => {
   });
 
   it('counts retries, recoveries and dead letters apart, and a postponement as none', async () => {
-    const { payments, read, kill, jobs, uncaught } = await serveShop('pg-boss');
+    const { payments, read, kill, jobs, uncaught } = await serveShop('postgres');
     await payments.postpone(1);
     await payments.refund(2);
     await kill([3, 4], declined);
@@ -231,33 +236,44 @@ describe('durable jobs on the page', () => {
   });
 
   it('costs the store the same for twenty open pages as for one', async () => {
-    const { read, jobs, kill } = await serveShop('pg-boss');
+    const { read, jobs, kill } = await serveShop('postgres');
     await kill([1, 2], declined);
     const spies = (
-      ['health', 'queueStats', 'deadLetterGroups', 'list', 'argumentsOf'] as const
+      [
+        'health',
+        'queueStats',
+        'workers',
+        'outcomes',
+        'deadLetterGroups',
+        'list',
+        'argumentsOf',
+      ] as const
     ).map((method) => jest.spyOn(jobs, method));
     const now = jest.spyOn(performance, 'now').mockReturnValue(performance.now());
     const views = ['status', 'dead-letter-groups', 'jobs'];
     await Promise.all(range(20).flatMap(() => views.map(read))).finally(() => now.mockRestore());
-    expect(spies.map((spy) => spy.mock.calls.length)).toEqual([1, 1, 1, 1, 2]);
+    expect(spies.map((spy) => spy.mock.calls.length)).toEqual([1, 1, 1, 2, 1, 1, 2]);
   });
 
   it('says what is wrong with a filter, and refuses an action on every job', async () => {
-    const { read, act, jobs, kill } = await serveShop('pg-boss');
+    const { read, act, jobs, kill } = await serveShop('postgres');
     await kill([1], declined);
     expect((await read('jobs?state=ded')).message).toMatch(/state.*'dead'/);
     expect((await read('jobs?state=%20DEAD')).items).toHaveLength(1);
     expect((await read('job?id=nope')).message).toMatch(/no such job/);
-    expect((await act(`delete-jobs?until=${new Date().toISOString()}`)).status).toBe(400);
-    expect((await act('delete-jobs?state=ded')).status).toBe(400);
-    expect((await act('cancel-job?id=nope')).status).toBe(409);
+    const [{ id }] = (await jobs.list()).items;
+    expect((await read('selection?among=dead&tag=')).message).toBe('The filter is empty.');
+    expect((await act('delete-jobs?state=dead')).status).toBe(400);
+    expect((await act(`delete-jobs?id=${id}`)).status).toBe(400);
+    expect((await act(`delete-jobs?id=${id}&state=ded`)).status).toBe(400);
+    expect((await act(`delete-jobs?id=${id}&state=dead&finishedAt=soon`)).status).toBe(400);
     expect(await jobs.count()).toBe(1);
-    await act('delete-jobs?state=dead&tag=');
+    await act(`delete-jobs?id=${id}&state=dead`);
     expect(await jobs.count()).toBe(0);
   });
 
   it('offers no action when it is read-only', async () => {
-    const { origin, act, kill } = await serveShop('pg-boss', { dashboard: { readOnly: true } });
+    const { origin, act, kill } = await serveShop('postgres', { dashboard: { readOnly: true } });
     await kill([1], declined);
     const page = await open(`${origin}/tasks`);
     const buttons = () => page.getByRole('main').getByRole('button').allTextContents();

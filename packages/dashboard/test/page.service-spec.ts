@@ -1,5 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
+import type { Response } from 'express';
 import { Async, Retryable, type TaskExecutor } from 'nestjs-async';
 import { latch } from '@nestjs-async/test-support';
 import { alerts, open, pageWidth, polled, section } from './browser.js';
@@ -105,11 +106,11 @@ describe('the page in Chromium', () => {
     expect(await page.locator('[open] pre').textContent()).toBe(trace);
 
     await page.getByRole('button', { name: 'Next page of recent failures' }).press('Enter');
-    await page.getByText('11 in all · page 2').waitFor();
+    await page.getByText('12 in all · 11 kinds · page 2').waitFor();
     expect(await page.locator('#failures .name').allTextContents()).toEqual(['first']);
     await page.keyboard.press('Shift+Tab');
     await page.keyboard.press('Enter');
-    await page.getByText('11 in all · page 1').waitFor();
+    await page.getByText('12 in all · 11 kinds · page 1').waitFor();
   });
 
   it('keeps what is being read in place on a phone, and shrinks panels again', async () => {
@@ -142,7 +143,7 @@ describe('the page in Chromium', () => {
     for (const { top } of [loaded, after]) expect(Math.abs(top - before.top)).toBeLessThan(4);
   });
 
-  it('holds a list still under a selection, a pressed button and Freeze', async () => {
+  it('holds a list still under a selection and a pressed button', async () => {
     const { origin, executor } = await serve();
     await fail(executor, 'first');
     const page = await open(`${origin}/tasks`);
@@ -164,14 +165,59 @@ describe('the page in Chromium', () => {
     await page.mouse.up();
     await row('third').waitFor();
     expect(await page.locator('tr:has(details[open]) .name').textContent()).toBe('second');
+  });
 
+  it('asks nothing while it is frozen', async () => {
+    const { origin, executor } = await serve();
+    const page = await open('about:blank');
+    await page.clock.install();
+    await page.goto(`${origin}/tasks`);
+    await page.getByText('Nothing has failed.').waitFor();
     await page.getByRole('button', { name: 'Freeze' }).click();
-    await fail(executor, 'fourth');
-    // A frozen page does nothing that could be waited for. Two polls would fit in this time.
-    await page.waitForTimeout(2000);
-    expect(await row('fourth').count()).toBe(0);
+    await fail(executor, 'first');
+    await page.evaluate(`{
+      const send = fetch;
+      window.asked = 0;
+      window.fetch = (...args) => (asked++, send(...args));
+    }`);
+    await page.clock.runFor(5000);
+    expect(await page.evaluate('asked')).toBe(0);
     await page.getByRole('button', { name: 'Go live' }).click();
-    await row('fourth').waitFor();
+    await page.locator('#failures').getByText('first').waitFor();
+  });
+
+  it('fetches none of its files on a repeat load', async () => {
+    const asked: string[] = [];
+    const { origin } = await serve({ dashboard: { authorize: ({ url }) => asked.push(url) > 0 } });
+    const page = await open(`${origin}/tasks`);
+    await page.getByText('Nothing is running.').waitFor();
+    const files = () => asked.splice(0).filter((url) => /\.(js|css)/.test(url));
+    expect(files().length).toBeGreaterThan(30);
+    await page.reload();
+    await page.getByText('Nothing is running.').waitFor();
+    expect(files()).toEqual([]);
+  });
+
+  it.each<[string, (response: Response) => unknown]>([
+    ['a refusal', (response) => response.status(401).json({ message: 'Unauthorized' })],
+    ['a redirect', (response) => response.redirect('/login')],
+    ['a login page', (response) => response.send('<h1>Sign in</h1>')],
+  ])('says that the session has ended when it gets %s, and goes on after it', async (_, answer) => {
+    let hasExpired = false;
+    const session = (_, response, next) => (hasExpired ? answer(response) : next());
+    const { origin } = await serve({ prepare: (app) => app.use(session) });
+    const page = await open(`${origin}/tasks`);
+    await page.getByText('Live', { exact: true }).waitFor();
+
+    hasExpired = true;
+    await page.getByText('Signed out').waitFor();
+    await page
+      .getByRole('alert')
+      .getByText(/session has ended. Reload the page to sign in again/)
+      .waitFor();
+    await page.getByRole('button', { name: 'Reload' }).waitFor();
+    hasExpired = false;
+    await page.getByText('Live', { exact: true }).waitFor();
   });
 
   it('says when it is refused or cannot reach the server, and recovers', async () => {

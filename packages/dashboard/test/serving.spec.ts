@@ -27,11 +27,13 @@ async function expectPageAt(url: string) {
   const html = await response.text();
   const links = Array.from(html.matchAll(/(?:src|href)="(.+?)"/g), ([, to]) => new URL(to!, url));
   const script = links.find(({ pathname }) => pathname.endsWith('/main.js'))!;
-  for (const link of [...links, new URL('uplot.js', script)]) {
-    expect(link.origin).toBe(new URL(url).origin);
-    const { headers } = await fetch(link, { method: 'HEAD' });
-    expect(headers.get('content-type')).toMatch(/css|javascript|svg/);
-  }
+  await Promise.all(
+    [...links, new URL('uplot.js', script)].map(async (link) => {
+      expect(link.origin).toBe(new URL(url).origin);
+      const { headers } = await fetch(link, { method: 'HEAD' });
+      expect(headers.get('content-type')).toMatch(/css|javascript|svg/);
+    }),
+  );
   expect(await (await fetch(new URL('setup', script))).json()).toMatchObject({ title: 'Tasks' });
 }
 
@@ -118,6 +120,19 @@ describe.each(PLATFORMS)('the dashboard on %s', (platform) => {
     expect(status).toBe(200);
     expect(headers.get('content-security-policy')).toMatch(/^default-src 'none'; [^,]+$/);
     expect(headers.get('cache-control')).toBe('no-store');
+  });
+
+  it('lets a browser keep only the files of this version, and never the page', async () => {
+    const { origin } = await serve({ platform });
+    const cachingOf = async (path: string) =>
+      (await fetch(`${origin}/tasks/${path}`)).headers.get('cache-control');
+    const [script, query] = /main\.js(\?v=\w+)/.exec(
+      await (await fetch(`${origin}/tasks/`)).text(),
+    )!;
+    expect(await cachingOf(script)).toBe('private, max-age=31536000, immutable');
+    for (const path of [query, 'main.js', 'main.js?v=older', `status${query}`]) {
+      expect(await cachingOf(path)).toBe('no-store');
+    }
   });
 
   it('lets in only what authorize answers with true, on every route', async () => {

@@ -5,6 +5,7 @@ import { Redis } from 'ioredis';
 import { Recover, Retryable } from 'nestjs-async';
 import { bullmqEngine } from 'nestjs-async/bullmq';
 import { currentJob, Durable, DurableJobs, DurableModule, RetryLater } from 'nestjs-async/durable';
+import type { DurableModuleOptions } from 'nestjs-async/durable';
 import { createDatabase, latch, REDIS_URL, until } from '@nestjs-async/test-support';
 import { serve, type Setup } from './serve.js';
 
@@ -32,6 +33,9 @@ export class Payments {
     this.charged.push(order);
   }
 
+  @Durable('payments', { rateLimit: { max: 1, per: '1h' } })
+  async payOut(_order: number) {}
+
   @Durable('exports', { tags })
   async export(_order: number) {
     await currentJob().setProgress({ done: 1, total: 4 });
@@ -54,7 +58,14 @@ export class Payments {
   }
 }
 
-export const ENGINES = ['pg-boss', 'bullmq'] as const;
+export const ENGINES = ['postgres', 'bullmq'] as const;
+
+interface ShopSetup extends Setup {
+  url?: string;
+  /** That of another application, to share its jobs. */
+  store?: number;
+  durable?: Partial<DurableModuleOptions>;
+}
 
 /** Gives each application of the enclosing suite an empty store on either engine. */
 export function useShop() {
@@ -76,15 +87,22 @@ export function useShop() {
 
   async function serveShop(
     engine: (typeof ENGINES)[number],
-    { url = urlOf(engine), dashboard, ...setup }: Setup & { url?: string } = {},
+    {
+      url = urlOf(engine),
+      store = stores++,
+      durable,
+      dashboard,
+      providers = [],
+      ...setup
+    }: ShopSetup = {},
   ) {
-    const store =
+    const storage =
       engine === 'bullmq'
-        ? { engine: bullmqEngine({ connection: url, prefix: `${prefix}-${stores++}` }) }
-        : { database: url, schema: `shop_${stores++}` };
+        ? { engine: bullmqEngine({ connection: url, prefix: `${prefix}-${store}` }) }
+        : { database: url, schema: `shop_${store}` };
     const served = await serve({
-      imports: [DurableModule.forRoot(store)],
-      providers: [Payments],
+      imports: [DurableModule.forRoot({ ...storage, ...durable })],
+      providers: [Payments, ...providers],
       dashboard: { formatArguments: ([order]) => `order ${order}`, ...dashboard },
       ...setup,
     });
@@ -99,9 +117,11 @@ export function useShop() {
       await until(async () => (await jobs.count({ state: 'dead' })) === expected);
       payments.failWith = () => undefined;
     }
-    return { ...served, payments, jobs, kill };
+    return { ...served, store, payments, jobs, kill };
   }
   return { serveShop, urlOf };
 }
+
+export const declined = () => new CardDeclined('402', { cause: new RangeError('over the limit') });
 
 export const range = (length: number, from = 1) => Array.from({ length }, (_, n) => from + n);

@@ -17,8 +17,17 @@ const HEADERS = {
   'X-Content-Type-Options': 'nosniff',
 };
 
-export function answerWith({ type, body }: Asset, status: number = HttpStatus.OK): Answer {
+export function answerWith(
+  { type, body }: Pick<Asset, 'type' | 'body'>,
+  status: number = HttpStatus.OK,
+): Answer {
   return { status, body, headers: { ...HEADERS, 'Content-Type': `${type}; charset=utf-8` } };
+}
+
+/** For a file whose address changes when it does. No shared cache may hand it to someone else. */
+export function cacheable(answer: Answer): Answer {
+  const headers = { ...answer.headers, 'Cache-Control': 'private, max-age=31536000, immutable' };
+  return { ...answer, headers };
 }
 
 export function json(value: unknown, status?: number): Answer {

@@ -6,7 +6,7 @@ import type { DashboardRequest, DashboardSettings } from '../dashboard-options.j
 import { Query, type Handler, type Section } from '../sections/section.js';
 import type { SharedReads } from '../shared-reads.js';
 import { clip, summaryOf } from '../text.js';
-import { answerWith, json, type Answer } from './answer.js';
+import { answerWith, cacheable, json, type Answer } from './answer.js';
 import { isCrossSite } from './cross-site.js';
 
 export interface Route {
@@ -40,7 +40,12 @@ export function dashboardRoutes(
 
 function fileRoutes(name: string, asset: Asset): Route[] {
   if (name !== 'index.html') {
-    return [{ method: 'get', path: `/${name}`, answer: () => answerWith(asset) }];
+    // During a deploy, the page of one release may ask a process of another.
+    const answer = (request: DashboardRequest): Answer => {
+      const isOurVersion = urlOf(request).searchParams.get('v') === asset.version;
+      return isOurVersion ? cacheable(answerWith(asset)) : answerWith(asset);
+    };
+    return [{ method: 'get', path: `/${name}`, answer }];
   }
   // The page's links are relative, so it works behind a proxy that adds a prefix of its own.
   const answer = (request: DashboardRequest): Answer => {

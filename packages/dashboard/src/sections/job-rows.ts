@@ -1,9 +1,12 @@
 import { inspect } from 'node:util';
-import type { DurableJobs, JobRecord } from 'nestjs-async/durable';
+import type { DurableJobs, JobRecord, WorkerRecord } from 'nestjs-async/durable';
 import { clip, storedErrorText, type Formatter } from '../text.js';
 
 const REMEMBERED_ARGUMENTS = 1_000;
 const RETRY_MILLIS = 10_000;
+
+/** A workflow that waits with no deadline is due in a century. */
+const NEVER_MILLIS = 50 * 365 * 86_400_000;
 
 interface KnownArguments {
   readonly text: Promise<string | undefined>;
@@ -21,9 +24,10 @@ export class JobRows {
   ) {}
 
   async row(job: JobRecord): Promise<object> {
-    const { id, name, queue, state, waitingFor, tags, recovered, createdAt, runAt } = job;
+    const { id, name, queue, state, waitingFor, tags, recovered, createdAt, isWorkflow } = job;
     return {
-      ...{ id, name, queue, state, waitingFor, tags, recovered, createdAt, runAt },
+      ...{ id, name, queue, state, waitingFor, tags, recovered, createdAt, isWorkflow },
+      runAt: isWorkflow && job.runAt.getTime() - Date.now() > NEVER_MILLIS ? undefined : job.runAt,
       startedAt: job.attempts.at(-1)?.startedAt,
       finishedAt: job.finishedAt,
       attempt: job.attempts.at(-1)?.attempt,
@@ -34,14 +38,21 @@ export class JobRows {
     };
   }
 
-  async details(job: JobRecord): Promise<object> {
+  async details(job: JobRecord, workers: readonly WorkerRecord[]): Promise<object> {
+    const workerOf = (id: string): object => {
+      const { host, pid } = workers.find((worker) => worker.id === id) ?? {};
+      return { id, host, pid };
+    };
     return {
       ...(await this.row(job)),
       priority: job.priority,
+      parent: job.parent,
+      children: job.children,
       hasResult: job.result !== undefined,
       result: this.formatter.resultOf(job.name, job.result),
-      attempts: job.attempts.map(({ error, ...attempt }) => ({
+      attempts: job.attempts.map(({ error, worker, ...attempt }) => ({
         ...attempt,
+        worker: worker && workerOf(worker),
         error: error && storedErrorText(error),
       })),
     };

@@ -101,7 +101,12 @@ export function processSection({ executors, events }: AsyncRuntime, formatter: F
         };
       },
       running: (query) => sliceOf(oldestFirst(), query, taskRow),
-      failures: (query) => sliceOf(recorder.failures.latestFirst(), query, (failure) => failure),
+      failures(query) {
+        const kinds = recorder.failures.latestFirst();
+        const counts = kinds.flatMap((kind) => Object.values(kind.counts));
+        const members = counts.reduce((sum, count) => sum + count, 0);
+        return { ...sliceOf(kinds, query, (kind) => kind), members };
+      },
     },
   };
 }

@@ -1,36 +1,129 @@
-import type { DurableJobs, QueueStats } from 'nestjs-async/durable';
+import type { DeadLetterGroup, DurableJobs, MethodOutcomes } from 'nestjs-async/durable';
+import type { QueueStats, WaitReason } from 'nestjs-async/durable';
 import { endsWithin } from 'nestjs-async/internal';
 import type { SharedReads } from '../shared-reads.js';
 import { sliceOf, type Section } from './section.js';
+import { liveWorkers } from './worker-section.js';
 
 /** Counting a very large backlog can take longer, and that is no outage. */
 const COUNT_MILLIS = 1_000;
 
-/** The durable queues of the whole cluster, and their dead letters by method and error. */
+/** A busy method is judged by the short time, so that its warning comes and goes quickly. */
+const MINUTES = { short: 1, long: 15 };
+
+/** Fewer attempts than this say little about a method. */
+const MIN_ATTEMPTS = 5;
+
+/** How many waiting jobs are asked which limit holds them. */
+const LIMIT_SAMPLE = 20;
+
+/** `deadLetterGroups` gives no more than this. */
+const MAX_GROUPS = 200;
+
+const LIMITS: WaitReason[] = ['rate', 'concurrency', 'order'];
+
+interface MethodRef {
+  readonly queue: string;
+  readonly name: string;
+}
+
+interface MethodAttempts extends MethodRef {
+  readonly attempts: number;
+  readonly failed: number;
+}
+
+const isSameMethod = (one: MethodRef, other: MethodRef): boolean =>
+  one.queue === other.queue && one.name === other.name;
+
+const totalOf = (groups: DeadLetterGroup[]): number =>
+  groups.reduce((sum, { count }) => sum + count, 0);
+
+function attemptsOf({ queue, name, completed, ...rest }: MethodOutcomes): MethodAttempts {
+  const failed = rest.retried + rest.recovered + rest.dead;
+  return { queue, name, failed, attempts: failed + completed };
+}
+
+/** The methods most of whose recent attempts have failed. */
+function failingOf(short: MethodOutcomes[], long: MethodOutcomes[]): MethodAttempts[] {
+  const latest = short.map(attemptsOf);
+  return long
+    .map(
+      (method) =>
+        latest.find((each) => isSameMethod(each, method) && each.attempts >= MIN_ATTEMPTS) ??
+        attemptsOf(method),
+    )
+    .filter(({ failed, attempts }) => attempts >= MIN_ATTEMPTS && failed > attempts / 2);
+}
+
+/** The durable queues of the whole cluster, what fails in them, and their dead letters. */
 export function queueSection(jobs: DurableJobs, reads: SharedReads): Section {
-  let queues: QueueStats[] | undefined;
+  let queues: object[] | undefined;
+  let methods: object | undefined;
+
+  const readGroups = (): Promise<{ answer: DeadLetterGroup[]; readAt: number }> =>
+    reads.scan('groups', () => jobs.deadLetterGroups());
+
+  /** The counts say that a limit holds jobs, and only the jobs say which. */
+  async function limitsOf({ queue, backlog }: QueueStats): Promise<WaitReason[]> {
+    if (backlog.limit === 0) return [];
+    const { answer } = await reads.scan(`limits ${queue}`, async () => {
+      const { items } = await jobs.list({ queue, state: 'waiting', limit: LIMIT_SAMPLE });
+      return LIMITS.filter((limit) => items.some(({ waitingFor }) => waitingFor === limit));
+    });
+    return answer;
+  }
+
+  async function countQueues(): Promise<void> {
+    // The engine itself reuses the counts of a very large backlog.
+    const [stats, workers] = await Promise.all([jobs.queueStats(), liveWorkers(jobs, reads)]);
+    queues = await Promise.all(
+      stats.map(async (each) => ({
+        ...each,
+        limits: await limitsOf(each),
+        workers: workers.filter((worker) => worker.queues.includes(each.queue)).length,
+      })),
+    );
+  }
+
+  async function judgeMethods(): Promise<void> {
+    const [short, long] = await Promise.all([
+      jobs.outcomes({ minutes: MINUTES.short }),
+      jobs.outcomes({ minutes: MINUTES.long }),
+    ]);
+    const dying = long.filter(({ dead }) => dead > 0);
+    const groups = dying.length > 0 ? (await readGroups()).answer : [];
+    const newlyDead = dying.flatMap(({ queue, name, dead }) => {
+      // Those that were retried or deleted need no warning.
+      const kept = totalOf(groups.filter((group) => isSameMethod(group, { queue, name })));
+      return kept > 0 ? { queue, name, count: Math.min(dead, kept), minutes: MINUTES.long } : [];
+    });
+    methods = { failing: failingOf(short, long), newlyDead };
+  }
 
   async function readStatus(): Promise<object> {
     const health = await reads.get('health', () => jobs.health());
     if (health.isReachable) {
-      // The engine itself reuses the counts of a very large backlog.
-      const counting = reads.get('queues', async () => void (queues = await jobs.queueStats()));
-      await endsWithin(COUNT_MILLIS, counting);
+      const counting = [reads.get('queues', countQueues), reads.get('methods', judgeMethods)];
+      await endsWithin(COUNT_MILLIS, Promise.all(counting));
     }
     const { error, stalledQueues, outboxBacklog } = health;
-    return { error, stalledQueues, outboxBacklog, queues };
+    return { error, stalledQueues, outboxBacklog, queues, ...methods };
   }
 
   return {
     status: { key: 'durable', store: 'job store', read: readStatus },
     views: {
       async 'dead-letter-groups'(query) {
-        const { answer, readAt } = await reads.scan('groups', () => jobs.deadLetterGroups());
+        const { answer, readAt } = await readGroups();
         const page = sliceOf(answer, query, (group) => ({
           id: JSON.stringify([group.queue, group.name, group.error]),
           ...group,
         }));
-        return { ...page, readAt };
+        const members =
+          answer.length < MAX_GROUPS
+            ? totalOf(answer)
+            : (await reads.scan('dead', () => jobs.count({ state: 'dead' }))).answer;
+        return { ...page, members, readAt };
       },
     },
     actions: {

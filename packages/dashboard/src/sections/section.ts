@@ -22,6 +22,8 @@ export interface PageView<Item> {
   /** The `after` that asks for the next page, if there is one. */
   readonly next: string | undefined;
   readonly total?: number;
+  /** If each item stands for a group: how many things all the groups hold. */
+  readonly members?: number;
   /** The server's clock. Ages are counted from it, as the browser's may be wrong. */
   readonly now: number;
   /** Set if the items can be older than a few seconds. */
@@ -44,6 +46,12 @@ export class Query {
     const value = this.optional(name);
     if (value) return value;
     throw new BadRequestException(`'${name}' is missing.`);
+  }
+
+  /** A parameter that is given once or more. */
+  list(name: string): string[] {
+    this.text(name);
+    return this.parameters.getAll(name);
   }
 }
 
