@@ -17,6 +17,14 @@ export function describeKeys(store: Store) {
       expect(idsOf(await main.claim())).toEqual([other]);
     });
 
+    it('makes the chosen id of a duplicate lead to the other job', async () => {
+      const { main } = store;
+      const [id] = await main.add({ keys }, { keys, id: 'order:7', isChosenId: true });
+      await main.complete(await main.start());
+      expect(await main.add({ keys, id: 'order:7', isChosenId: true })).toEqual([id]);
+      expect(await main.get('order:7')).toMatchObject({ id, state: 'completed' });
+    });
+
     it('lets one of many simultaneous calls through', async () => {
       const callers = [store.main, await store.join(), await store.join()];
       const ids = await Promise.all([...callers, ...callers].map((each) => each.add({ keys })));

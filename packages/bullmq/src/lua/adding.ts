@@ -82,7 +82,7 @@ local function addOne(new)
 
   local known = jobWithId(new)
   local job = known or jobWithKey(new) or create(new)
-  if not known and job.id ~= new.id and new.isAnnounced then
+  if not known and job.id ~= new.id and (new.isAnnounced or new.isChosenId) then
     call('HSET', base .. 'aliases', new.id, job.id)
     call('SADD', base .. 'aliases:' .. job.id, new.id)
     job.hasAliases = true
