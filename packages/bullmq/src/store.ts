@@ -92,6 +92,13 @@ export class Store {
     return this.#migrations.add();
   }
 
+  unref(): void {
+    this.subscriber.unref();
+    this.presence.unref();
+    this.#main.unref();
+    this.#heartbeats.unref();
+  }
+
   close(): void {
     this.#isClosed = true;
     this.subscriber.close();
