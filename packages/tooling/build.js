@@ -1,7 +1,15 @@
 // Builds the package in the working directory as ESM and as CommonJS. Both are needed: the default
 // Jest of a Nest 11 application cannot load the first, and that of Nest 12 cannot load the second.
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 
@@ -35,7 +43,9 @@ function markOptionalPeers(folder) {
   const peers = Object.keys(require('../../package.json').peerDependenciesMeta).join('|');
   const load = new RegExp(`\\b(import|require)\\('(${peers})(/[^']*)?'\\)`, 'g');
   const inTry = '(() => { try { return $&; } catch (error) { throw error; } })()';
-  for (const file of readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.js'))) {
+  for (const file of readdirSync(folder, { recursive: true }).filter((name) =>
+    name.endsWith('.js'),
+  )) {
     const text = readFileSync(`${folder}/${file}`, 'utf8');
     writeFileSync(`${folder}/${file}`, text.replace(load, inTry));
   }

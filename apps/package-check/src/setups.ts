@@ -121,7 +121,14 @@ export const neighbours12 = lazy(() =>
 );
 
 export const withWebpack = lazy(() =>
-  installed('webpack', [...BARE_NEST_11, 'pg@8', '@types/pg@8', '@electric-sql/pglite', 'webpack@5', 'webpack-cli@6']),
+  installed('webpack', [
+    ...BARE_NEST_11,
+    'pg@8',
+    '@types/pg@8',
+    '@electric-sql/pglite',
+    'webpack@5',
+    'webpack-cli@6',
+  ]),
 );
 
 export const mikroOrm7 = lazy(() =>

@@ -4,7 +4,8 @@ import { FORMATS, type Project } from './project.js';
 import { newProject } from './setups.js';
 
 /** Nest and pg load these only if they are wanted, and every bundled application has to say so. */
-const NOT_OURS = /^(@nestjs\/(websockets|microservices|platform-express)|class-(validator|transformer)|pg-native)/;
+const NOT_OURS =
+  /^(@nestjs\/(websockets|microservices|platform-express)|class-(validator|transformer)|pg-native)/;
 
 /** Bundles a fixture with all that it imports, and runs it where no package is installed. */
 export async function checkBundle(project: Project): Promise<void> {

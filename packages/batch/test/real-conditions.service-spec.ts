@@ -165,7 +165,10 @@ it('refuses a transaction on another database, and commits nothing there', async
 });
 
 it('needs no right but those that the manual grants', async () => {
-  const manual = readFileSync(new URL('../../../docs/database.md', import.meta.url), 'utf8');
+  const manual = readFileSync(
+    new URL('../../../docs/operations/database.md', import.meta.url),
+    'utf8',
+  );
   const url = new URL(database);
   const role = (url.username = url.password = url.pathname.slice(1));
   await pool.query(`${batchMigrationSql()};

@@ -4,8 +4,9 @@ import { expect, it } from '@jest/globals';
 import { compileSnippets } from '@nestjs-async/test-support/compile-snippets';
 
 // DOCS=retry.md checks one page.
-const pages = [...readdirSync('.'), ...readdirSync('docs').map((name) => `docs/${name}`)].filter(
-  (page) => page.endsWith(process.env.DOCS ?? '.md'),
+const inDocs = readdirSync('docs', { recursive: true }).map((name) => `docs/${name}`);
+const pages = [...readdirSync('.'), ...inDocs].filter((page) =>
+  page.endsWith(process.env.DOCS ?? '.md'),
 );
 
 it('compiles every TypeScript example in the manual', () => {
@@ -47,7 +48,20 @@ it('links only to files and headings that exist', () => {
   expect(broken).toEqual([]);
 });
 
-it('lists every page in the README', () => {
-  const listed = ['README.md', ...linksOf('README.md').map(({ target }) => target)];
+it('lists every page in the index', () => {
+  const listed = [
+    'README.md',
+    ...['README.md', 'docs/README.md'].flatMap(linksOf).map(({ target }) => target),
+  ];
   expect(pages.filter((page) => !listed.includes(page))).toEqual([]);
+});
+
+it('links only to files that an installed package has too', () => {
+  const packed = [
+    'README.md',
+    'LICENSE',
+    ...JSON.parse(readFileSync('package.json', 'utf8')).files,
+  ];
+  const targets = pages.flatMap(linksOf).map(({ target }) => target);
+  expect(targets.filter((target) => !packed.includes(target.split('/')[0]))).toEqual([]);
 });

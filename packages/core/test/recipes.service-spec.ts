@@ -45,7 +45,7 @@ class CloseDay {
 
 it('runs jobs, listeners, locks and batches with the one-pool recipe, and closes cleanly', async () => {
   const { BackgroundModule, Database } = await loadExample(
-    'docs/one-pool.md',
+    'docs/start/one-pool.md',
     'Recipe: everything on one pool',
     { process: { env: { DATABASE_URL: database.url } } },
   );

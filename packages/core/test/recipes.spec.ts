@@ -53,7 +53,7 @@ describe('the webhook recipe', () => {
     });
     await once(server.listen(0, '127.0.0.1'), 'listening');
     const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}/hooks`;
-    const { Webhooks } = await loadExample('docs/job-limits.md', 'Job limits');
+    const { Webhooks } = await loadExample('docs/jobs/job-limits.md', 'Job limits');
     await start({ providers: [Webhooks] });
     const deliver = (body: string) =>
       enqueued(app.get(Webhooks).deliver({ tenant: 'acme', endpoint, body }));
@@ -77,7 +77,7 @@ describe('the export recipe', () => {
       reached.open(currentTask()!.signal);
       await gate.opened;
     });
-    const example = await loadExample('docs/job-control.md', 'Follow one job', { writePage });
+    const example = await loadExample('docs/jobs/job-control.md', 'Follow one job', { writePage });
     await start({ providers: [example.Exports], controllers: [example.ExportsController] });
     const http = () => request(app.getHttpServer());
     const { body } = await http().post('/exports/acme').expect(202);
@@ -115,7 +115,7 @@ describe('the export recipe', () => {
 });
 
 it('replaces a reminder only if the transaction commits', async () => {
-  const { Reminders } = await loadExample('docs/job-control.md', 'In a transaction');
+  const { Reminders } = await loadExample('docs/jobs/job-control.md', 'In a transaction');
   await start({ providers: [Reminders] });
   await app.get(Reminders).remind(7);
   const postpone = ({ commits }: { commits: boolean }) =>
@@ -133,7 +133,7 @@ it('replaces a reminder only if the transaction commits', async () => {
 });
 
 it('erases the jobs of one tenant, also one that is running', async () => {
-  const { Erasure } = await loadExample('docs/tenants.md', 'Erasing a tenant');
+  const { Erasure } = await loadExample('docs/jobs/tenants.md', 'Erasing a tenant');
   const started = latch();
   class Sync {
     @Durable({ tags: (tenant: string) => `tenant:${tenant}`, delay: (_, wait) => wait })

@@ -176,9 +176,7 @@ describe('the cost', () => {
 
 describe("one job's trouble", () => {
   const refuse = (check, table = 'durable_jobs') =>
-    pool.query(
-      `ALTER TABLE ${schema}.${table} ADD CONSTRAINT refused CHECK (${check}) NOT VALID`,
-    );
+    pool.query(`ALTER TABLE ${schema}.${table} ADD CONSTRAINT refused CHECK (${check}) NOT VALID`);
 
   it('fails no other call of the same turn', async () => {
     const { work, jobs } = await start(

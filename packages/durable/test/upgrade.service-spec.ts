@@ -55,7 +55,13 @@ scenario('each call of a process of format 1 is run or refused', async (world) =
   await old.createQueue('work', { heartbeatSeconds: 10 });
   const accepted = [];
   const store = async (order) => {
-    const data = { v: 1, id: randomUUID(), name: 'Work.run', attempt: 1, payload: payloadOf(order) };
+    const data = {
+      v: 1,
+      id: randomUUID(),
+      name: 'Work.run',
+      attempt: 1,
+      payload: payloadOf(order),
+    };
     await old.insert('work', [{ id: data.id, data }]);
     accepted.push(order);
   };
@@ -65,7 +71,10 @@ scenario('each call of a process of format 1 is run or refused', async (world) =
   const calls = (async () => {
     for (let order = 0; order < 100_000; order++) await store(`call ${order}`);
   })();
-  const [{ work }] = await Promise.all([world.startApp(), expect(calls).rejects.toThrow('does not exist')]);
+  const [{ work }] = await Promise.all([
+    world.startApp(),
+    expect(calls).rejects.toThrow('does not exist'),
+  ]);
   await until(() => work.runs.length === accepted.length);
   expect(work.runs.map(({ order }) => order)).toEqual(accepted);
   await expect(store('late')).rejects.toThrow('does not exist');
@@ -74,7 +83,12 @@ scenario('each call of a process of format 1 is run or refused', async (world) =
 
 scenario('each call of a process of format 2 is run or refused', async (world) => {
   await world.observer.query(VERSION_2);
-  const job = (order) => ({ id: randomUUID(), queue: 'work', name: 'Work.run', call: { payload: payloadOf(order) } });
+  const job = (order) => ({
+    id: randomUUID(),
+    queue: 'work',
+    name: 'Work.run',
+    call: { payload: payloadOf(order) },
+  });
   // The two statements with which that release stores a job: in a transaction, and outside one.
   const inTransaction = (sql, order) =>
     sql.query('INSERT INTO nestjs_async.durable_inbox (job) VALUES ($1)', [job(order)]);
@@ -100,7 +114,9 @@ scenario('each call of a process of format 2 is run or refused', async (world) =
   await expect(alone('late')).rejects.toThrow('does not exist');
   await expect(inTransaction(world.observer, 'late')).rejects.toThrow('does not exist');
   // That release refuses to boot on tables with this mark.
-  const { rows } = await world.observer.query('SELECT max(compatible_from) FROM nestjs_async.migrations');
+  const { rows } = await world.observer.query(
+    'SELECT max(compatible_from) FROM nestjs_async.migrations',
+  );
   expect(rows).toEqual([{ max: 3 }]);
   expect(await leftovers(world)).toEqual([]);
 });
@@ -114,19 +130,25 @@ scenario('an upgrade that is killed goes on, also in two processes at once', asy
 
   // The first boot moves some steps, and then waits for this row.
   const blocker = await world.createPool(1).connect();
-  await blocker.query('BEGIN; SELECT FROM nestjs_async.old_jobs ORDER BY id DESC LIMIT 1 FOR UPDATE');
+  await blocker.query(
+    'BEGIN; SELECT FROM nestjs_async.old_jobs ORDER BY id DESC LIMIT 1 FOR UPDATE',
+  );
   const failure = expect(world.startApp()).rejects.toThrow('terminat');
   const kill = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                  WHERE datname = current_database() AND wait_event_type = 'Lock'`;
   await until(async () => (await world.observer.query(kill)).rows.length > 0);
   await failure;
   await blocker.query('ROLLBACK').finally(() => blocker.release());
-  const moved = await world.observer.query('SELECT count(*)::int FROM nestjs_async.durable_history');
+  const moved = await world.observer.query(
+    'SELECT count(*)::int FROM nestjs_async.durable_history',
+  );
   expect(moved.rows).toEqual([{ count: 18_000 }]);
 
   const [{ jobs }] = await Promise.all([world.startApp(), world.startApp()]);
   expect(await jobs.count({ state: 'completed' })).toBe(20_000);
-  expect(await jobs.queueStats()).toMatchObject([{ queue: 'work', isPaused: true, concurrency: 3 }]);
+  expect(await jobs.queueStats()).toMatchObject([
+    { queue: 'work', isPaused: true, concurrency: 3 },
+  ]);
   expect(await leftovers(world)).toEqual([]);
 });
 
@@ -135,27 +157,33 @@ for (const [format, tables, history] of [
   // More than the script moves, so that the application has to finish.
   [2, VERSION_2, 52_000],
 ] as const) {
-  scenario(`the script upgrades format ${format} for a role that cannot, whose rights carry over`, async (world) => {
-    await world.observer.query(tables);
-    if (history) await addHistory(world, history);
-    const database = await restrictedRole(world);
-    await expect(world.startApp({ database })).rejects.toThrow('durableMigrationSql()');
+  scenario(
+    `the script upgrades format ${format} for a role that cannot, whose rights carry over`,
+    async (world) => {
+      await world.observer.query(tables);
+      if (history) await addHistory(world, history);
+      const database = await restrictedRole(world);
+      await expect(world.startApp({ database })).rejects.toThrow('durableMigrationSql()');
 
-    await world.observer.query(durableMigrationSql());
-    const { work, jobs } = await world.startApp({ database });
-    expect(await jobs.count({ name: 'Work.run' })).toBe(history);
-    await work.runOnce(1);
-    await until(() => work.runs.length === 1);
-    expect(await leftovers(world)).toEqual([]);
-  });
+      await world.observer.query(durableMigrationSql());
+      const { work, jobs } = await world.startApp({ database });
+      expect(await jobs.count({ name: 'Work.run' })).toBe(history);
+      await work.runOnce(1);
+      await until(() => work.runs.length === 1);
+      expect(await leftovers(world)).toEqual([]);
+    },
+  );
 }
 
-scenario('the script creates the tables, again and again, and leaves the session as it was', async (world) => {
-  const script = `BEGIN; ${durableMigrationSql()} ${durableMigrationSql()} SHOW search_path; COMMIT`;
-  const results = await world.observer.query(script);
-  expect(results.at(-2).rows).toEqual([{ search_path: '"$user", public' }]);
-  expect(await leftovers(world)).toEqual([]);
-  const { work } = await world.startApp({ database: await restrictedRole(world) });
-  await work.run(1);
-  await until(() => work.runs.length === 1);
-});
+scenario(
+  'the script creates the tables, again and again, and leaves the session as it was',
+  async (world) => {
+    const script = `BEGIN; ${durableMigrationSql()} ${durableMigrationSql()} SHOW search_path; COMMIT`;
+    const results = await world.observer.query(script);
+    expect(results.at(-2).rows).toEqual([{ search_path: '"$user", public' }]);
+    expect(await leftovers(world)).toEqual([]);
+    const { work } = await world.startApp({ database: await restrictedRole(world) });
+    await work.run(1);
+    await until(() => work.runs.length === 1);
+  },
+);

@@ -274,7 +274,10 @@ describe('crashes', () => {
     await jobs.runDue();
     const lone = store.save.mock.calls.flat(2).filter(({ isAlone }) => isAlone);
     expect(lone).toMatchObject([{ claim: { id: ids[0] } }]);
-    expect((await jobs.get(ids[3])).attempts.at(-1)).toMatchObject({ attempt: 1, outcome: 'completed' });
+    expect((await jobs.get(ids[3])).attempts.at(-1)).toMatchObject({
+      attempt: 1,
+      outcome: 'completed',
+    });
   });
 
   it('that go on make each job run alone', async () => {

@@ -26,7 +26,12 @@ export type ScheduleChange =
   | ({ readonly type: 'put' } & Omit<ScheduleEntry, 'isPaused'>)
   | { readonly type: 'pause'; readonly key: string; readonly revision: string }
   /** Changes nothing unless it is paused. The next tick is the later of its own and `tick`. */
-  | { readonly type: 'resume'; readonly key: string; readonly revision: string; readonly tick: number }
+  | {
+      readonly type: 'resume';
+      readonly key: string;
+      readonly revision: string;
+      readonly tick: number;
+    }
   | { readonly type: 'remove'; readonly key: string };
 
 /** Where an engine keeps stored schedules. It knows nothing of cron. */

@@ -78,11 +78,19 @@ function lookUpSql(store: Store): string {
 
 function isMissing(error: unknown): boolean {
   // Sequelize keeps the driver's error in `original`.
-  const links = causeChain(error).flatMap((link) => [link, (Object(link) as { original?: unknown }).original]);
-  return links.some((link) => IS_MISSING.test(codeOf(link) ?? '') || /Code: `(3F000|42883)`/.test(messageOf(link)));
+  const links = causeChain(error).flatMap((link) => [
+    link,
+    (Object(link) as { original?: unknown }).original,
+  ]);
+  return links.some(
+    (link) => IS_MISSING.test(codeOf(link) ?? '') || /Code: `(3F000|42883)`/.test(messageOf(link)),
+  );
 }
 
 /** JSON that no encoding of the application's connection can change. */
 function toAscii(json: string): string {
-  return json.replace(/[\u007f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return json.replace(
+    /[\u007f-\uffff]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
 }

@@ -24,7 +24,13 @@ type Details = [
 /** What `durable_take` gives. Its first jobs are marked as running. */
 export interface ClaimedPart {
   readonly started: number;
-  readonly jobs: [id: string, kind: number, call: Payload | null, priority: number, Details | null][];
+  readonly jobs: [
+    id: string,
+    kind: number,
+    call: Payload | null,
+    priority: number,
+    Details | null,
+  ][];
 }
 
 const USUAL: Details = [1, 0, 0, false, null, null, null, false];

@@ -38,9 +38,15 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
 
   const { states } = filter;
   const [queue, name, tag, error, parent] = [
-    filter.queue, filter.name, filter.tag, filter.error, filter.parent,
+    filter.queue,
+    filter.name,
+    filter.tag,
+    filter.error,
+    filter.parent,
   ].map(text);
-  const [since, until, finishedBefore] = [filter.since, filter.until, filter.finishedBefore].map(time);
+  const [since, until, finishedBefore] = [filter.since, filter.until, filter.finishedBefore].map(
+    time,
+  );
   const [beyond, direction] = page?.order === 'oldest' ? ['>', 'ASC'] : ['<', 'DESC'];
   const position = page && readPosition(page);
   const order = `ORDER BY created_at ${direction}, seq ${direction}`;
@@ -87,16 +93,25 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
     const kinds = distinctSql(`${schema}.durable_jobs`, 'worker IS NULL', ['kind', 'stage']);
     if (states.includes('waiting') || states.includes('delayed')) {
       const groups = `SELECT * FROM ${kinds} g WHERE ${ofMethod} AND ${stages}`;
-      inJobs.push(ofGroups(groups, (rest) => unfinished('worker IS NULL AND kind = g.kind AND stage = g.stage', rest)));
+      inJobs.push(
+        ofGroups(groups, (rest) =>
+          unfinished('worker IS NULL AND kind = g.kind AND stage = g.stage', rest),
+        ),
+      );
     }
-    if (!states.includes('delayed')) inJobs.push(unfinished(`stage = 'delayed' AND run_at <= now()`));
+    if (!states.includes('delayed'))
+      inJobs.push(unfinished(`stage = 'delayed' AND run_at <= now()`));
     inJobs.push(unfinished('worker IS NOT NULL'));
 
     const methods = name
       ? distinctSql(`${schema}.durable_history`, `name = ${name}`, ['queue', 'state'])
       : distinctSql(`${schema}.durable_history`, 'true', ['name', 'queue', 'state']);
     const groups = `SELECT * FROM ${methods} g WHERE ${ofMethod} AND state ${inStates}`;
-    inHistory.push(ofGroups(groups, (rest) => finished('name = g.name AND queue = g.queue AND state = g.state', rest)));
+    inHistory.push(
+      ofGroups(groups, (rest) =>
+        finished('name = g.name AND queue = g.queue AND state = g.state', rest),
+      ),
+    );
   }
 
   // Each branch stays, so that every value is used. The planner drops one that is false.

@@ -99,9 +99,9 @@ export class News {
     const notification = this.notification(this.#unsent);
     this.#unsent.clear();
     if (notification.payloads.length === 0) return;
-    await this.database.query('SELECT pg_notify($1, payload)::text FROM unnest($2::text[]) payload', [
-      notification.channel,
-      notification.payloads,
-    ]);
+    await this.database.query(
+      'SELECT pg_notify($1, payload)::text FROM unnest($2::text[]) payload',
+      [notification.channel, notification.payloads],
+    );
   }
 }

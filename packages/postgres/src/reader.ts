@@ -1,5 +1,10 @@
 import { pageOf } from 'nestjs-async/internal';
-import type { DeadLetterGroup, JobReader, ListRequest, OutcomeCount } from 'nestjs-async/internal/engine';
+import type {
+  DeadLetterGroup,
+  JobReader,
+  ListRequest,
+  OutcomeCount,
+} from 'nestjs-async/internal/engine';
 import type { Page, PageRequest, QueueControls, StoredJob } from 'nestjs-async/internal/engine';
 import type { StoredJobFilter, StoredQueue } from 'nestjs-async/internal/engine';
 import type { StatementOptions } from 'nestjs-async/internal/sql';
@@ -107,7 +112,8 @@ export class PostgresJobReader implements JobReader {
     const controls = await this.#controls();
     return [...new Set([...controls.keys(), ...methods.keys()])].sort().map((queue) => {
       const counts = methods.get(queue) ?? [];
-      const sum = (amount: Amount): number => counts.reduce((total, each) => total + each[amount], 0);
+      const sum = (amount: Amount): number =>
+        counts.reduce((total, each) => total + each[amount], 0);
       return {
         queue,
         waiting: sum('waiting'),
@@ -115,7 +121,9 @@ export class PostgresJobReader implements JobReader {
         running: sum('running'),
         dead: sum('dead'),
         oldestWaiting: Math.max(0, ...counts.map(({ oldestWaiting }) => oldestWaiting)),
-        backlog: counts.flatMap(({ name, waiting, limited }) => (waiting > 0 ? { name, waiting, limited } : [])),
+        backlog: counts.flatMap(({ name, waiting, limited }) =>
+          waiting > 0 ? { name, waiting, limited } : [],
+        ),
         controls: controls.get(queue) ?? NO_CONTROLS,
       };
     });
@@ -179,8 +187,12 @@ export class PostgresJobReader implements JobReader {
     await this.inbox.flush();
     const startedAt = performance.now();
     const value = await this.store.call<MethodCounts[]>('durable_counts', [], SLOW);
-    const total = value.reduce((sum, { waiting, delayed, dead }) => sum + waiting + delayed + dead, 0);
-    const reuse = total > LARGE_BACKLOG ? Math.min(50 * (performance.now() - startedAt), 60_000) : 0;
+    const total = value.reduce(
+      (sum, { waiting, delayed, dead }) => sum + waiting + delayed + dead,
+      0,
+    );
+    const reuse =
+      total > LARGE_BACKLOG ? Math.min(50 * (performance.now() - startedAt), 60_000) : 0;
     this.#counts = { value, isGoodUntil: startedAt + reuse };
     return value;
   }

@@ -6,7 +6,9 @@ import { asJson, type Store } from './store.js';
 
 const ENTRY = `key, revision, cadence, job, is_paused AS "isPaused", tick`;
 
-const BY_INDEX = { settings: { enable_seqscan: 'off', enable_hashjoin: 'off', enable_mergejoin: 'off' } };
+const BY_INDEX = {
+  settings: { enable_seqscan: 'off', enable_hashjoin: 'off', enable_mergejoin: 'off' },
+};
 
 /** A change that a transaction has committed is relayed before each call that it could concern. */
 export class PostgresScheduleStore implements ScheduleStore {
@@ -26,7 +28,10 @@ export class PostgresScheduleStore implements ScheduleStore {
 
   async change(change: ScheduleChange): Promise<ScheduleEntry | undefined> {
     await this.inbox.flushFor([]);
-    return (await this.store.call<ScheduleEntry | null>('durable_change_schedule', [change])) ?? undefined;
+    return (
+      (await this.store.call<ScheduleEntry | null>('durable_change_schedule', [change])) ??
+      undefined
+    );
   }
 
   async get(key: string): Promise<ScheduleEntry | undefined> {
@@ -58,7 +63,12 @@ export class PostgresScheduleStore implements ScheduleStore {
   }
 
   async advance(moves: readonly { schedule: ScheduleEntry; next: number }[]): Promise<void> {
-    const given = moves.map(({ schedule: { key, revision, tick }, next }) => ({ key, revision, tick, next }));
+    const given = moves.map(({ schedule: { key, revision, tick }, next }) => ({
+      key,
+      revision,
+      tick,
+      next,
+    }));
     const dueAt = `s.due_at + (g.next - g.tick) * interval '1 millisecond'`;
     const moved = await this.store.rows<{ isSoon: boolean }>(
       `UPDATE ${this.#table} s SET tick = g.next, due_at = ${dueAt}, offer_at = ${dueAt}

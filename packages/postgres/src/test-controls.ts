@@ -26,7 +26,9 @@ export class PostgresTestControls implements TestControls {
     );
     const step = Math.min(Math.max(Math.ceil(next!.dueIn ?? limit), 0), limit);
     const back = (...columns: string[]): string =>
-      columns.map((column) => `${column} = ${column} - $1::float8 * interval '1 millisecond'`).join();
+      columns
+        .map((column) => `${column} = ${column} - $1::float8 * interval '1 millisecond'`)
+        .join();
     await this.store.rows(
       `WITH jobs AS (
          UPDATE ${schema}.durable_jobs SET ${back('run_at', 'debounce_until')}, skipped = coalesce(skipped, 0) + $1),

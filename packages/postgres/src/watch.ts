@@ -73,7 +73,10 @@ export class Watch {
     this.#alarms.get(queue)?.cancel();
     const wake = (): void => this.#watcher?.onJobs(queue);
     const wait = Math.max(Math.ceil(delay), 1);
-    this.#alarms.set(queue, inCleanContext(() => startLastingTimer(wait, wake)));
+    this.#alarms.set(
+      queue,
+      inCleanContext(() => startLastingTimer(wait, wake)),
+    );
   }
 
   async catchUp(): Promise<void> {

@@ -38,7 +38,8 @@ export class PostgresWorkerStore implements WorkerStore {
     this.#housekeeping = new Housekeeping(store);
   }
 
-  heartbeat: WorkerStore['heartbeat'] = (worker, outcomes) => this.registry.heartbeat(worker, outcomes);
+  heartbeat: WorkerStore['heartbeat'] = (worker, outcomes) =>
+    this.registry.heartbeat(worker, outcomes);
   start: WorkerStore['start'] = (claims) => this.#claims.start(claims);
   save: WorkerStore['save'] = (patches) => this.#claims.save(patches);
   catchUp: WorkerStore['catchUp'] = () => this.#watch.catchUp();
@@ -53,7 +54,10 @@ export class PostgresWorkerStore implements WorkerStore {
   }
 
   async unwatch(): Promise<void> {
-    await endsWithin(CLOSE_WAIT_MILLIS, Promise.all([this.#watch.stop(), this.#housekeeping.stop()]));
+    await endsWithin(
+      CLOSE_WAIT_MILLIS,
+      Promise.all([this.#watch.stop(), this.#housekeeping.stop()]),
+    );
   }
 
   async claim({ queue, token, limit, freeSlots }: ClaimRequest): Promise<Claim[]> {
@@ -100,6 +104,7 @@ export class PostgresWorkerStore implements WorkerStore {
       const revised = this.kinds.learn({ queue, name, setup, classes: kind.classes });
       return { id, kind: revised.id, queue, name, setup, priority, ...keyColumns(keys) };
     });
-    if (rows.length > 0) await this.store.call('durable_revise', [this.kinds.learn(kind).id, asJson(rows)]);
+    if (rows.length > 0)
+      await this.store.call('durable_revise', [this.kinds.learn(kind).id, asJson(rows)]);
   }
 }

@@ -13,7 +13,10 @@ function entryRows(writer: string, entries: readonly Entry[]): object[] {
 /** The values of `durable_checkpoint`. A claim can come twice, with its later entries last. */
 function valuesOf(checkpoints: readonly Checkpoint[]): [string | null, string | null] {
   const byClaim = new Map<string, { id: string; token: number; entries: Entry[] }>();
-  for (const { claim: { id, token }, entries } of checkpoints) {
+  for (const {
+    claim: { id, token },
+    entries,
+  } of checkpoints) {
     const known = byClaim.get(`${token} ${id}`);
     if (known) known.entries.push(...entries);
     else byClaim.set(`${token} ${id}`, { id, token, entries: [...entries] });
@@ -34,12 +37,19 @@ export class PostgresWorkflowStore implements WorkflowStore {
 
   async checkpoint(checkpoints: readonly Checkpoint[]): Promise<(number | undefined)[]> {
     if (checkpoints.length === 0) return [];
-    const ages = await this.store.call<Record<string, number> | null>('durable_checkpoint', valuesOf(checkpoints));
+    const ages = await this.store.call<Record<string, number> | null>(
+      'durable_checkpoint',
+      valuesOf(checkpoints),
+    );
     return checkpoints.map(({ claim }) => ages?.[`${claim.token} ${claim.id}`]);
   }
 
   readonly checkpointIn: WorkflowStore['checkpointIn'] = async (transaction, checkpoint) => {
-    const ages = await this.transactions.call(transaction, 'durable_checkpoint', ...valuesOf([checkpoint]));
+    const ages = await this.transactions.call(
+      transaction,
+      'durable_checkpoint',
+      ...valuesOf([checkpoint]),
+    );
     if (ages === undefined) return 'foreign';
     return ages ? 'stored' : 'lost';
   };

@@ -21,7 +21,9 @@ async function addMany(count: number, fields: (n: number) => Partial<NewJob>) {
 
 async function drain() {
   for (let claims; (claims = await store.main.claim(1_000)).length > 0;) {
-    await store.main.engine.worker.settle(claims.map((each) => settlement(each, { type: 'completed' })));
+    await store.main.engine.worker.settle(
+      claims.map((each) => settlement(each, { type: 'completed' })),
+    );
   }
 }
 
@@ -37,12 +39,17 @@ async function blocksOf(work: (process) => Promise<unknown>) {
       await tx.query('SAVEPOINT first');
       await tx.query(text, values, options);
       await tx.query('ROLLBACK TO first');
-      const { rows } = await tx.query(`EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) ${text}`, values, options);
+      const { rows } = await tx.query(
+        `EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) ${text}`,
+        values,
+        options,
+      );
       const [{ Plan }] = rows[0]['QUERY PLAN'];
       blocks += Plan['Shared Hit Blocks'] + Plan['Shared Read Blocks'];
       throw undo;
     };
-    if (isCounting && !/durable_(poll|purge|tidy)/.test(text)) await expect(this.transaction(measure)).rejects.toBe(undo);
+    if (isCounting && !/durable_(poll|purge|tidy)/.test(text))
+      await expect(this.transaction(measure)).rejects.toBe(undo);
     return query.call(this, text, values, options);
   };
   // An engine binds its database's methods when it opens, so the work gets one of its own.
@@ -71,7 +78,11 @@ describe('a claim', () => {
     const alone = await blocksOf(claimOne);
     await addMany(10_000, () => ({ name: 'Unknown.method', priority: 5 }));
     await addMany(10_000, () => ({ delay: HOUR, priority: 5 }));
-    await addMany(5_000, (n) => ({ keys: { order: 'one' }, priority: 5, delay: n === 0 ? HOUR : 0 }));
+    await addMany(5_000, (n) => ({
+      keys: { order: 'one' },
+      priority: 5,
+      delay: n === 0 ? HOUR : 0,
+    }));
     expect(await blocksOf(claimOne)).toBeLessThan(alone + 60);
   });
 
@@ -93,18 +104,26 @@ describe('a claim', () => {
   it.each([
     ['in turn', (n) => n % 50],
     ['one after the other', (n) => Math.floor(n / 100)],
-  ])('takes the jobs of 50 methods that were called %s in order, and cheaply', async (_, methodOf) => {
-    const claimMany = (process) => process.engine.worker.claim({ queue: 'mail', token: 1, limit: 500, freeSlots: 0 });
-    await addMany(5_000, () => ({}));
-    const ofOne = await blocksOf(claimMany);
-    await store.main.engine.testing.clear();
+  ])(
+    'takes the jobs of 50 methods that were called %s in order, and cheaply',
+    async (_, methodOf) => {
+      const claimMany = (process) =>
+        process.engine.worker.claim({ queue: 'mail', token: 1, limit: 500, freeSlots: 0 });
+      await addMany(5_000, () => ({}));
+      const ofOne = await blocksOf(claimMany);
+      await store.main.engine.testing.clear();
 
-    const jobs = Array.from({ length: 5_000 }, (_, n) => newJob({ name: `Mail.m${methodOf(n)}` }));
-    await store.main.engine.writer.add(jobs);
-    let claims;
-    expect(await blocksOf(async (process) => (claims = await claimMany(process)))).toBeLessThan(1.5 * ofOne);
-    expect(idsOf(claims)).toEqual(idsOf(jobs.slice(0, 500)));
-  });
+      const jobs = Array.from({ length: 5_000 }, (_, n) =>
+        newJob({ name: `Mail.m${methodOf(n)}` }),
+      );
+      await store.main.engine.writer.add(jobs);
+      let claims;
+      expect(await blocksOf(async (process) => (claims = await claimMany(process)))).toBeLessThan(
+        1.5 * ofOne,
+      );
+      expect(idsOf(claims)).toEqual(idsOf(jobs.slice(0, 500)));
+    },
+  );
 
   it('passes over the jobs that an old snapshot keeps, and no more', async () => {
     const old = await database.connect();

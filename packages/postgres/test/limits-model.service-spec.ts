@@ -1,5 +1,10 @@
 import { expect, it } from '@jest/globals';
-import { attemptOf, METHOD, MINUTE, useStore } from '@nestjs-async/test-support/engine-contract/store';
+import {
+  attemptOf,
+  METHOD,
+  MINUTE,
+  useStore,
+} from '@nestjs-async/test-support/engine-contract/store';
 import fc from 'fast-check';
 import { usePostgresEngine } from './store.js';
 
@@ -110,7 +115,9 @@ class Model {
 it('breaks no order, passes no limit and strands no job under calls, failures, cancels and crashes', async () => {
   const { main } = store;
   const concurrencyLimit = { name: 'tenant', max: PLACES, hasKey: true };
-  await main.declare({ methods: [{ ...METHOD, hasOrderKey: true, concurrencyLimit, rateLimit: RATE }] });
+  await main.declare({
+    methods: [{ ...METHOD, hasOrderKey: true, concurrencyLimit, rateLimit: RATE }],
+  });
 
   const property = fc.asyncProperty(
     fc.array(step, { minLength: 40, maxLength: 60 }),

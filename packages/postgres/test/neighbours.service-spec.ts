@@ -13,9 +13,15 @@ const store = useStore(database.subject);
 async function commit(commands: Command[], onCommit = (_relay: () => void) => {}) {
   const client = await database.connect();
   let relay;
-  const transaction = { sql: client, outermost: {}, afterCompletion: (callback) => (relay = callback) };
+  const transaction = {
+    sql: client,
+    outermost: {},
+    afterCompletion: (callback) => (relay = callback),
+  };
   const { engine } = await store.join({ watches: false });
-  const written = await engine.writer.transactional.write(transaction as never, commands).finally(() => client.release());
+  const written = await engine.writer.transactional
+    .write(transaction as never, commands)
+    .finally(() => client.release());
   expect(written).toBe(true);
   onCommit(() => relay('committed'));
 }
@@ -64,7 +70,12 @@ it('starts no job whose cancel has committed, although nobody has relayed that',
   const { main } = store;
   const [cancelled, other] = await main.add({}, {});
   await commit([{ control: 'cancel', ids: [cancelled] }]);
-  const claims = await main.engine.worker.claim({ queue: 'mail', token: 1, limit: 5, freeSlots: 5 });
+  const claims = await main.engine.worker.claim({
+    queue: 'mail',
+    token: 1,
+    limit: 5,
+    freeSlots: 5,
+  });
   expect(idsOf(claims)).toEqual([other]);
 });
 
@@ -76,8 +87,12 @@ it('works on when the database is restored to before this process had booted', a
   await main.add({ keys });
   await main.start();
 
-  const tables = await database.rows(`SELECT tablename FROM pg_tables WHERE tablename ^@ 'durable_'`);
-  await database.rows(`TRUNCATE ${tables.map(({ tablename }) => `nestjs_async.${tablename}`)} RESTART IDENTITY`);
+  const tables = await database.rows(
+    `SELECT tablename FROM pg_tables WHERE tablename ^@ 'durable_'`,
+  );
+  await database.rows(
+    `TRUNCATE ${tables.map(({ tablename }) => `nestjs_async.${tablename}`)} RESTART IDENTITY`,
+  );
   const ids = await main.add({ keys }, { keys: { concurrency: 'tenant:a' } }, {});
   expect(idsOf(await main.claim()).sort()).toEqual([ids[0], ids[2]].sort());
 });

@@ -74,16 +74,21 @@ describe.each(['transaction', 'session'])('behind PgBouncer in %s mode', (mode) 
   });
 
   it("leaves a worker's life to its lease, and listens only if the session is its own", async () => {
-    const open = () => postgresEngine(pooler.url, 'nestjs_async').open({ onTrouble: () => {} } as never);
+    const open = () =>
+      postgresEngine(pooler.url, 'nestjs_async').open({ onTrouble: () => {} } as never);
     const [engine, other] = [await open(), await open()];
     try {
       const worker = { id: 'w', host: 'h', pid: 1, lease: 1, queues: [], methods: {}, revision: 1 };
       await engine.worker.heartbeat(worker, []);
-      expect((await engine.reader.workers()).map(({ isConnected }) => isConnected)).toEqual([undefined]);
+      expect((await engine.reader.workers()).map(({ isConnected }) => isConnected)).toEqual([
+        undefined,
+      ]);
 
       const heard = [];
       await engine.reader.subscribe((id) => heard.push(id));
-      await other.writer.add([{ id: 'a', queue: 'q', name: 'n', call: { payload: '' }, isWatched: true }]);
+      await other.writer.add([
+        { id: 'a', queue: 'q', name: 'n', call: { payload: '' }, isWatched: true },
+      ]);
       await other.controls.cancel(['a']);
       if (mode === 'session') await until(() => heard.includes('a'));
     } finally {

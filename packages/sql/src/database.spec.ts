@@ -79,7 +79,9 @@ describe('on PGlite', () => {
   it('runs what PostgreSQL refuses in a transaction', async () => {
     await database.query('CREATE TABLE vacuumed AS SELECT generate_series(1, 3)');
     await database.query('VACUUM vacuumed');
-    const { rows } = await pglite.query(`SELECT reltuples FROM pg_class WHERE relname = 'vacuumed'`);
+    const { rows } = await pglite.query(
+      `SELECT reltuples FROM pg_class WHERE relname = 'vacuumed'`,
+    );
     expect(rows).toEqual([{ reltuples: 3 }]);
   });
 

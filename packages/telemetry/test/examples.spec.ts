@@ -7,7 +7,7 @@ import { MetricsModule } from './examples/prometheus.js';
 import { HealthModule } from './examples/terminus.js';
 import { executors, Mailer, SmtpError } from './mailer.js';
 
-const manual = readFileSync('docs/metrics.md', 'utf8');
+const manual = readFileSync('docs/operations/metrics.md', 'utf8');
 
 /** Enough of a job store for each of its gauges to have a value. */
 const jobs = {
@@ -37,8 +37,8 @@ async function serve(example: Type) {
 }
 
 it.each([
-  ['docs/metrics.md', 'prometheus'],
-  ['docs/health.md', 'terminus'],
+  ['docs/operations/metrics.md', 'prometheus'],
+  ['docs/operations/health.md', 'terminus'],
 ])('%s shows the %s example that is run here', (page, name) => {
   const example = readFileSync(new URL(`examples/${name}.ts`, import.meta.url), 'utf8');
   expect(readFileSync(page, 'utf8')).toContain(example);

@@ -36,7 +36,9 @@ export function describeWorkers(store: Store) {
       await other.announce({ lease: 1234, isLeaving: true });
       const { others, uptime } = await store.main.heartbeat();
       expect(others).toMatchObject([{ id: other.id, lease: 1234, isLeaving: true, revision: 2 }]);
-      await until(async () => uptime === Infinity || (await store.main.heartbeat()).uptime > uptime);
+      await until(
+        async () => uptime === Infinity || (await store.main.heartbeat()).uptime > uptime,
+      );
 
       await until(async () => (await signsOf(other))!.silentFor >= 100);
       const beatAt = performance.now();

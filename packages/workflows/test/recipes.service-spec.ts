@@ -31,9 +31,13 @@ async function start(providers, { classes = [], imports = [] } = {}) {
 it('onboards one user who verifies, and one who does not', async () => {
   const sent = [];
   const sendMail = async (user, template) => void sent.push(`${user} ${template}`);
-  const { Mail, Onboarding, Verified } = await loadExample('docs/workflows.md', 'Workflows', {
-    sendMail,
-  });
+  const { Mail, Onboarding, Verified } = await loadExample(
+    'docs/workflows/workflows.md',
+    'Workflows',
+    {
+      sendMail,
+    },
+  );
   const { app, run } = await start([Mail, Onboarding], { classes: [Verified] });
   const onboarding = app.get(Onboarding);
   await Promise.all([onboarding.run(1), onboarding.run(2)]);
@@ -49,7 +53,7 @@ describe('the checkout recipe', () => {
     const db = trackTransactionsOf(drizzle(pool));
     const declared = { db, gateway: { charge, refund }, warehouse: { ship } };
     const example = await loadExample(
-      'docs/checkout.md',
+      'docs/workflows/checkout.md',
       'Recipe: a checkout with compensation',
       declared,
     );
@@ -103,7 +107,7 @@ describe('the checkout recipe', () => {
 it('bills each customer, and tells of one that has failed', async () => {
   const tellFinance = jest.fn(async () => {});
   const { Billing, Invoices } = await loadExample(
-    'docs/workflow-joins.md',
+    'docs/workflows/workflow-joins.md',
     'Recipe: a billing run',
     {
       customerIds: async function* () {
@@ -124,7 +128,7 @@ it('bills each customer, and tells of one that has failed', async () => {
 it('splits a batch job into parts that write each row once', async () => {
   const heading = 'Recipe: a batch job on many processes';
   const highestOrderId = async () => 300_000;
-  const { Fees, FeesJob } = await loadExample('docs/workflow-joins.md', heading, {
+  const { Fees, FeesJob } = await loadExample('docs/workflows/workflow-joins.md', heading, {
     highestOrderId,
   });
   const imports = [BatchModule.forRoot({ database: database.url })];

@@ -15,7 +15,17 @@ import { SET_OLD_TABLES_ASIDE, UPGRADE } from './upgrade.js';
 import { UPKEEP } from './upkeep.js';
 import { WORKFLOWS } from './workflows.js';
 
-const FUNCTIONS = [TRANSITIONS, ADDING, LIMITS, CLAIMING, CONTROLS, INBOX, UPKEEP, WORKFLOWS, READING];
+const FUNCTIONS = [
+  TRANSITIONS,
+  ADDING,
+  LIMITS,
+  CLAIMING,
+  CONTROLS,
+  INBOX,
+  UPKEEP,
+  WORKFLOWS,
+  READING,
+];
 
 /** The functions keep this search path, so their SQL can name our tables without the schema. */
 const version3 = (schema: string): string => `

@@ -16,7 +16,8 @@ const MARK_IF_DIRECT = `
    WHERE pg_backend_pid() = $1::bigint AND (name LIKE '%.%' OR current_setting(name, true) IS NOT NULL)`;
 
 async function backendOf(sql: Statements): Promise<number> {
-  return (await sql.query<{ pid: number }>('SELECT pg_backend_pid() AS pid', [], TIMEOUT)).rows[0]!.pid;
+  return (await sql.query<{ pid: number }>('SELECT pg_backend_pid() AS pid', [], TIMEOUT)).rows[0]!
+    .pid;
 }
 
 /** Finds out, for each new reserved connection, whether a pooler is between it and the server. */
