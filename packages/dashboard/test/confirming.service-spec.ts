@@ -79,7 +79,7 @@ describe('a dialog', () => {
     await page.getByRole('button', { name: 'Delete Payments.charge order 8' }).dblclick();
     // Words lie behind the button, wherever it is.
     await page.evaluate(`{
-      const words = document.querySelector('#jobs').appendChild(document.createElement('p'));
+      const words = document.body.appendChild(document.createElement('p'));
       words.textContent = 'word '.repeat(5000);
       words.style.cssText = 'position: fixed; inset: 0; word-break: break-all';
     }`);
