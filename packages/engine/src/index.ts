@@ -1,9 +1,10 @@
 // What an engine is made of, and the rules that all engines share. It promises nothing, and may
 // change in any release.
 
+export { applyCommands } from './apply-commands.js';
 export { UNASKED_START_MILLIS, waitOutUnaskedStarts } from './claim.js';
 export type * from './claim.js';
-export { applyCommands, isControl } from './command.js';
+export { isControl } from './command.js';
 export type * from './command.js';
 export type * from './job-engine.js';
 export { dependenciesOf, EXPIRY_GRACE_MILLIS, isFinished, JOB_STATES } from './job.js';
@@ -13,6 +14,7 @@ export { HEARTBEAT_MILLIS, isAlive, Liveness, type Eviction } from './liveness.j
 export type * from './operator.js';
 export type * from './page.js';
 export { PollLoop } from './poll-loop.js';
+export type * from './queue.js';
 export type * from './schedule-store.js';
 export { settlementOf } from './settlement.js';
 export type * from './settlement.js';

@@ -1,7 +1,7 @@
 import type { Payload } from 'nestjs-async/internal/codec';
 import type { Claim, ClaimPatch, ClaimRequest, HeldClaim } from './claim.js';
 import type { JobKeys, JobKind } from './job.js';
-import type { OutcomeCount, QueueControls } from './operator.js';
+import type { OutcomeCount, QueueControls } from './queue.js';
 import type { Settlement } from './settlement.js';
 
 /** A process that claims jobs, as it describes itself. */

@@ -1,8 +1,8 @@
-import { endsWithin } from 'nestjs-async/internal';
+import { endsWithin, retryOutages } from 'nestjs-async/internal';
 import { causeChain } from 'nestjs-async/internal/codec';
 import type { Declaration, EngineContext, JobEngine } from 'nestjs-async/internal/engine';
 import type { JobEngineFactory } from 'nestjs-async/internal/engine';
-import { codeOf, openDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
+import { codeOf, isOutage, openDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
 import { ApplicationTransactions } from './application-transactions.js';
 import { PostgresJobControls } from './controls.js';
 import { Inbox } from './inbox.js';
@@ -20,12 +20,19 @@ import { PostgresJobWriter } from './writer.js';
 /** A bad value, a broken constraint, a value that is too large, or an error that a trigger raised. */
 const COMES_FROM_DATA = /^((22|23|54)\w{3}|P0001)$/;
 
+/** Enough for a silent connection, and less than a migration waits for a busy table. */
+const BOOT_RETRY_MILLIS = 15_000;
+
 export function postgresEngine(source: DatabaseSource, schema: string): JobEngineFactory {
   return {
     async open(context) {
       const database = await openDatabase(source, 'DurableModule');
       try {
-        await prepareTables(database, schema);
+        // The pool may hold dead connections, and each step can be made again.
+        const lastTry = performance.now() + BOOT_RETRY_MILLIS;
+        const mayRetry = (error: unknown): boolean =>
+          isOutage(error) && performance.now() < lastTry;
+        await retryOutages(() => prepareTables(database, schema), mayRetry);
         const store = new Store(database, schema, (error) => context.onTrouble(error));
         return new PostgresEngine(store, await ApplicationTransactions.open(store), context);
       } catch (error) {

@@ -73,6 +73,14 @@ export function describeKeys(store: Store) {
       expect(idsOf(await main.claim())).toEqual(next);
     });
 
+    it('passes to a follow-up that comes after a duplicate in the same write', async () => {
+      const { main } = store;
+      const [caller] = await main.add({ keys });
+      const followUp = newJob({ keys, caller });
+      const ids = await main.engine.writer.add([newJob({ keys }), followUp, newJob({ keys })]);
+      expect(ids).toEqual([caller, followUp.id, followUp.id]);
+    });
+
     it('passes from a job to its follow-up', async () => {
       const { main } = store;
       const [caller] = await main.add({ keys });

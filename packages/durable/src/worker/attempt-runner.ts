@@ -53,10 +53,7 @@ export class AttemptRunner implements AttemptDriver {
     try {
       retry = restoreCall(this.runtime, job);
     } catch (error) {
-      // A class's decode may work the next time. @Recover cannot run without the arguments.
-      const failure = { error };
-      const policy = job.handler.method.retry;
-      return this.#ifRetried(job, policy, failure) ?? verdictOf(job, DEAD, 'failed', failure);
+      return this.unreadable(job, { error });
     }
 
     const task =
@@ -70,6 +67,12 @@ export class AttemptRunner implements AttemptDriver {
       if (failure) return this.#afterFailure(job, retry, failure);
     }
     return verdictOf(job, COMPLETED, 'completed');
+  }
+
+  /** A class's decode may work the next time. `@Recover` cannot run without the arguments. */
+  unreadable(job: ClaimedJob, failure: Failure): Verdict {
+    const policy = job.handler.method.retry;
+    return this.#ifRetried(job, policy, failure) ?? verdictOf(job, DEAD, 'failed', failure);
   }
 
   async #afterFailure(job: ClaimedJob, retry: RetryPolicy, failure: Failure): Promise<Verdict> {

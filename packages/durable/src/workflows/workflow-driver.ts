@@ -34,7 +34,7 @@ export class WorkflowDriver implements AttemptDriver {
     try {
       retry = restoreCall(this.runtime, job);
     } catch (error) {
-      return verdictOf(job, { type: 'dead' }, 'failed', { error });
+      return this.jobs.unreadable(job, { error });
     }
 
     let ending: WorkflowEnding | undefined;

@@ -83,7 +83,9 @@ BEGIN
   WITH added AS (
     INSERT INTO durable_children (parent_id, call_id, job_id, group_name, wants_outcome)
     SELECT parent, id, coalesce(leads->>id, id), parent_group, coalesce(wants_outcome, false)
-      FROM unnest(given) WHERE parent IS NOT NULL
+      FROM unnest(given) g
+     WHERE parent IS NOT NULL AND coalesce((SELECT true FROM durable_jobs WHERE id = g.parent),
+                                           (SELECT true FROM durable_history WHERE id = g.parent))
         ON CONFLICT DO NOTHING
     RETURNING job_id)
   SELECT array_agg(DISTINCT job_id) INTO linked FROM added a
@@ -99,6 +101,8 @@ DECLARE
   fresh durable_new_job[];
   kept durable_new_job[];
   debounced jsonb;
+  -- The keys that pass to a follow-up, each with the job that had it.
+  passed jsonb;
   known jsonb;
   leads jsonb;
 BEGIN
@@ -126,8 +130,11 @@ BEGIN
             FROM (SELECT g AS job, row_number() OVER () AS n FROM unnest(given) g) numbered) looked_up;
 
   IF has.follow_ups THEN
-    UPDATE durable_jobs j SET dedupe_key = NULL FROM unnest(fresh) g
-     WHERE j.id = ANY (ARRAY[g.caller]) AND coalesce(j.dedupe_key, '') = g.dedupe_key AND j.stage <> 'stopping';
+    WITH freed AS (
+      UPDATE durable_jobs j SET dedupe_key = NULL FROM unnest(fresh) g
+       WHERE j.id = ANY (ARRAY[g.caller]) AND coalesce(j.dedupe_key, '') = g.dedupe_key AND j.stage <> 'stopping'
+      RETURNING g.dedupe_key, j.id)
+    SELECT jsonb_object_agg(dedupe_key, id) INTO passed FROM freed;
   END IF;
   IF has.debounce THEN
     debounced := durable_debounced(ARRAY(SELECT DISTINCT order_key FROM unnest(fresh) WHERE is_debounced));
@@ -139,7 +146,11 @@ BEGIN
     INTO kept, leads
     FROM (SELECT job, n, CASE WHEN key IS NULL THEN (job).id ELSE coalesce(
                    (SELECT id FROM durable_jobs WHERE dedupe_key = (job).dedupe_key AND stage <> 'stopping' LIMIT 1),
-                   debounced->>key, first_value((job).id) OVER (PARTITION BY key ORDER BY n)) END AS holder
+                   debounced->>key,
+                   CASE WHEN bool_or((job).caller = passed->>key) OVER (PARTITION BY key ORDER BY n) IS NOT TRUE
+                        THEN passed->>key END,
+                   first_value((job).id) OVER (PARTITION BY key ORDER BY ((job).caller = passed->>key) IS NOT TRUE, n))
+                 END AS holder
             FROM (SELECT g AS job, row_number() OVER () AS n,
                          CASE WHEN g.is_debounced THEN g.order_key ELSE g.dedupe_key END AS key
                     FROM unnest(fresh) g) numbered) decided;
