@@ -3,6 +3,7 @@ import { ConditionalModule } from '@nestjs/config';
 import { APP_PIPE } from '@nestjs/core';
 import { KafkaModule } from './broker/kafka.module.js';
 import { RabbitMqModule } from './broker/rabbitmq.module.js';
+import { CheckoutModule } from './checkout/checkout.module.js';
 import { ContextModule } from './context/context.module.js';
 import { OperatorDashboardModule } from './dashboard/operator-dashboard.module.js';
 import { DatabaseModule } from './database/database.module.js';
@@ -35,6 +36,7 @@ function whenSet(variable: string, module: Type): Promise<DynamicModule> {
     OrdersModule,
     NotificationsModule,
     RemindersModule,
+    CheckoutModule,
     whenSet('AMQP_URL', RabbitMqModule),
     whenSet('KAFKA_BROKERS', KafkaModule),
     ExportsModule,

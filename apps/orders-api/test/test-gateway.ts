@@ -40,6 +40,7 @@ export class TestGateway {
     return {
       NOTIFY_URL: `${url}/notify`,
       PAYMENT_URL: `${url}/pay`,
+      REFUND_URL: `${url}/refund`,
       WEBHOOK_URL: `${url}/webhook`,
       REMINDER_URL: `${url}/remind`,
     };

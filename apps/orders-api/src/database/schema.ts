@@ -16,6 +16,18 @@ export const orders = pgTable('orders', {
   chargedAt: timestamp('charged_at', { withTimezone: true }),
 });
 
+/** A checkout draws the id of the order that it may become. */
+export const checkouts = pgTable('checkouts', {
+  orderId: integer('order_id')
+    .primaryKey()
+    .default(sql`nextval('orders_id_seq')`),
+  status: text({
+    enum: ['charging', 'awaiting-approval', 'confirmed', 'declined', 'refunded'],
+  }).notNull(),
+});
+
+export type CheckoutStatus = typeof checkouts.$inferSelect.status;
+
 export const failedNotifications = pgTable('failed_notifications', {
   orderId: integer('order_id').primaryKey(),
   reason: text().notNull(),
@@ -53,6 +65,11 @@ export async function createSchema(drizzle: Drizzle): Promise<void> {
         placed_by text NOT NULL,
         placed_at timestamptz NOT NULL DEFAULT now(),
         charged_at timestamptz
+      )`);
+    await tx.execute(sql`
+      CREATE TABLE IF NOT EXISTS checkouts (
+        order_id integer PRIMARY KEY DEFAULT nextval('orders_id_seq'),
+        status text NOT NULL
       )`);
     await tx.execute(sql`
       CREATE TABLE IF NOT EXISTS failed_notifications (

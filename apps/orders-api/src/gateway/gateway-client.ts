@@ -48,6 +48,11 @@ export class GatewayClient {
     }
   }
 
+  refund(order: OrderSummary, idempotencyKey: string): Promise<void> {
+    const url = this.settings.REFUND_URL ?? `${this.standIn.url}/refunds`;
+    return this.post(url, order, idempotencyKey);
+  }
+
   sendWebhook(hook: OrderWebhook, idempotencyKey: string): Promise<void> {
     const url = this.settings.WEBHOOK_URL ?? `${this.standIn.url}/webhooks`;
     return this.post(url, { ...hook, sentAt: new Date() }, idempotencyKey);

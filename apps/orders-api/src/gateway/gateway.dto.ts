@@ -21,7 +21,8 @@ export class GatewayBehaviour {
 }
 
 export class GatewayCall {
-  @ApiProperty({ enum: ['/notifications', '/payments', '/webhooks', '/reminders'] }) path?: string;
+  @ApiProperty({ enum: ['/notifications', '/payments', '/refunds', '/webhooks', '/reminders'] })
+  path?: string;
   @ApiPropertyOptional() requestId?: string;
   @ApiPropertyOptional() user?: string;
   @ApiPropertyOptional() idempotencyKey?: string;

@@ -44,6 +44,10 @@ export class Settings {
 
   @IsOptional()
   @IsUrl(HTTP_URL)
+  readonly REFUND_URL?: string;
+
+  @IsOptional()
+  @IsUrl(HTTP_URL)
   readonly WEBHOOK_URL?: string;
 
   @IsOptional()

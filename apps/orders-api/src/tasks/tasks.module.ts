@@ -8,6 +8,7 @@ import { postgresLockStore, SchedulingModule } from 'nestjs-async/scheduling';
 import type { SchedulingModuleOptions } from 'nestjs-async/scheduling';
 import { threadPool } from 'nestjs-async/threads';
 import { TransactionalEventsModule } from 'nestjs-async/transactions';
+import { CHECKOUT_QUEUE, Decision } from '../checkout/checkout.js';
 import { Database } from '../database/database.js';
 import { EXPORT_QUEUE } from '../exports/exporter.js';
 import { labExecutors } from '../lab/lab-executors.js';
@@ -68,10 +69,12 @@ class UncaughtTaskErrorsModule {}
       inject: [Database, Settings],
       useFactory: (database: Database, settings: Settings): DurableModuleOptions => ({
         ...jobStore(database, settings),
+        classes: [Decision],
         queues: {
           payments: { concurrency: settings.PAYMENT_CONCURRENCY },
           webhooks: { concurrency: 32 },
           [EXPORT_QUEUE]: { concurrency: 2 },
+          [CHECKOUT_QUEUE]: {},
           reminders: {},
           broker: {},
           kafka: {},
