@@ -22,6 +22,11 @@ export const FIGURES = {
   disordered: 'orders whose webhooks were out of order',
   crowded: 'webhooks over the concurrency limit',
   rushed: 'webhooks over the rate limit',
+  unfinished: 'workflows left unfinished',
+  wrong: 'workflows with a wrong result',
+  rebooked: 'atomic steps that were repeated',
+  unreleased: 'undos that were missed',
+  misjoined: 'joins that ended early or twice',
 } as const;
 
 export type Figure = keyof typeof FIGURES;

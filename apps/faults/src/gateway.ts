@@ -17,7 +17,8 @@ interface Body {
 }
 
 export interface GatewayCall extends Body {
-  readonly kind: 'notify' | 'pay' | 'webhook' | 'receipt' | 'invoice' | 'shipment' | 'label';
+  readonly kind:
+    'notify' | 'pay' | 'webhook' | 'receipt' | 'invoice' | 'shipment' | 'label' | 'step';
   /** The number of the instance. */
   readonly sender: number;
   readonly requestId: unknown;

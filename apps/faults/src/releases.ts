@@ -26,7 +26,7 @@ interface Order {
 export const isShipped = (customer: string): boolean =>
   Number(customer.slice('c-'.length)) % 3 === 0;
 
-async function post(kind: string, order: object): Promise<void> {
+export async function post(kind: string, order: object): Promise<void> {
   const url = new URL(kind, process.env.PAYMENT_URL);
   await (await fetch(url, { method: 'POST', body: JSON.stringify(order) })).text();
 }

@@ -25,6 +25,11 @@ function patch(path: string, find: string, replace: string): Patch {
 
 const underADeploy: Safeguard[] = [
   {
+    name: 'recovering a workflow that was undone',
+    figures: ['unfinished'],
+    cut: [patch('workflows/unwinding', "type: 'refused', error:", "type: 'dead', error:")],
+  },
+  {
     name: 'the cluster lock',
     figures: ['doubled'],
     cut: [patch('scheduling/schedule/tick-runner', 'await this.#acquire(tick)', 'UNLOCKED')],
@@ -188,6 +193,31 @@ const onARedisCluster: Safeguard[] = [
   },
 ];
 
+const ofWorkflows: Safeguard[] = [
+  {
+    name: 'giving a signal to only one wait',
+    figures: ['wrong'],
+    cut: [patch('workflows/waits', 'signals.find((signal) => {', '$& return true;')],
+  },
+  {
+    name: "committing a step's record in its transaction",
+    figures: ['rebooked'],
+    cut: [
+      patch('workflows/decorators', 'function Step(options = {}) {', '$& delete options.atomic;'),
+    ],
+  },
+  {
+    name: 'undoing the steps that have completed',
+    figures: ['unreleased'],
+    cut: [patch('workflows/unwinding', '#stepsToUndo() {', '$& return [];')],
+  },
+  {
+    name: 'waiting for every child',
+    figures: ['misjoined'],
+    cut: [patch('workflows/waits', 'group && hasEnded(group)', 'group')],
+  },
+];
+
 export const CUT_RUNS: readonly CutRun[] = [
   { name: 'deploy', place: 'PostgreSQL', faults: ['rolling deploy'], safeguards: underADeploy },
   {
@@ -212,6 +242,6 @@ export const CUT_RUNS: readonly CutRun[] = [
     name: 'freeze',
     place: 'PostgreSQL',
     faults: ['SIGSTOP between chunks'],
-    safeguards: underAPause,
+    safeguards: [...underAPause, ...ofWorkflows],
   },
 ];

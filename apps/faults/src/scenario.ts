@@ -1,6 +1,7 @@
 import { Cluster } from './cluster.js';
 import { strike, type Fault, type Findings } from './faults.js';
 import { sumOf, type Audit } from './figures.js';
+import { BOOKINGS_TABLE, WITH_FULFILMENT, WORKFLOW } from './fulfilment.js';
 import { Gateway } from './gateway.js';
 import { JobStore, REDIS_PREFIX } from './job-store.js';
 import { auditOrders } from './order-audit.js';
@@ -14,6 +15,7 @@ import { ADDED_METHOD, LIMITED_METHOD, MOVED_METHOD, REMOVED_METHOD } from './re
 import { fellToZero, say, seededRandom, waitForZero } from './support.js';
 import { auditTiming } from './timing-audit.js';
 import { Traffic } from './traffic.js';
+import { auditWorkflows } from './workflow-audit.js';
 
 /** Where the jobs are kept. */
 export type Place = 'PostgreSQL' | 'Redis' | 'Redis Cluster';
@@ -50,6 +52,7 @@ const DEPLOY_JOBS = [...MOVED_JOBS, { name: LIMITED_METHOD }, { name: ADDED_METH
 const AUDITS: readonly ((records: Records) => Audit | Promise<Audit>)[] = [
   auditOrders,
   auditTiming,
+  auditWorkflows,
 ];
 
 const REDIS_FOR = { PostgreSQL: undefined, Redis: RedisServer, 'Redis Cluster': RedisCluster };
@@ -57,6 +60,7 @@ const REDIS_FOR = { PostgreSQL: undefined, Redis: RedisServer, 'Redis Cluster': 
 export async function play(postgres: PostgresServer, scenario: Scenario): Promise<Audit> {
   const { seed, place, orders, faults, patienceMillis } = scenario;
   const database = await postgres.createDatabase();
+  await query(database, BOOKINGS_TABLE);
   const gateway = new Gateway(seededRandom(seed));
   const relay = new Relay(database, seededRandom(seed + 2));
   const redis = REDIS_FOR[place] && new REDIS_FOR[place]();
@@ -64,7 +68,11 @@ export async function play(postgres: PostgresServer, scenario: Scenario): Promis
   const hasDeploy = faults.includes('rolling deploy');
   const needsRelay = faults.includes('silent connections') || faults.includes('FATAL errors');
 
-  const patches = [...scenario.patches, ...(place === 'Redis Cluster' ? ON_A_CLUSTER : [])];
+  const patches = [
+    ...scenario.patches,
+    ...WITH_FULFILMENT,
+    ...(place === 'Redis Cluster' ? ON_A_CLUSTER : []),
+  ];
   const cluster = new Cluster(database, gateway, patches, {
     ...SETTINGS,
     DATABASE_URL: needsRelay ? relayed : database,
@@ -87,7 +95,11 @@ export async function play(postgres: PostgresServer, scenario: Scenario): Promis
   gateway.isFlapping = false;
   const jobs = await JobStore.open(database, redis?.url);
   await fellToZero(async () => {
-    const unfinished = await jobs.unfinished(...ORDER_JOBS, ...(hasDeploy ? DEPLOY_JOBS : []));
+    const unfinished = await jobs.unfinished(
+      ...ORDER_JOBS,
+      { name: WORKFLOW },
+      ...(hasDeploy ? DEPLOY_JOBS : []),
+    );
     const unsent = await query(database, 'SELECT FROM failed_notifications');
     return unfinished + unsent.length + (await cluster.unsettledRows());
   }, patienceMillis);
