@@ -38,6 +38,23 @@ function serviceOf({ methods = 1, options, retry, body }: Workload, onJob?: OnJo
   return Jobs;
 }
 
+/** An application with the queue `bench`. */
+export function bootWith(
+  providers: Type[],
+  options: DurableModuleOptions,
+  hidesWarnings = false,
+): Promise<INestApplicationContext> {
+  const queues = { bench: { concurrency: CONCURRENCY } };
+  @Module({
+    imports: [AsyncModule.forRoot(), DurableModule.forRoot({ ...options, queues })],
+    providers,
+  })
+  class BenchModule {}
+  return NestFactory.createApplicationContext(BenchModule, {
+    logger: hidesWarnings ? ['error'] : ['warn', 'error'],
+  });
+}
+
 /** With no `onJob`, it only stores jobs. */
 export async function boot(
   store: DurableModuleOptions,
@@ -45,16 +62,8 @@ export async function boot(
   onJob?: OnJob,
 ): Promise<Application> {
   const service = serviceOf(workload, onJob);
-  const queues = { bench: { concurrency: CONCURRENCY } };
-  @Module({
-    imports: [AsyncModule.forRoot(), DurableModule.forRoot({ ...store, queues, workers: !!onJob })],
-    providers: [service],
-  })
-  class BenchModule {}
   // A workload that fails on purpose would log a warning for each job.
-  const app = await NestFactory.createApplicationContext(BenchModule, {
-    logger: workload.retry ? ['error'] : ['warn', 'error'],
-  });
+  const app = await bootWith([service], { ...store, workers: !!onJob }, !!workload.retry);
   const jobs = app.get<Record<string, Method>>(service);
   const keys = Array.from({ length: workload.methods ?? 1 }, (_, index) => `run${index}`);
   return {
