@@ -21,7 +21,7 @@ type Steps = (count: number) => Promise<void>;
 
 /** Both are timed from the first call until the last outcome is stored. */
 async function throughput(flows: Flows, dbos: Steps): Promise<void> {
-  const [ours, perLane] = [scaled(2_000), scaled(25)];
+  const [ours, perLane] = [scaled(1_200), scaled(15)];
   const lane = async (): Promise<void> => {
     for (let done = 0; done < perLane; done++) await dbos(STEPS);
   };
