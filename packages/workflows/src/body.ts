@@ -80,10 +80,20 @@ export class Body implements WorkflowDiverter {
     return this.owner.method.target.name;
   }
 
-  /** Repeats the recorded turns. It gives the error if the code does something else in one. */
-  async replay(): Promise<WorkflowMismatchError | undefined> {
+  /** Whether the body has had another outcome since it asked for this open operation. */
+  isOvertaken({ turn }: Operation): boolean {
+    return turn < this.#turns;
+  }
+
+  /**
+   * Repeats the recorded turns. It gives the error if the code does something else in one.
+   *
+   * @param without an operation whose outcome is withheld
+   */
+  async replay(without?: string): Promise<WorkflowMismatchError | undefined> {
     this.#isReplaying = true;
     for (const name of this.history.turns) {
+      if (name === without) continue;
       if (this.#turns % TURNS_IN_A_ROW === TURNS_IN_A_ROW - 1) await nextTurn();
       const { asked } = await this.takeTurn(name);
       const difference = differenceOf(this.history.get(name).turn!.asked, asked);

@@ -46,25 +46,43 @@ export class Waits {
       if (isStored && !group) continue;
       // The store does not tell when a group has ended, so it is given the benefit of the doubt.
       if (group && hasEnded(group)) return { operation, outcome: outcomeOf(group, wish.kind) };
-      const signal = wish.kind === 'signal' && this.#signalFor(wish.classes, request.terms!, until);
+      const signal = wish.kind === 'signal' && this.#signalFor(operation, until);
       if (signal) offer(operation, signal.at, { signal: signal.position, value: signal.value });
       else if (until <= readAt) offer(operation, until, group ? { failure: 'timeout' } : {});
     }
     return first;
   }
 
-  #signalFor(
-    classes: readonly (abstract new (...args: never[]) => object)[],
-    names: readonly string[],
-    until: number,
-  ): StoredSignal | undefined {
+  /** The waits in doubt whose signals one of these would take, the oldest signal first. */
+  inTheWayOf(operations: readonly Operation[]): string[] {
+    const { history, signals } = this.journal;
+    const waits = operations.filter(({ wish }) => wish.kind === 'signal');
+    if (waits.length === 0) return [];
+    const positionOf = (name: string): number => history.get(name).outcome!.signal!;
+    return history
+      .where(({ isInDoubt, turn }) => !!isInDoubt && !!turn)
+      .filter((name) => {
+        const signal = signals.find(({ position }) => position === positionOf(name))!;
+        return waits.some((wait) => this.#isFor(wait, signal));
+      })
+      .sort((left, right) => positionOf(left) - positionOf(right));
+  }
+
+  #signalFor(operation: Operation, until: number): StoredSignal | undefined {
     const { signals, history } = this.journal;
-    return signals.find((signal) => {
-      if (history.takenSignals.has(signal.position) || signal.at > until) return false;
-      return (
-        names.includes(signal.key) || classes.some((type) => this.#read(signal) instanceof type)
-      );
-    });
+    return signals.find(
+      (signal) =>
+        !history.takenSignals.has(signal.position) &&
+        signal.at <= until &&
+        this.#isFor(operation, signal),
+    );
+  }
+
+  #isFor({ wish, terms }: Operation, signal: StoredSignal): boolean {
+    if (wish.kind !== 'signal') return false;
+    return (
+      terms!.includes(signal.key) || wish.classes.some((type) => this.#read(signal) instanceof type)
+    );
   }
 
   #read(signal: StoredSignal): unknown {

@@ -9,6 +9,7 @@ import { Attempts, type Work } from './attempts.js';
 import { Body } from './body.js';
 import { Children } from './children.js';
 import { JoinFailedError, WorkflowLimitError, WorkflowMismatchError } from './errors.js';
+import { WorkflowUsageError } from './errors.js';
 import { Interrupted, Journal } from './journal.js';
 import { requestOf, type Operation } from './operations.js';
 import type { Steps } from './steps.js';
@@ -132,10 +133,31 @@ export class WorkflowRun {
   }
 
   async #replay(): Promise<WorkflowMismatchError | undefined> {
-    const { host, steps } = this.parts;
-    this.#body = new Body(host, steps, this.workflow, this.#history);
-    this.#body.onFault = this.#wake;
+    this.#body = this.#newBody();
     return this.#body.replay();
+  }
+
+  #newBody(): Body {
+    const body = new Body(this.parts.host, this.parts.steps, this.workflow, this.#history);
+    body.onFault = this.#wake;
+    return body;
+  }
+
+  /**
+   * A race of the application's own promises is hidden from us, so its loser may have taken a signal.
+   * If the body does all the same without that signal, it has not been used, and a new wait may have it.
+   */
+  async #takeBackSignalsFor(asked: readonly Operation[]): Promise<void> {
+    for (const name of this.#waits.inTheWayOf(asked)) {
+      const body = this.#newBody();
+      const mismatch = await body.replay(name);
+      if (mismatch || body.end) {
+        this.#history.update(name, { isInDoubt: undefined });
+      } else {
+        this.#history.takeBackSignal(name);
+        this.#body = body;
+      }
+    }
   }
 
   /** A turn that ends in an error is not recorded, so code that has been mended can take it anew. */
@@ -147,6 +169,8 @@ export class WorkflowRun {
       const limit = history.size > MAX_BYTES ? '10 MB of history' : '10,000 steps and waits';
       return { type: 'dead', error: new WorkflowLimitError(target.name, limit) };
     }
+    const given = this.#body.open.get(name);
+    const mayHaveLost = !!history.get(name).outcome?.signal && this.#body.isOvertaken(given!);
     const { asked, changes } = await this.#body.takeTurn(name);
     const { end, fault } = this.#body;
     if (fault) return { type: 'dead', error: fault };
@@ -163,8 +187,12 @@ export class WorkflowRun {
       changes: changes.length > 0 ? changes : undefined,
     });
     for (const operation of asked) this.#unstarted.add(operation.name);
+    if (end) return undefined;
+    if (mayHaveLost && asked.length + changes.length === 0)
+      history.update(name, { isInDoubt: true });
+    await this.#takeBackSignalsFor(asked);
 
-    if (end || !this.workflow.replaysEachTurn || !isReplayedAfter(history.turns.length)) return;
+    if (!this.workflow.replaysEachTurn || !isReplayedAfter(history.turns.length)) return;
     const mismatch = await this.#replay();
     return mismatch && { type: 'dead', error: mismatch };
   }
@@ -263,7 +291,13 @@ export class WorkflowRun {
 
   #awaited(): Operation[] {
     if (this.#body.end) return [];
-    return [...this.#body.open.values()].filter(({ answer }) => !answer.isLost);
+    const open = [...this.#body.open.values()];
+    return open.filter(({ name, answer }) => !answer.isLost && !this.#isLeftEmpty(name));
+  }
+
+  /** A signal has come in time for this wait, and a later wait has got it. */
+  #isLeftEmpty(name: string): boolean {
+    return !!this.#history.get(name).hasGivenWay && this.#untilOf(name) <= this.#journal.readAt;
   }
 
   /** Those that need an attempt, now or after a backoff. Each gets at least one. */
@@ -319,7 +353,7 @@ export class WorkflowRun {
     const isRetrying = this.#toPerform().length > 0;
     if (end && 'result' in end && !isRetrying) return { type: 'completed', result: end.result };
     const kinds = this.#awaited().map(({ wish }) => wish.kind);
-    if (!isRetrying && kinds.length === 0) return void this.#body.failForStrayAwait();
+    if (!isRetrying && kinds.length === 0) return this.#stuck();
 
     let reason: SuspendReason = kinds.includes('signal') ? 'signal' : 'sleep';
     if (kinds.includes('child') || kinds.includes('join')) reason = 'children';
@@ -327,6 +361,17 @@ export class WorkflowRun {
     const deadline = this.#nextDeadline();
     const until = deadline < Infinity ? deadline : undefined;
     return { type: 'suspend', suspension: { reason, until, seen: this.#journal.seen } };
+  }
+
+  /** The body waits for something that cannot come. */
+  #stuck(): WorkflowEnding | undefined {
+    const name = [...this.#body.open.keys()].find((each) => this.#isLeftEmpty(each));
+    if (!name) return void this.#body.failForStrayAwait();
+    const error = new WorkflowUsageError(
+      `${this.workflow.method.target.name} still needs ${name}, whose signal has gone to a later ` +
+        'wait for the same class. Give each branch a signal class of its own.',
+    );
+    return { type: 'dead', error };
   }
 
   /** Resolves when an attempt has ended, the inbox has changed, or a deadline has come. */

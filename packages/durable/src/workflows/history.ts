@@ -68,6 +68,10 @@ export interface OperationRecord {
   readonly isGivenUp?: boolean;
   /** It has lost a race, so nothing waits for it. */
   readonly isLost?: boolean;
+  /** It has taken a signal to no visible effect, so it may have lost a race that we cannot see. */
+  readonly isInDoubt?: boolean;
+  /** Its signal was taken back for a later wait, so it must not report that none has come. */
+  readonly hasGivenWay?: boolean;
   /** Its jobs are stored. */
   readonly isStored?: boolean;
   readonly jobId?: string;
@@ -190,6 +194,14 @@ export class History {
     this.undelivered.delete(name);
     this.turns.push(name);
     this.#index(turn);
+  }
+
+  /** Frees the signal of a wait whose turn has asked for nothing. The wait is then open again. */
+  takeBackSignal(name: string): void {
+    this.takenSignals.delete(this.get(name).outcome!.signal!);
+    this.turns.splice(this.turns.indexOf(name), 1);
+    this.#records.delete(name);
+    this.update(name, { hasGivenWay: true });
   }
 
   /** After it, only `takeUnsaved` may be used. */

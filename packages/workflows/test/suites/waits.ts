@@ -189,6 +189,56 @@ export const waitsSuite: Suite = (open, inTransaction) =>
       expect((await jobs.get(id)).result).toBe('ann');
     });
 
+    const own = async (promise) => await promise;
+    it.each([
+      ['the wait is in an async function', (wait, sleep) => [own(wait), sleep]],
+      ['the winner is in an async function', (wait, sleep) => [wait, own(sleep)]],
+      ['the wait has a then', (wait, sleep) => [wait.then((signal) => signal?.by), sleep]],
+    ])('loses no signal to the loser of a race, if %s', async (_, members) => {
+      const { start, jobs, run } = await open();
+      const body = async (flow, timeout) => {
+        await Promise.race(members(flow.waitFor(Approved, { timeout }), flow.sleep('1h')));
+        await flow.sleep('1d');
+        const first = await flow.waitFor(Approved, { timeout: '1h' });
+        await flow.sleep('1h');
+        return [first, await flow.waitFor(Approved, { timeout: '1h' })];
+      };
+      const ids = [await start(body, 'never'), await start(body, '5h')];
+      await run('2h');
+      await jobs.signal({ tag: 'flow' }, new Approved('ann'));
+      await jobs.signal(ids[1], new Approved('bob'));
+      await run('2d');
+      expect((await jobs.get(ids[0])).result).toEqual([new Approved('ann'), undefined]);
+      expect((await jobs.get(ids[1])).result).toEqual([new Approved('ann'), new Approved('bob')]);
+    });
+
+    it('gives a later wait no signal that the body has used', async () => {
+      const { start, jobs, run } = await open();
+      const id = await start(async (flow) => {
+        const approval = own(flow.waitFor(Approved, NEVER));
+        await Promise.race([approval, flow.sleep('1h')]);
+        await flow.sleep('1d');
+        return [await approval, await flow.waitFor(Approved, { timeout: '1h' })];
+      });
+      await run('2h');
+      await jobs.signal(id, new Approved());
+      await run('2d');
+      expect((await jobs.get(id)).result).toEqual([new Approved(), undefined]);
+    });
+
+    it('does not tell a branch that no signal came, if a later wait has got it', async () => {
+      const { start, jobs, run } = await open();
+      const id = await start((flow) => {
+        const wait = () => flow.waitFor(Approved, { timeout: '1d' });
+        const late = async () => (await flow.sleep('1h'), await flow.sleep('2h'), wait());
+        return Promise.all([wait(), late()]);
+      });
+      await run('2h');
+      await jobs.signal(id, new Approved());
+      await run('2d');
+      expect((await jobs.get(id)).error.message).toContain('still needs waitFor#1');
+    });
+
     it('wakes for a signal that comes while it suspends', async () => {
       const { start, jobs, run, steps, engine } = await open();
       const id = await start(
