@@ -30,7 +30,7 @@ export interface AttemptRecord {
   readonly result?: Payload;
   /** For the history, if the job was started. */
   readonly attempt?: StoredAttempt;
-  /** Replaces the job's error. With `completed`, none means that it has none. */
+  /** Replaces the job's error. With `completed` and `suspend`, none means that it has none. */
   readonly error?: ErrorDescription;
   /** `@Recover` has run. */
   readonly recovered?: boolean;

@@ -33,6 +33,16 @@ export function describeWorkflows(store: Store) {
   const suspend = (claim: Claim, suspension: Partial<Suspension> = {}) =>
     store.main.settle(claim, { type: 'suspend', reason: 'signal', seen: 0, ...suspension });
 
+  it('gives a workflow the error of its last suspension, or none', async () => {
+    const { main } = store;
+    const claim = await startWorkflow();
+    const pause = { type: 'suspend', reason: 'retry', until: 0, seen: 0 } as const;
+    await main.settle(claim, pause, { error: failure() });
+    expect((await main.get(claim.id))?.error).toEqual(failure());
+    await suspend(await main.start());
+    expect((await main.get(claim.id))?.error).toBeUndefined();
+  });
+
   describe("a workflow's entries", () => {
     it('keep the order of their first writes, through a change and a deletion', async () => {
       const { main } = store;
@@ -56,6 +66,14 @@ export function describeWorkflows(store: Store) {
       await main.settle(claim, { type: 'requeue' });
       expect(await main.start()).toMatchObject({ hasHistory: true });
       expect(await main.get(claim.id)).toMatchObject({ isWorkflow: true });
+    });
+
+    it('make a workflow of a job that was stored as a plain one', async () => {
+      const claim = await startWorkflow({ isWorkflow: false });
+      expect(await signal(claim.id)).toBe(0);
+      await checkpoint(claim, STEP);
+      expect(await store.main.get(claim.id)).toMatchObject({ isWorkflow: true });
+      expect(await signal(claim.id)).toBe(1);
     });
 
     it('are not stored for a lost claim, whatever else is in the call', async () => {

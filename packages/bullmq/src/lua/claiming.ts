@@ -160,7 +160,7 @@ local function wait(job, settlement)
 end
 
 local function decide(job, settlement)
-  if settlement.error or settlement.state == 'completed' then
+  if settlement.error or settlement.suspension or settlement.state == 'completed' then
     if job.errorName then call('HDEL', jobKey(job.id), 'error') end
     job.errorName = settlement.errorName
   end

@@ -223,7 +223,8 @@ BEGIN
            crashes = CASE WHEN s.resets_crashes THEN 0 ELSE j.crashes END,
            lone_crashes = CASE WHEN s.resets_crashes THEN 0 ELSE j.lone_crashes END,
            has_lapsed = j.has_lapsed AND s.resets_crashes IS NOT TRUE,
-           attempts = durable_append(j.attempts, s.attempt), error = coalesce(s.error, j.error),
+           attempts = durable_append(j.attempts, s.attempt),
+           error = CASE WHEN s.suspended_for IS NULL THEN coalesce(s.error, j.error) ELSE s.error END,
            progress = coalesce(s.progress, j.progress)
       FROM unnest(settlements) s
      WHERE j.id = ANY (ARRAY[s.id]) AND s.state = 'waiting' AND j.token = s.token AND j.stage || '' = 'claimed'

@@ -192,13 +192,20 @@ export const replaySuite: Suite = (open) =>
 
     it('goes on by itself if a release that fits gets it in time', async () => {
       const { start, run, steps, flows, jobs } = await open();
-      const released = async (flow) => (await flow.sleep('1h'), steps.echo('a'));
+      const released = async (flow) => (
+        await flow.sleep('1h'),
+        await flow.sleep('1h'),
+        steps.echo('a')
+      );
       const id = await start(released);
       await run();
       flows.body = () => steps.other();
       await run('1h');
+      expect((await jobs.get(id)).error.name).toBe('WorkflowMismatchError');
       flows.body = released;
       await run('1m');
+      expect((await jobs.get(id)).error).toBeUndefined();
+      await run('1h');
       expect(await jobs.get(id)).toMatchObject({ state: 'completed', result: 'a' });
     });
 
