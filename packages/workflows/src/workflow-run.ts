@@ -112,7 +112,7 @@ export class WorkflowRun {
     if (journal.takePromotion()) this.#promote();
 
     const { end } = this.#body;
-    if (end && 'error' in end) return this.#afterError(end.error);
+    if (end && 'error' in end && !this.#owesJobs()) return this.#afterError(end.error);
     const next = end ? undefined : this.#nextOutcome();
     if (next) return this.#takeTurn(next);
     if (this.#failure()) return undefined;
@@ -160,7 +160,7 @@ export class WorkflowRun {
     }
   }
 
-  /** A turn that ends in an error is not recorded, so code that has been mended can take it anew. */
+  /** A turn that ends in an error is recorded only if it owes jobs, so mended code can take it anew. */
   async #takeTurn(name: string): Promise<WorkflowEnding | undefined> {
     const journal = this.#journal;
     const history = this.#history;
@@ -174,7 +174,7 @@ export class WorkflowRun {
     const { asked, changes } = await this.#body.takeTurn(name);
     const { end, fault } = this.#body;
     if (fault) return { type: 'dead', error: fault };
-    if (end && 'error' in end) return this.#afterError(end.error);
+    if (end && 'error' in end && !this.#owesJobs()) return this.#afterError(end.error);
     if (end && asked.length === 0) return undefined;
 
     // A deadline needs the store's clock, and a wait the signals that came before it.
@@ -214,6 +214,15 @@ export class WorkflowRun {
     }
     history.end(name, outcome);
     return name;
+  }
+
+  /** A refusal ends the body for good, so its `@Durable` calls are stored first, awaited or not. */
+  #owesJobs(): boolean {
+    const { end, open } = this.#body;
+    if (!end || !('error' in end) || !this.#body.isRefusal(end.error)) return false;
+    return [...open.values()].some(
+      ({ name, wish }) => wish.kind === 'job' && !this.#history.get(name).outcome,
+    );
   }
 
   async #afterError(error: unknown): Promise<WorkflowEnding> {
@@ -286,7 +295,8 @@ export class WorkflowRun {
   /** Work that the body has not awaited is finished all the same. Work that has lost a race is not. */
   #matters({ wish, answer }: Operation): boolean {
     if (wish.kind === 'job') return true;
-    return this.#body.end ? !answer.isAwaited : !answer.isLost;
+    const { end } = this.#body;
+    return end ? 'result' in end && !answer.isAwaited : !answer.isLost;
   }
 
   #awaited(): Operation[] {
@@ -302,6 +312,7 @@ export class WorkflowRun {
 
   /** Those that need an attempt, now or after a backoff. Each gets at least one. */
   #toPerform(): Operation[] {
+    const hasThrown = 'error' in (this.#body.end ?? {});
     return [...this.#body.open.values()].filter((operation) => {
       const { name, wish } = operation;
       if (wish.kind === 'sleep' || wish.kind === 'signal' || this.#attempts.isRunning(name)) {
@@ -309,7 +320,7 @@ export class WorkflowRun {
       }
       const { outcome, isStored, attempts, retryAt } = this.#history.get(name);
       const isNew = attempts === undefined && retryAt === undefined;
-      return !outcome && !isStored && (isNew || this.#matters(operation));
+      return !outcome && !isStored && ((isNew && !hasThrown) || this.#matters(operation));
     });
   }
 

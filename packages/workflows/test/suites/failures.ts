@@ -176,6 +176,23 @@ export const failuresSuite: Suite = (open) =>
       expect(uncaught).toHaveLength(1);
     });
 
+    it('stores a job that nobody awaits, although a refusal ends the body', async () => {
+      const { finish, steps, children } = await open();
+      steps.effect = failingFor('bad', () => new Refused());
+      const job = await finish(async () => {
+        try {
+          await steps.reserve('good');
+          await steps.echo('bad');
+        } finally {
+          void children.work('apology');
+          void steps.reserve('late');
+        }
+      });
+      expect(job).toMatchObject({ state: 'dead', error: { name: 'Refused' } });
+      expect(children.log).toEqual(['apology']);
+      expect(steps.log).toEqual(['reserve good', 'echo bad', 'release good good']);
+    });
+
     it('finishes a step that nobody awaits, but does not retry one that has lost a race', async () => {
       const { finish, steps } = await open();
       steps.effect = (value) =>
