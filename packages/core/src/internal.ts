@@ -50,7 +50,7 @@ export {
 export { mapOf, readOptions } from './options/read-options.js';
 export { processWide } from './process-wide.js';
 export { distanceTo, parseErrorClasses } from './retry/error-classes.js';
-export { packThrown, rebuildThrown, type Thrown } from './retry/error-transfer.js';
+export { isStandIn, packThrown, rebuildThrown, type Thrown } from './retry/error-transfer.js';
 export { RETRY_LATER } from './retry/retry-later.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
 export { runtimeObservers, type Runtime } from './runtime.js';

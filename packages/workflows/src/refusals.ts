@@ -1,7 +1,7 @@
 import type { ErrorClass } from 'nestjs-async';
 import type { TaskMethod } from 'nestjs-async/extension';
 import { distanceTo, packThrown, rebuildThrown, RETRYABLE } from 'nestjs-async/internal';
-import type { Thrown } from 'nestjs-async/internal';
+import { isStandIn, processWide, type Thrown } from 'nestjs-async/internal';
 import { causeChain, prototypesOf } from 'nestjs-async/internal/codec';
 import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
 
@@ -45,38 +45,42 @@ export function readRefusal(
 ): object {
   // By their names alone, because a release may list the classes in another order.
   const error = rebuildThrown(codec.decode(payload).thrown as Thrown, [], classes) as object;
-  const prototypes = prototypesOf(error);
-  const nearest = prototypes.findIndex((prototype) => !isStandIn(prototype));
-  if (nearest > 0) recogniseSubclassesOf(prototypes[nearest]!.constructor);
+  const [own, ...parents] = prototypesOf(error);
+  const base = own && isStandIn(own) && parents.find((prototype) => !isStandIn(prototype));
+  if (base) {
+    ofUnknownClass.add(error);
+    recogniseSubclassesOf(base.constructor as ErrorClass);
+  }
   return error;
 }
 
-/** `rebuildThrown` makes one for a class that it does not know. Only its prototype has a parent. */
-function isStandIn(prototype: object): boolean {
-  const parent = Reflect.getPrototypeOf(prototype)!;
-  const hasParentClass = Reflect.getPrototypeOf(prototype.constructor) !== Function.prototype;
-  return !hasParentClass && parent !== Object.prototype && parent instanceof Object;
-}
+const ofUnknownClass = processWide('refusals-of-unknown-class', () => new WeakSet<object>());
 
 /**
  * `noRetryFor` may name only a base class, while the body asks `instanceof` of a subclass. No process
- * can find that class by its name, so the base class answers for its subclasses: the first question
- * hands us the class, and the error gets its real prototype.
+ * can find that class by its name, so the base class answers for its subclasses. For every value
+ * but such a refusal, the answer is the one that it gave before.
  */
-function recogniseSubclassesOf(base: object): void {
-  const isBuiltIn = Reflect.get(globalThis, (base as ErrorClass).name) === base;
+function recogniseSubclassesOf(base: ErrorClass): void {
+  const isBuiltIn = Reflect.get(globalThis, base.name) === base;
   if (isBuiltIn || Object.hasOwn(base, Symbol.hasInstance) || !Object.isExtensible(base)) return;
-  const usual = (base as ErrorClass)[Symbol.hasInstance];
   Object.defineProperty(base, Symbol.hasInstance, {
     configurable: true,
-    value(this: ErrorClass, candidate: unknown): boolean {
-      if (usual.call(this, candidate)) return true;
-      if (!usual.call(base, candidate)) return false;
-      const chain = [candidate as object, ...prototypesOf(candidate as object)];
-      const place = chain.findIndex(
-        (link, index) => index > 0 && link.constructor.name === this.name && isStandIn(link),
-      );
-      return place > 0 && Reflect.setPrototypeOf(chain[place - 1]!, this.prototype as object);
+    value(this: ErrorClass, candidate: object): boolean {
+      if (ofUnknownClass.has(candidate)) giveClass(candidate, this);
+      return (Reflect.getPrototypeOf(base) as ErrorClass)[Symbol.hasInstance].call(this, candidate);
     },
   });
+}
+
+/** Puts the class in the place of the stand-in that has its name and its ancestors, if there is one. */
+function giveClass(refusal: object, type: ErrorClass): void {
+  const prototype = type.prototype as object;
+  const wanted = [prototype, ...prototypesOf(prototype)];
+  const chain = [refusal, ...prototypesOf(refusal)];
+  const [heir, ...links] = chain.slice(-wanted.length - 1);
+  const fits = (link: object, index: number): boolean =>
+    link === wanted[index] ||
+    (isStandIn(link) && link.constructor.name === wanted[index]!.constructor.name);
+  if (links.length === wanted.length && links.every(fits)) Reflect.setPrototypeOf(heir!, prototype);
 }

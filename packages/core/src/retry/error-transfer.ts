@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import * as nest from '@nestjs/common';
 import { prototypesOf } from 'nestjs-async/internal/codec';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
+import { processWide } from '../process-wide.js';
 import { TaskAbandonedError, TaskDeadlockError } from '../task/task-errors.js';
 import { TaskRejectedError, TaskTimeoutError } from '../task/task-errors.js';
 import type { ErrorClass } from './error-classes.js';
@@ -134,8 +135,13 @@ export function rebuildThrown(
   return rebuild(thrown);
 }
 
+const standIns = processWide('error-stand-ins', () => new WeakSet<object>());
+
+export const isStandIn = (prototype: object): boolean => standIns.has(prototype);
+
 /** The prototype of an empty class, for one that the receiver has not been told of. */
 function standIn(name: string, parent: object): object {
   const type = Object.defineProperty(class {}, 'name', { value: name });
+  standIns.add(type.prototype);
   return Object.setPrototypeOf(type.prototype, parent) as object;
 }

@@ -120,6 +120,20 @@ export const replaySuite: Suite = (open) =>
       expect(new Refused() instanceof Expired).toBe(false);
     });
 
+    it('takes no class of the same name and another parent for that of a refusal', async () => {
+      const { finish, steps } = await open();
+      class Blocked extends Refused {}
+      const stranger = { Expired: class extends Blocked {} }.Expired;
+      steps.effect = () => Promise.reject(new Expired());
+      const job = await finish(async () => {
+        const error = await steps.echo().catch((thrown) => thrown);
+        return [stranger, Blocked, Expired, Refused].map((type) => error instanceof type);
+      });
+      expect(job.result).toEqual([false, false, true, true]);
+      const others: unknown[] = [null, 1, new Expired(), new Error()];
+      expect(others.map((each) => each instanceof Refused)).toEqual([false, false, true, false]);
+    });
+
     it("keeps a step from changing the body's own values", async () => {
       const { finish, steps } = await open();
       steps.effect = (list) => list.push('changed');
