@@ -7,6 +7,7 @@ import { Durable, DurableJobs, DurableModule, RetryLater } from 'nestjs-async/du
 import { postgresLockStore, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
 import { TelemetryModule } from 'nestjs-async/telemetry';
 import { runDurableJobs, skipBackoff } from 'nestjs-async/testing';
+import { currentWorkflow, Step, Workflow } from 'nestjs-async/workflows';
 import { boot, latch } from '@nestjs-async/test-support';
 import { SmtpError } from './mailer.js';
 import { startSdk } from './sdk.js';
@@ -34,10 +35,10 @@ class Payments {
   }
 }
 
-const bootDurable = () =>
+const bootDurable = (providers = []) =>
   boot({
     imports: [TelemetryModule.forRoot(), DurableModule.forRoot({ database, workers: false })],
-    providers: [Payments],
+    providers: [Payments, ...providers],
   });
 
 it('continues the trace in the application that runs a stored job', async () => {
@@ -56,6 +57,35 @@ it('continues the trace in the application that runs a stored job', async () => 
   expect(span.parentSpanContext).toMatchObject({ ...caller, isRemote: true });
   expect(span.attributes['nestjs_async.task.id']).toEqual(expect.any(String));
   expect(JSON.stringify(span.attributes)).not.toContain('secret');
+});
+
+it("keeps a workflow's steps in its caller's trace, also after a sleep", async () => {
+  const sdk = startSdk();
+  @Injectable()
+  class Mail {
+    @Step()
+    async send() {
+      sdk.tracer.startSpan('smtp').end();
+    }
+  }
+  @Injectable()
+  class Onboarding {
+    @Workflow()
+    async run() {
+      await app.get(Mail).send();
+      await currentWorkflow().sleep('1d');
+      await app.get(Mail).send();
+    }
+  }
+  const { app } = await bootDurable([Mail, Onboarding]);
+  const { traceId } = await sdk.request(() => app.get(Onboarding).run());
+  await runDurableJobs(app, { ...patient, advance: '1d' });
+
+  const idsOf = (name) => sdk.named(name).map((span) => span.spanContext().spanId);
+  const parentsOf = (name) => sdk.named(name).map((span) => span.parentSpanContext?.spanId);
+  expect(sdk.named('smtp').map((span) => span.spanContext().traceId)).toEqual([traceId, traceId]);
+  expect(parentsOf('smtp')).toEqual(idsOf('Mail.send'));
+  expect(parentsOf('Mail.send')).toEqual(idsOf('Onboarding.run'));
 });
 
 it("has a span for each of a stored job's attempts, and counts its retry and its death", async () => {
