@@ -18,8 +18,10 @@ export class Answer<Value = unknown> extends Promise<Value> {
   readonly reject: (error: unknown) => void;
   #looks = 0;
   #isFulfilled = false;
-  /** The `resolve` of each promise that follows this one, or `undefined` for any other handler. */
-  readonly #followers: (object | undefined)[] = [];
+  /** The `resolve` of each promise that follows this one. */
+  readonly #followers: object[] = [];
+  /** What the body's own calls of `then` and `catch` have given. */
+  readonly #derived: { readonly isAwaited: boolean }[] = [];
 
   static {
     void Object.defineProperty(this.prototype, 'constructor', {
@@ -36,7 +38,7 @@ export class Answer<Value = unknown> extends Promise<Value> {
     const [resolve, reject] = settlers;
     this.resolve = (value) => {
       this.#isFulfilled = true;
-      for (const follower of this.#followers) if (follower) decidedRaces.add(follower);
+      for (const follower of this.#followers) decidedRaces.add(follower);
       resolve(value);
     };
     this.reject = (error) => {
@@ -46,15 +48,17 @@ export class Answer<Value = unknown> extends Promise<Value> {
     };
   }
 
+  /** A handler alone, as in `void step().catch(log)`, does not count. */
   get isAwaited(): boolean {
-    return this.#looks > 0 || this.#followers.length > 0;
+    const isFollowed = this.#looks > 0 || this.#followers.length > 0;
+    return isFollowed || this.#derived.some(({ isAwaited }) => isAwaited);
   }
 
   /** Whether it was only in races, which others have won. Awaiting it again undoes that. */
   get isLost(): boolean {
     const followers = this.#followers;
     if (followers.length === 0 || followers.length !== this.#looks) return false;
-    return followers.every((follower) => follower && decidedRaces.has(follower));
+    return this.#derived.length === 0 && followers.every((each) => decidedRaces.has(each));
   }
 
   override then<Fulfilled = Value, Rejected = never>(
@@ -67,9 +71,9 @@ export class Answer<Value = unknown> extends Promise<Value> {
       if (this.#isFulfilled) decidedRaces.add(onFulfilled);
       return chained;
     }
-    this.#followers.push(undefined);
     // So that `sleep().then(…)` can win a race too.
     const next = new Answer<Fulfilled | Rejected>();
+    this.#derived.push(next);
     chained.then(next.resolve, next.reject);
     return next;
   }

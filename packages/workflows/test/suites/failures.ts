@@ -193,6 +193,18 @@ export const failuresSuite: Suite = (open) =>
       expect(steps.log).toEqual(['reserve good', 'echo bad', 'release good good']);
     });
 
+    it('retries a step that has only a catch, and not one whose then has lost a race', async () => {
+      const { finish, steps } = await open();
+      steps.effect = (value) =>
+        value === 'lost' || steps.log.length < 3 ? fail(new Error('Down.')) : value;
+      const job = await finish(async (flow) => {
+        await Promise.race([steps.echo('lost').then(String), flow.sleep('1s')]);
+        void steps.echo('unawaited').catch(() => {});
+      }, '1h');
+      expect(job.state).toBe('completed');
+      expect(steps.log).toEqual(['echo lost', 'echo unawaited', 'echo unawaited']);
+    });
+
     it('finishes a step that nobody awaits, but does not retry one that has lost a race', async () => {
       const { finish, steps } = await open();
       steps.effect = (value) =>
