@@ -1,7 +1,7 @@
 import { AsyncConfigurationError, type ErrorClass } from 'nestjs-async';
 import type { DiscoveredProvider, TaskMethod } from 'nestjs-async/extension';
 import { HandlerRegistry, parseFlag, parsePositiveDuration } from 'nestjs-async/internal';
-import { parseText, readOptions } from 'nestjs-async/internal';
+import { parseText, readOptions, refuseMinifiedName } from 'nestjs-async/internal';
 import type { ValueCodec } from 'nestjs-async/internal/codec';
 import { parseLabel, STEP, type WorkflowHost } from 'nestjs-async/internal/durable';
 
@@ -75,6 +75,8 @@ export class Steps {
     }
     const options = readOptions(marks[0]!.options, parsers, `${target.name}: @Step`);
     const { name = target.name, undo, atomic } = options;
+    const origin = { type: target.type, isPinned: !!options.name, pinWith: '@Step({ name })' };
+    refuseMinifiedName('step', name, origin);
     const prototype = target.type.prototype as Record<string, unknown>;
     if (undo && (typeof prototype[undo] !== 'function' || undo === target.key)) {
       refuse(`has undo: '${undo}', but ${target.type.name} has no such other method. Name one.`);

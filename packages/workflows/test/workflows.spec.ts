@@ -94,6 +94,18 @@ it('needs no DurableModule for a step, and names it for a workflow', async () =>
   expect(() => currentWorkflow()).toThrow('outside the body of a workflow');
 });
 
+it('refuses a step whose class looks minified, unless its name is pinned', async () => {
+  const bootWith = (options) => {
+    class n {
+      @Step(options)
+      async charge() {}
+    }
+    return bootWorkflows({ database }, { providers: [n] });
+  };
+  await expect(bootWith({})).rejects.toThrow('Pin the name with @Step({ name })');
+  await bootWith({ name: 'Payments.charge' });
+});
+
 it.each([
   ["Wrong.run has undo: 'refund', but Wrong has no such other method", [Step({ undo: 'refund' })]],
   ["Wrong.run: @Step has no option 'retries'", [Step({ retries: 1 } as never)]],
