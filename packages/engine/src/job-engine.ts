@@ -89,6 +89,9 @@ export interface StoreFull {
   readonly isStoreFull: true;
 }
 
+export const isStoreFull = (error: unknown): error is StoreFull =>
+  (Object(error) as Partial<StoreFull>).isStoreFull === true;
+
 /** For the enqueuer. */
 export interface JobWriter {
   /** In their order. Gives for each the id of the job that does its work. */

@@ -6,7 +6,7 @@ import { UnstorableArgumentError } from 'nestjs-async/internal/codec';
 import { postponementOf, withinACentury } from 'nestjs-async/internal/durable';
 import type { ClaimedWorkflow, OperationOutcome } from 'nestjs-async/internal/durable';
 import type { OperationRecord, WorkflowHost } from 'nestjs-async/internal/durable';
-import { MAX_ATTEMPTS_KEPT } from 'nestjs-async/internal/engine';
+import { isStoreFull, MAX_ATTEMPTS_KEPT } from 'nestjs-async/internal/engine';
 import { AtomicAttempt } from './atomic.js';
 import { WorkflowUsageError } from './errors.js';
 import type { Journal } from './journal.js';
@@ -15,7 +15,7 @@ import { refusalIn, storeRefusal } from './refusals.js';
 /** Steps have no limit of their own: the queue bounds the workflows, and the body its steps. */
 export const STEP_EXECUTOR = 'workflow-steps';
 
-/** How long a step waits whose executor had no room for it. */
+/** How long work waits for which its executor, or the store, had no room. */
 const NO_ROOM_MILLIS = 1_000;
 
 /** A step, an undo, the callback of a join, or the storing of a job. */
@@ -31,6 +31,8 @@ export interface Work {
   readonly call?: MethodCall;
   readonly timeout?: number;
   readonly isAtomic?: boolean;
+  /** Storing jobs is its purpose, so a full store is no failure of its own. */
+  readonly storesJobs?: boolean;
   /** For a refusal. Without one, nothing is a refusal. */
   readonly codec?: ValueCodec;
   /** What a success changes in its record. It throws if the result cannot be stored. */
@@ -132,7 +134,9 @@ export class Attempts {
     const { error, task } = end;
     if (this.#abortion || causeChain(error).some((link) => link instanceof TaskAbandonedError))
       return;
-    const hadNoRoom = error instanceof TaskRejectedError && !task.worker;
+    const hadNoRoom =
+      (error instanceof TaskRejectedError && !task.worker) ||
+      (work.storesJobs && isStoreFull(error));
     const postponement = hadNoRoom ? NO_ROOM_MILLIS : postponementOf(error);
     if (postponement !== undefined) return this.#retryAfter(name, postponement);
     if (error instanceof WorkflowUsageError) return this.giveUp(name, error, failed(error));

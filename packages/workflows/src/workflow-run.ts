@@ -448,6 +448,7 @@ export class WorkflowRun {
         args: [],
         context: wish.context,
         codec: method.codec,
+        storesJobs: true,
         run: () => this.#children.fill(name, wish.addJobs),
         keep: () => ({ isStored: true }),
       };
@@ -457,6 +458,7 @@ export class WorkflowRun {
       name: `${method.target.name} call`,
       id,
       args: [],
+      storesJobs: true,
       run: () => this.#children.store(name, prepared, kind === 'child'),
       keep: (jobId) => ({
         jobId: jobId as string,

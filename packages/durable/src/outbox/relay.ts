@@ -1,5 +1,5 @@
 import { Batcher, coalesce, endsWithin } from 'nestjs-async/internal';
-import { isControl, PollLoop, type Command, type StoreFull } from 'nestjs-async/internal/engine';
+import { isControl, isStoreFull, PollLoop, type Command } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { OutboxTable } from './outbox.js';
 import type { TakenRow } from './rows.js';
@@ -83,8 +83,7 @@ export class Relay {
       await this.flush();
       return true;
     } catch (error) {
-      const { isStoreFull } = Object(error) as Partial<StoreFull>;
-      if (!isTableDown() && (addsJobs || !isStoreFull)) throw error;
+      if (!isTableDown() && (addsJobs || !isStoreFull(error))) throw error;
       this.startPolling();
       return false;
     }

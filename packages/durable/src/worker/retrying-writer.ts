@@ -1,5 +1,5 @@
 import { Batcher, sleep } from 'nestjs-async/internal';
-import type { JobEngine } from 'nestjs-async/internal/engine';
+import { isStoreFull, type JobEngine } from 'nestjs-async/internal/engine';
 
 export const RETRY_MILLIS = 500;
 
@@ -57,7 +57,9 @@ export class RetryingWriter<Item> {
     const { engine, isShuttingDown, onTrouble } = this.parts;
     const error = failure instanceof PartialOutage ? failure.cause : failure;
     const left = isShuttingDown() ? triesLeft - 1 : triesLeft;
-    if (left === 0 || !engine.isOutage(error)) return this.writes.onFailure(item, error);
+    // Waiting for room would hold a slot that is needed to make it.
+    const isFinal = left === 0 || !engine.isOutage(error) || isStoreFull(error);
+    if (isFinal) return this.writes.onFailure(item, error);
     onTrouble(error);
     this.#retries.post(item, (next) => this.#retry(item, next, left));
   }

@@ -101,6 +101,23 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       expect((await jobs.finished(id)).result).toEqual(counts({ total: 1, cancelled: 1 }));
     });
 
+    it.each([
+      ['a call', (_flow, call) => call()],
+      ['a join', (flow, call) => flow.join(call)],
+    ])('holds no slot and spends no attempt while the store is too full for %s', async (_, use) => {
+      const { start, run, jobs, children, engine } = await open();
+      const id = await start((flow) => use(flow, () => children.work('a')));
+      const full = Object.assign(new Error('It is full.'), { isStoreFull: true });
+      const add = jest.spyOn(engine.writer, 'add').mockRejectedValue(full);
+      await run('3s');
+      expect(await jobs.steps(id)).toMatchObject([{ attempts: 0, failures: [] }]);
+
+      add.mockRestore();
+      await run('1s');
+      expect((await jobs.get(id)).state).toBe('completed');
+      expect(children.log).toEqual(['a']);
+    });
+
     it('ends a join that has no child', async () => {
       const { finish } = await open();
       expect((await finish((flow) => flow.join(() => {}))).result).toEqual(counts({ total: 0 }));
