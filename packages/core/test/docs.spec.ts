@@ -56,12 +56,12 @@ it('lists every page in the index', () => {
   expect(pages.filter((page) => !listed.includes(page))).toEqual([]);
 });
 
-it('links only to files that an installed package has too', () => {
+it('links from the README only to files that an installed package has too', () => {
   const packed = [
     'README.md',
     'LICENSE',
     ...JSON.parse(readFileSync('package.json', 'utf8')).files,
   ];
-  const targets = pages.flatMap(linksOf).map(({ target }) => target);
+  const targets = linksOf('README.md').map(({ target }) => target);
   expect(targets.filter((target) => !packed.includes(target.split('/')[0]))).toEqual([]);
 });

@@ -43,7 +43,7 @@ async function bootWorker(concurrency = 8) {
     task.result.catch(() => {});
     void task.ended.then(() => worker.log.push('job ended'));
     await turns();
-    return { ...task, stop: () => (task.cancel(reason), turns()) };
+    return { result: task.result, ended: task.ended, stop: () => (task.cancel(reason), turns()) };
   }
   return { ...booted, worker, log: worker.log, start };
 }

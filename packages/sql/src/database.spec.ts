@@ -2,7 +2,7 @@ import { PGlite } from '@electric-sql/pglite';
 import { afterAll, describe, expect, it } from '@jest/globals';
 import pg from 'pg';
 import { latch, until } from '@nestjs-async/test-support';
-import { isOutage, migrate, migrationSql, openDatabase, parseDatabase } from './index.js';
+import { migrate, migrationSql, openDatabase, parseDatabase } from './index.js';
 import { parseSchemaName, quoteIdentifier } from './index.js';
 
 const pglite = await PGlite.create({
