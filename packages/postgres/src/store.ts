@@ -7,6 +7,8 @@ import { News } from './news.js';
 export interface CallOptions extends StatementOptions {
   /** Default: the pool. */
   readonly through?: Statements;
+  /** News that is known beforehand, and so goes out in the same round trip. */
+  readonly announced?: readonly string[];
 }
 
 /** For a write that can be made again if a crash of the database undoes it. */
@@ -49,15 +51,19 @@ export class Store {
     options: CallOptions = {},
   ): Promise<Result> {
     const parameters = values.map((_, index) => `$${index + 1}`).join(', ');
-    const text = `SELECT result, current_setting('nestjs_async.news', true) AS news
+    const text = `SELECT result, pg_catalog.current_setting('nestjs_async.news', true) AS news
                     FROM ${this.schema}.${name}(${parameters}) result`;
     const sql = options.through ?? this.#peeks.getStore() ?? this.database;
+    const { announced = [], timeout, settings } = options;
+    const notify = announced.length > 0 ? this.news.notification(announced) : undefined;
     const { rows } = await retryOutages(
-      () => sql.query<{ result: Result; news: string | null }>(text, values, options),
+      () => sql.query<{ result: Result; news: string | null }>(text, values, { timeout, settings, notify, isSelfContained: true }),
       (error) => codeOf(error) === DEADLOCK,
     );
     const { result, news } = rows[0]!;
-    if (news) this.news.tell(JSON.parse(`[${news.slice(1)}]`) as string[]);
+    const noted = news ? (JSON.parse(`[${news.slice(1)}]`) as string[]) : [];
+    this.news.hear(announced);
+    this.news.tell(noted.filter((item) => !announced.includes(item)));
     return result;
   }
 

@@ -49,7 +49,7 @@ export class PostgresJobWriter implements JobWriter {
     const news = new Set<string>();
     const rows = JSON.stringify(jobs.map((job) => this.#rowOf(job, news)));
     let leads: Record<string, string> | null = {};
-    const options = { notify: store.news.notification(news) };
+    const options = { announced: [...news] };
     if (jobs.every(isPlain)) {
       await store.call('durable_add_plain', [rows], options);
     } else {
@@ -58,7 +58,6 @@ export class PostgresJobWriter implements JobWriter {
       if (!leads) await this.inbox.flush();
       leads ??= await store.call<Record<string, string>>('durable_add', [rows, null], options);
     }
-    store.news.hear(news);
     return jobs.map(({ id }) => (Object.hasOwn(leads, id) ? leads[id]! : id));
   }
 

@@ -5,6 +5,8 @@ export interface StatementOptions {
   readonly timeout?: number;
   /** Settings of the server, such as `{ enable_seqscan: 'off' }`. They last until the commit. */
   readonly settings?: Readonly<Record<string, string>>;
+  /** It only calls a function that has its own search path and formats, so those are not sent. */
+  readonly isSelfContained?: boolean;
   /** For a statement that stands alone. It is sent after the commit, in the same round trip. */
   readonly notify?: Notification;
 }

@@ -77,10 +77,12 @@ class Transaction {
   #prepare(timeout: number, { settings }: StatementOptions): Buffer[] {
     const messages: Buffer[] = [];
     const serverTimeout = this.wire.serverMayTimeOut ? Math.ceil(timeout) : 0;
-    if (!this.#isOpen)
-      messages.push(BEGIN, ourSettings(serverTimeout), setLocal(this.options.settings));
-    else if (serverTimeout !== this.#timeoutInForce)
+    if (!this.#isOpen) {
+      messages.push(BEGIN, ourSettings(serverTimeout, this.options.isSelfContained));
+      if (this.options.settings) messages.push(setLocal(this.options.settings));
+    } else if (serverTimeout !== this.#timeoutInForce) {
       messages.push(setLocal(timeouts(serverTimeout)));
+    }
     if (settings) messages.push(setLocal(settings));
     this.#isOpen = true;
     this.#timeoutInForce = serverTimeout;

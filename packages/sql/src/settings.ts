@@ -5,8 +5,9 @@ import { commands } from './protocol.js';
 
 type Settings = Readonly<Record<string, string>>;
 
-const FIXED: Settings = {
-  client_encoding: 'UTF8',
+const ENCODING: Settings = { client_encoding: 'UTF8' };
+
+const FORMATS: Settings = {
   standard_conforming_strings: 'on',
   DateStyle: 'ISO',
   TimeZone: 'UTC',
@@ -32,21 +33,24 @@ export function timeouts(limit: number): Settings {
 }
 
 /** @param settings constants of ours, since they are written into the statement */
-export function setLocal(settings: Settings = {}): Buffer {
+export function setLocal(settings: Settings): Buffer {
   const entries = Object.entries(settings);
   return commands(...entries.map(([name, value]) => `SET LOCAL ${name} = '${value}'`));
 }
 
 /** One query that gives no row. */
-function build(timeout: number): Buffer {
-  const calls = Object.entries({ ...FIXED, ...timeouts(timeout) }).map(
+function build(timeout: number, isSelfContained: boolean): Buffer {
+  const calls = Object.entries({ ...ENCODING, ...(!isSelfContained && FORMATS), ...timeouts(timeout) }).map(
     ([name, value]) => `pg_catalog.set_config('${name}', '${value}', true)`,
   );
-  return commands(`SELECT WHERE ARRAY[${calls.join(', ')}, ${CATALOG_FIRST}] IS NULL`);
+  if (!isSelfContained) calls.push(CATALOG_FIRST);
+  return commands(`SELECT WHERE ARRAY[${calls.join(', ')}] IS NULL`);
 }
 
-const USUAL = new Map([0, DEFAULT_TIMEOUT].map((timeout) => [timeout, build(timeout)]));
+const [USUAL, USUAL_SELF_CONTAINED] = [false, true].map(
+  (isSelfContained) => new Map([0, DEFAULT_TIMEOUT].map((timeout) => [timeout, build(timeout, isSelfContained)])),
+);
 
-export function ourSettings(timeout: number): Buffer {
-  return USUAL.get(timeout) ?? build(timeout);
+export function ourSettings(timeout: number, isSelfContained = false): Buffer {
+  return (isSelfContained ? USUAL_SELF_CONTAINED : USUAL)!.get(timeout) ?? build(timeout, isSelfContained);
 }

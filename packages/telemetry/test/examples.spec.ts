@@ -20,9 +20,10 @@ const jobs = {
       deadLetters: 0,
       oldestWaiting: 0,
       isPaused: false,
+      backlog: { slot: 0, limit: 0, pause: 0, noWorker: 0 },
     },
   ],
-  health: async () => ({ isReachable: true, outboxBacklog: 0 }),
+  health: async () => ({ isReachable: true, outboxBacklog: 0, unservedJobs: [{ queue: 'mail', name: 'Mailer.send' }] }),
 };
 
 async function serve(example: Type) {
@@ -33,7 +34,7 @@ async function serve(example: Type) {
   runtime.offers.add('durable', { jobs } as never);
   const server = closeAfterTest(app.createNestApplication({ logger: false }));
   await server.listen(0, '127.0.0.1');
-  return { idle, mailer: app.get(Mailer), http: request(await server.getUrl()) };
+  return { idle, runtime, mailer: app.get(Mailer), http: request(await server.getUrl()) };
 }
 
 it.each([
@@ -45,7 +46,8 @@ it.each([
 });
 
 it("Prometheus scrapes the metrics, under the names that the manual's queries use", async () => {
-  const { http, mailer, idle } = await serve(MetricsModule);
+  const { http, mailer, idle, runtime } = await serve(MetricsModule);
+  runtime.events.publish({ type: 'durable.deadlock', queue: 'mail' } as never);
   for (let i = 0; i < 4; i++) mailer.send('').catch(() => {});
   void mailer.fail(new SmtpError('down'));
   await idle();

@@ -12,5 +12,5 @@
  */
 export const ENTRY_POINT = `LANGUAGE plpgsql SET search_path FROM CURRENT
   SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
-  SET enable_mergejoin = off SET enable_material = off SET jit = off
+  SET enable_mergejoin = off SET enable_material = off SET jit = off SET extra_float_digits = 1
   SET plan_cache_mode = force_generic_plan`;

@@ -49,7 +49,8 @@ BEGIN
 END $$;
 
 -- The unfinished jobs and dead letters, by queue and method. It has to read them all.
-CREATE FUNCTION durable_counts() RETURNS json LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET jit = off AS $$
+CREATE FUNCTION durable_counts() RETURNS json LANGUAGE plpgsql STABLE SET search_path FROM CURRENT
+  SET jit = off SET extra_float_digits = 1 AS $$
 BEGIN
   RETURN (
     WITH groups AS (
