@@ -48,7 +48,8 @@ export class DurableRuntime implements LifecycleParticipant {
     private readonly log: StoreLog,
     onTrouble: (error: unknown) => void,
   ) {
-    const catchUp = (): Promise<boolean> => outbox?.catchUp() ?? Promise.resolve(true);
+    const catchUp = (ids?: readonly string[]): Promise<boolean> =>
+      outbox?.catchUp(ids) ?? Promise.resolve(true);
     const flush = async (): Promise<void> => void (await catchUp());
     const watches = (this.#watches = new JobWatches(engine, catchUp, onTrouble));
     const ticker = (this.#ticker = new Ticker(engine, methods, onTrouble));

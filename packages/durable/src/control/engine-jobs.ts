@@ -14,6 +14,7 @@ import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
+import type { Subjects } from '../outbox/relay.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
 import type { WorkflowControls } from '../workflows/workflow-controls.js';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
@@ -25,7 +26,7 @@ import type { JobResults } from './job-results.js';
 import { shutDown, type JobWatches } from './job-watches.js';
 import { filterParsers, listParsers, pageParsers, toJobId } from './queries.js';
 import { requireNarrowing, toSelection, withDefaultLimit } from './queries.js';
-import { findJobs, listJobs, spellingOf } from './selection.js';
+import { findJobs, listJobs, spellingOf, subjectsOf } from './selection.js';
 
 const HOUR_IN_MINUTES = 60;
 
@@ -60,8 +61,8 @@ export class EngineJobs extends DurableJobs {
     this.hasWorkers = parts.hasWorkers;
   }
 
-  get(id: string): Promise<JobRecord | undefined> {
-    return this.#parts.transactions.read(async () => {
+  async get(id: string): Promise<JobRecord | undefined> {
+    return this.#parts.transactions.read(subjectsOfId(id), async () => {
       const job = await this.#find(id, false);
       return job && (await this.#recordsOf([job]))[0];
     });
@@ -74,7 +75,7 @@ export class EngineJobs extends DurableJobs {
       'list',
     );
     const request = { ...withDefaultLimit({ limit, after }), order, withCall: withArguments };
-    return this.#parts.transactions.read(async () => {
+    return this.#parts.transactions.read(subjectsOf(filter), async () => {
       const page = await listJobs(this.#engine.reader, toSelection(filter), request);
       return { items: await this.#recordsOf(page.items), next: page.next };
     });
@@ -83,7 +84,7 @@ export class EngineJobs extends DurableJobs {
   async count(given: JobFilter = {}): Promise<number> {
     const selection = toSelection(readOptions(given, filterParsers, 'count'));
     const { reader } = this.#engine;
-    return this.#parts.transactions.read(async () => {
+    return this.#parts.transactions.read(subjectsOf(selection), async () => {
       if (!selection.ids) return reader.count(selection);
       return (await listJobs(reader, selection, { limit: MAX_PAGE_LIMIT })).items.length;
     });
@@ -128,7 +129,7 @@ export class EngineJobs extends DurableJobs {
   }
 
   async argumentsOf(id: string): Promise<unknown[] | undefined> {
-    const job = await this.#parts.transactions.read(() => this.#find(id, true));
+    const job = await this.#parts.transactions.read(subjectsOfId(id), () => this.#find(id, true));
     if (!job?.call) return undefined;
     const codec = this.#parts.methods.codecFor(job.name);
     if (codec.canDecode(job.call)) return codec.decode(job.call).args as unknown[];
@@ -146,7 +147,7 @@ export class EngineJobs extends DurableJobs {
   async retry(id: string, options: RetryJobOptions = {}): Promise<boolean> {
     const { from } = readOptions(options, { from: parseText }, 'retry');
     if (from !== undefined) {
-      const job = await this.#parts.transactions.read(() => this.#find(id, false));
+      const job = await this.#parts.transactions.read(subjectsOfId(id), () => this.#find(id, false));
       if (job?.state !== 'dead' || !(await this.#parts.workflows.rewind(job, from))) return false;
     }
     return this.#actOnOne('retry', id);
@@ -158,7 +159,7 @@ export class EngineJobs extends DurableJobs {
 
   async steps(id: string, options: StepsOptions = {}): Promise<WorkflowStep[]> {
     const { withValues = false } = readOptions(options, { withValues: parseFlag }, 'steps');
-    return this.#parts.transactions.read(async () => {
+    return this.#parts.transactions.read(subjectsOfId(id), async () => {
       const job = await this.#find(id, false);
       return job?.isWorkflow ? this.#parts.workflows.steps(job, withValues) : [];
     });
@@ -346,6 +347,8 @@ export class EngineJobs extends DurableJobs {
     );
   }
 }
+
+const subjectsOfId = (given: string): Subjects => subjectsOf({ ids: [toJobId(given) ?? ''] });
 
 const noOutcomes = (): Record<keyof OutcomeCounts, number> => ({
   completed: 0,

@@ -4,7 +4,7 @@ import type { JobState, StoredJob } from 'nestjs-async/internal/engine';
 import type { Plan, TransactionWriter } from '../enqueue/transaction-writer.js';
 import type { Uncommitted } from '../enqueue/uncommitted.js';
 import type { JobWatches } from './job-watches.js';
-import { findJobs, idPages, isMatch, spellingOf, type Selection } from './selection.js';
+import { findJobs, idPages, isMatch, spellingOf, subjectsOf, type Selection } from './selection.js';
 
 export const ACTS_ON: Record<JobAction, JobState[]> = {
   cancel: ['waiting', 'delayed', 'running'],
@@ -26,6 +26,7 @@ export class JobActions {
   actOnOne(action: JobAction, given: string): Promise<number> {
     const states = ACTS_ON[action];
     return this.transactions.change(`DurableJobs.${action}`, {
+      subjects: subjectsOf({ ids: [given] }),
       apply: async () => this.#act(action, [await spellingOf(this.engine.reader, given)], states),
       plan: (earlier) => this.#plan(action, { ids: [given], states }, earlier),
     });
@@ -33,6 +34,7 @@ export class JobActions {
 
   actOnAll(action: JobAction, selection: Selection): Promise<number> {
     return this.transactions.change(`DurableJobs.${action}All`, {
+      subjects: subjectsOf(selection),
       apply: async () => {
         const { reader } = this.engine;
         let count = 0;

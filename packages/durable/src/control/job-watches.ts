@@ -45,7 +45,7 @@ export class JobWatches {
   /** @param catchUp gives false if the outbox may still hold a committed job */
   constructor(
     private readonly engine: JobEngine,
-    private readonly catchUp: () => Promise<boolean>,
+    private readonly catchUp: (ids: readonly string[]) => Promise<boolean>,
     private readonly onTrouble: (error: unknown) => void,
   ) {}
 
@@ -125,8 +125,8 @@ export class JobWatches {
   }
 
   async #read(watches: readonly Watch[]): Promise<void> {
-    const hasNew = watches.some(({ jobId }) => jobId === undefined);
-    const isUpToDate = !hasNew || (await this.catchUp());
+    const unseen = watches.filter(({ jobId }) => jobId === undefined).map(({ id }) => id);
+    const isUpToDate = unseen.length === 0 || (await this.catchUp(unseen));
     this.#subscribe();
     await this.#follow(watches.filter(({ isFollowed }) => !isFollowed));
     const jobs = await this.engine.reader.get(watches.map(({ id }) => id));

@@ -2,6 +2,7 @@ import { invalidOption, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import type { JobReader, ListRequest, Page } from 'nestjs-async/internal/engine';
 import type { StoredJob, StoredJobFilter } from 'nestjs-async/internal/engine';
 import type { JobFacts } from '../enqueue/uncommitted.js';
+import type { Subjects } from '../outbox/relay.js';
 
 /** An engine knows no filter by ids. Those jobs are read, and matched here. */
 export interface Selection extends StoredJobFilter {
@@ -10,9 +11,16 @@ export interface Selection extends StoredJobFilter {
 
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
+const asGenerated = (id: string): string => id.trim().toLowerCase();
+
+export function subjectsOf({ ids, tag }: Pick<Selection, 'ids' | 'tag'>): Subjects {
+  if (ids) return [...new Set([...ids, ...ids.map(asGenerated)])];
+  return tag === undefined ? undefined : [tag];
+}
+
 /** People paste a generated id with spaces or in capitals. An id that a caller chose may have those. */
 export async function spellingOf(reader: JobReader, id: string): Promise<string> {
-  const generated = id.trim().toLowerCase();
+  const generated = asGenerated(id);
   if (generated === id || !UUID.test(generated)) return id;
   const [exact] = await reader.get([id]);
   return exact ? id : generated;

@@ -54,9 +54,10 @@ export class Enqueuer {
     this.#keyed = new Batcher({
       ...options,
       // A job with the same key that has been committed must come first.
-      write: outbox
-        ? (calls) => outbox.catchUp({ addsJobs: true }).then(() => write(calls))
-        : write,
+      write: async (calls) => {
+        await outbox?.catchUp(calls.flatMap(({ job }) => dependenciesOf(job)), { addsJobs: true });
+        return write(calls);
+      },
     });
   }
 

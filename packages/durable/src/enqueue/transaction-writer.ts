@@ -4,7 +4,7 @@ import type { TransactionTarget } from 'nestjs-async/internal/engine';
 import { currentTransaction, NoTransactionError } from 'nestjs-async/transactions';
 import type { Transaction } from 'nestjs-async/transactions';
 import { ForeignTransactionError } from '../errors.js';
-import type { Relay } from '../outbox/relay.js';
+import type { Relay, Subjects } from '../outbox/relay.js';
 import type { JobDraft } from '../stored-call.js';
 import { sizeOf } from './new-job.js';
 import { wantedResults } from './receipt.js';
@@ -17,6 +17,7 @@ export interface Plan<Answer> {
 }
 
 export interface Change<Answer> {
+  readonly subjects: Subjects;
   /** Outside a transaction. */
   apply(): Promise<Answer>;
   /** In one. It only reads, and sees in `earlier` what the transaction has asked for so far. */
@@ -69,21 +70,21 @@ export class TransactionWriter {
     const scope = currentTransaction();
     if (!scope?.isOpen) {
       if (scope) await requireCommit(scope, owner);
-      await this.outbox?.catchUp();
+      await this.outbox?.catchUp(change.subjects);
       return change.apply();
     }
     const plan = async (): Promise<Answer> =>
       this.#commandsOf(scope, owner).addControls({ scope, owner, commands: [] }, (earlier) =>
-        this.read(() => change.plan(earlier), scope),
+        this.read(change.subjects, () => change.plan(earlier), scope),
       );
     const answer = plan();
     scope.join(answer);
     return answer;
   }
 
-  /** Runs `read` once the engine has all that was committed, also from inside a transaction. */
-  async read<Result>(read: () => Promise<Result>, scope = currentTransaction()): Promise<Result> {
-    await this.outbox?.catchUp();
+  /** Runs `read` once the engine has what was committed about the subjects, also in a transaction. */
+  async read<Result>(subjects: Subjects, read: () => Promise<Result>, scope = currentTransaction()): Promise<Result> {
+    await this.outbox?.catchUp(subjects);
     const readDuring = this.engine?.readDuring;
     return readDuring && scope?.isOpen ? readDuring(scope, read) : read();
   }

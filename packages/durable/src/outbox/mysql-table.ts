@@ -6,7 +6,7 @@ import { DatabaseTimeoutError } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
 import { errnoOf, inMysqlSession, type MysqlPool, type MysqlSession } from './mysql-session.js';
 import type { Deliver, OutboxTable } from './outbox.js';
-import { BYTES_PER_TAKE, readRow, type TakenRow } from './rows.js';
+import { BYTES_PER_TAKE, CONTROL_MARK, readRow, type TakenRow } from './rows.js';
 
 /** No such database, no such table, and the error that `write` provokes in a table of the same name. */
 const FOREIGN_ERRNOS = [1049, 1146, 1242];
@@ -88,6 +88,14 @@ export class MysqlOutboxTable implements OutboxTable {
         await session.query('COMMIT');
       });
     });
+  }
+
+  async mentions(texts: readonly string[]): Promise<boolean> {
+    const hasMark = [CONTROL_MARK, ...texts.map((text) => JSON.stringify(text))]
+      .map((mark) => `INSTR(job, X'${Buffer.from(mark).toString('hex')}') > 0`)
+      .join(' OR ');
+    const select = `SELECT seq FROM ${this.#table} WHERE ${IS_DUE} AND (${hasMark}) LIMIT 1`;
+    return (await inMysqlSession(this.pool, (session) => session.query(select))).length > 0;
   }
 
   postpone({ seq }: TakenRow, delay: number): Promise<void> {

@@ -96,6 +96,19 @@ describe.each([
     },
   );
 
+  it('tells whether a waiting row is a control, or has an id, a key or a tag', async () => {
+    const table = await open(outboxOn(url()));
+    const id = `é😀 \\ ' " %`;
+    await commit(table, job('"control":', { id, tags: ['order:12'], keys: { dedupe: 'key' } }));
+    const asked = [[], ['order:1'], [id], ['none', 'order:12'], ['key']];
+    const answers = await Promise.all(asked.map((texts) => table.mentions(texts)));
+    expect(answers).toEqual([false, false, true, true, true]);
+
+    await commit(table, { control: 'cancel', ids: ['any'] } as never);
+    expect(await table.mentions([])).toBe(true);
+    await takeAll(table);
+  });
+
   it('drops the rows of a savepoint that is rolled back', async () => {
     const table = await open(outboxOn(url()));
     await trackTransaction(orm.begin, async (tx) => {

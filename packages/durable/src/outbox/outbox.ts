@@ -34,6 +34,8 @@ export interface OutboxTable {
    * once it finds none, every row that was committed before the call has been delivered or postponed.
    */
   take(limit: number, deliver: Deliver): Promise<void>;
+  /** Whether `take` has yet to deliver a control, or a job whose row has one of these strings. */
+  mentions(texts: readonly string[]): Promise<boolean>;
   /** `take` passes over the row for this many milliseconds. */
   postpone(row: TakenRow, delay: number): Promise<void>;
   /** The committed rows, postponed ones too. */

@@ -4,7 +4,7 @@ import type { Command } from 'nestjs-async/internal/engine';
 import { quoteIdentifier, type Database, type Statements } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
 import type { Deliver, OutboxTable } from './outbox.js';
-import { BYTES_PER_TAKE, readRow, toText, type Row, type TakenRow } from './rows.js';
+import { BYTES_PER_TAKE, CONTROL_MARK, readRow, toText, type Row, type TakenRow } from './rows.js';
 
 const IS_DUE = '(not_before IS NULL OR not_before <= now())';
 const COLUMNS =
@@ -90,6 +90,13 @@ export class PostgresOutboxTable implements OutboxTable {
     if (rows.length === 0) return;
     const delivered = (await deliver(rows.map(readRow))).map(({ seq }) => seq);
     await statements.query(`DELETE FROM ${this.#table} WHERE seq = ANY($1::bigint[])`, [delivered]);
+  }
+
+  async mentions(texts: readonly string[]): Promise<boolean> {
+    const marks = [CONTROL_MARK, ...texts.map(toText)];
+    const hasMark = marks.map((_, index) => `strpos(job, $${index + 1}) > 0`).join(' OR ');
+    const select = `SELECT seq FROM ${this.#table} WHERE ${IS_DUE} AND (${hasMark}) LIMIT 1`;
+    return (await this.database.query(select, marks)).rows.length > 0;
   }
 
   async postpone({ seq }: TakenRow, delay: number): Promise<void> {

@@ -71,11 +71,22 @@ it('lets an operator, and no new job, pass the rows that a full engine refuses',
   let failure = FULL as Error;
   const { relay } = relayTo(() => Promise.reject(failure));
   expect(await relay.catchUp()).toBe(false);
-  await expect(relay.catchUp({ addsJobs: true })).rejects.toBe(FULL);
+  await expect(relay.catchUp([], { addsJobs: true })).rejects.toBe(FULL);
 
   failure = OUTAGE;
   await expect(relay.catchUp()).rejects.toBe(OUTAGE);
   expect(await table.backlog()).toBe(1);
+});
+
+it('lets work pass a backlog that is about other jobs, and no other', async () => {
+  const [isDelivering, mayEnd] = [latch(), latch()];
+  const { relay, delivered } = relayTo(() => (isDelivering.open(), mayEnd.opened));
+  await commit('bulk');
+  const concerned = relay.catchUp(['bulk']).then(() => [...delivered]);
+  await isDelivering.opened;
+  expect(await relay.catchUp(['other'])).toBe(true);
+  mayEnd.open();
+  expect(await concerned).toEqual(['bulk']);
 });
 
 it('reports a row that holds no job, and goes on', async () => {

@@ -11,6 +11,16 @@ const POLL_INTERVAL = 1_000;
 const SHORTEST_POSTPONEMENT = 1_000;
 const LONGEST_POSTPONEMENT = 60_000;
 const MAX_REMEMBERED = 10_000;
+/** A pass that takes longer has a backlog, and it is then worth asking what that is about. */
+const SHORT_PASS_MILLIS = 25;
+/** The search reads each row once for each subject. */
+const MAX_SUBJECTS = 100;
+
+/**
+ * The ids, keys or tags of the jobs that some work is about. The rows of other jobs cannot change
+ * what it does. With `undefined`, any row can.
+ */
+export type Subjects = readonly string[] | undefined;
 
 export interface Destination {
   /** May get a command again after a failure, and must then not apply it twice. */
@@ -72,15 +82,15 @@ export class Relay {
   }
 
   /**
-   * As `flush`, for work on the engine that must go on while the table's database is down. It then
-   * gives false, and at once from the second time on. It also gives false if the engine is full,
-   * so that operators can act, but not for work that adds jobs: those must not overtake the rows.
+   * As `flush`, but it need not wait for the jobs of other subjects. While the table's database is
+   * down it gives false, and at once from the second time on. It also gives false if the engine is
+   * full, so that operators can act, but not for work that adds jobs: those must not overtake the rows.
    */
-  async catchUp({ addsJobs = false } = {}): Promise<boolean> {
+  async catchUp(subjects?: Subjects, { addsJobs = false } = {}): Promise<boolean> {
     const isTableDown = (): boolean => this.#failing === 'table';
     if (isTableDown() || (this.table.isExclusive && currentTransaction()?.isOpen)) return false;
     try {
-      await this.flush();
+      await this.#flushFor(subjects);
       return true;
     } catch (error) {
       if (!isTableDown() && (addsJobs || !isStoreFull(error))) throw error;
@@ -111,6 +121,14 @@ export class Relay {
     await this.#passes.idle();
     if (!this.#hasNewRows || this.#failing) return;
     await this.#passes.add().catch((error: unknown) => this.destination.onTrouble(error));
+  }
+
+  async #flushFor(subjects: Subjects): Promise<void> {
+    const flushed = this.flush();
+    if (!subjects || subjects.length > MAX_SUBJECTS) return flushed;
+    if (await endsWithin(SHORT_PASS_MILLIS, flushed)) return;
+    const isConcerned = this.table.mentions(subjects).catch(() => true);
+    await Promise.race([flushed, isConcerned.then((mustWait) => (mustWait ? flushed : undefined))]);
   }
 
   async #pass(): Promise<void> {

@@ -3,6 +3,9 @@ import { isControl, type Command, type NewJob } from 'nestjs-async/internal/engi
 /** One `take` ends with the row that passes this size. */
 export const BYTES_PER_TAKE = 2_000_000;
 
+/** Only a control's row has this, since a quote within a string is escaped. */
+export const CONTROL_MARK = '"control":';
+
 export interface Row {
   readonly seq: string;
   readonly job: string;
@@ -19,8 +22,8 @@ export interface TakenRow extends Omit<Row, 'job'> {
 type StoredCommand = Command | (Omit<NewJob, 'parent'> & { readonly parent: string });
 
 /** One line of ASCII, which no driver and no encoding of the caller's connection can change. */
-export function toText(command: Command): string {
-  return JSON.stringify(command).replace(
+export function toText(value: Command | string): string {
+  return JSON.stringify(value).replace(
     /[\u007f-\uffff]/g,
     (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );

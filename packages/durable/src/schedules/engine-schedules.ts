@@ -17,6 +17,9 @@ import { nextTick, parseCadence } from './cadence.js';
 
 const parseKey = (key: unknown): string => parseLabel(key, 'The key of a stored schedule');
 
+/** Only a control can change a schedule, so no job in an outbox is waited for. */
+const NO_JOBS: readonly string[] = [];
+
 export interface SchedulesParts {
   readonly store: ScheduleStore;
   readonly settings: DurableSettings;
@@ -64,14 +67,14 @@ export class EngineSchedules extends StoredSchedules {
 
   async get(given: string): Promise<StoredSchedule | undefined> {
     const key = parseKey(given);
-    const entry = await this.parts.transactions.read(() => this.parts.store.get(key));
+    const entry = await this.parts.transactions.read(NO_JOBS, () => this.parts.store.get(key));
     return entry && this.#viewOf(entry);
   }
 
   async list(query: ScheduleQuery = {}): Promise<Page<StoredSchedule>> {
     const { tag, ...page } = readOptions(query, { ...pageParsers, tag: parseLabel }, 'list');
     const { store, transactions } = this.parts;
-    const { items, next } = await transactions.read(() => store.list(withDefaultLimit(page), tag));
+    const { items, next } = await transactions.read(NO_JOBS, () => store.list(withDefaultLimit(page), tag));
     return { items: items.map((entry) => this.#viewOf(entry)), next };
   }
 
@@ -104,6 +107,7 @@ export class EngineSchedules extends StoredSchedules {
     const given = readOptions(filter, { tag: parseLabel }, 'removeAll');
     const tag = parseLabel(given.tag, 'removeAll.tag');
     return transactions.change('StoredSchedules.removeAll', {
+      subjects: NO_JOBS,
       apply: async () => {
         let count = 0;
         for (const key of await this.#keysWith(tag)) {
@@ -133,6 +137,7 @@ export class EngineSchedules extends StoredSchedules {
   ): Promise<Entry> {
     const { store, transactions } = this.parts;
     return transactions.change(`StoredSchedules.${action}`, {
+      subjects: NO_JOBS,
       apply: async () => {
         const change = await changeOf(() => store.get(key));
         return change && store.change(change);

@@ -6,7 +6,7 @@ import type { JobEngine, NewSignal, StoredJob } from 'nestjs-async/internal/engi
 import { currentTransaction } from 'nestjs-async/transactions';
 import type { JobActions } from '../control/job-actions.js';
 import { toJobId } from '../control/queries.js';
-import type { Selection } from '../control/selection.js';
+import { subjectsOf, type Selection } from '../control/selection.js';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
 import { digest } from '../job-keys.js';
@@ -41,6 +41,7 @@ export class WorkflowControls {
     const selection = { ...receiversOf(to), states: RECEIVERS };
     const signal = this.#signalOf(value, options);
     return transactions.change(SENDER, {
+      subjects: subjectsOf(selection),
       async apply() {
         let count = 0;
         for (const ids of batchesOf(await actions.select(selection))) {
