@@ -26,8 +26,13 @@ export const CLOSING_WAIT = 500;
 /** Past this many, the kinds of a queue that have no due jobs are forgotten. */
 const KINDS_KEPT = 200;
 
+interface RedisClaim extends Claim {
+  /** Tells the job from a later one with its id. */
+  readonly created: string;
+}
+
 interface ClaimedJob
-  extends Pick<Claim, 'id' | 'name'>, Partial<Omit<Claim, 'call' | 'id' | 'name'>> {
+  extends Pick<RedisClaim, 'id' | 'name' | 'created'>, Partial<Omit<Claim, 'call' | 'id' | 'name'>> {
   readonly call: string;
   readonly hasLapsed?: boolean;
 }
@@ -124,6 +129,7 @@ export class RedisWorkerStore implements WorkerStore {
   settle(settlements: readonly Settlement[]): Promise<boolean[]> {
     const inputs = settlements.map((settlement) => ({
       id: settlement.claim.id,
+      created: (settlement.claim as RedisClaim).created,
       token: String(settlement.claim.token),
       state: settlement.state,
       keep: settlement.keep,
@@ -177,9 +183,10 @@ export class RedisWorkerStore implements WorkerStore {
   }
 }
 
-function toClaim(job: ClaimedJob, queue: string, token: number, isStarted: boolean): Claim {
+function toClaim(job: ClaimedJob, queue: string, token: number, isStarted: boolean): RedisClaim {
   return {
     id: job.id,
+    created: job.created,
     token,
     queue,
     name: job.name,

@@ -42,7 +42,10 @@ export interface AttemptRecord {
  */
 export interface Settlement extends AttemptRecord {
   readonly claim: Pick<Claim, 'id' | 'token'>;
-  /** `completed` counts even if the claim was lost, unless the job has been completed or cancelled. */
+  /**
+   * `completed` counts even if the claim was lost, unless the job has been completed or cancelled.
+   * It never counts for a later job with the same id.
+   */
   readonly state: 'waiting' | 'completed' | 'dead' | 'cancelled';
   /**
    * Of a completed or cancelled job: for how many milliseconds it is kept. With 0 its call and

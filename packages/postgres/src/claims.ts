@@ -5,6 +5,8 @@ import { asJson, byId, SLOW, type Store } from './store.js';
 
 interface PostgresClaim extends Claim {
   call: Payload;
+  /** Tells the job from a later one with its id. */
+  readonly seq: number;
   /** The keys whose locks its settlement will need. */
   readonly locks?: readonly (string | null)[];
 }
@@ -27,6 +29,7 @@ export interface ClaimedPart {
   readonly jobs: [
     id: string,
     kind: number,
+    seq: number,
     call: Payload | null,
     priority: number,
     Details | null,
@@ -50,13 +53,14 @@ export class Claims {
   async read(parts: readonly ClaimedPart[], token: number): Promise<Claim[]> {
     const claims: PostgresClaim[] = [];
     for (const { started, jobs } of parts) {
-      jobs.forEach(([id, kind, call, priority, details], index) => {
+      jobs.forEach(([id, kind, seq, call, priority, details], index) => {
         const { queue, name } = this.kinds.find(kind)!;
         const [attempt, crashes, loneCrashes, hasLapsed, tick, orderKey, parent, hasHistory] =
           details ?? USUAL;
         const isStarted = index < started;
         claims.push({
           id,
+          seq,
           token,
           queue,
           name,
@@ -128,8 +132,8 @@ export class Claims {
 /** As the SQL type `durable_settlement`. */
 function rowOf(settlement: Settlement): { id: string } {
   const { claim, state, keep, attempt, error, recovered, progress, result } = settlement;
-  const { id, token } = claim;
-  const row = { id, token, state, keep, attempt, error, recovered, progress, result };
+  const { id, seq, token } = claim as PostgresClaim;
+  const row = { id, seq, token, state, keep, attempt, error, recovered, progress, result };
   if (state !== 'waiting') return row;
   return Object.assign(row, {
     delay: settlement.delay,

@@ -210,6 +210,19 @@ export function describeClaims(store: Store) {
       expect(idsOf(await store.main.claim())).toEqual(['a']);
     });
 
+    it('is not completed by a repeated outcome of the job that had it before', async () => {
+      const { main } = store;
+      const job = { id: 'sync', isChosenId: true, queue: 'fleeting' };
+      await main.add(job);
+      const first = await main.start('fleeting');
+      await main.complete(first);
+      await main.add(job);
+      expect([await main.complete(first), await main.stateOf('sync')]).toEqual([false, 'waiting']);
+
+      await main.fail(await main.start('fleeting'));
+      expect([await main.complete(first), await main.stateOf('sync')]).toEqual([false, 'dead']);
+    });
+
     it('is free again once its job has expired or is deleted', async () => {
       const { main } = store;
       const job = { id: 'a', isChosenId: true, queue: 'fleeting' };

@@ -79,7 +79,7 @@ local function take(id)
   save(job)
   ids[#ids + 1], bytes = id, bytes + #storedCall
   jobs[#jobs + 1] = {
-    id = id, name = job.name, call = storedCall, scheduledFor = job.scheduledFor,
+    id = id, created = job.created, name = job.name, call = storedCall, scheduledFor = job.scheduledFor,
     priority = job.priority ~= 0 and job.priority or nil, attempt = job.attempt > 1 and job.attempt or nil,
     crashes = job.crashes, loneCrashes = job.loneCrashes, hasLapsed = job.hasLapsed,
     hasHistory = (job.hasEntries or job.inboxVersion) and true,
@@ -183,6 +183,8 @@ local function settleOne(settlement)
   elseif job.decidedBy == settlement.token and job.decision == settlement.state then
     return true
   elseif settlement.state ~= 'completed' or job.state == 'completed' or job.state == 'cancelled' then
+    return false
+  elseif job.created ~= settlement.created then
     return false
   elseif job.state == 'dead' then
     revive(job)

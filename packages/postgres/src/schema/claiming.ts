@@ -65,7 +65,8 @@ BEGIN
        SET stage = 'claimed', worker = worker_id, token = claim_token, suspended_for = NULL,
            started_at = CASE WHEN g.n <= started THEN now() END
       FROM unnest(row_ids) WITH ORDINALITY g (row_id, n) WHERE j.ctid = g.row_id
-    RETURNING json_build_array(j.id, j.kind, CASE WHEN pg_column_size(j.call) <= 2000 THEN j.call END, -j.rank,
+    RETURNING json_build_array(j.id, j.kind, j.seq,
+      CASE WHEN pg_column_size(j.call) <= 2000 THEN j.call END, -j.rank,
       CASE WHEN j.attempt > 1 OR j.has_lapsed OR j.is_workflow OR num_nonnulls(j.scheduled_for, j.order_key, j.parent) > 0
            THEN json_build_array(j.attempt, j.crashes, j.lone_crashes, j.has_lapsed, j.scheduled_for, j.order_key, j.parent,
                   j.is_workflow AND (j.inbox_version > 0 OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL))
@@ -272,6 +273,7 @@ BEGIN
            progress = CASE WHEN s.keep > 0 THEN coalesce(s.progress, h.progress) END,
            result = CASE WHEN s.keep > 0 OR h.is_watched THEN s.result END, call = CASE WHEN s.keep > 0 THEN h.call END
       FROM unnest(settlements) s WHERE h.id = ANY (ARRAY[s.id]) AND s.state = 'completed' AND h.state || '' = 'dead'
+       AND h.seq + 0 = s.seq
     RETURNING h.id, h.parent)
   SELECT array_agg(id) FILTER (WHERE parent IS NOT NULL) INTO children FROM revived;
   PERFORM durable_tell_parents(children);

@@ -139,7 +139,7 @@ BEGIN
 END $$;
 
 CREATE TYPE durable_settlement AS (
-  id text COLLATE "C", token bigint, state text, keep float8, attempt json, error json, recovered boolean,
+  id text COLLATE "C", seq bigint, token bigint, state text, keep float8, attempt json, error json, recovered boolean,
   progress json, result json, delay float8, spends_attempt boolean, resets_crashes boolean,
   holds_rate boolean, gives_way boolean, suspended_for text, until float8, seen integer);
 
@@ -155,7 +155,7 @@ BEGIN
   WITH gone AS (
     DELETE FROM durable_jobs j USING unnest(settlements) s
      WHERE j.id = ANY (ARRAY[s.id]) AND s.state <> 'waiting' AND j.stage <> 'stopping'
-       AND (s.token IS NULL OR s.state = 'completed' OR (j.stage = 'claimed' AND j.token = s.token))
+       AND (s.token IS NULL OR (s.state = 'completed' AND j.seq = s.seq) OR (j.stage = 'claimed' AND j.token = s.token))
     RETURNING j.*, s.token AS s_token, s.state, s.attempt AS s_attempt, s.error AS s_error, s.recovered,
               s.progress AS s_progress, s.result, s.keep,
               CASE WHEN j.stage = 'claimed' AND j.token IS DISTINCT FROM s.token THEN j END AS still_claimed),
