@@ -1,4 +1,6 @@
+import { MAX_BATCH_BYTES } from 'nestjs-async/internal';
 import type { Payload } from 'nestjs-async/internal/codec';
+import { settlementOf } from 'nestjs-async/internal/engine';
 import type { Claim, ClaimPatch, Settlement } from 'nestjs-async/internal/engine';
 import type { Kinds } from './kinds.js';
 import { asJson, byId, SLOW, type Store } from './store.js';
@@ -80,9 +82,7 @@ export class Claims {
     if (parts.length > 1) {
       claims.sort((a, b) => b.priority - a.priority || Number(b.isStarted) - Number(a.isStarted));
     }
-    const large = claims.filter(({ call }) => call === NO_CALL);
-    if (large.length > 0) await this.#readCalls(large);
-    return claims;
+    return this.#withLargeCalls(claims);
   }
 
   async start(claims: readonly Claim[]): Promise<boolean[]> {
@@ -115,17 +115,23 @@ export class Claims {
     return settlements.map(({ claim }) => late.size === 0 || !late.has(nameOf(claim)));
   }
 
-  /** A job that was cancelled since its claim has its call in the history. */
-  async #readCalls(claims: readonly PostgresClaim[]): Promise<void> {
-    const { schema } = this.store;
+  /** Prefetched jobs whose calls are too much to hold go back, with the prefetched ones behind them. */
+  async #withLargeCalls(claims: PostgresClaim[]): Promise<Claim[]> {
+    const large = claims.filter(({ call }) => call === NO_CALL);
+    if (large.length === 0) return claims;
+    const needed = large.findLastIndex(({ isStarted }) => isStarted) + 1;
     const rows = await this.store.rows<{ call: Payload | null }>(
-      `SELECT coalesce((SELECT call FROM ${schema}.durable_jobs WHERE id = given),
-                       (SELECT call FROM ${schema}.durable_history WHERE id = given)) AS call
-         FROM unnest($1::text[]) given`,
-      [claims.map(({ id }) => id)],
-      { ...SLOW, settings: { enable_seqscan: 'off' } },
+      `SELECT call FROM ${this.store.schema}.durable_calls($1, $2, $3) call`,
+      [large.map(({ id }) => id), needed, MAX_BATCH_BYTES],
+      SLOW,
     );
-    claims.forEach((claim, index) => (claim.call = rows[index]!.call ?? NO_CALL));
+    rows.forEach(({ call }, index) => (large[index]!.call = call ?? NO_CALL));
+    if (rows.length === large.length) return claims;
+
+    const rest = claims.splice(claims.indexOf(large[rows.length]!));
+    const prefetched = rest.filter(({ isStarted }) => !isStarted);
+    await this.settle(prefetched.map((claim) => settlementOf(claim, { type: 'requeue' }, {}, 0)));
+    return claims.concat(rest.filter(({ isStarted }) => isStarted));
   }
 }
 

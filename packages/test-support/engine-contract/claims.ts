@@ -162,6 +162,17 @@ export function describeClaims(store: Store) {
       expect(await main.statsOf()).toMatchObject({ running: 3, waiting: 2 });
     });
 
+    it('prefetches only a few megabytes, and leaves the rest in their order', async () => {
+      const { main } = store;
+      const call = payload('x'.repeat(100_000));
+      const ids = await main.add(...Array(60).fill({ call }), {});
+      const first = await main.claim(100, 'mail', 2);
+      expect(first.length).toBeLessThan(50);
+      const all = [...first, ...(await main.claim())];
+      expect(idsOf(all)).toEqual(ids);
+      expect(all.filter((claim) => claim.call.payload === call.payload).length).toBe(60);
+    });
+
     it('orders the jobs of many methods as one queue', async () => {
       const jobs = Array.from({ length: 40 }, (_, index) => ({
         name: `Mail.m${(index * 7) % 10}`,

@@ -66,7 +66,7 @@ BEGIN
            started_at = CASE WHEN g.n <= started THEN now() END
       FROM unnest(row_ids) WITH ORDINALITY g (row_id, n) WHERE j.ctid = g.row_id
     RETURNING json_build_array(j.id, j.kind, j.seq,
-      CASE WHEN pg_column_size(j.call) <= 2000 THEN j.call END, -j.rank,
+      CASE WHEN pg_column_size(j.call) > 2000 THEN NULL WHEN octet_length(j.call::text) <= 4000 THEN j.call END, -j.rank,
       CASE WHEN j.attempt > 1 OR j.has_lapsed OR j.is_workflow OR num_nonnulls(j.scheduled_for, j.order_key, j.parent) > 0
            THEN json_build_array(j.attempt, j.crashes, j.lone_crashes, j.has_lapsed, j.scheduled_for, j.order_key, j.parent,
                   j.is_workflow AND (j.inbox_version > 0 OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL))
@@ -178,6 +178,21 @@ BEGIN
       ARRAY(SELECT row_id FROM unnest(plain) LIMIT wanted - taken), free_slots - started, worker_id, claim_token);
   END IF;
   RETURN json_build_object('parts', parts, 'nextIn', durable_in_millis(next_at - clock_timestamp()));
+END $$;
+
+-- The calls that a claim has left out: the needed ones, and then more up to this many bytes. A job
+-- that was cancelled since its claim has its call in the history.
+CREATE FUNCTION durable_calls(ids text[], needed integer, most integer) RETURNS SETOF json STABLE ${ENTRY_POINT} AS $$
+DECLARE
+  stored json;
+  bytes bigint := 0;
+BEGIN
+  FOR n IN 1..cardinality(ids) LOOP
+    EXIT WHEN n > needed AND bytes >= most;
+    stored := coalesce((SELECT call FROM durable_jobs WHERE id = ids[n]), (SELECT call FROM durable_history WHERE id = ids[n]));
+    bytes := bytes + coalesce(octet_length(stored::text), 0);
+    RETURN NEXT stored;
+  END LOOP;
 END $$;
 
 -- Gives the ids of the jobs that may start.
