@@ -3,6 +3,7 @@ import type {
   DeadLetterGroup,
   JobReader,
   ListRequest,
+  NeededKey,
   OutcomeCount,
   Page,
   PageRequest,
@@ -108,6 +109,15 @@ export class RedisJobReader implements JobReader {
       .map(([group, count]) => {
         const [queue, name, error] = JSON.parse(group) as [string, string, string];
         return { queue, name, error, count: Number(count) };
+      });
+  }
+
+  async neededKeys(ids: readonly string[]): Promise<NeededKey[]> {
+    type Found = { id: string; key: string; created: string; holders: LuaList<string> } | false;
+    return (await this.store.runForEach<string, Found>('neededKeys', ids))
+      .filter((found) => found !== false)
+      .map(({ id, key, created, holders }) => {
+        return { id, key, position: Number(created), holders: fromLua(holders) };
       });
   }
 

@@ -11,6 +11,16 @@ export interface DeadLetterGroup {
   readonly count: number;
 }
 
+/** The dedupe or debounce key of a dead letter, which it needs to be retried. */
+export interface NeededKey {
+  readonly id: string;
+  readonly key: string;
+  /** Higher for a job that was stored later. */
+  readonly position: number;
+  /** The unfinished jobs that have the key. */
+  readonly holders: readonly string[];
+}
+
 export interface ListRequest extends PageRequest {
   /** By when they were created. Default `'newest'`. */
   readonly order?: 'newest' | 'oldest';
@@ -29,6 +39,8 @@ export interface JobReader {
   deadLetters(queue: string | undefined, page: PageRequest): Promise<Page<StoredJob>>;
   /** The largest first, and at most 200. */
   deadLetterGroups(): Promise<DeadLetterGroup[]>;
+  /** For those of the jobs that are dead letters with such a key, in any order. */
+  neededKeys(ids: readonly string[]): Promise<NeededKey[]>;
   /** Every queue that any process has declared, or that has unfinished jobs, by name. */
   queues(): Promise<StoredQueue[]>;
   /** Those that were declared, in any order, without the cost of counting their jobs. */
@@ -63,6 +75,7 @@ export interface JobControls {
   /**
    * Makes dead jobs due, from attempt 1, with their history. Their parents count them as unfinished
    * again. One whose dedupe or debounce key another unfinished job holds stays dead.
+   * Of several with one such key, the newest is retried.
    */
   retry(ids: readonly string[]): Promise<number>;
   /**

@@ -5,7 +5,7 @@ import type {
   ListRequest,
   OutcomeCount,
 } from 'nestjs-async/internal/engine';
-import type { Page, PageRequest, QueueControls, StoredJob } from 'nestjs-async/internal/engine';
+import type { NeededKey, Page, PageRequest, QueueControls, StoredJob } from 'nestjs-async/internal/engine';
 import type { StoredJobFilter, StoredQueue } from 'nestjs-async/internal/engine';
 import type { StatementOptions } from 'nestjs-async/internal/sql';
 import type { Inbox } from './inbox.js';
@@ -100,6 +100,21 @@ export class PostgresJobReader implements JobReader {
          FROM ${this.store.schema}.durable_history WHERE expires_at IS NULL
         GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT 200`,
       [],
+      BY_INDEX,
+    );
+  }
+
+  neededKeys(ids: readonly string[]): Promise<NeededKey[]> {
+    const { schema } = this.store;
+    return this.store.rows(
+      `SELECT id, coalesce(dedupe_key, order_key) AS key, seq::float8 AS position, to_json(ARRAY(
+                SELECT id FROM ${schema}.durable_jobs WHERE dedupe_key = h.dedupe_key AND stage <> 'stopping'
+                UNION ALL
+                SELECT id FROM ${schema}.durable_jobs
+                 WHERE h.debounce_until IS NOT NULL AND order_key = h.order_key AND stage <> 'stopping')) AS holders
+         FROM ${schema}.durable_history h
+        WHERE id = ANY ($1::text[]) AND state || '' = 'dead' AND num_nonnulls(dedupe_key, debounce_until) > 0`,
+      [ids],
       BY_INDEX,
     );
   }

@@ -49,6 +49,24 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
       expect(work.runs).toEqual(['new']);
     });
 
+    it('retry no dead letter whose key another job holds, and say so', async () => {
+      const { add, work, jobs, advance } = await start({ dedupeKey: () => 'one' }, idle);
+      work.behaviour = () => Promise.reject(new Gone());
+      const addDead = () => add().then((id) => advance().then(() => id));
+      const [older, newer, holder] = [await addDead(), await addDead(), await add()];
+      await undo(async () => {
+        await jobs.cancel(holder);
+        await add();
+        expect(await jobs.retry(newer)).toBe(false);
+      });
+      await commit(async () => {
+        expect(await jobs.retry(newer)).toBe(false);
+        await jobs.cancel(holder);
+        expect([await jobs.retryAll(), await jobs.retry(older)]).toEqual([1, false]);
+      });
+      expect((await jobs.list({ state: 'dead' })).items).toMatchObject([{ id: older }]);
+    });
+
     it('free an id for the next call', async () => {
       const { work, jobs, advance } = await start(reminders, idle);
       const reminder = withJobOptions(work, { id: 'reminder' });

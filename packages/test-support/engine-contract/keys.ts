@@ -121,6 +121,19 @@ export function describeKeys(store: Store) {
     });
   });
 
+  it.each([{ dedupe: 'k' }, { debounce: { key: 'k' } }])(
+    'retries the newest of the dead letters with %j, which then holds the key',
+    async (keys) => {
+      const { main } = store;
+      const ids = [await main.addDead({ keys }), await main.addDead({ keys })];
+      expect(await main.engine.controls.retry(ids)).toBe(1);
+      expect(await main.statesOf(ids)).toEqual(['dead', 'waiting']);
+      expect(await main.engine.reader.neededKeys(ids)).toEqual([
+        { id: ids[0], key: 'k', position: expect.any(Number), holders: [ids[1]] },
+      ]);
+    },
+  );
+
   describe('a debounce key', () => {
     const keys = { debounce: { key: 'k' } };
 

@@ -81,8 +81,16 @@ local function takeKeys(job)
   return true
 end
 
+local newest = {}
+for _, id in ipairs(input.ids) do
+  local job = resolve(id)
+  local key = job and job.state == 'dead' and (job.dedupe or job.debounce)
+  if key then newest[key] = math.max(newest[key] or 0, tonumber(job.created)) end
+end
+
 return changeEach(function(job)
-  if job.state ~= 'dead' or not takeKeys(job) then return false end
+  local isOutdated = tonumber(job.created) < (newest[job.dedupe or job.debounce or ''] or 0)
+  if job.state ~= 'dead' or isOutdated or not takeKeys(job) then return false end
   revive(job)
   job.attempt, job.crashes, job.loneCrashes, job.hasLapsed, job.recovered = 1, nil, nil, nil, nil
   enqueue(job, now)

@@ -128,6 +128,26 @@ return { found = found, next = #entries >= input.size and last or nil }
 
 export const deadGroups = /* lua */ `return call('HGETALL', base .. 'dead-groups')`;
 
+export const neededKeys = /* lua */ `
+local function holdersOf(job)
+  if job.dedupe then return { call('HGET', base .. 'dedupe', job.dedupe) or nil } end
+  local holders = {}
+  for _, id in ipairs(call('LRANGE', debounceKey(job), 0, -1)) do
+    local holder = load(id)
+    if holder and not isFinished(holder) then holders[#holders + 1] = id end
+  end
+  return holders
+end
+
+local found = {}
+for index, id in ipairs(input) do
+  local job = load(id)
+  local key = job and job.state == 'dead' and (job.dedupe or job.debounce)
+  found[index] = key and { id = id, key = key, created = job.created, holders = holdersOf(job) } or false
+end
+return found
+`;
+
 export const queueNames = /* lua */ `return call('HKEYS', base .. 'declared')`;
 
 export const queues = /* lua */ `

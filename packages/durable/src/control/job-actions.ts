@@ -1,6 +1,6 @@
 import { batchesOf, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import { waitOutUnaskedStarts, type JobAction, type JobEngine } from 'nestjs-async/internal/engine';
-import type { JobState, StoredJob } from 'nestjs-async/internal/engine';
+import type { JobState, NeededKey, StoredJob } from 'nestjs-async/internal/engine';
 import type { Plan, TransactionWriter } from '../enqueue/transaction-writer.js';
 import type { Uncommitted } from '../enqueue/uncommitted.js';
 import type { JobWatches } from './job-watches.js';
@@ -85,11 +85,32 @@ export class JobActions {
     selection: Selection,
     earlier: Uncommitted,
   ): Promise<Plan<number>> {
-    const all = await this.select(selection, earlier);
+    let all = await this.select(selection, earlier);
+    if (control === 'retry') all = await this.#withFreeKeys(all, earlier);
     if (control === 'cancel' || control === 'delete') all.reverse();
     const states = control === 'delete' ? selection.states : undefined;
     const parts = batchesOf(all, undefined, { maxItems: MAX_PAGE_LIMIT });
     return { controls: Array.from(parts, (ids) => ({ control, ids, states })), answer: all.length };
+  }
+
+  /** The dead letters that `JobControls.retry` would take. */
+  async #withFreeKeys(ids: string[], earlier: Uncommitted): Promise<string[]> {
+    const needed = await this.#neededKeys(ids);
+    if (needed.length === 0) return ids;
+    const { keys: held, retried } = earlier.unfinished();
+    for (const { key } of await this.#neededKeys(retried)) held.add(key);
+    const refused = new Set<string>();
+    for (const { id, key, holders } of needed.sort((a, b) => b.position - a.position)) {
+      if (held.has(key) || holders.some((holder) => !earlier.isTakenBack(holder))) refused.add(id);
+      held.add(key);
+    }
+    return ids.filter((id) => !refused.has(id));
+  }
+
+  async #neededKeys(ids: readonly string[]): Promise<NeededKey[]> {
+    const needed: NeededKey[] = [];
+    for (const part of batchesOf(ids)) needed.push(...(await this.engine.reader.neededKeys(part)));
+    return needed;
   }
 
   async #act(action: JobAction, ids: string[], states: readonly JobState[]): Promise<number> {

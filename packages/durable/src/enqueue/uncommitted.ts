@@ -9,8 +9,10 @@ export type JobFacts = Pick<
 > &
   Pick<StoredJob, 'isWorkflow'>;
 
+type Added = JobFacts & { readonly key: string | undefined };
+
 /** A new job, or an action on one. */
-type JobEvent = JobFacts | JobAction;
+type JobEvent = Added | JobAction;
 
 /** What a savepoint has added is forgotten when it is rolled back. */
 class History<Event> {
@@ -73,6 +75,17 @@ export class Uncommitted {
     return since.includes('cancel') || since.includes('delete');
   }
 
+  /** The jobs that it leaves unfinished: the dedupe or debounce keys of its own, and the retried ids. */
+  unfinished(): { keys: Set<string>; retried: string[] } {
+    const [keys, retried] = [new Set<string>(), [] as string[]];
+    for (const id of this.#jobs.keys()) {
+      const last = this.#jobs.of(id).findLast((event) => event !== 'promote');
+      if (last === 'retry') retried.push(id);
+      else if (typeof last === 'object' && last.key !== undefined) keys.add(last.key);
+    }
+    return { keys, retried };
+  }
+
   scheduleKeys(): Iterable<string> {
     return this.#schedules.keys();
   }
@@ -82,11 +95,12 @@ export class Uncommitted {
   }
 }
 
-function factsOf(job: NewJob): JobFacts {
+function factsOf(job: NewJob): Added {
   const { id, queue, name, tags = [], delay = 0, runAt = 0, parent, isWorkflow } = job;
   const createdAt = Date.now();
   const state = delay > 0 || runAt > createdAt ? 'delayed' : 'waiting';
-  return { id, queue, name, state, tags, createdAt, parent: parent?.id, isWorkflow };
+  const key = job.keys?.dedupe ?? job.keys?.debounce?.key;
+  return { id, queue, name, state, tags, createdAt, parent: parent?.id, isWorkflow, key };
 }
 
 /** An action is recorded only for a job that it changes. */
