@@ -95,6 +95,18 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
       expect([work.runs, await jobs.count()]).toEqual([['last'], 2]);
     });
 
+    it('keep its own job from starting when a later call takes the id', async () => {
+      const { work, jobs } = await start();
+      const reminder = withJobOptions(work, { id: 'reminder' });
+      await commit(async () => {
+        await reminder.run('deleted');
+        await jobs.delete('reminder');
+        await reminder.run('new');
+      });
+      await jobs.finished('reminder');
+      expect(work.runs).toEqual(['new']);
+    });
+
     it('see what its earlier controls have done', async () => {
       const { add, jobs } = await start(reminders, idle);
       await add(1);

@@ -187,7 +187,7 @@ class TransactionCommands {
     const job = commands[0] as JobDraft;
     if (wantedResults.has(args)) job.isWatched = true;
     // Commands are applied one after another, and a worker must not start the job in between.
-    const isTakenBack = this.#hasControls && this.#uncommitted.isTakenBack(job.id);
+    const isTakenBack = this.#hasControls && this.#uncommitted.isTakenBack(job.id, job);
     return isTakenBack ? [{ ...job, runAt: undefined, delay: HELD_BACK_MILLIS }] : commands;
   }
 }

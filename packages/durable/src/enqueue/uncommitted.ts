@@ -37,12 +37,16 @@ class History<Event> {
 /** What a transaction has asked for so far, so that a control can answer as if that had been done. */
 export class Uncommitted {
   readonly #jobs = new History<JobEvent>();
+  readonly #added = new WeakMap<NewJob, Added>();
   readonly #schedules = new History<ScheduleChange>();
 
   add(scope: Transaction, commands: readonly Command[]): void {
     for (const command of commands) {
-      if (!isControl(command)) this.#jobs.add(command.id, scope, factsOf(command));
-      else if (command.control === 'schedule') {
+      if (!isControl(command)) {
+        const facts = factsOf(command);
+        this.#added.set(command, facts);
+        this.#jobs.add(command.id, scope, facts);
+      } else if (command.control === 'schedule') {
         this.#schedules.add(command.change.key, scope, command.change);
       } else if (command.control !== 'signal') {
         for (const id of command.ids) this.#jobs.add(id, scope, command.control);
@@ -68,10 +72,14 @@ export class Uncommitted {
     });
   }
 
-  /** Whether the transaction cancels or deletes the job after it has last stored it. */
-  isTakenBack(id: string): boolean {
+  /**
+   * Whether the transaction cancels or deletes the job.
+   *
+   * @param call counts only what follows this call, since a chosen id can be used again
+   */
+  isTakenBack(id: string, call?: NewJob): boolean {
     const events = this.#jobs.of(id);
-    const since = events.slice(events.findLastIndex((event) => typeof event === 'object'));
+    const since = call ? events.slice(events.indexOf(this.#added.get(call)!)) : events;
     return since.includes('cancel') || since.includes('delete');
   }
 
