@@ -13,8 +13,13 @@ export interface StoredQueue {
   readonly dead: number;
   /** For how many milliseconds the oldest waiting job has been due. 0 if none waits. */
   readonly oldestWaiting: number;
-  /** The waiting jobs by method. `limited` of them could not start now for a key or a limit. */
-  readonly backlog: readonly { name: string; waiting: number; limited: number }[];
+  /** The waiting jobs by method and classes. `limited` of them could not start now for a key or a limit. */
+  readonly backlog: readonly {
+    name: string;
+    classes?: readonly string[];
+    waiting: number;
+    limited: number;
+  }[];
   readonly controls: QueueControls;
 }
 

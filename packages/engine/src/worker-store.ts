@@ -15,6 +15,8 @@ export interface WorkerInfo {
   readonly queues: readonly string[];
   /** By each name that it runs a method under, a text that changes with its queue and `setup`. */
   readonly methods: Readonly<Record<string, string>>;
+  /** By a method's name, the classes that it has met in stored jobs and cannot read. */
+  readonly missingClasses?: Readonly<Record<string, readonly string[]>>;
   /** It has shut down and claims nothing more, but the body of a job has yet to stop. */
   readonly isLeaving?: boolean;
   /** Its queues of which every slot has a job that awaits other jobs, with the queues of those. */

@@ -36,6 +36,7 @@ type Amount = 'waiting' | 'delayed' | 'running' | 'dead' | 'limited' | 'oldestWa
 interface MethodCounts extends Record<Amount, number> {
   readonly queue: string;
   readonly name: string;
+  readonly classes: string[] | null;
 }
 
 interface Listed {
@@ -136,8 +137,8 @@ export class PostgresJobReader implements JobReader {
         running: sum('running'),
         dead: sum('dead'),
         oldestWaiting: Math.max(0, ...counts.map(({ oldestWaiting }) => oldestWaiting)),
-        backlog: counts.flatMap(({ name, waiting, limited }) =>
-          waiting > 0 ? { name, waiting, limited } : [],
+        backlog: counts.flatMap(({ name, classes, waiting, limited }) =>
+          waiting > 0 ? { name, classes: classes ?? undefined, waiting, limited } : [],
         ),
         controls: controls.get(queue) ?? NO_CONTROLS,
       };

@@ -59,9 +59,9 @@ export class Registry {
     if (this.#worker) inThisProcess.delete(this.#worker.id);
   }
 
-  #describe({ lease, isLeaving, host, pid, queues, methods, blocked }: WorkerInfo): object {
+  #describe({ lease, isLeaving, host, pid, queues, methods, missingClasses, blocked }: WorkerInfo): object {
     const age = performance.now() - this.#startedAt;
-    return { lease, isLeaving, age, info: { host, pid, queues, methods, blocked } };
+    return { lease, isLeaving, age, info: { host, pid, queues, methods, missingClasses, blocked } };
   }
 
   /** On the reserved connection, which is the worker's sign of life. If that fails, on the pool. */

@@ -7,6 +7,19 @@ const idle = { workers: false };
 
 export function describeOperators(start: Start) {
   describe('an operator', () => {
+    it("shows that no worker has the class of a job's argument", async () => {
+      class Parcel {}
+      const { add, jobs } = await start({}, { workers: false, classes: [Parcel] });
+      const id = await add(new Parcel());
+      const worker = await start();
+      await until(async () => (await worker.jobs.health()).unservedJobs.length === 1);
+      await until(async () => (await jobs.get(id)).waitingFor === 'no-worker');
+      expect(await jobs.queueStats()).toMatchObject([{ backlog: { noWorker: 1, slot: 0 } }]);
+
+      await start({}, { classes: [Parcel] });
+      expect(await jobs.finished(id)).toMatchObject({ state: 'completed' });
+    });
+
     it('sees the workers, and which one ran an attempt or is missing', async () => {
       const { add, jobs } = await start({}, idle);
       const id = await add(1);

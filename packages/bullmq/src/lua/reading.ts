@@ -14,6 +14,7 @@ local function describe(job)
   return {
     id = job.id, queue = job.queue, name = job.name, state = state, priority = job.priority,
     waitingFor = state == 'waiting' and waitReason(job) or job.suspendedFor,
+    classes = state == 'waiting' and job.classes or nil,
     tags = job.tags, attempt = job.attempt, recovered = job.recovered == true, isExpired = isExpired,
     call = input.withCall and not isExpired and call('HGET', jobKey(job.id), 'call') or nil,
     progress = fields[1] or nil, result = fields[2] or nil, error = fields[3] or nil,
@@ -152,20 +153,26 @@ export const queueNames = /* lua */ `return call('HKEYS', base .. 'declared')`;
 
 export const queues = /* lua */ `
 local function describeBacklog(queue, stored)
-  local oldest, limited = math.min(now, firstScore(base .. 'prioritized:' .. queue) or now), {}
+  local oldest, limited, listed = math.min(now, firstScore(base .. 'prioritized:' .. queue) or now), {}, {}
   for _, kind in ipairs(call('SMEMBERS', base .. 'due-kinds:' .. queue)) do
     local parts, ready, blocked = parseKind(kind), base .. 'ready-jobs:' .. kind, base .. 'blocked-jobs:' .. kind
     for _, key in ipairs({ ready, blocked }) do
       local first = call('ZRANGEBYSCORE', key, 0, 0, 'LIMIT', 0, 1)[1]
       if first then oldest = math.min(oldest, tonumber(first:sub(1, TIME_LENGTH))) end
     end
-    local overLimit = math.max(0, call('ZCARD', ready) - roomFor(parts))
-    limited[parts.name] = (limited[parts.name] or 0) + call('ZCARD', blocked) + overLimit
+    local held = call('ZCARD', blocked) + math.max(0, call('ZCARD', ready) - roomFor(parts))
+    if #parts.classes > 0 then
+      local waiting = call('ZCARD', ready) + call('ZCARD', blocked)
+      table.insert(stored.backlog, { name = parts.name, classes = parts.classes, waiting = waiting, limited = held })
+      listed[parts.name] = (listed[parts.name] or 0) + waiting
+    else
+      limited[parts.name] = (limited[parts.name] or 0) + held
+    end
   end
   stored.oldestWaiting = now - oldest
 
   for _, name in ipairs(call('SMEMBERS', base .. 'names:' .. queue)) do
-    local waiting = call('ZCARD', base .. 'named:waiting:' .. queue .. ':' .. name)
+    local waiting = call('ZCARD', base .. 'named:waiting:' .. queue .. ':' .. name) - (listed[name] or 0)
     if waiting > 0 then
       table.insert(stored.backlog, { name = name, waiting = waiting, limited = limited[name] or 0 })
     end

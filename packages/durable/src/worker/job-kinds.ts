@@ -3,6 +3,7 @@ import { coalesce } from 'nestjs-async/internal';
 import { messageOf, type Payload } from 'nestjs-async/internal/codec';
 import type { JobEngine, JobKind, OtherKind, Revision } from 'nestjs-async/internal/engine';
 import { isAlive, type StoredWorker, type WorkerSigns } from 'nestjs-async/internal/engine';
+import { hasCodeFor } from '../control/backlog.js';
 import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { StoreLog } from '../store-log.js';
 import { revisionOf } from '../stored-call.js';
@@ -27,6 +28,8 @@ export interface JobKindsParts {
   readonly serves: (queue: string) => boolean;
   /** Jobs of the queue may have become this process's to run. */
   readonly wake: (queue: string) => void;
+  /** Tells the other workers. */
+  readonly describeMissing: (classes: Record<string, string[]>) => void;
   readonly onTrouble: (error: unknown) => void;
 }
 
@@ -43,6 +46,7 @@ export class JobKinds {
   /** How many jobs it has revised. */
   revised = 0;
   readonly #reviews = coalesce(() => this.#review());
+  readonly #missingClasses = new Map<string, string[]>();
   /** The other workers that claim jobs, and those of them that started after this one. */
   #peers: { all: readonly StoredWorker[]; later: readonly StoredWorker[] } = { all: [], later: [] };
   /** The ids and revisions of the other workers: as the last heartbeat has them, and as `#peers` does. */
@@ -87,6 +91,7 @@ export class JobKinds {
 
   onOtherJobs(kinds: readonly OtherKind[]): void {
     this.#otherKinds = kinds;
+    for (const kind of kinds) this.#noteMissingClasses(kind);
     this.#reviewSoon();
   }
 
@@ -97,6 +102,17 @@ export class JobKinds {
   stop(): Promise<void> {
     this.#isStopped = true;
     return this.idle();
+  }
+
+  #noteMissingClasses({ name, classes }: JobKind): void {
+    const codec = this.parts.methods.find(name)?.method.codec;
+    const known = this.#missingClasses.get(name) ?? [];
+    const missing = classes.filter(
+      (label) => !known.includes(label) && codec?.canDecode({ payload: '', classes: [label] }) === false,
+    );
+    if (missing.length === 0) return;
+    this.#missingClasses.set(name, [...known, ...missing]);
+    this.parts.describeMissing(Object.fromEntries(this.#missingClasses));
   }
 
   #reviewSoon(): void {
@@ -154,11 +170,7 @@ export class JobKinds {
 
   #isUnserved(kind: OtherKind): boolean {
     if (!kind.isDue || this.#methodFor(kind)) return false;
-    const method = this.parts.methods.find(kind.name)?.method;
-    // This process then lacks only a class. No worker lists its classes, but a later one may have it.
-    const lacksClass = method !== undefined && this.parts.serves(method.queue);
-    const { all, later } = this.#peers;
-    return !(lacksClass ? later : all).some(({ methods }) => Object.hasOwn(methods, kind.name));
+    return !this.#peers.all.some((worker) => hasCodeFor(worker, kind));
   }
 
   #noteUnserved(kinds: readonly UnservedJobs[]): void {

@@ -57,6 +57,7 @@ export class Workers implements Watcher {
       workerId,
       serves: (queue) => this.#runsOfAll > 0 || this.#serves(queue),
       wake: (queue) => this.onJobs(queue),
+      describeMissing: (missingClasses) => this.#heartbeats.describe({ missingClasses }),
     });
     this.#heartbeats = new Heartbeats({
       store: engine.worker,

@@ -24,7 +24,7 @@ BEGIN
        FROM durable_history WHERE id = g.id),
     (SELECT json_build_object(
               'id', id, 'queue', queue, 'name', name, 'state', state, 'priority', -rank, 'tags', coalesce(tags, '{}'),
-              'call', CASE WHEN with_call THEN call END, 'progress', progress, 'attempt', attempt,
+              'classes', classes, 'call', CASE WHEN with_call THEN call END, 'progress', progress, 'attempt', attempt,
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', false,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'startedAt', durable_epoch(started_at), 'worker', CASE WHEN state = 'running' THEN worker END,
@@ -53,17 +53,17 @@ CREATE FUNCTION durable_counts() RETURNS json LANGUAGE plpgsql STABLE SET search
 BEGIN
   RETURN (
     WITH groups AS (
-      SELECT queue, name, concurrency_key, rate_key,
+      SELECT queue, name, classes, concurrency_key, rate_key,
              count(*) FILTER (WHERE state = 'waiting') AS waiting, count(*) FILTER (WHERE state = 'delayed') AS delayed,
              count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'dead') AS dead,
              count(*) FILTER (WHERE state = 'waiting' AND stage = 'claimed') AS prefetched,
              count(*) FILTER (WHERE state = 'waiting' AND stage IN ('ready', 'delayed')) AS ready,
              min(run_at) FILTER (WHERE state = 'waiting') AS oldest
-        FROM (SELECT queue, name, concurrency_key, rate_key, stage, run_at, durable_state(stage, run_at, started_at) AS state
+        FROM (SELECT queue, name, classes, concurrency_key, rate_key, stage, run_at, durable_state(stage, run_at, started_at) AS state
                 FROM durable_jobs WHERE stage <> 'stopping'
               UNION ALL
-              SELECT queue, name, '', '', NULL, NULL, 'dead' FROM durable_history WHERE expires_at IS NULL) jobs
-       GROUP BY 1, 2, 3, 4),
+              SELECT queue, name, NULL, '', '', NULL, NULL, 'dead' FROM durable_history WHERE expires_at IS NULL) jobs
+       GROUP BY 1, 2, 3, 4, 5),
     -- Groups that share a key share its room, so each gets what those before it have left.
     shared AS (
       SELECT *, greatest(least(ready,
@@ -73,10 +73,10 @@ BEGIN
                     - sum(ready) OVER (PARTITION BY rate_key ROWS UNBOUNDED PRECEDING)), 0) AS startable
         FROM groups)
     SELECT coalesce(json_agg(methods), '[]') FROM (
-      SELECT queue, name, sum(waiting) AS waiting, sum(delayed) AS delayed, sum(running) AS running, sum(dead) AS dead,
+      SELECT queue, name, classes, sum(waiting) AS waiting, sum(delayed) AS delayed, sum(running) AS running, sum(dead) AS dead,
              sum(waiting - prefetched - startable) AS limited,
              coalesce(round(greatest(durable_in_millis(now() - min(oldest)), 0)), 0) AS "oldestWaiting"
-        FROM shared GROUP BY 1, 2 ORDER BY 1, 2) methods);
+        FROM shared GROUP BY 1, 2, 3 ORDER BY 1, 2, 3) methods);
 END $$;
 
 CREATE FUNCTION durable_list_workers() RETURNS json STABLE ${ENTRY_POINT} AS $$
