@@ -5,7 +5,7 @@ import { extendsBuiltIn, hasPrivateMembers, storedNameOf, USE_A_CODEC } from './
 import type { Class, ClassCodec, StoredClass } from './stored-class.js';
 import { ValueWalker } from './value-walker.js';
 
-/** 10 MB of arguments, and a little for the context beside them. */
+/** 10 MB of arguments, and a little for the context beside them. Plain data counts about as its JSON. */
 const MAX_BYTES = 10 * 1024 * 1024 + 4 * 1024;
 const MAX_DEPTH = 200;
 
@@ -72,12 +72,12 @@ export class StorableCheck extends ValueWalker {
 
   protected override visitLeaf(value: unknown): void {
     if (this.#beingEncoded.includes(value)) this.refuse('leads back to what is being encoded.');
-    const text = typeof value === 'object' ? '' : `${value as string | number}`;
-    this.#count(Buffer.byteLength(text) + 1);
+    if (typeof value === 'string') this.#count(Buffer.byteLength(value) + 1);
+    else this.#count(typeof value === 'object' ? 1 : `${value as number}`.length + 1);
   }
 
   protected visitObject(value: object): void {
-    this.#count(1);
+    this.#count('{}'.length);
     const prototype = Reflect.getPrototypeOf(value);
     const known = this.classes.get(prototype);
     if (typeof known?.stored === 'object') return this.#encode(value, known.stored, known.label);
@@ -98,7 +98,7 @@ export class StorableCheck extends ValueWalker {
     this.#refuseSymbolKeys(value);
     for (const key of keys) {
       if (key === '__proto__') this.refuse("has the key '__proto__'. Use a Map.");
-      this.#count(Buffer.byteLength(key));
+      this.#count(Buffer.byteLength(key) + '"":'.length);
     }
     this.visitFields(value, keys);
   }

@@ -114,6 +114,11 @@ describe('stored arguments', () => {
     ['inherited fields', Object.create({ a: 1 }), 'args[1] inherits from another object'],
     ['__proto__', JSON.parse('{"__proto__":1}'), "args[1] has the key '__proto__'"],
     ['long text', { pdf: 'é'.repeat(6e6) }, 'args[1].pdf takes the job over its limit of 10 MB'],
+    [
+      'many objects, and stops where their JSON reaches the limit',
+      Array.from({ length: 800_000 }, () => ({ id: 123_456 })),
+      'args[1][749',
+    ],
     ['large binary', Buffer.alloc(11e6), 'args[1] takes the job over its limit'],
     ['a huge sparse array', new Array(2 ** 31), 'args[1] takes the job over its limit'],
     ['deep nesting', nested(100_000), 'args[1].next.next is nested more than 200 levels'],
