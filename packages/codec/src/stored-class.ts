@@ -53,6 +53,17 @@ export function storedNameOf(stored: StoredClass): string {
   return typeof tag?.value === 'string' ? tag.value : stored.name;
 }
 
+/**
+ * People write `A`, `S3` and `Db`, and so do minifiers. Such a name counts only if the class's
+ * source has lost its spaces too, which shows at its last brace. Nobody writes `n` or `$e`.
+ */
+export function looksMinified(type: Class): boolean {
+  const { name } = type;
+  if (/^[a-z_$][\w$]?$/.test(name)) return true;
+  if (name.length > 3 || /^[A-Z]([a-z]{2}|[A-Z]{2})$/.test(name)) return false;
+  return /\S\}$/.test(sourceOf(type));
+}
+
 const isClass = (value: unknown): value is Class =>
   typeof value === 'function' && typeof value.prototype === 'object';
 

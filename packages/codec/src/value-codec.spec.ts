@@ -128,6 +128,13 @@ describe('stored arguments', () => {
     );
   });
 
+  it("find a parameter's class by its position when a minifier has swapped the names", () => {
+    const [e, n] = [class e {}, class n {}];
+    const payload = codecFor([e, n]).encode({ args: [new e(), new n()] });
+    const [first, second] = codecFor([n, e]).decode(payload).args as object[];
+    expect([first.constructor, second.constructor]).toEqual([n, e]);
+  });
+
   it('may come close to the limits', () => {
     const args = [Buffer.alloc(10 * 2 ** 20, 7), nested(190)];
     const [bytes, deep] = roundTrip(args);

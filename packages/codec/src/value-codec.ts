@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { StorableCheck, WITH_CONSTRUCTOR, type KnownClass } from './storable-check.js';
-import { isGlobal, storedNameOf, type Class, type StoredClass } from './stored-class.js';
+import { isGlobal, looksMinified, storedNameOf, type Class, type StoredClass } from './stored-class.js';
 
 type Converter = (value: unknown) => unknown;
 
@@ -144,7 +144,9 @@ export class ValueCodec {
     const named = [declared, listed && typeOf(listed), ...parameterTypes]
       .filter(isOwnClass)
       .find((each) => storedNameOf(each) === name);
-    const type = [named, declared].find(isOwnClass);
+    // A minifier may have given the stored name to another class.
+    const isByPosition = isOwnClass(declared) && looksMinified(declared);
+    const type = isByPosition ? declared : [named, declared].find(isOwnClass);
     if (!kind || !type) return undefined;
     return (fields) => {
       if (holdsItsClass) Object.assign(fields as object, { constructor: type });

@@ -1,3 +1,4 @@
+import type { Type } from '@nestjs/common';
 import { AsyncConfigurationError, type Duration, type Numeric } from 'nestjs-async';
 import { integerFrom, invalidOption, listOf, mapOf, parseDuration } from 'nestjs-async/internal';
 import {
@@ -5,6 +6,7 @@ import {
   parseFlag,
   parseText,
   readOptions,
+  refuseMinifiedName,
   type OptionParser,
 } from 'nestjs-async/internal';
 import { storedNameOf, whyNotStorable, type StoredClass } from 'nestjs-async/internal/codec';
@@ -132,6 +134,12 @@ const parseClasses: OptionParser<StoredClass[]> = (given, label) => {
       (classes.has(storedNameOf(entry)) &&
         `has two classes named ${storedNameOf(entry)}, and they are stored by name. Rename one.`);
     if (problem) throw new AsyncConfigurationError(`${label} ${problem}`);
+    const { type, name } = typeof entry === 'function' ? { type: entry, name: undefined } : entry;
+    refuseMinifiedName('class', type.name, {
+      type: type as Type,
+      isPinned: name !== undefined || storedNameOf(type) !== type.name,
+      pinWith: `{ type, name, encode, decode } in ${label}`,
+    });
     classes.set(storedNameOf(entry), entry);
   }
   return [...classes.values()];

@@ -222,6 +222,7 @@ describe('wiring', () => {
     [{}, [mailer({ delay: 'soon' })], 'Mailer.send: @Durable.delay must be'],
     [{ queues: { mail: { concurrency: 0 } } }, [], 'DurableModule.queues.mail.concurrency must be'],
     [{}, [n], 'looks minified'],
+    [{ classes: [n] }, [], 'Pin the name with { type, name, encode, decode }'],
     [{ lease: '10ms' }, [], 'DurableModule.lease must be'],
     [{ tenant: 'acme' }, [], 'DurableModule.tenant must be a function'],
     [{ database: undefined }, [], 'DurableModule.database must be'],

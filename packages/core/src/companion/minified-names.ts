@@ -1,4 +1,5 @@
 import type { Type } from '@nestjs/common';
+import { looksMinified } from 'nestjs-async/internal/codec';
 import { AsyncConfigurationError } from '../options/configuration-error.js';
 
 /** Where a name comes from that is stored, and so must mean the same in the next build. */
@@ -9,17 +10,6 @@ export interface NameOrigin {
   readonly isPinned: boolean;
   /** How to pin it, such as `'@Durable({ name })'`. */
   readonly pinWith: string;
-}
-
-/**
- * People write `A`, `S3` and `Db`, and so do minifiers. Such a name counts only if the class's
- * source has lost its spaces too, which shows at its last brace. Nobody writes `n` or `$e`.
- */
-function looksMinified(type: Type): boolean {
-  const { name } = type;
-  if (/^[a-z_$][\w$]?$/.test(name)) return true;
-  if (name.length > 3 || /^[A-Z]([a-z]{2}|[A-Z]{2})$/.test(name)) return false;
-  return /\S\}$/.test(Function.prototype.toString.call(type));
 }
 
 /** A minifier hands its names out anew in each build, so stored work would reach another class. */
