@@ -19,3 +19,4 @@ export { stateOfBackend, terminateBackend } from './postgres/backend.js';
 export type { Backend } from './postgres/backend.js';
 export { quoteIdentifier } from './quote.js';
 export { DEFAULT_SCHEMA_NAME, parseSchemaName } from './schema-name.js';
+export { hasSqlState, identityQuery, identitySql, toAscii } from './through-orm.js';

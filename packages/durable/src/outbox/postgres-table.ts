@@ -1,10 +1,12 @@
 import { AsyncConfigurationError } from 'nestjs-async';
-import { causeChain, messageOf } from 'nestjs-async/internal/codec';
 import type { Command } from 'nestjs-async/internal/engine';
-import { quoteIdentifier, type Database, type Statements } from 'nestjs-async/internal/sql';
+import { hasSqlState, identityQuery, quoteIdentifier } from 'nestjs-async/internal/sql';
+import type { Database, Statements } from 'nestjs-async/internal/sql';
 import type { Transaction } from 'nestjs-async/transactions';
 import type { Deliver, OutboxTable } from './outbox.js';
 import { BYTES_PER_TAKE, CONTROL_MARK, readRow, toText, type Row, type TakenRow } from './rows.js';
+
+const MISSING_TABLE = '42P01';
 
 const IS_DUE = '(not_before IS NULL OR not_before <= now())';
 const COLUMNS =
@@ -30,15 +32,7 @@ export class PostgresOutboxTable implements OutboxTable {
 
   /** The table must exist. `close` closes the database. */
   static async open(database: Database, schema: string, table: string): Promise<OutboxTable> {
-    // The id in the comment outlasts a restart and a failover. The rest tells a database from its
-    // copy.
-    const copy = database.isSingleProcess
-      ? 'extract(epoch FROM pg_postmaster_start_time())'
-      : 'pg_catalog.current_database()';
-    const sql = `
-      SELECT pg_catalog.md5(pg_catalog.concat(pg_catalog.obj_description(c.oid, 'pg_class'), ${copy})) AS identity
-        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-       WHERE n.nspname = '${schema}' AND c.relname = '${table}'`;
+    const sql = identityQuery(database, schema, table);
     const [row] = (await database.query<{ identity: string }>(sql)).rows;
     if (!row) {
       throw new AsyncConfigurationError(
@@ -62,7 +56,7 @@ export class PostgresOutboxTable implements OutboxTable {
       );
       return rows.length > 0;
     } catch (error) {
-      if (isMissingTable(error)) return false;
+      if (hasSqlState(error, MISSING_TABLE)) return false;
       throw error;
     }
   }
@@ -130,12 +124,4 @@ export class PostgresOutboxTable implements OutboxTable {
                  WHERE ${IS_DUE} ORDER BY seq LIMIT $1) oldest
       ) sized WHERE before < ${BYTES_PER_TAKE}))`;
   }
-}
-
-/** Sequelize keeps the driver's error as `parent`, and Prisma has its code in the message. */
-function isMissingTable(error: unknown): boolean {
-  return causeChain(error).some((link) => {
-    const { code, parent } = Object(link) as { code?: string; parent?: { code?: string } };
-    return [code, parent?.code].includes('42P01') || messageOf(link).includes('`42P01`');
-  });
 }

@@ -1,4 +1,5 @@
 import { isControl, type Command, type NewJob } from 'nestjs-async/internal/engine';
+import { toAscii } from 'nestjs-async/internal/sql';
 
 /** One `take` ends with the row that passes this size. */
 export const BYTES_PER_TAKE = 2_000_000;
@@ -21,13 +22,8 @@ export interface TakenRow extends Omit<Row, 'job'> {
 /** In format 2 a row is always a job, and its `parent` is the job that made the call. */
 type StoredCommand = Command | (Omit<NewJob, 'parent'> & { readonly parent: string });
 
-/** One line of ASCII, which no driver and no encoding of the caller's connection can change. */
-export function toText(value: Command | string): string {
-  return JSON.stringify(value).replace(
-    /[\u007f-\uffff]/g,
-    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
-}
+/** One line of ASCII. */
+export const toText = (value: Command | string): string => toAscii(JSON.stringify(value));
 
 export function readRow({ seq, job: text, waited }: Row): TakenRow {
   const command = parse(text);
