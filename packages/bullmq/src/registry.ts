@@ -50,7 +50,8 @@ export class Registry {
   }
 
   async heartbeat(worker: WorkerInfo, outcomes: readonly OutcomeCount[]): Promise<Heartbeat> {
-    const { id, lease, isLeaving, revision, host, pid, queues, methods, missingClasses, blocked } = worker;
+    const { id, lease, isLeaving, revision, host, pid, queues, methods, missingClasses, blocked } =
+      worker;
     const { presence } = this.store;
     if (this.#id === undefined) {
       this.#id = id;

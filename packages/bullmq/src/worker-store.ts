@@ -32,7 +32,9 @@ interface RedisClaim extends Claim {
 }
 
 interface ClaimedJob
-  extends Pick<RedisClaim, 'id' | 'name' | 'created'>, Partial<Omit<Claim, 'call' | 'id' | 'name'>> {
+  extends
+    Pick<RedisClaim, 'id' | 'name' | 'created'>,
+    Partial<Omit<Claim, 'call' | 'id' | 'name'>> {
   readonly call: string;
   readonly hasLapsed?: boolean;
 }

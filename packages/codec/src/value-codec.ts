@@ -1,6 +1,12 @@
 import { types } from 'node:util';
 import { StorableCheck, WITH_CONSTRUCTOR, type KnownClass } from './storable-check.js';
-import { isGlobal, looksMinified, storedNameOf, type Class, type StoredClass } from './stored-class.js';
+import {
+  isGlobal,
+  looksMinified,
+  storedNameOf,
+  type Class,
+  type StoredClass,
+} from './stored-class.js';
 
 type Converter = (value: unknown) => unknown;
 

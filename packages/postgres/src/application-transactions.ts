@@ -38,7 +38,10 @@ export class ApplicationTransactions {
     second: string | null,
   ): Promise<string | undefined> {
     const { schema } = this.store;
-    const identity = identitySql(this.store.database, `pg_catalog.to_regclass('${schema}.durable_inbox')`);
+    const identity = identitySql(
+      this.store.database,
+      `pg_catalog.to_regclass('${schema}.durable_inbox')`,
+    );
     const text = `SELECT coalesce(${schema}.${name}(nullif($1::text, '')::json, nullif($2::text, '')::json)::text, '') AS result
                    WHERE ${identity} = $3::text`;
     try {

@@ -5,7 +5,13 @@ import type {
   ListRequest,
   OutcomeCount,
 } from 'nestjs-async/internal/engine';
-import type { NeededKey, Page, PageRequest, QueueControls, StoredJob } from 'nestjs-async/internal/engine';
+import type {
+  NeededKey,
+  Page,
+  PageRequest,
+  QueueControls,
+  StoredJob,
+} from 'nestjs-async/internal/engine';
 import type { StoredJobFilter, StoredQueue } from 'nestjs-async/internal/engine';
 import type { StatementOptions } from 'nestjs-async/internal/sql';
 import type { Inbox } from './inbox.js';

@@ -59,7 +59,16 @@ export class Registry {
     if (this.#worker) inThisProcess.delete(this.#worker.id);
   }
 
-  #describe({ lease, isLeaving, host, pid, queues, methods, missingClasses, blocked }: WorkerInfo): object {
+  #describe({
+    lease,
+    isLeaving,
+    host,
+    pid,
+    queues,
+    methods,
+    missingClasses,
+    blocked,
+  }: WorkerInfo): object {
     const age = performance.now() - this.#startedAt;
     return { lease, isLeaving, age, info: { host, pid, queues, methods, missingClasses, blocked } };
   }

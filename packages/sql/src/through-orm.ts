@@ -16,7 +16,9 @@ export function toAscii(json: string): string {
 export function hasSqlState(error: unknown, ...states: string[]): boolean {
   return causeChain(error).some((link) => {
     const codes = [link, (Object(link) as { parent?: unknown }).parent].map(codeOf);
-    return states.some((state) => codes.includes(state) || messageOf(link).includes(`\`${state}\``));
+    return states.some(
+      (state) => codes.includes(state) || messageOf(link).includes(`\`${state}\``),
+    );
   });
 }
 

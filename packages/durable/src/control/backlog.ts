@@ -13,13 +13,9 @@ export function hasCodeFor(
 }
 
 /** Whether one of these workers would claim such a job. */
-export function hasWorker(
-  workers: readonly StoredWorker[],
-  kind: Kind,
-): boolean {
+export function hasWorker(workers: readonly StoredWorker[], kind: Kind): boolean {
   return workers.some(
-    (worker) =>
-      !worker.isLeaving && worker.queues.includes(kind.queue) && hasCodeFor(worker, kind),
+    (worker) => !worker.isLeaving && worker.queues.includes(kind.queue) && hasCodeFor(worker, kind),
   );
 }
 

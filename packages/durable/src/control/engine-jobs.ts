@@ -147,7 +147,9 @@ export class EngineJobs extends DurableJobs {
   async retry(id: string, options: RetryJobOptions = {}): Promise<boolean> {
     const { from } = readOptions(options, { from: parseText }, 'retry');
     if (from !== undefined) {
-      const job = await this.#parts.transactions.read(subjectsOfId(id), () => this.#find(id, false));
+      const job = await this.#parts.transactions.read(subjectsOfId(id), () =>
+        this.#find(id, false),
+      );
       if (job?.state !== 'dead' || !(await this.#parts.workflows.rewind(job, from))) return false;
     }
     return this.#actOnOne('retry', id);

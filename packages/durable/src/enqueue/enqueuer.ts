@@ -55,7 +55,10 @@ export class Enqueuer {
       ...options,
       // A job with the same key that has been committed must come first.
       write: async (calls) => {
-        await outbox?.catchUp(calls.flatMap(({ job }) => dependenciesOf(job)), { addsJobs: true });
+        await outbox?.catchUp(
+          calls.flatMap(({ job }) => dependenciesOf(job)),
+          { addsJobs: true },
+        );
         return write(calls);
       },
     });

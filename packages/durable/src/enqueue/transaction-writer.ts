@@ -83,7 +83,11 @@ export class TransactionWriter {
   }
 
   /** Runs `read` once the engine has what was committed about the subjects, also in a transaction. */
-  async read<Result>(subjects: Subjects, read: () => Promise<Result>, scope = currentTransaction()): Promise<Result> {
+  async read<Result>(
+    subjects: Subjects,
+    read: () => Promise<Result>,
+    scope = currentTransaction(),
+  ): Promise<Result> {
     await this.outbox?.catchUp(subjects);
     const readDuring = this.engine?.readDuring;
     return readDuring && scope?.isOpen ? readDuring(scope, read) : read();

@@ -74,7 +74,9 @@ export class EngineSchedules extends StoredSchedules {
   async list(query: ScheduleQuery = {}): Promise<Page<StoredSchedule>> {
     const { tag, ...page } = readOptions(query, { ...pageParsers, tag: parseLabel }, 'list');
     const { store, transactions } = this.parts;
-    const { items, next } = await transactions.read(NO_JOBS, () => store.list(withDefaultLimit(page), tag));
+    const { items, next } = await transactions.read(NO_JOBS, () =>
+      store.list(withDefaultLimit(page), tag),
+    );
     return { items: items.map((entry) => this.#viewOf(entry)), next };
   }
 

@@ -49,7 +49,10 @@ export class Heartbeats {
 
   /** The store learns of it with the next heartbeat. */
   describe(
-    change: Pick<Partial<WorkerInfo>, 'queues' | 'methods' | 'missingClasses' | 'isLeaving' | 'blocked'>,
+    change: Pick<
+      Partial<WorkerInfo>,
+      'queues' | 'methods' | 'missingClasses' | 'isLeaving' | 'blocked'
+    >,
   ): void {
     this.#info = { ...this.#info, ...change, revision: this.#info.revision + 1 };
   }

@@ -108,7 +108,8 @@ export class JobKinds {
     const codec = this.parts.methods.find(name)?.method.codec;
     const known = this.#missingClasses.get(name) ?? [];
     const missing = classes.filter(
-      (label) => !known.includes(label) && codec?.canDecode({ payload: '', classes: [label] }) === false,
+      (label) =>
+        !known.includes(label) && codec?.canDecode({ payload: '', classes: [label] }) === false,
     );
     if (missing.length === 0) return;
     this.#missingClasses.set(name, [...known, ...missing]);
