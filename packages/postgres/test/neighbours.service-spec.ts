@@ -66,6 +66,16 @@ describe('while the rows of a large transaction are being relayed', () => {
   });
 });
 
+it('cancels a job only after a committed call with its key has been dropped', async () => {
+  const { main } = store;
+  await main.engine.worker.unwatch();
+  const keys = { dedupe: 'reminder' };
+  const [id] = await main.add({ keys });
+  await commit([newJob({ keys })]);
+  await main.engine.controls.cancel([id]);
+  expect(await main.engine.reader.count({ states: ['waiting'] })).toBe(0);
+});
+
 it('starts no job whose cancel has committed, although nobody has relayed that', async () => {
   const { main } = store;
   const [cancelled, other] = await main.add({}, {});

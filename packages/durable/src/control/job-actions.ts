@@ -4,7 +4,7 @@ import type { JobState, NeededKey, StoredJob } from 'nestjs-async/internal/engin
 import type { Plan, TransactionWriter } from '../enqueue/transaction-writer.js';
 import type { Uncommitted } from '../enqueue/uncommitted.js';
 import type { JobWatches } from './job-watches.js';
-import { findJobs, idPages, isMatch, spellingOf, subjectsOf, type Selection } from './selection.js';
+import { findJobs, idPages, isMatch, spellingOf, type Selection } from './selection.js';
 
 export const ACTS_ON: Record<JobAction, JobState[]> = {
   cancel: ['waiting', 'delayed', 'running'],
@@ -12,6 +12,9 @@ export const ACTS_ON: Record<JobAction, JobState[]> = {
   retry: ['dead'],
   delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
 };
+
+/** A call in an outbox may have the key of a job that is acted on, and must then come first. */
+const ANY_JOB = undefined;
 
 const DELETE_ROUNDS = 3;
 
@@ -26,7 +29,7 @@ export class JobActions {
   actOnOne(action: JobAction, given: string): Promise<number> {
     const states = ACTS_ON[action];
     return this.transactions.change(`DurableJobs.${action}`, {
-      subjects: subjectsOf({ ids: [given] }),
+      subjects: ANY_JOB,
       apply: async () => this.#act(action, [await spellingOf(this.engine.reader, given)], states),
       plan: (earlier) => this.#plan(action, { ids: [given], states }, earlier),
     });
@@ -34,7 +37,7 @@ export class JobActions {
 
   actOnAll(action: JobAction, selection: Selection): Promise<number> {
     return this.transactions.change(`DurableJobs.${action}All`, {
-      subjects: subjectsOf(selection),
+      subjects: ANY_JOB,
       apply: async () => {
         const { reader } = this.engine;
         let count = 0;

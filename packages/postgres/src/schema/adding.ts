@@ -182,6 +182,14 @@ END $$;
 -- Whether the inbox has a committed row that must take effect before a call about these keys.
 CREATE FUNCTION durable_is_pending(about text[], tag text) RETURNS boolean ${ENTRY_POINT} AS $$
 BEGIN
+  IF (SELECT seq FROM durable_inbox ORDER BY seq LIMIT 1) IS NULL THEN RETURN false; END IF;
+  -- A call with a job's dedupe or debounce key concerns that job.
+  about := about || ARRAY(
+    SELECT coalesce(dedupe_key, order_key)
+      FROM (SELECT dedupe_key, order_key, debounce_until FROM durable_jobs WHERE id = ANY (durable_resolve(about))
+            UNION ALL
+            SELECT dedupe_key, order_key, debounce_until FROM durable_history WHERE id = ANY (about)) jobs
+     WHERE num_nonnulls(dedupe_key, debounce_until) > 0);
   RETURN (SELECT seq FROM durable_inbox
            WHERE not_before <= now() AND (control IS NOT NULL OR keys && about OR tag = ANY (tags))
            ORDER BY seq LIMIT 1) IS NOT NULL;
