@@ -1,7 +1,10 @@
-import { coalesce, MAX_BATCH_ITEMS, nextTurn } from 'nestjs-async/internal';
+import { coalesce, endsWithin, MAX_BATCH_ITEMS, nextTurn } from 'nestjs-async/internal';
 import type { Command, EngineContext } from 'nestjs-async/internal/engine';
 import type { Transaction } from 'nestjs-async/transactions';
 import { UNFLUSHED, type Store } from './store.js';
+
+/** How often a call that waits for a long pass asks whether its own rows are through. */
+const RECHECK_MILLIS = 100;
 
 interface Relayed {
   readonly oldest: number | null;
@@ -39,9 +42,12 @@ export class Inbox {
     }
   }
 
-  /** Flushes if a control is waiting, or a job with one of these ids or keys, or with this tag. */
+  /** Flushes for as long as a control is waiting, or a job with one of these ids or keys, or with this tag. */
   async flushFor(keys: readonly string[], tag?: string): Promise<void> {
-    if (await this.store.call('durable_is_pending', [keys, tag])) await this.flush();
+    let flushed: Promise<void> | undefined;
+    while (await this.store.call('durable_is_pending', [keys, tag])) {
+      if (await endsWithin(RECHECK_MILLIS, (flushed ??= this.flush()))) return;
+    }
   }
 
   flushInBackground(since = 0): void {

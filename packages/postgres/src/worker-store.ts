@@ -73,7 +73,7 @@ export class PostgresWorkerStore implements WorkerStore {
       claimed = await send(false);
     }
     if (claimed.refusal === 'inbox') {
-      await this.inbox.flush();
+      await this.inbox.flushFor([]);
       claimed = await send(true);
     }
     if (typeof claimed.nextIn === 'number') this.#watch.wakeIn(queue, claimed.nextIn);

@@ -72,7 +72,7 @@ export class PostgresWorkflowStore implements WorkflowStore {
     const read = (): Promise<{ inboxes: (WorkflowInbox | null)[]; isPending: boolean }> =>
       this.store.call('durable_inboxes', [asJson(requests)], SLOW);
     let answer = await read();
-    if (answer.isPending) answer = await this.inbox.flush().then(read);
+    if (answer.isPending) answer = await this.inbox.flushFor([]).then(read);
     return answer.inboxes.map((inbox) => inbox ?? undefined);
   }
 

@@ -55,7 +55,7 @@ export class PostgresJobWriter implements JobWriter {
     } else {
       leads = await store.call('durable_add', [rows, jobs.flatMap(dependenciesOf)], options);
       // A call with one of these keys has been committed, and must come first.
-      if (!leads) await this.inbox.flush();
+      if (!leads) await this.inbox.flushFor(jobs.flatMap(dependenciesOf));
       leads ??= await store.call<Record<string, string>>('durable_add', [rows, null], options);
     }
     store.news.hear(news);

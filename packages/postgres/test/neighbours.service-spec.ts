@@ -76,6 +76,23 @@ it('cancels a job only after a committed call with its key has been dropped', as
   expect(await main.engine.reader.count({ states: ['waiting'] })).toBe(0);
 });
 
+it("claims once a large transaction's cancel is through, and before its jobs are", async () => {
+  const { main } = store;
+  const [cancelled, other] = await main.add({}, {});
+  const bulk = Array.from({ length: 1_100 }, () => newJob({ queue: 'other' }));
+  await main.engine.worker.unwatch();
+  await commit([{ control: 'cancel', ids: [cancelled] }, ...bulk]);
+  const relay = await database.connect();
+  await relay.query('BEGIN; SELECT FROM nestjs_async.durable_inbox ORDER BY seq DESC LIMIT 1 FOR UPDATE');
+  try {
+    await main.engine.worker.watch(main.watcher);
+    const request = { queue: 'mail', token: 1, limit: 5, freeSlots: 5 };
+    expect(idsOf(await main.engine.worker.claim(request))).toEqual([other]);
+  } finally {
+    await relay.query('ROLLBACK').finally(() => relay.release());
+  }
+});
+
 it('starts no job whose cancel has committed, although nobody has relayed that', async () => {
   const { main } = store;
   const [cancelled, other] = await main.add({}, {});
