@@ -93,6 +93,22 @@ it("claims once a large transaction's cancel is through, and before its jobs are
   }
 });
 
+it("frees a duplicate's id when its job is deleted during that call", async () => {
+  const { main } = store;
+  const [id] = await main.add({ keys: { dedupe: 'k' } });
+  const call = await database.connect();
+  await call.query('BEGIN');
+  const duplicate = { id: 'mine', is_chosen_id: true, dedupe_key: 'k' };
+  await call.query('SELECT nestjs_async.durable_add($1, NULL)', [JSON.stringify([duplicate])]);
+  const deleted = main.engine.controls.delete([id]);
+  const waits = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
+  await until(async () => (await database.rows(waits)).length > 0).finally(() =>
+    call.query('COMMIT').finally(() => call.release()),
+  );
+  await deleted;
+  expect(await main.add({ id: 'mine', isChosenId: true })).toEqual(['mine']);
+});
+
 it('starts no job whose cancel has committed, although nobody has relayed that', async () => {
   const { main } = store;
   const [cancelled, other] = await main.add({}, {});

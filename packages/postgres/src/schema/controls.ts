@@ -8,7 +8,8 @@ CREATE FUNCTION durable_hold(ids text[]) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
   ids := durable_resolve(ids);
   PERFORM durable_lock(ARRAY(
-    SELECT unnest(ARRAY[order_key, parent, CASE WHEN is_workflow THEN id END]) FROM durable_jobs WHERE id = ANY (ids)));
+    SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
+      FROM durable_jobs WHERE id = ANY (ids)));
   PERFORM FROM durable_jobs WHERE id = ANY (ids) ORDER BY id FOR UPDATE;
   RETURN ids;
 END $$;
