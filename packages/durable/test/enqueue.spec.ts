@@ -216,7 +216,7 @@ describe('wiring', () => {
   it.each([
     [{}, [mailer(), mailer()], 'another name with @Durable({ name })'],
     [{}, [Twice, { provide: 'other', useClass: Twice }], 'Mailer.send is provided twice'],
-    [{}, [Both], 'Both.send has @Async and @Durable'],
+    [{}, [Both], 'Both.send has @Durable and @Async'],
     [{ queues: { mail: {} } }, [mailer('mial')], "Mailer.send uses the queue 'mial'"],
     [{}, [mailer("it's")], 'Mailer.send: @Durable.queue must be a name'],
     [{}, [mailer({ delay: 'soon' })], 'Mailer.send: @Durable.delay must be'],
