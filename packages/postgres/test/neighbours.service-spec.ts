@@ -83,7 +83,9 @@ it("claims once a large transaction's cancel is through, and before its jobs are
   await main.engine.worker.unwatch();
   await commit([{ control: 'cancel', ids: [cancelled] }, ...bulk]);
   const relay = await database.connect();
-  await relay.query('BEGIN; SELECT FROM nestjs_async.durable_inbox ORDER BY seq DESC LIMIT 1 FOR UPDATE');
+  await relay.query(
+    'BEGIN; SELECT FROM nestjs_async.durable_inbox ORDER BY seq DESC LIMIT 1 FOR UPDATE',
+  );
   try {
     await main.engine.worker.watch(main.watcher);
     const request = { queue: 'mail', token: 1, limit: 5, freeSlots: 5 };
