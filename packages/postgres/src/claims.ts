@@ -1,10 +1,14 @@
+import { MAX_BATCH_BYTES } from 'nestjs-async/internal';
 import type { Payload } from 'nestjs-async/internal/codec';
+import { settlementOf } from 'nestjs-async/internal/engine';
 import type { Claim, ClaimPatch, Settlement } from 'nestjs-async/internal/engine';
 import type { Kinds } from './kinds.js';
 import { asJson, byId, SLOW, type Store } from './store.js';
 
 interface PostgresClaim extends Claim {
   call: Payload;
+  /** Tells the job from a later one with its id. */
+  readonly seq: number;
   /** The keys whose locks its settlement will need. */
   readonly locks?: readonly (string | null)[];
 }
@@ -27,6 +31,7 @@ export interface ClaimedPart {
   readonly jobs: [
     id: string,
     kind: number,
+    seq: number,
     call: Payload | null,
     priority: number,
     Details | null,
@@ -50,13 +55,14 @@ export class Claims {
   async read(parts: readonly ClaimedPart[], token: number): Promise<Claim[]> {
     const claims: PostgresClaim[] = [];
     for (const { started, jobs } of parts) {
-      jobs.forEach(([id, kind, call, priority, details], index) => {
+      jobs.forEach(([id, kind, seq, call, priority, details], index) => {
         const { queue, name } = this.kinds.find(kind)!;
         const [attempt, crashes, loneCrashes, hasLapsed, tick, orderKey, parent, hasHistory] =
           details ?? USUAL;
         const isStarted = index < started;
         claims.push({
           id,
+          seq,
           token,
           queue,
           name,
@@ -76,9 +82,7 @@ export class Claims {
     if (parts.length > 1) {
       claims.sort((a, b) => b.priority - a.priority || Number(b.isStarted) - Number(a.isStarted));
     }
-    const large = claims.filter(({ call }) => call === NO_CALL);
-    if (large.length > 0) await this.#readCalls(large);
-    return claims;
+    return this.#withLargeCalls(claims);
   }
 
   async start(claims: readonly Claim[]): Promise<boolean[]> {
@@ -111,25 +115,31 @@ export class Claims {
     return settlements.map(({ claim }) => late.size === 0 || !late.has(nameOf(claim)));
   }
 
-  /** A job that was cancelled since its claim has its call in the history. */
-  async #readCalls(claims: readonly PostgresClaim[]): Promise<void> {
-    const { schema } = this.store;
+  /** Prefetched jobs whose calls are too much to hold go back, with the prefetched ones behind them. */
+  async #withLargeCalls(claims: PostgresClaim[]): Promise<Claim[]> {
+    const large = claims.filter(({ call }) => call === NO_CALL);
+    if (large.length === 0) return claims;
+    const needed = large.findLastIndex(({ isStarted }) => isStarted) + 1;
     const rows = await this.store.rows<{ call: Payload | null }>(
-      `SELECT coalesce((SELECT call FROM ${schema}.durable_jobs WHERE id = given),
-                       (SELECT call FROM ${schema}.durable_history WHERE id = given)) AS call
-         FROM unnest($1::text[]) given`,
-      [claims.map(({ id }) => id)],
-      { ...SLOW, settings: { enable_seqscan: 'off' } },
+      `SELECT call FROM ${this.store.schema}.durable_calls($1, $2, $3) call`,
+      [large.map(({ id }) => id), needed, MAX_BATCH_BYTES],
+      SLOW,
     );
-    claims.forEach((claim, index) => (claim.call = rows[index]!.call ?? NO_CALL));
+    rows.forEach(({ call }, index) => (large[index]!.call = call ?? NO_CALL));
+    if (rows.length === large.length) return claims;
+
+    const rest = claims.splice(claims.indexOf(large[rows.length]!));
+    const prefetched = rest.filter(({ isStarted }) => !isStarted);
+    await this.settle(prefetched.map((claim) => settlementOf(claim, { type: 'requeue' }, {}, 0)));
+    return claims.concat(rest.filter(({ isStarted }) => isStarted));
   }
 }
 
 /** As the SQL type `durable_settlement`. */
 function rowOf(settlement: Settlement): { id: string } {
   const { claim, state, keep, attempt, error, recovered, progress, result } = settlement;
-  const { id, token } = claim;
-  const row = { id, token, state, keep, attempt, error, recovered, progress, result };
+  const { id, seq, token } = claim as PostgresClaim;
+  const row = { id, seq, token, state, keep, attempt, error, recovered, progress, result };
   if (state !== 'waiting') return row;
   return Object.assign(row, {
     delay: settlement.delay,

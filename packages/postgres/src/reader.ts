@@ -5,7 +5,13 @@ import type {
   ListRequest,
   OutcomeCount,
 } from 'nestjs-async/internal/engine';
-import type { Page, PageRequest, QueueControls, StoredJob } from 'nestjs-async/internal/engine';
+import type {
+  NeededKey,
+  Page,
+  PageRequest,
+  QueueControls,
+  StoredJob,
+} from 'nestjs-async/internal/engine';
 import type { StoredJobFilter, StoredQueue } from 'nestjs-async/internal/engine';
 import type { StatementOptions } from 'nestjs-async/internal/sql';
 import type { Inbox } from './inbox.js';
@@ -36,6 +42,7 @@ type Amount = 'waiting' | 'delayed' | 'running' | 'dead' | 'limited' | 'oldestWa
 interface MethodCounts extends Record<Amount, number> {
   readonly queue: string;
   readonly name: string;
+  readonly classes: string[] | null;
 }
 
 interface Listed {
@@ -104,6 +111,21 @@ export class PostgresJobReader implements JobReader {
     );
   }
 
+  neededKeys(ids: readonly string[]): Promise<NeededKey[]> {
+    const { schema } = this.store;
+    return this.store.rows(
+      `SELECT id, coalesce(dedupe_key, order_key) AS key, seq::float8 AS position, to_json(ARRAY(
+                SELECT id FROM ${schema}.durable_jobs WHERE dedupe_key = h.dedupe_key AND stage <> 'stopping'
+                UNION ALL
+                SELECT id FROM ${schema}.durable_jobs
+                 WHERE h.debounce_until IS NOT NULL AND order_key = h.order_key AND stage <> 'stopping')) AS holders
+         FROM ${schema}.durable_history h
+        WHERE id = ANY ($1::text[]) AND state || '' = 'dead' AND num_nonnulls(dedupe_key, debounce_until) > 0`,
+      [ids],
+      BY_INDEX,
+    );
+  }
+
   async queues(): Promise<StoredQueue[]> {
     const methods = new Map<string, MethodCounts[]>();
     for (const counts of await this.#countsByMethod()) {
@@ -121,8 +143,8 @@ export class PostgresJobReader implements JobReader {
         running: sum('running'),
         dead: sum('dead'),
         oldestWaiting: Math.max(0, ...counts.map(({ oldestWaiting }) => oldestWaiting)),
-        backlog: counts.flatMap(({ name, waiting, limited }) =>
-          waiting > 0 ? { name, waiting, limited } : [],
+        backlog: counts.flatMap(({ name, classes, waiting, limited }) =>
+          waiting > 0 ? { name, classes: classes ?? undefined, waiting, limited } : [],
         ),
         controls: controls.get(queue) ?? NO_CONTROLS,
       };

@@ -66,6 +66,51 @@ describe('while the rows of a large transaction are being relayed', () => {
   });
 });
 
+it('cancels a job only after a committed call with its key has been dropped', async () => {
+  const { main } = store;
+  await main.engine.worker.unwatch();
+  const keys = { dedupe: 'reminder' };
+  const [id] = await main.add({ keys });
+  await commit([newJob({ keys })]);
+  await main.engine.controls.cancel([id]);
+  expect(await main.engine.reader.count({ states: ['waiting'] })).toBe(0);
+});
+
+it("claims once a large transaction's cancel is through, and before its jobs are", async () => {
+  const { main } = store;
+  const [cancelled, other] = await main.add({}, {});
+  const bulk = Array.from({ length: 1_100 }, () => newJob({ queue: 'other' }));
+  await main.engine.worker.unwatch();
+  await commit([{ control: 'cancel', ids: [cancelled] }, ...bulk]);
+  const relay = await database.connect();
+  await relay.query(
+    'BEGIN; SELECT FROM nestjs_async.durable_inbox ORDER BY seq DESC LIMIT 1 FOR UPDATE',
+  );
+  try {
+    await main.engine.worker.watch(main.watcher);
+    const request = { queue: 'mail', token: 1, limit: 5, freeSlots: 5 };
+    expect(idsOf(await main.engine.worker.claim(request))).toEqual([other]);
+  } finally {
+    await relay.query('ROLLBACK').finally(() => relay.release());
+  }
+});
+
+it("frees a duplicate's id when its job is deleted during that call", async () => {
+  const { main } = store;
+  const [id] = await main.add({ keys: { dedupe: 'k' } });
+  const call = await database.connect();
+  await call.query('BEGIN');
+  const duplicate = { id: 'mine', is_chosen_id: true, dedupe_key: 'k' };
+  await call.query('SELECT nestjs_async.durable_add($1, NULL)', [JSON.stringify([duplicate])]);
+  const deleted = main.engine.controls.delete([id]);
+  const waits = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
+  await until(async () => (await database.rows(waits)).length > 0).finally(() =>
+    call.query('COMMIT').finally(() => call.release()),
+  );
+  await deleted;
+  expect(await main.add({ id: 'mine', isChosenId: true })).toEqual(['mine']);
+});
+
 it('starts no job whose cancel has committed, although nobody has relayed that', async () => {
   const { main } = store;
   const [cancelled, other] = await main.add({}, {});

@@ -162,6 +162,17 @@ export function describeClaims(store: Store) {
       expect(await main.statsOf()).toMatchObject({ running: 3, waiting: 2 });
     });
 
+    it('prefetches only a few megabytes, and leaves the rest in their order', async () => {
+      const { main } = store;
+      const call = payload('x'.repeat(100_000));
+      const ids = await main.add(...Array(60).fill({ call }), {});
+      const first = await main.claim(100, 'mail', 2);
+      expect(first.length).toBeLessThan(50);
+      const all = [...first, ...(await main.claim())];
+      expect(idsOf(all)).toEqual(ids);
+      expect(all.filter((claim) => claim.call.payload === call.payload).length).toBe(60);
+    });
+
     it('orders the jobs of many methods as one queue', async () => {
       const jobs = Array.from({ length: 40 }, (_, index) => ({
         name: `Mail.m${(index * 7) % 10}`,
@@ -208,6 +219,19 @@ export function describeClaims(store: Store) {
         [...callers, ...callers].map((each) => each.add({ id: 'a', isChosenId: true })),
       );
       expect(idsOf(await store.main.claim())).toEqual(['a']);
+    });
+
+    it('is not completed by a repeated outcome of the job that had it before', async () => {
+      const { main } = store;
+      const job = { id: 'sync', isChosenId: true, queue: 'fleeting' };
+      await main.add(job);
+      const first = await main.start('fleeting');
+      await main.complete(first);
+      await main.add(job);
+      expect([await main.complete(first), await main.stateOf('sync')]).toEqual([false, 'waiting']);
+
+      await main.fail(await main.start('fleeting'));
+      expect([await main.complete(first), await main.stateOf('sync')]).toEqual([false, 'dead']);
     });
 
     it('is free again once its job has expired or is deleted', async () => {

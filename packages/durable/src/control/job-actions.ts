@@ -1,6 +1,6 @@
 import { batchesOf, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import { waitOutUnaskedStarts, type JobAction, type JobEngine } from 'nestjs-async/internal/engine';
-import type { JobState, StoredJob } from 'nestjs-async/internal/engine';
+import type { JobState, NeededKey, StoredJob } from 'nestjs-async/internal/engine';
 import type { Plan, TransactionWriter } from '../enqueue/transaction-writer.js';
 import type { Uncommitted } from '../enqueue/uncommitted.js';
 import type { JobWatches } from './job-watches.js';
@@ -12,6 +12,9 @@ export const ACTS_ON: Record<JobAction, JobState[]> = {
   retry: ['dead'],
   delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
 };
+
+/** A call in an outbox may have the key of a job that is acted on, and must then come first. */
+const ANY_JOB = undefined;
 
 const DELETE_ROUNDS = 3;
 
@@ -26,6 +29,7 @@ export class JobActions {
   actOnOne(action: JobAction, given: string): Promise<number> {
     const states = ACTS_ON[action];
     return this.transactions.change(`DurableJobs.${action}`, {
+      subjects: ANY_JOB,
       apply: async () => this.#act(action, [await spellingOf(this.engine.reader, given)], states),
       plan: (earlier) => this.#plan(action, { ids: [given], states }, earlier),
     });
@@ -33,6 +37,7 @@ export class JobActions {
 
   actOnAll(action: JobAction, selection: Selection): Promise<number> {
     return this.transactions.change(`DurableJobs.${action}All`, {
+      subjects: ANY_JOB,
       apply: async () => {
         const { reader } = this.engine;
         let count = 0;
@@ -83,11 +88,32 @@ export class JobActions {
     selection: Selection,
     earlier: Uncommitted,
   ): Promise<Plan<number>> {
-    const all = await this.select(selection, earlier);
+    let all = await this.select(selection, earlier);
+    if (control === 'retry') all = await this.#withFreeKeys(all, earlier);
     if (control === 'cancel' || control === 'delete') all.reverse();
     const states = control === 'delete' ? selection.states : undefined;
     const parts = batchesOf(all, undefined, { maxItems: MAX_PAGE_LIMIT });
     return { controls: Array.from(parts, (ids) => ({ control, ids, states })), answer: all.length };
+  }
+
+  /** The dead letters that `JobControls.retry` would take. */
+  async #withFreeKeys(ids: string[], earlier: Uncommitted): Promise<string[]> {
+    const needed = await this.#neededKeys(ids);
+    if (needed.length === 0) return ids;
+    const { keys: held, retried } = earlier.unfinished();
+    for (const { key } of await this.#neededKeys(retried)) held.add(key);
+    const refused = new Set<string>();
+    for (const { id, key, holders } of needed.sort((a, b) => b.position - a.position)) {
+      if (held.has(key) || holders.some((holder) => !earlier.isTakenBack(holder))) refused.add(id);
+      held.add(key);
+    }
+    return ids.filter((id) => !refused.has(id));
+  }
+
+  async #neededKeys(ids: readonly string[]): Promise<NeededKey[]> {
+    const needed: NeededKey[] = [];
+    for (const part of batchesOf(ids)) needed.push(...(await this.engine.reader.neededKeys(part)));
+    return needed;
   }
 
   async #act(action: JobAction, ids: string[], states: readonly JobState[]): Promise<number> {

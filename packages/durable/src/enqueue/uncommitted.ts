@@ -9,8 +9,10 @@ export type JobFacts = Pick<
 > &
   Pick<StoredJob, 'isWorkflow'>;
 
+type Added = JobFacts & { readonly key: string | undefined };
+
 /** A new job, or an action on one. */
-type JobEvent = JobFacts | JobAction;
+type JobEvent = Added | JobAction;
 
 /** What a savepoint has added is forgotten when it is rolled back. */
 class History<Event> {
@@ -35,12 +37,16 @@ class History<Event> {
 /** What a transaction has asked for so far, so that a control can answer as if that had been done. */
 export class Uncommitted {
   readonly #jobs = new History<JobEvent>();
+  readonly #added = new WeakMap<NewJob, Added>();
   readonly #schedules = new History<ScheduleChange>();
 
   add(scope: Transaction, commands: readonly Command[]): void {
     for (const command of commands) {
-      if (!isControl(command)) this.#jobs.add(command.id, scope, factsOf(command));
-      else if (command.control === 'schedule') {
+      if (!isControl(command)) {
+        const facts = factsOf(command);
+        this.#added.set(command, facts);
+        this.#jobs.add(command.id, scope, facts);
+      } else if (command.control === 'schedule') {
         this.#schedules.add(command.change.key, scope, command.change);
       } else if (command.control !== 'signal') {
         for (const id of command.ids) this.#jobs.add(id, scope, command.control);
@@ -66,11 +72,26 @@ export class Uncommitted {
     });
   }
 
-  /** Whether the transaction cancels or deletes the job after it has last stored it. */
-  isTakenBack(id: string): boolean {
+  /**
+   * Whether the transaction cancels or deletes the job.
+   *
+   * @param call counts only what follows this call, since a chosen id can be used again
+   */
+  isTakenBack(id: string, call?: NewJob): boolean {
     const events = this.#jobs.of(id);
-    const since = events.slice(events.findLastIndex((event) => typeof event === 'object'));
+    const since = call ? events.slice(events.indexOf(this.#added.get(call)!)) : events;
     return since.includes('cancel') || since.includes('delete');
+  }
+
+  /** The jobs that it leaves unfinished: the dedupe or debounce keys of its own, and the retried ids. */
+  unfinished(): { keys: Set<string>; retried: string[] } {
+    const [keys, retried] = [new Set<string>(), [] as string[]];
+    for (const id of this.#jobs.keys()) {
+      const last = this.#jobs.of(id).findLast((event) => event !== 'promote');
+      if (last === 'retry') retried.push(id);
+      else if (typeof last === 'object' && last.key !== undefined) keys.add(last.key);
+    }
+    return { keys, retried };
   }
 
   scheduleKeys(): Iterable<string> {
@@ -82,11 +103,12 @@ export class Uncommitted {
   }
 }
 
-function factsOf(job: NewJob): JobFacts {
+function factsOf(job: NewJob): Added {
   const { id, queue, name, tags = [], delay = 0, runAt = 0, parent, isWorkflow } = job;
   const createdAt = Date.now();
   const state = delay > 0 || runAt > createdAt ? 'delayed' : 'waiting';
-  return { id, queue, name, state, tags, createdAt, parent: parent?.id, isWorkflow };
+  const key = job.keys?.dedupe ?? job.keys?.debounce?.key;
+  return { id, queue, name, state, tags, createdAt, parent: parent?.id, isWorkflow, key };
 }
 
 /** An action is recorded only for a job that it changes. */
