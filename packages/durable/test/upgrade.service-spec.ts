@@ -133,11 +133,12 @@ scenario('an upgrade that is killed goes on, also in two processes at once', asy
   await blocker.query(
     'BEGIN; SELECT FROM nestjs_async.old_jobs ORDER BY id DESC LIMIT 1 FOR UPDATE',
   );
-  const failure = expect(world.startApp()).rejects.toThrow('terminat');
+  let failure;
+  world.startApp().catch((error) => (failure = error));
   const kill = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                  WHERE datname = current_database() AND wait_event_type = 'Lock'`;
-  await until(async () => (await world.observer.query(kill)).rows.length > 0);
-  await failure;
+  await until(async () => (await world.observer.query(kill), failure));
+  expect(failure.message).toContain('terminat');
   await blocker.query('ROLLBACK').finally(() => blocker.release());
   const moved = await world.observer.query(
     'SELECT count(*)::int FROM nestjs_async.durable_history',

@@ -57,7 +57,13 @@ export class Store {
     const { announced = [], timeout, settings } = options;
     const notify = announced.length > 0 ? this.news.notification(announced) : undefined;
     const { rows } = await retryOutages(
-      () => sql.query<{ result: Result; news: string | null }>(text, values, { timeout, settings, notify, isSelfContained: true }),
+      () =>
+        sql.query<{ result: Result; news: string | null }>(text, values, {
+          timeout,
+          settings,
+          notify,
+          isSelfContained: true,
+        }),
       (error) => codeOf(error) === DEADLOCK,
     );
     const { result, news } = rows[0]!;

@@ -40,17 +40,23 @@ export function setLocal(settings: Settings): Buffer {
 
 /** One query that gives no row. */
 function build(timeout: number, isSelfContained: boolean): Buffer {
-  const calls = Object.entries({ ...ENCODING, ...(!isSelfContained && FORMATS), ...timeouts(timeout) }).map(
-    ([name, value]) => `pg_catalog.set_config('${name}', '${value}', true)`,
-  );
+  const calls = Object.entries({
+    ...ENCODING,
+    ...(!isSelfContained && FORMATS),
+    ...timeouts(timeout),
+  }).map(([name, value]) => `pg_catalog.set_config('${name}', '${value}', true)`);
   if (!isSelfContained) calls.push(CATALOG_FIRST);
   return commands(`SELECT WHERE ARRAY[${calls.join(', ')}] IS NULL`);
 }
 
 const [USUAL, USUAL_SELF_CONTAINED] = [false, true].map(
-  (isSelfContained) => new Map([0, DEFAULT_TIMEOUT].map((timeout) => [timeout, build(timeout, isSelfContained)])),
+  (isSelfContained) =>
+    new Map([0, DEFAULT_TIMEOUT].map((timeout) => [timeout, build(timeout, isSelfContained)])),
 );
 
 export function ourSettings(timeout: number, isSelfContained = false): Buffer {
-  return (isSelfContained ? USUAL_SELF_CONTAINED : USUAL)!.get(timeout) ?? build(timeout, isSelfContained);
+  return (
+    (isSelfContained ? USUAL_SELF_CONTAINED : USUAL)!.get(timeout) ??
+    build(timeout, isSelfContained)
+  );
 }

@@ -23,7 +23,11 @@ const jobs = {
       backlog: { slot: 0, limit: 0, pause: 0, noWorker: 0 },
     },
   ],
-  health: async () => ({ isReachable: true, outboxBacklog: 0, unservedJobs: [{ queue: 'mail', name: 'Mailer.send' }] }),
+  health: async () => ({
+    isReachable: true,
+    outboxBacklog: 0,
+    unservedJobs: [{ queue: 'mail', name: 'Mailer.send' }],
+  }),
 };
 
 async function serve(example: Type) {
