@@ -33,7 +33,7 @@ export function timeouts(limit: number): Settings {
 }
 
 /** @param settings constants of ours, since they are written into the statement */
-export function setLocal(settings: Settings): Buffer {
+export function setLocal(settings: Settings = {}): Buffer {
   const entries = Object.entries(settings);
   return commands(...entries.map(([name, value]) => `SET LOCAL ${name} = '${value}'`));
 }
