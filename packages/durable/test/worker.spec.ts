@@ -368,6 +368,19 @@ describe('after a deploy', () => {
     ]);
   });
 
+  it('the jobs of a renamed method keep their order, also before its new calls', async () => {
+    const orderKey = () => 'account';
+    const old = await start({ workers: false, method: { name: 'Old.run', orderKey } });
+    const method = { formerNames: ['Old.run'], orderKey };
+    const web = await start({ workers: false, method });
+    await old.add(1);
+    await old.add(2);
+    await web.add(3);
+    const { work } = await start({ method });
+    await until(() => work.runs.length === 3);
+    expect(work.runs).toEqual([1, 2, 3]);
+  });
+
   it('a job on which a new option fails runs without it, which is reported', async () => {
     const old = await start({ workers: false });
     await old.add(null);

@@ -1,6 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { inCleanContext, nextTurn, retryOutages } from 'nestjs-async/internal';
+import { endsWithin, inCleanContext, nextTurn, retryOutages } from 'nestjs-async/internal';
 import type { JobEngine, JobKind, OtherKind } from 'nestjs-async/internal/engine';
 import type { QueueControls, Watcher, WorkerInfo } from 'nestjs-async/internal/engine';
 import type { DurableMethod, DurableMethods } from '../durable-methods.js';
@@ -18,6 +18,9 @@ import { OutcomeCounts } from './outcome-counts.js';
 import { QueueWorker, type WorkerParts } from './queue-worker.js';
 
 const DEFAULT_CONCURRENCY = 8;
+
+/** At boot, how long the jobs of an earlier release get to take their places before new ones start. */
+const REVISION_WAIT_MILLIS = 3_000;
 
 export interface WorkersParts {
   readonly runtime: AsyncRuntime;
@@ -133,6 +136,7 @@ export class Workers implements Watcher {
   async start(): Promise<void> {
     if (!this.areWanted) return;
     await this.#watch();
+    await endsWithin(REVISION_WAIT_MILLIS, this.#kinds.idle());
     this.#isStarted = true;
     for (const [queue, worker] of this.#workers) if (this.#serves(queue)) worker.start();
   }

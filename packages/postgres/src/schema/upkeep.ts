@@ -149,6 +149,13 @@ BEGIN
     FROM (SELECT *, row_number() OVER (PARTITION BY dedupe_key ORDER BY ordinality) AS nth
             FROM unnest(given) WITH ORDINALITY ORDER BY id) g
    WHERE j.id = ANY (ARRAY[g.id]) AND j.kind + 0 = old_kind AND j.stage NOT IN ('claimed', 'stopping');
+  -- A later call may have come first under the new key. Unless it has begun, it goes behind these.
+  UPDATE durable_jobs j SET stage = 'behind'
+   WHERE j.id = ANY (ARRAY(SELECT (SELECT id FROM durable_jobs WHERE order_key = key ORDER BY stage = 'behind', seq LIMIT 1)
+                             FROM unnest(order_keys) key))
+     AND j.stage || '' IN ('ready', 'delayed') AND j.attempts IS NULL
+     AND (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NULL
+     AND j.seq > (SELECT seq FROM durable_jobs WHERE order_key = j.order_key ORDER BY stage = 'behind', seq OFFSET 1 LIMIT 1);
   PERFORM durable_unblock(ids);
   PERFORM durable_pass_on(order_keys, NULL);
 END $$;
