@@ -13,8 +13,10 @@ import { readMethodOptions, type LimitOptions, type MethodOptions } from './meth
 /** A method with its `@Durable` read and checked. */
 export interface DurableMethod extends MethodOptions {
   readonly target: TaskMethod;
-  /** What stored jobs call it. */
+  /** What its new jobs call it. */
   readonly name: string;
+  /** Keys and limits go by this, so that they are the same before and after a rename. */
+  readonly oldestName: string;
   /** The user has written the name out, so no minifier can change it. */
   readonly isPinned: boolean;
   readonly queue: string;
@@ -91,19 +93,33 @@ export class DurableMethods {
     return [...new Set([name, ...formerNames])];
   }
 
+  /** Today's name, and then the former ones, of the method that has or had this name. */
+  namesFor(name: string): string[] {
+    const method = this.#known(name);
+    return method ? this.namesOf(method) : [name];
+  }
+
+  /** A job keeps the name that it was stored under, and is shown with today's. */
+  presentName(name: string): string {
+    return this.#known(name)?.name ?? name;
+  }
+
   /** Without the method, it still reads plain data and the classes that the module lists. */
   codecFor(name: string): ValueCodec {
-    const method = this.find(name)?.method ?? this.#producers.get(name);
-    return method?.codec ?? this.codecs.forMethod({ name });
+    return this.#known(name)?.codec ?? this.codecs.forMethod({ name });
+  }
+
+  #known(name: string): DurableMethod | undefined {
+    return this.find(name)?.method ?? this.#producers.get(name);
   }
 
   #declare<Limit extends LimitOptions>(
-    { name: jobName, target }: DurableMethod,
+    { oldestName, target }: DurableMethod,
     kind: string,
     given: Limit | undefined,
   ): (Omit<Limit, 'key' | 'name'> & { name: string; hasKey: boolean }) | undefined {
     if (!given) return undefined;
-    const { key, name = jobName, ...size } = given;
+    const { key, name = oldestName, ...size } = given;
     const limit = { ...size, name, hasKey: key !== undefined };
     const first = this.#limits.get(`${kind} ${name}`) ?? { owner: target.name, limit };
     this.#limits.set(`${kind} ${name}`, first);
@@ -120,6 +136,7 @@ export class DurableMethods {
     const decorator = (isWorkflow ? WORKFLOW : DURABLE).name;
     const options = readMethodOptions(target.annotations(DURABLE)[0], target.name, decorator);
     const { queue = DEFAULT_QUEUE, name = target.name } = options;
+    const oldestName = options.formerNames?.[0] ?? name;
     if (queues && queue !== DEFAULT_QUEUE && !queues.has(queue)) {
       throw new AsyncConfigurationError(
         `${target.name} uses the queue '${queue}', which does not exist. ` +
@@ -131,9 +148,10 @@ export class DurableMethods {
       ...options,
       target,
       name,
+      oldestName,
       isPinned: options.name !== undefined,
       queue,
-      setup: setupOf(options),
+      setup: setupOf(options, oldestName),
       isWorkflow,
       retry: retryPolicyOf(target),
       codec: this.codecs.forMethod(target),

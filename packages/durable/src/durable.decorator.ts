@@ -33,7 +33,7 @@ export interface DurableOptions {
   queue?: string;
   /** What stored jobs call the method. Default `'Class.method'`. */
   name?: string;
-  /** What earlier releases called the method. Their jobs and stored schedules then run it. */
+  /** What earlier releases called the method, the oldest first. Their jobs and schedules run it. */
   formerNames?: readonly string[];
   /** How long a job waits before its first attempt, or a function of the arguments that says so. */
   delay?: Duration | OfArguments<Duration | Date | undefined>;

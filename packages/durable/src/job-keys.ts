@@ -10,7 +10,7 @@ export function digest(...parts: string[]): string {
 }
 
 /** See `NewJob.setup`. A function counts by its source, and a limit without its numbers. */
-export function setupOf(options: MethodOptions): string {
+export function setupOf(options: MethodOptions, oldestName: string): string {
   const { priority, dedupeKey, debounce, orderKey, concurrencyLimit, rateLimit } = options;
   const parts = [
     priority,
@@ -21,17 +21,18 @@ export function setupOf(options: MethodOptions): string {
   if (parts.every((part) => part === undefined)) return '';
   const withSource = (_: string, part: unknown): unknown =>
     typeof part === 'function' ? part.toString() : part;
-  return digest(JSON.stringify(parts, withSource)).slice(0, 16);
+  return digest(oldestName, JSON.stringify(parts, withSource)).slice(0, 16);
 }
 
 /** @param givenKey the dedupe key that was given at the call */
 export function keysOf(
-  method: MethodOptions & { readonly name: string; readonly target: TaskMethod },
+  method: MethodOptions & { readonly oldestName: string; readonly target: TaskMethod },
   args: readonly unknown[],
   tenant: string | undefined,
   givenKey: string | undefined,
 ): JobKeys | undefined {
-  const { name, target, dedupeKey, debounce, orderKey, concurrencyLimit, rateLimit } = method;
+  const { oldestName: name, target } = method;
+  const { dedupeKey, debounce, orderKey, concurrencyLimit, rateLimit } = method;
   if (!(givenKey ?? dedupeKey ?? debounce ?? orderKey ?? concurrencyLimit ?? rateLimit)) {
     return undefined;
   }

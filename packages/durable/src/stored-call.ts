@@ -74,11 +74,11 @@ export function jobOf(
 export function revisionOf(
   method: DurableMethod,
   { id, call: payload }: { id: string; call: Payload },
-): Revision {
-  const { queue, name, setup } = method;
+): Omit<Revision, 'name'> {
+  const { queue, setup } = method;
   return inStoredCall(method, payload, (call) => {
     const keys = keysOf(method, call.args, call.tenant, call.options?.dedupeKey);
-    return { id, queue, name, setup, priority: priorityOf(method, call) ?? 0, keys };
+    return { id, queue, setup, priority: priorityOf(method, call) ?? 0, keys };
   });
 }
 

@@ -110,7 +110,7 @@ describe.each(['PostgreSQL', 'Redis'] as const)('on %s', (engine) => {
     expect(world.runs).toMatchObject(
       orders.map((order) => ({ order, executor: 'durable:moved', beside: 0 })),
     );
-    expect(await jobs.count({ queue: 'moved', name: 'Work.perform' })).toBe(12);
+    expect(await jobs.count({ queue: 'moved', name: 'Work.run' })).toBe(12);
   });
 
   scenario('two releases side by side run each job once, and so does a rollback', async (world) => {

@@ -182,7 +182,8 @@ export interface StoredJob {
 /** Each field that is given must match. */
 export interface StoredJobFilter {
   readonly queue?: string;
-  readonly name?: string;
+  /** One, or any of a list that is not empty and has no repeats. */
+  readonly name?: string | readonly string[];
   readonly states: readonly JobState[];
   readonly tag?: string;
   /** Created at or after. */

@@ -37,13 +37,10 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
     conditions.filter(Boolean).join(' AND ') || 'true';
 
   const { states } = filter;
-  const [queue, name, tag, error, parent] = [
-    filter.queue,
-    filter.name,
-    filter.tag,
-    filter.error,
-    filter.parent,
-  ].map(text);
+  const names = [filter.name ?? []].flat().map(text);
+  const [queue, tag, error, parent] = [filter.queue, filter.tag, filter.error, filter.parent].map(
+    text,
+  );
   const [since, until, finishedBefore] = [filter.since, filter.until, filter.finishedBefore].map(
     time,
   );
@@ -52,7 +49,10 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
   const order = `ORDER BY created_at ${direction}, seq ${direction}`;
   const first = page ? `${order} LIMIT ${page.limit + 1}` : 'OFFSET 0';
 
-  const ofMethod = all(queue && `queue || '' = ${queue}`, name && `name || '' = ${name}`);
+  const ofMethod = all(
+    queue && `queue || '' = ${queue}`,
+    names.length > 0 && `name || '' IN (${names.join()})`,
+  );
   const inStates = `= ANY (${value(states, 'text[]')})`;
   const common = all(
     error && `error->>'name' = ${error}`,
@@ -103,9 +103,12 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
       inJobs.push(unfinished(`stage = 'delayed' AND run_at <= now()`));
     inJobs.push(unfinished('worker IS NOT NULL'));
 
-    const methods = name
-      ? distinctSql(`${schema}.durable_history`, `name = ${name}`, ['queue', 'state'])
-      : distinctSql(`${schema}.durable_history`, 'true', ['name', 'queue', 'state']);
+    const history = `${schema}.durable_history`;
+    const named = names.map((name) => distinctSql(history, `name = ${name}`, ['queue', 'state']));
+    const methods =
+      named.length > 0
+        ? `(${named.join(' UNION ALL ')})`
+        : distinctSql(history, 'true', ['name', 'queue', 'state']);
     const groups = `SELECT * FROM ${methods} g WHERE ${ofMethod} AND state ${inStates}`;
     inHistory.push(
       ofGroups(groups, (rest) =>

@@ -105,6 +105,43 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
     });
   });
 
+  describe('a renamed method', () => {
+    const dedupeKey = (order) => order;
+    const before = { name: 'Old.run', dedupeKey };
+    const after = { formerNames: ['Old.run'], dedupeKey };
+
+    it('leaves its waiting jobs to the old release, for a rollback', async () => {
+      const old = await start({ ...before, delay: '1h' }, idle);
+      const [id] = [await old.add(1), await old.add(2)];
+      const next = await start({ ...after, queue: 'moved' }, idle);
+      await next.advance();
+      expect(await next.jobs.get(id)).toMatchObject({ name: 'Work.run', queue: 'moved' });
+      expect(await old.add(1)).toBe(id);
+      await next.app.close();
+      expect(await old.jobs.cancelAll({ name: 'Old.run', ids: [id] })).toBe(1);
+      await old.advance('2h');
+      expect(old.work.runs).toEqual([2]);
+    });
+
+    it('shares its keys with the old release, and is found by either name', async () => {
+      const [old, next] = [await start(before, idle), await start(after, idle)];
+      const ids = [await old.add(1), await next.add(2)];
+      expect([await next.add(1), await old.add(2)]).toEqual(ids);
+      next.work.behaviour = () => Promise.reject(new Gone());
+      await next.advance();
+      expect(await next.jobs.deadLetterGroups()).toMatchObject([{ name: 'Work.run', count: 2 }]);
+      expect(await next.jobs.count({ name: 'Old.run', ids })).toBe(2);
+      expect(await next.jobs.deleteAll({ name: 'Work.run' })).toBe(2);
+    });
+
+    it('gives its waiting jobs new keys when the former name is dropped', async () => {
+      const id = await (await start({ ...after, delay: '1h' }, idle)).add(1);
+      const last = await start({ dedupeKey }, idle);
+      await last.advance();
+      expect(await last.add(1)).toBe(id);
+    });
+  });
+
   describe("an option's function", () => {
     const none = () => undefined;
 

@@ -69,6 +69,9 @@ export function describeLookUps(store: Store) {
       expect(await find({ queue: 'other' })).toEqual([waiting]);
       expect(await find({ queue: 'nowhere' })).toEqual([]);
       expect(await find({ name: 'Mail.other' })).toEqual([completed]);
+      expect(await find({ name: ['Mail.other', 'Mail.send'] })).toEqual(await find({}));
+      expect(await find({ name: ['Mail.other', 'Mail.send'], tag: 'a' })).toEqual([running, dead]);
+      expect(await find({ name: ['Mail.none', 'Mail.other'] })).toEqual([completed]);
       expect(await find({ tag: 'a' })).toEqual([running, dead]);
       expect(await find({ tag: 'b:*' })).toEqual([running]);
       expect(await find({ tag: 'a', states: ['dead'], queue: 'mail' })).toEqual([dead]);

@@ -179,7 +179,7 @@ class JoinCalls implements WorkflowDiverter {
 
   /** Not from the order of the calls, which a query may change when the callback runs again. */
   #idOf({ method }: PreparedJob, args: unknown[]): string {
-    const hash = hashOf(`${method.name} ${method.codec.encode({ args }).payload}`, 24);
+    const hash = hashOf(`${method.oldestName} ${method.codec.encode({ args }).payload}`, 24);
     return `${this.prefix}-${hash}-${this.#counts.add(hash)}`;
   }
 

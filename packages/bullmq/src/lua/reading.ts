@@ -47,6 +47,9 @@ end
 /** The indexes that together have the jobs of the filter's states, queue and name. */
 const INDEXES = /* lua */ `
 local filter = input.filter
+local function listOf(given) return type(given) == 'table' and given or { given } end
+local methods = {}
+for _, method in ipairs(listOf(filter.name)) do methods[method] = true end
 local function stampOf(instant) return string.format('%.0f', instant * 1000) end
 local min = filter.since and stampOf(filter.since) or '-inf'
 -- A job is created before it finishes. In a burst, stamps can be a little ahead of the clock.
@@ -60,9 +63,11 @@ for _, name in ipairs(filter.states) do
   elseif not filter.name then
     keys[#keys + 1] = base .. (filter.queue and 'index:' .. name .. ':' .. filter.queue or 'all:' .. name)
   else
-    for _, queue in ipairs(call('SMEMBERS', base .. 'queues-of:' .. filter.name)) do
-      if queue == (filter.queue or queue) then
-        keys[#keys + 1] = base .. 'named:' .. name .. ':' .. queue .. ':' .. filter.name
+    for method in pairs(methods) do
+      for _, queue in ipairs(call('SMEMBERS', base .. 'queues-of:' .. method)) do
+        if queue == (filter.queue or queue) then
+          keys[#keys + 1] = base .. 'named:' .. name .. ':' .. queue .. ':' .. method
+        end
       end
     end
   end
@@ -114,7 +119,7 @@ local function matches(id)
   if not input.readsRecords then return true end
   local job = load(id)
   return job and states[job.state] and job.queue == (filter.queue or job.queue)
-    and job.name == (filter.name or job.name) and job.errorName == (filter.error or job.errorName)
+    and (not filter.name or methods[job.name]) and job.errorName == (filter.error or job.errorName)
     and (not filter.finishedBefore or (job.finishedAt or math.huge) < filter.finishedBefore)
     and isIn('tag:', filter.tag, id) and isIn('children:', filter.parent, id)
 end

@@ -76,13 +76,14 @@ export class EngineJobs extends DurableJobs {
     );
     const request = { ...withDefaultLimit({ limit, after }), order, withCall: withArguments };
     return this.#parts.transactions.read(subjectsOf(filter), async () => {
-      const page = await listJobs(this.#engine.reader, toSelection(filter), request);
+      const selection = toSelection(filter, this.#parts.methods);
+      const page = await listJobs(this.#engine.reader, selection, request);
       return { items: await this.#recordsOf(page.items), next: page.next };
     });
   }
 
   async count(given: JobFilter = {}): Promise<number> {
-    const selection = toSelection(readOptions(given, filterParsers, 'count'));
+    const selection = toSelection(readOptions(given, filterParsers, 'count'), this.#parts.methods);
     const { reader } = this.#engine;
     return this.#parts.transactions.read(subjectsOf(selection), async () => {
       if (!selection.ids) return reader.count(selection);
@@ -92,7 +93,7 @@ export class EngineJobs extends DurableJobs {
 
   async finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
     const job = await this.#parts.results.finished(await this.#requireId(given), options);
-    return toRecord(job, this.#parts.methods.codecFor(job.name));
+    return toRecord(job, this.#parts.methods);
   }
 
   watch(given: string): Observable<JobRecord> {
@@ -117,7 +118,7 @@ export class EngineJobs extends DurableJobs {
       concatMap(async (job) => {
         // A stream outlasts an outage, and then only lacks the word on missing workers.
         const [told] = await this.#withWaitReasons([job]).catch(() => [job]);
-        return toRecord(told!, this.#parts.methods.codecFor(job.name));
+        return toRecord(told!, this.#parts.methods);
       }),
     );
   }
@@ -257,14 +258,20 @@ export class EngineJobs extends DurableJobs {
   async deadLetters(query: DeadLetterQuery = {}): Promise<DeadLetterPage> {
     const options = readOptions(query, { queue: parseQueueName, ...pageParsers }, 'deadLetters');
     const page = await this.#engine.reader.deadLetters(options.queue, withDefaultLimit(options));
-    const items = page.items.map(({ id, queue, name, attempt, finishedAt, error }) => {
+    const items = this.#withPresentNames(page.items).map((job) => {
+      const { id, queue, name, attempt, finishedAt, error } = job;
       return { id, queue, name, attempts: attempt, failedAt: new Date(finishedAt!), error: error! };
     });
     return { items, next: page.next };
   }
 
-  deadLetterGroups(): Promise<DeadLetterGroup[]> {
-    return this.#engine.reader.deadLetterGroups();
+  async deadLetterGroups(): Promise<DeadLetterGroup[]> {
+    const groups = new Map<string, DeadLetterGroup>();
+    for (const group of this.#withPresentNames(await this.#engine.reader.deadLetterGroups())) {
+      const key = JSON.stringify([group.queue, group.name, group.error]);
+      groups.set(key, { ...group, count: group.count + (groups.get(key)?.count ?? 0) });
+    }
+    return [...groups.values()].sort((a, b) => b.count - a.count);
   }
 
   health(): Promise<DurableHealth> {
@@ -290,9 +297,7 @@ export class EngineJobs extends DurableJobs {
 
   async #recordsOf(jobs: readonly StoredJob[]): Promise<JobRecord[]> {
     const { methods } = this.#parts;
-    return (await this.#withWaitReasons(jobs)).map((job) =>
-      toRecord(job, methods.codecFor(job.name)),
-    );
+    return (await this.#withWaitReasons(jobs)).map((job) => toRecord(job, methods));
   }
 
   async #withWaitReasons(jobs: readonly StoredJob[]): Promise<readonly StoredJob[]> {
@@ -311,7 +316,11 @@ export class EngineJobs extends DurableJobs {
 
   async #outcomes(minutes: number): Promise<OutcomeCount[]> {
     await this.#parts.sendCounts();
-    return this.#engine.reader.outcomes(minutes);
+    return this.#withPresentNames(await this.#engine.reader.outcomes(minutes));
+  }
+
+  #withPresentNames<Item extends { name: string }>(items: readonly Item[]): Item[] {
+    return items.map((item) => ({ ...item, name: this.#parts.methods.presentName(item.name) }));
   }
 
   async #actOnOne(action: JobAction, given: string): Promise<boolean> {
@@ -322,7 +331,8 @@ export class EngineJobs extends DurableJobs {
   async #actOnAll(action: JobAction, given: JobFilter): Promise<number> {
     const fields = readOptions(given, filterParsers, `${action}All`);
     if (action === 'cancel' || action === 'delete') requireNarrowing(given, `${action}All()`);
-    return this.#parts.actions.actOnAll(action, toSelection(fields, ACTS_ON[action]));
+    const { actions, methods } = this.#parts;
+    return actions.actOnAll(action, toSelection(fields, methods, ACTS_ON[action]));
   }
 
   async #setPaused(

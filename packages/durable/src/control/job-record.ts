@@ -1,12 +1,14 @@
-import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
+import type { Payload } from 'nestjs-async/internal/codec';
 import type { JobAttempt, JobRecord } from '../durable-jobs.js';
+import type { DurableMethods } from '../durable-methods.js';
 import { MAX_ATTEMPTS_KEPT, type StoredJob } from 'nestjs-async/internal/engine';
 
 /** A worker that dies stores no error. */
 const CRASH = { name: 'JobCrashedError', message: 'Its worker died or stopped answering.' };
 
-export function toRecord(job: StoredJob, codec: ValueCodec): JobRecord {
-  const { id, name, queue, state, waitingFor, priority, tags, error, recovered } = job;
+export function toRecord(job: StoredJob, methods: DurableMethods): JobRecord {
+  const [name, codec] = [methods.presentName(job.name), methods.codecFor(job.name)];
+  const { id, queue, state, waitingFor, priority, tags, error, recovered } = job;
   // A value that this process cannot read must not hide the rest of the job.
   const read = (field: string, payload: Payload | undefined): unknown => {
     try {

@@ -4,6 +4,7 @@ import { DEFAULT_PAGE_LIMIT, invalidOption, listOf, MAX_PAGE_LIMIT } from 'nestj
 import { oneOf, parseDuration, parseFlag, parsePageLimit } from 'nestjs-async/internal';
 import { parseText, type OptionParser } from 'nestjs-async/internal';
 import { JOB_STATES, type JobState, type PageRequest } from 'nestjs-async/internal/engine';
+import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
 import { isJobId, isStorable, parseJobId, parseLabel } from '../method-options.js';
 import type { Selection } from './selection.js';
@@ -61,10 +62,12 @@ export const listParsers = {
 
 /** @param allowed the states that the operation can act on */
 export function toSelection(
-  { state, ...fields }: Omit<Selection, 'states'> & { state?: JobState[] },
+  { state, name, ...fields }: Omit<Selection, 'states'> & { state?: JobState[]; name?: string },
+  methods: DurableMethods,
   allowed: readonly JobState[] = JOB_STATES,
 ): Selection {
-  return { ...fields, states: allowed.filter((each) => state?.includes(each) ?? true) };
+  const states = allowed.filter((each) => state?.includes(each) ?? true);
+  return { ...fields, states, name: name && methods.namesFor(name) };
 }
 
 /** A field that the caller's data happens to lack must not widen what is destroyed. */

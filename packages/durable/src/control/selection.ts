@@ -43,7 +43,7 @@ export function isMatch(job: JobFacts, filter: StoredJobFilter): boolean {
   return (
     filter.states.includes(job.state) &&
     job.queue === queue &&
-    job.name === name &&
+    [name].flat().includes(job.name) &&
     job.parent === parent &&
     job.createdAt >= since &&
     job.createdAt < until &&

@@ -68,7 +68,9 @@ export class Ticker {
     const method = this.methods.find(job.name)?.method;
     if (!method?.codec.canDecode(job.call)) return { ...job, id };
     try {
-      return inStoredCall(method, job.call, (call) => jobOf(method, id, call, job.call));
+      const today = inStoredCall(method, job.call, (call) => jobOf(method, id, call, job.call));
+      // Every release that knows the schedule's method can then run its jobs.
+      return { ...today, name: job.name };
     } catch {
       // The stored arguments no longer fit the method. The job shows that, which no lost tick would.
       return { ...job, id };

@@ -34,11 +34,10 @@ export interface JobKindsParts {
 }
 
 /** Two releases whose method has the same version treat its jobs alike. */
-export const versionOf = ({ queue, name, setup }: DurableMethod): string =>
-  `${queue} ${name} ${setup}`;
+export const versionOf = ({ queue, setup }: DurableMethod): string => `${queue} ${setup}`;
 
 /**
- * Decides which stored jobs this process runs. When a release gives a method another name, queue or
+ * Decides which stored jobs this process runs. When a release gives a method another queue or other
  * keys, it revises the jobs that are waiting. While two releases run side by side, the worker that
  * started last does that, so that they do not undo each other's changes.
  */
@@ -80,7 +79,7 @@ export class JobKinds {
   canRun(kind: JobKind): boolean {
     const method = this.#methodFor(kind);
     if (method?.queue !== kind.queue) return false;
-    return (method.name === kind.name && method.setup === kind.setup) || !this.#decides(method);
+    return method.setup === kind.setup || !this.#decides(method);
   }
 
   onOthers(others: readonly WorkerSigns[]): void {
@@ -186,7 +185,8 @@ export class JobKinds {
       const method = this.#methodFor(kind)!;
       const jobs = await engine.worker.jobsOf(kind, REVISION_STEP);
       if (jobs.length === 0) return;
-      const revisions = jobs.map((job) => this.#revisionOf(method, job));
+      // The name stays, or the release that stored a job could not run it after a rollback.
+      const revisions = jobs.map((job) => ({ ...this.#revisionOf(method, job), name: kind.name }));
       await engine.worker.revise(kind, revisions);
       this.revised += jobs.length;
       wake(method.queue);
@@ -196,7 +196,7 @@ export class JobKinds {
   }
 
   /** A job whose keys cannot be worked out moves without them, or it would hold up the rest. */
-  #revisionOf(method: DurableMethod, job: { id: string; call: Payload }): Revision {
+  #revisionOf(method: DurableMethod, job: { id: string; call: Payload }): Omit<Revision, 'name'> {
     try {
       return revisionOf(method, job);
     } catch (cause) {
@@ -205,7 +205,7 @@ export class JobKinds {
       const problem = `The options of ${name} fail on a job of an earlier release, so it has no keys`;
       const error = new Error(`${problem}: ${messageOf(cause)}`, { cause });
       this.parts.runtime.errors.report(error, { id, name, args: [], executor: undefined });
-      return { id, queue, name, setup };
+      return { id, queue, setup };
     }
   }
 }
