@@ -1,9 +1,10 @@
-import type { JobKeys, JobWriter, NewJob, StoreFull } from 'nestjs-async/internal/engine';
+import type { JobKeys, JobWriter, NewJob, StoreFull, TakenId } from 'nestjs-async/internal/engine';
 import { RedisUnavailableError } from './redis/connection.js';
 import { scriptBatchesOf, type Store } from './store.js';
 
 interface Added {
   readonly ids?: string[];
+  readonly taken?: (Omit<TakenId, 'call'> & { call: string })[];
   /** Redis was full, and has deleted some history. */
   readonly hasMadeRoom?: boolean;
 }
@@ -33,17 +34,19 @@ function toScriptJob({ call, tags, keys, setup, priority = 0, ...rest }: NewJob)
 export class RedisJobWriter implements JobWriter {
   constructor(private readonly store: Store) {}
 
-  async add(jobs: readonly NewJob[]): Promise<string[]> {
+  async add(jobs: readonly NewJob[], onTaken?: (taken: TakenId) => void): Promise<string[]> {
     const ids: string[] = [];
     for (const batch of scriptBatchesOf(jobs, ({ call }) => call.payload.length)) {
-      ids.push(...(await this.#addBatch(batch.map(toScriptJob))));
+      ids.push(...(await this.#addBatch(batch.map(toScriptJob), onTaken)));
     }
     return ids;
   }
 
-  async #addBatch(jobs: readonly object[]): Promise<string[]> {
+  async #addBatch(jobs: readonly object[], onTaken?: (taken: TakenId) => void): Promise<string[]> {
     for (;;) {
-      const { ids, hasMadeRoom } = await this.store.run<Added>('add', jobs);
+      const { ids, taken = [], hasMadeRoom } = await this.store.run<Added>('add', jobs);
+      for (const each of taken)
+        onTaken?.({ ...each, call: JSON.parse(each.call) as NewJob['call'] });
       if (ids) return ids;
       if (!hasMadeRoom) {
         throw new RedisFullError(

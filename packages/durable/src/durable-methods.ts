@@ -31,6 +31,9 @@ export interface DurableMethod extends MethodOptions {
   readonly isWorkflow: boolean;
 }
 
+export const hasName = ({ name, formerNames = [] }: DurableMethod, given: string): boolean =>
+  given === name || formerNames.includes(given);
+
 export interface Handler {
   readonly method: DurableMethod;
   readonly provider: DiscoveredProvider;

@@ -4,6 +4,7 @@ import { inCleanContext, quoted, retryOutages } from 'nestjs-async/internal';
 import { messageOf, ValueCodecs } from 'nestjs-async/internal/codec';
 import { applyCommands, isControl, type Command } from 'nestjs-async/internal/engine';
 import type { EngineContext, JobEngine, MethodDeclaration } from 'nestjs-async/internal/engine';
+import type { NewJob } from 'nestjs-async/internal/engine';
 import { Deadlocks } from './control/deadlocks.js';
 import { EngineJobs } from './control/engine-jobs.js';
 import { checkHealth } from './control/health.js';
@@ -15,6 +16,7 @@ import { DurableMethods } from './durable-methods.js';
 import { keepDeadOf, keepFinishedOf, type DurableSettings } from './durable-options.js';
 import { DURABLE } from './durable.decorator.js';
 import { Enqueuer } from './enqueue/enqueuer.js';
+import { takenIdError } from './enqueue/taken-id.js';
 import { TransactionWriter } from './enqueue/transaction-writer.js';
 import { Relay } from './outbox/relay.js';
 import { EngineSchedules } from './schedules/engine-schedules.js';
@@ -107,6 +109,12 @@ export class DurableRuntime implements LifecycleParticipant {
       onTrouble,
       onWarning: (message) => log.warnOfSetup(message),
       onStuck: (command, cause) => reportStuck(runtime, methods, command, cause),
+      onTaken: (taken) => {
+        const { id, name, holder } = taken;
+        if (methods.namesFor(name).includes(holder)) return;
+        const task = { id, name, args: argumentsOf(methods, taken), executor: undefined };
+        runtime.errors.report(takenIdError(name, id, holder), task);
+      },
       onUndelivered: ({ key }, ids) => {
         const error = new Error(
           `The signal ${key} was committed, but no workflow was there to get it.`,
@@ -121,8 +129,7 @@ export class DurableRuntime implements LifecycleParticipant {
       const outbox =
         table &&
         new Relay(table, {
-          deliver: (commands) =>
-            applyCommands(engine, commands, (signal, ids) => context.onUndelivered(signal, ids)),
+          deliver: (commands) => applyCommands(engine, commands, context),
           isOutage: (error) => engine.isOutage(error),
           onStuck: ({ command, seq }, cause) =>
             reportStuck(runtime, methods, command ?? `outbox row ${seq}`, cause),
@@ -252,11 +259,14 @@ function reportStuck(
   };
   if (typeof stuck === 'string') return report(stuck, 'cannot be read', stuck);
   if (isControl(stuck)) return report(`The control '${stuck.control}'`, 'cannot be applied');
-  let args: unknown[] = [];
+  report(stuck.name, 'cannot be put in its queue', stuck.id, argumentsOf(methods, stuck));
+}
+
+function argumentsOf(methods: DurableMethods, job: Pick<NewJob, 'name' | 'call'>): unknown[] {
   try {
-    args = methods.codecFor(stuck.name).decode(stuck.call).args as unknown[];
+    return methods.codecFor(job.name).decode(job.call).args as unknown[];
   } catch {
     // Its row may be what is wrong with it.
+    return [];
   }
-  report(stuck.name, 'cannot be put in its queue', stuck.id, args);
 }

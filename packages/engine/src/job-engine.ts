@@ -20,6 +20,14 @@ export interface EngineContext {
   onStuck(command: Command, error: unknown): void;
   /** For a signal that a transaction has committed, and that no workflow was there to get. */
   onUndelivered(signal: NewSignal, ids: readonly string[]): void;
+  /** For a job that a transaction has committed, and that was not added. */
+  onTaken?(taken: TakenId): void;
+}
+
+/** A call whose chosen id leads to a job with another name. It has added nothing. */
+export interface TakenId extends Pick<NewJob, 'id' | 'name' | 'call'> {
+  /** The name of the job that has the id. */
+  readonly holder: string;
 }
 
 export interface QueueDeclaration {
@@ -95,7 +103,7 @@ export const isStoreFull = (error: unknown): error is StoreFull =>
 /** For the enqueuer. */
 export interface JobWriter {
   /** In their order. Gives for each the id of the job that does its work. */
-  add(jobs: readonly NewJob[]): Promise<string[]>;
+  add(jobs: readonly NewJob[], onTaken?: (taken: TakenId) => void): Promise<string[]>;
   /** Missing if the store cannot take part in the application's transactions. */
   readonly transactional?: TransactionTarget;
 }

@@ -1,5 +1,5 @@
 import { coalesce, endsWithin, MAX_BATCH_ITEMS, nextTurn } from 'nestjs-async/internal';
-import type { Command, EngineContext } from 'nestjs-async/internal/engine';
+import type { Command, EngineContext, TakenId } from 'nestjs-async/internal/engine';
 import type { Transaction } from 'nestjs-async/transactions';
 import { UNFLUSHED, type Store } from './store.js';
 
@@ -11,6 +11,7 @@ interface Relayed {
   readonly newest: number | null;
   readonly command: Command | null;
   readonly refusal: string | null;
+  readonly taken: TakenId[] | null;
 }
 
 /** Lets what the application's transactions have committed take effect. Any process can do that. */
@@ -79,7 +80,8 @@ export class Inbox {
     }
   }
 
-  #report({ command, refusal }: Relayed): void {
+  #report({ command, refusal, taken }: Relayed): void {
+    for (const each of taken ?? []) this.context.onTaken?.(each);
     if (!command) return;
     if (refusal !== null) this.context.onStuck(command, new Error(refusal));
     else if ('signal' in command) this.context.onUndelivered(command.signal, command.ids);

@@ -1,6 +1,6 @@
 import { dependenciesOf, isControl, kindOf } from 'nestjs-async/internal/engine';
 import type { Command, JobKeys, JobWriter, NewJob } from 'nestjs-async/internal/engine';
-import type { TransactionTarget } from 'nestjs-async/internal/engine';
+import type { TakenId, TransactionTarget } from 'nestjs-async/internal/engine';
 import type { Transaction } from 'nestjs-async/transactions';
 import type { ApplicationTransactions } from './application-transactions.js';
 import type { Inbox } from './inbox.js';
@@ -9,6 +9,12 @@ import { asJson, type Store } from './store.js';
 
 /** A job that is due later than this is found by a poll in good time. */
 const SOON_MILLIS = 1_000;
+
+interface Added {
+  /** The ids that lead to other jobs, each with that job's. */
+  readonly leads: Record<string, string>;
+  readonly taken: TakenId[] | null;
+}
 
 /** It can be stored with no lock, and with no look at the jobs that came before it. */
 const isPlain = (job: NewJob): boolean => !job.parent && dependenciesOf(job).length === 0;
@@ -43,21 +49,23 @@ export class PostgresJobWriter implements JobWriter {
     };
   }
 
-  async add(jobs: readonly NewJob[]): Promise<string[]> {
+  async add(jobs: readonly NewJob[], onTaken?: (taken: TakenId) => void): Promise<string[]> {
     if (jobs.length === 0) return [];
     const { store } = this;
     const news = new Set<string>();
     const rows = JSON.stringify(jobs.map((job) => this.#rowOf(job, news)));
-    let leads: Record<string, string> | null = {};
     const options = { announced: [...news] };
     if (jobs.every(isPlain)) {
       await store.call('durable_add_plain', [rows], options);
-    } else {
-      leads = await store.call('durable_add', [rows, jobs.flatMap(dependenciesOf)], options);
-      // A call with one of these keys has been committed, and must come first.
-      if (!leads) await this.inbox.flushFor(jobs.flatMap(dependenciesOf));
-      leads ??= await store.call<Record<string, string>>('durable_add', [rows, null], options);
+      return jobs.map(({ id }) => id);
     }
+    const keys = jobs.flatMap(dependenciesOf);
+    const added = await store.call<Added | null>('durable_add', [rows, keys], options);
+    // A call with one of these keys has been committed, and must come first.
+    if (!added) await this.inbox.flushFor(keys);
+    const { leads, taken } =
+      added ?? (await store.call<Added>('durable_add', [rows, null], options));
+    for (const each of taken ?? []) onTaken?.(each);
     return jobs.map(({ id }) => (Object.hasOwn(leads, id) ? leads[id]! : id));
   }
 

@@ -97,6 +97,21 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       expect(work.runs).toEqual([1, 4]);
     });
 
+    it("is refused while another method's job has it", async () => {
+      const [{ work, advance }, other] = [
+        await start({}, idle),
+        await start({ name: 'Other.run' }, idle),
+      ];
+      const renamed = await start({ name: 'New.run', formerNames: ['Work.run'] }, idle);
+      const call = (service) => withJobOptions(service, { id: 'order:5' }).run();
+      const message = "Other.run was not stored: its id 'order:5' belongs to a job of Work.run";
+      await call(work);
+      await expect(call(other.work)).rejects.toThrow(message);
+      await advance();
+      await expect(resultOf(call(other.work))).rejects.toThrow(message);
+      await expect(resultOf(call(renamed.work))).resolves.toBeUndefined();
+    });
+
     it('leads to the job that does the work, for a duplicate', async () => {
       const { work, add, jobs } = await start({ dedupeKey: () => 'one' }, idle);
       const id = await add(1);

@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { resultOf, withJobOptions } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 import type { Orm } from '../orms.js';
+import { until } from '../waiting.js';
 import { Gone, type Start } from './start.js';
 
 const idle = { workers: false };
@@ -33,6 +34,21 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
       expect(await states()).toEqual(['dead', 'delayed', 'delayed', 'delayed']);
       await commit(act);
       expect(await states()).toEqual(['waiting', 'cancelled', 'waiting', undefined]);
+    });
+
+    it("report a call whose id belongs to another method's job", async () => {
+      const apps = [await start({}, idle), await start({ name: 'Other.run' }, idle)];
+      const [first, second] = apps.map(({ work }) => withJobOptions(work, { id: 'order:5' }));
+      await first.run(1);
+      let result;
+      await commit(() => void (result = resultOf(second.run(2))));
+      const message = "Other.run was not stored: its id 'order:5' belongs to a job of Work.run";
+      await expect(result).rejects.toThrow(message);
+      const reports = () => apps.flatMap(({ uncaught }) => uncaught);
+      await until(() => reports().length > 0);
+      expect(reports()).toMatchObject([
+        { error: { message: expect.stringContaining(message) }, task: { args: [2] } },
+      ]);
     });
 
     it('apply in order with its calls, also if none is awaited', async () => {

@@ -75,12 +75,25 @@ local function adopt(parent, job, new)
   if isFinished(job) then countEnd(job, link, {}) end
 end
 
+local taken
+-- A job that has the call's own key is of the same method, in another release.
+local function noteIfTaken(new, holder)
+  if not (holder and new.isChosenId) or holder.name == new.name then return end
+  if new.dedupe and new.dedupe == holder.dedupe or new.debounce and new.debounce == holder.debounce then return end
+  taken = taken or {}
+  table.insert(taken, { id = new.id, name = new.name, call = new.call, holder = holder.name })
+end
+
 local function addOne(new)
   local parent = new.parent and load(new.parent.id)
   local earlierChild = parent and call('HGET', base .. 'child-ids:' .. parent.id, new.id)
-  if earlierChild then return earlierChild end
+  if earlierChild then
+    noteIfTaken(new, new.isChosenId and load(earlierChild))
+    return earlierChild
+  end
 
   local known = jobWithId(new)
+  noteIfTaken(new, known)
   local job = known or jobWithKey(new) or create(new)
   if not known and job.id ~= new.id and (new.isAnnounced or new.isChosenId) then
     call('HSET', base .. 'aliases', new.id, job.id)
@@ -98,5 +111,5 @@ end
 
 local ids = {}
 for index, new in ipairs(input) do ids[index] = addOne(new) end
-return { ids = ids }
+return { ids = ids, taken = taken }
 `;

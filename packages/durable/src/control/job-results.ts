@@ -4,7 +4,9 @@ import { findCurrentJob, parseDuration, readOptions, startTimer } from 'nestjs-a
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
 import { isFinished, type StoredJob } from 'nestjs-async/internal/engine';
 import type { FinishedOptions } from '../durable-jobs.js';
+import { hasName } from '../durable-methods.js';
 import type { Receipt, ResultSource } from '../enqueue/receipt.js';
+import { takenIdError } from '../enqueue/taken-id.js';
 import { requireCommit } from '../enqueue/transaction-writer.js';
 import { JobCancelledError } from '../errors.js';
 import type { Deadlocks, JobWait } from './deadlocks.js';
@@ -19,6 +21,8 @@ interface Wait {
   readonly options: FinishedOptions;
   /** Resolves once the job is stored, to whether that was with `isWatched`. */
   readonly stored?: () => Promise<boolean>;
+  /** Gives the error, if this is not the job that was meant. */
+  readonly refuse?: (job: StoredJob) => Error | undefined;
 }
 
 /** Waits for the end of jobs, for `finished` and `resultOf`. */
@@ -44,7 +48,11 @@ export class JobResults implements ResultSource {
       }
       return receipt.job.isWatched === true;
     };
-    const { job, isFollowed } = await this.#wait({ user: 'resultOf', id, options, stored });
+    const refuse = (found: StoredJob): Error | undefined =>
+      receipt.job.isChosenId && !hasName(method, found.name)
+        ? takenIdError(method.name, receipt.job.id, found.name)
+        : undefined;
+    const { job, isFollowed } = await this.#wait({ user: 'resultOf', id, options, stored, refuse });
 
     if (job.state === 'cancelled') throw new JobCancelledError(name);
     if (job.state === 'dead') throw errorFrom(job.error!);
@@ -71,6 +79,7 @@ export class JobResults implements ResultSource {
     id,
     options,
     stored,
+    refuse,
   }: Wait): Promise<{ job: StoredJob; isFollowed: boolean }> {
     const { timeout, signal } = readOptions(options, parsers, user);
     // A task that is stopped must not go on waiting.
@@ -95,7 +104,9 @@ export class JobResults implements ResultSource {
           cleanUps.push(() => timer.cancel());
         }
         const next = (job: StoredJob, isFollowed: boolean): void => {
-          if (isFinished(job.state)) resolve({ job, isFollowed });
+          const refusal = refuse?.(job);
+          if (refusal) reject(refusal);
+          else if (isFinished(job.state)) resolve({ job, isFollowed });
           else if (wait) wait.awaited = job;
         };
         const observe = (isWatched: boolean): void => {

@@ -2,8 +2,9 @@ import { TaskAbandonedError, type TaskInfo } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
 import { Batcher, retryOutages } from 'nestjs-async/internal';
 import { dependenciesOf, type JobEngine, type NewJob } from 'nestjs-async/internal/engine';
+import type { TakenId } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
-import type { DurableMethod } from '../durable-methods.js';
+import { hasName, type DurableMethod } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import type { Relay } from '../outbox/relay.js';
 import type { JobDraft } from '../stored-call.js';
@@ -12,11 +13,14 @@ import { CallingJob } from './calling-job.js';
 import { takeCallOptions } from './job-options.js';
 import { newJob, sizeOf } from './new-job.js';
 import { wantedResults, type Receipt, type ResultSource } from './receipt.js';
+import { takenIdError } from './taken-id.js';
 import { requireCommit, type TransactionWriter } from './transaction-writer.js';
 
 interface Call extends Receipt {
   id: string;
   afterCommit?: Promise<unknown>;
+  /** The other method whose job has the id that the call has chosen. */
+  holder?: string;
   readonly job: JobDraft;
   readonly args: readonly unknown[];
   readonly context: ContextSnapshot;
@@ -46,8 +50,14 @@ export class Enqueuer {
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
     const write = (calls: readonly Call[]): Promise<string[]> => {
       const jobs = calls.map(toWrite);
+      const onTaken = ({ id, name, holder }: TakenId): void => {
+        for (const call of calls) {
+          const isMeant = call.job.id === id && call.job.name === name;
+          if (isMeant && !hasName(call.method, holder)) call.holder = holder;
+        }
+      };
       // After a failover, the second try has a new connection. Adding a job twice stores it once.
-      return retryOutages(() => engine.writer.add(jobs), isOutage, 2);
+      return retryOutages(() => engine.writer.add(jobs, onTaken), isOutage, 2);
     };
     const options = { write, isOutage, sizeOf: ({ job }: Call) => sizeOf(job) };
     this.#plain = new Batcher(options);
@@ -150,7 +160,12 @@ export class Enqueuer {
       return Promise.reject(new Error(`${name} was not stored: the application has shut down.`));
     }
     this.#unstored.add(call);
-    return (dependenciesOf(call.job).length > 0 ? this.#keyed : this.#plain).add(call);
+    const stored = (dependenciesOf(call.job).length > 0 ? this.#keyed : this.#plain).add(call);
+    if (!call.job.isChosenId) return stored;
+    return stored.then((id) => {
+      if (call.holder === undefined) return id;
+      throw takenIdError(call.job.name, call.job.id, call.holder);
+    });
   }
 
   #read(

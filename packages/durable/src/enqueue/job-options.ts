@@ -10,7 +10,10 @@ import type { StoredCall } from '../stored-call.js';
 
 /** Each one replaces the method's own. One that is `undefined` is not given. */
 export interface JobOptions {
-  /** Any text of up to 200 characters. While a job with this id is kept, the call adds nothing. */
+  /**
+   * Any text of up to 200 characters. While a job with this id is kept, the call adds nothing. If
+   * that job is another method's, the call fails.
+   */
   id?: string;
   delay?: Duration | Date;
   priority?: Numeric;

@@ -1,3 +1,4 @@
+import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime, TaskMethod } from 'nestjs-async/extension';
 import type { StoredClass, ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
 import { nextTurn, runAsTask } from 'nestjs-async/internal';
@@ -140,8 +141,11 @@ export class WorkflowSupport implements WorkflowHost {
   ): (request: Request) => Promise<Answer> {
     const { engine, onTrouble, runtime } = this.parts;
     const isShuttingDown = (): boolean => runtime.lifecycle.isShuttingDown;
+    // A call that is refused, as for its id, would be refused again.
+    const isOutage = (error: unknown): boolean =>
+      !(error instanceof AsyncConfigurationError) && engine.isOutage(error);
     const writer = new RetryingWriter<Question<Request, Answer>>(
-      { engine, onTrouble, isShuttingDown },
+      { engine: { isOutage, ping: () => engine.ping() }, onTrouble, isShuttingDown },
       {
         async write(questions) {
           const answers = await ask(questions.map(({ request }) => request));

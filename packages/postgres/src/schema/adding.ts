@@ -179,6 +179,20 @@ BEGIN
   RETURN leads;
 END $$;
 
+-- The calls whose chosen id leads to a job with another name, or NULL. A job that has the call's own
+-- dedupe or debounce key is of the same method, in another release.
+CREATE FUNCTION durable_taken_ids(given durable_new_job[], leads jsonb) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN (
+    SELECT json_agg(json_build_object('id', g.id, 'name', g.name, 'call', g.call, 'holder', h.name))
+      FROM (SELECT *, coalesce(leads->>id, id) AS job_id FROM unnest(given) WHERE is_chosen_id) g,
+           LATERAL (SELECT name, dedupe_key, order_key FROM durable_jobs WHERE id = g.job_id
+                    UNION ALL
+                    SELECT name, dedupe_key, order_key FROM durable_history WHERE id = g.job_id LIMIT 1) h
+     WHERE h.name <> g.name
+       AND (h.dedupe_key = g.dedupe_key OR (g.is_debounced AND h.order_key = g.order_key)) IS NOT TRUE);
+END $$;
+
 -- Whether the inbox has a committed row that must take effect before a call about these keys.
 CREATE FUNCTION durable_is_pending(about text[], tag text) RETURNS boolean ${ENTRY_POINT} AS $$
 BEGIN
@@ -202,10 +216,15 @@ BEGIN
 END $$;
 
 -- Gives NULL, and stores nothing, if the inbox has to be relayed first.
-CREATE FUNCTION durable_add(jobs json, after_keys text[]) RETURNS jsonb ${ENTRY_POINT} AS $$
+CREATE FUNCTION durable_add(jobs json, after_keys text[]) RETURNS json ${ENTRY_POINT} AS $$
+DECLARE
+  given durable_new_job[];
+  leads jsonb;
 BEGIN
   IF after_keys IS NOT NULL AND durable_is_pending(after_keys, NULL) THEN RETURN NULL; END IF;
-  RETURN durable_add_keyed(ARRAY(SELECT j FROM json_populate_recordset(NULL::durable_new_job, jobs) j));
+  given := ARRAY(SELECT j FROM json_populate_recordset(NULL::durable_new_job, jobs) j);
+  leads := durable_add_keyed(given);
+  RETURN json_build_object('leads', leads, 'taken', durable_taken_ids(given, leads));
 END $$;
 
 -- Runs in the application's transaction. It gives the first seq that it has put in the inbox, or 0.

@@ -21,12 +21,13 @@ BEGIN
 END $$;
 
 -- What is left to relay, and a command that was refused or, if it is a signal, that nobody got.
-CREATE FUNCTION durable_relayed(command json, refusal text) RETURNS json LANGUAGE plpgsql AS $$
+-- For taken_ids, see durable_taken_ids.
+CREATE FUNCTION durable_relayed(command json, refusal text, taken_ids json) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
   RETURN json_build_object(
     'oldest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq LIMIT 1),
     'newest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq DESC LIMIT 1),
-    'command', command, 'refusal', refusal);
+    'command', command, 'refusal', refusal, 'taken', taken_ids);
 END $$;
 
 -- Applies and deletes the oldest rows: one control, or the jobs up to the next. Relays take turns
@@ -40,6 +41,9 @@ DECLARE
   head durable_inbox;
   is_undelivered boolean := false;
   refusal text;
+  given durable_new_job[];
+  leads jsonb;
+  taken_ids json;
 BEGIN
   taken := ARRAY(
     SELECT item FROM (
@@ -56,17 +60,19 @@ BEGIN
           AND (control IS NOT NULL OR head.control IS NOT NULL
                OR EXISTS (SELECT FROM unnest(keys) key WHERE key IN (SELECT unnest(t.keys) FROM unnest(taken) t)))
         ORDER BY seq LIMIT 1) IS NOT NULL) THEN
-    RETURN durable_relayed(NULL, NULL);
+    RETURN durable_relayed(NULL, NULL, NULL);
   END IF;
 
   BEGIN
     IF head.control IS NOT NULL THEN
       is_undelivered := NOT durable_apply(head.control);
     ELSE
-      PERFORM durable_add_keyed(ARRAY(
+      given := ARRAY(
         SELECT json_populate_record(
                  json_populate_record(NULL::durable_new_job, json_build_object('written_at', written_at)), new_job)
-          FROM unnest(taken)));
+          FROM unnest(taken));
+      leads := durable_add_keyed(given);
+      taken_ids := durable_taken_ids(given, leads);
       PERFORM durable_tell(topic) FROM (
         SELECT DISTINCT CASE WHEN j.stage = 'ready' THEN 'kind ' || j.kind
                              WHEN j.stage = 'delayed' AND j.run_at < now() + interval '1 second' THEN 'soon' END AS topic
@@ -83,6 +89,6 @@ BEGIN
     IF head.not_before = '-infinity' THEN refusal := SQLERRM; END IF;
   END;
 
-  RETURN durable_relayed(CASE WHEN refusal IS NOT NULL OR is_undelivered THEN coalesce(head.control, head.new_job) END, refusal);
+  RETURN durable_relayed(CASE WHEN refusal IS NOT NULL OR is_undelivered THEN coalesce(head.control, head.new_job) END, refusal, taken_ids);
 END $$;
 `;

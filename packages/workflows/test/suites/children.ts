@@ -25,6 +25,15 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       });
     });
 
+    it("fails for a child whose id belongs to another method's job", async () => {
+      const { finish, children } = await open();
+      const named = withJobOptions(children, { id: 'order:5' });
+      await named.later('a');
+      const job = await finish(() => resultOf(named.work('b')), '1d');
+      expect(job.state).toBe('dead');
+      expect(job.error.message).toContain("its id 'order:5' belongs to a job of");
+    });
+
     it.each(['24h', 0])(
       'awaits children in its own slot, which are kept for %s',
       async (keepFinished) => {
