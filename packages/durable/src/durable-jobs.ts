@@ -64,9 +64,11 @@ export interface JobFilter {
   /** At most 1,000. With `state`, an action leaves those that have changed since they were shown. */
   readonly ids?: readonly string[];
   readonly queue?: string;
+  /** It also matches the former names that this process knows for the method. */
   readonly name?: string;
   readonly state?: JobState | readonly JobState[];
-  readonly tag?: string;
+  /** One tag, or a list of which a job must have all. */
+  readonly tag?: string | readonly string[];
   /** Created at or after this time, or within this duration before now. */
   readonly since?: Date | Duration;
   /** Created before this time, or longer ago than this duration. */

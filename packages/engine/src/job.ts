@@ -185,7 +185,8 @@ export interface StoredJobFilter {
   /** One, or any of a list that is not empty and has no repeats. */
   readonly name?: string | readonly string[];
   readonly states: readonly JobState[];
-  readonly tag?: string;
+  /** One, or all of a list that is not empty. */
+  readonly tag?: string | readonly string[];
   /** Created at or after. */
   readonly since?: number;
   /** Created before. */

@@ -38,9 +38,8 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
 
   const { states } = filter;
   const names = [filter.name ?? []].flat().map(text);
-  const [queue, tag, error, parent] = [filter.queue, filter.tag, filter.error, filter.parent].map(
-    text,
-  );
+  const tags = [filter.tag ?? []].flat().map(text);
+  const [queue, error, parent] = [filter.queue, filter.error, filter.parent].map(text);
   const [since, until, finishedBefore] = [filter.since, filter.until, filter.finishedBefore].map(
     time,
   );
@@ -49,6 +48,8 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
   const order = `ORDER BY created_at ${direction}, seq ${direction}`;
   const first = page ? `${order} LIMIT ${page.limit + 1}` : 'OFFSET 0';
 
+  // Unlike `@>`, this leads the planner to no index.
+  const hasTags = all(...tags.map((tag) => `${tag} = ANY (tags)`));
   const ofMethod = all(
     queue && `queue || '' = ${queue}`,
     names.length > 0 && `name || '' IN (${names.join()})`,
@@ -59,7 +60,7 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
     since && `created_at >= ${since}`,
     until && `created_at < ${until}`,
     position && `(created_at, seq) ${beyond} ${position}`,
-    parent && tag && `${tag} = ANY (tags)`,
+    parent && hasTags,
   );
   const unfinished = (where: string, rest = first): string => `
     (SELECT id, created_at, seq FROM ${schema}.durable_jobs
@@ -81,10 +82,10 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
     const children = `(SELECT DISTINCT job_id FROM ${schema}.durable_children WHERE parent_id = ${parent}) c`;
     inJobs.push(`SELECT j.* FROM ${children}, LATERAL ${unfinished('id = c.job_id')} j`);
     inHistory.push(`SELECT j.* FROM ${children}, LATERAL ${finished('id = c.job_id')} j`);
-  } else if (tag) {
-    inJobs.push(unfinished(`worker IS NULL AND tags @> ARRAY[${tag}]`));
-    inJobs.push(unfinished(`worker IS NOT NULL AND ${tag} = ANY (tags)`));
-    inHistory.push(finished(`tags @> ARRAY[${tag}]`));
+  } else if (tags.length > 0) {
+    inJobs.push(unfinished(`worker IS NULL AND tags @> ARRAY[${tags.join()}]`));
+    inJobs.push(unfinished(`worker IS NOT NULL AND ${hasTags}`));
+    inHistory.push(finished(`tags @> ARRAY[${tags.join()}]`));
   } else {
     const stages = all(
       !states.includes('waiting') && `g.stage <> 'ready'`,

@@ -179,7 +179,8 @@ export class PostgresJobReader implements JobReader {
   }
 
   #flushFor({ tag }: StoredJobFilter): Promise<void> {
-    return tag === undefined ? this.inbox.flush() : this.inbox.flushFor([], tag);
+    // A job that matches has every tag, so it is enough to look for one.
+    return tag === undefined ? this.inbox.flush() : this.inbox.flushFor([], [tag].flat()[0]);
   }
 
   async #records(ids: readonly string[], withCall: boolean): Promise<(StoredJob | undefined)[]> {

@@ -209,6 +209,16 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       expect(work.runs.toSorted()).toEqual(runs);
     });
 
+    it('has its jobs picked by a list of tags, of which all must match', async () => {
+      const { add, jobs } = await start({ tags: (order) => `order:${order}` }, options);
+      const addFor = (tenant, order) => tenants.run(tenant, () => add(order));
+      const ids = [await addFor('a', 5), await addFor('a', 6), await addFor('b', 5)];
+      const tag = ['tenant:a', 'order:5'];
+      expect([await jobs.count({ tag, ids }), await jobs.cancelAll({ tag })]).toEqual([1, 1]);
+      expect((await jobs.list({ tag, state: 'cancelled' })).items).toMatchObject([{ id: ids[0] }]);
+      await expect(jobs.cancelAll({ tag: [] })).rejects.toThrow('tag is an empty list');
+    });
+
     it('tags its jobs, its schedules and their jobs, and can be erased', async () => {
       const { add, work, jobs, schedules, advance } = await start({ tags: ['own'] }, options);
       for (const tenant of ['a', 'b']) {

@@ -73,6 +73,9 @@ export function describeLookUps(store: Store) {
       expect(await find({ name: ['Mail.other', 'Mail.send'], tag: 'a' })).toEqual([running, dead]);
       expect(await find({ name: ['Mail.none', 'Mail.other'] })).toEqual([completed]);
       expect(await find({ tag: 'a' })).toEqual([running, dead]);
+      expect(await find({ tag: ['a'] })).toEqual([running, dead]);
+      expect(await find({ tag: ['a', 'b:*'] })).toEqual([running]);
+      expect(await find({ tag: ['ab', 'a'] })).toEqual([]);
       expect(await find({ tag: 'b:*' })).toEqual([running]);
       expect(await find({ tag: 'a', states: ['dead'], queue: 'mail' })).toEqual([dead]);
       expect(await find({ error: 'RangeError' })).toEqual([dead]);

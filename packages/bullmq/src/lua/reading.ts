@@ -90,7 +90,8 @@ export const scan = /* lua */ `${INDEXES}
 local function prefer(key)
   if sizeOf({ key }) < sizeOf(keys) then keys = { key } end
 end
-if filter.tag then prefer(base .. 'tag:' .. filter.tag) end
+local tags = listOf(filter.tag)
+for _, tag in ipairs(tags) do prefer(base .. 'tag:' .. tag) end
 if filter.parent then prefer(base .. 'children:' .. filter.parent) end
 
 local position = tonumber(input.after)
@@ -117,11 +118,14 @@ for _, name in ipairs(filter.states) do states[name] = true end
 local function isIn(index, name, id) return not name or call('ZSCORE', base .. index .. name, id) end
 local function matches(id)
   if not input.readsRecords then return true end
+  for _, tag in ipairs(tags) do
+    if not isIn('tag:', tag, id) then return false end
+  end
   local job = load(id)
   return job and states[job.state] and job.queue == (filter.queue or job.queue)
     and (not filter.name or methods[job.name]) and job.errorName == (filter.error or job.errorName)
     and (not filter.finishedBefore or (job.finishedAt or math.huge) < filter.finishedBefore)
-    and isIn('tag:', filter.tag, id) and isIn('children:', filter.parent, id)
+    and isIn('children:', filter.parent, id)
 end
 
 local found, last = {}, nil

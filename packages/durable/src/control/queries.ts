@@ -6,7 +6,7 @@ import { parseText, type OptionParser } from 'nestjs-async/internal';
 import { JOB_STATES, type JobState, type PageRequest } from 'nestjs-async/internal/engine';
 import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
-import { isJobId, isStorable, parseJobId, parseLabel } from '../method-options.js';
+import { isJobId, isStorable, parseJobId, parseLabel, parseTags } from '../method-options.js';
 import type { Selection } from './selection.js';
 
 /** A position may hold an id of the caller's choice, in some encoding. */
@@ -39,12 +39,19 @@ const parseIds: OptionParser<string[]> = (value, label) => {
   throw invalidOption(label, `at most ${MAX_PAGE_LIMIT} ids`, value.length);
 };
 
+/** An empty list would match every job. */
+export const parseWantedTags: OptionParser<string[]> = (value, label) => {
+  const tags = parseTags(value, label);
+  if (tags.length > 0) return tags;
+  throw new AsyncConfigurationError(`${label} is an empty list. Give it at least one tag.`);
+};
+
 export const filterParsers = {
   ids: parseIds,
   queue: parseQueueName,
   name: parseLabel,
   state: listOf(oneOf(JOB_STATES)),
-  tag: parseLabel,
+  tag: parseWantedTags,
   since: parseTime,
   until: parseTime,
   finishedBefore: parseTime,

@@ -15,7 +15,7 @@ const asGenerated = (id: string): string => id.trim().toLowerCase();
 
 export function subjectsOf({ ids, tag }: Pick<Selection, 'ids' | 'tag'>): Subjects {
   if (ids) return [...new Set([...ids, ...ids.map(asGenerated)])];
-  return tag === undefined ? undefined : [tag];
+  return tag === undefined ? undefined : [tag].flat();
 }
 
 /** People paste a generated id with spaces or in capitals. An id that a caller chose may have those. */
@@ -38,7 +38,7 @@ export async function findJobs(
 
 /** What an engine does with a filter, for one job. */
 export function isMatch(job: JobFacts, filter: StoredJobFilter): boolean {
-  const { queue = job.queue, name = job.name, parent = job.parent, tag, error } = filter;
+  const { queue = job.queue, name = job.name, parent = job.parent, tag = [], error } = filter;
   const { since = -Infinity, until = Infinity, finishedBefore } = filter;
   return (
     filter.states.includes(job.state) &&
@@ -47,7 +47,7 @@ export function isMatch(job: JobFacts, filter: StoredJobFilter): boolean {
     job.parent === parent &&
     job.createdAt >= since &&
     job.createdAt < until &&
-    (tag === undefined || job.tags.includes(tag)) &&
+    [tag].flat().every((each) => job.tags.includes(each)) &&
     (error === undefined || job.error?.name === error) &&
     (finishedBefore === undefined || (job.finishedAt ?? Infinity) < finishedBefore)
   );

@@ -1,16 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { batchesOf, invalidOption, readOptions } from 'nestjs-async/internal';
+import { batchesOf, invalidOption, quoted, readOptions } from 'nestjs-async/internal';
 import { storedNameOf, type ValueCodec } from 'nestjs-async/internal/codec';
 import type { JobEngine, NewSignal, StoredJob } from 'nestjs-async/internal/engine';
 import { currentTransaction } from 'nestjs-async/transactions';
 import type { JobActions } from '../control/job-actions.js';
-import { toJobId } from '../control/queries.js';
+import { parseWantedTags, toJobId } from '../control/queries.js';
 import { subjectsOf, type Selection } from '../control/selection.js';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
 import { digest } from '../job-keys.js';
-import { parseKey, parseLabel } from '../method-options.js';
+import { parseKey } from '../method-options.js';
 import { History, methodNameOf, type Request } from './history.js';
 import { rewind } from './rewind.js';
 import { openJoinsOf, timelineOf } from './timeline.js';
@@ -48,10 +48,14 @@ export class WorkflowControls {
           count += await engine.workflows.signal(ids, signal);
         }
         if (count > 0) return count;
-        const { tag, ids: [id] = [] } = selection;
-        const wanted = tag === undefined ? `the id '${id}'` : `the tag '${tag}'`;
+        const { tag = [], ids: [id] = [] } = selection;
+        const tags = [tag].flat();
+        const wanted =
+          id === undefined
+            ? `the tag${tags.length > 1 ? 's' : ''} ${quoted(tags)}`
+            : `the id '${id}'`;
         const message = `${signal.key} was not sent: no workflow with ${wanted} is unfinished or dead.`;
-        throw new JobNotFoundError(tag ?? id!, message);
+        throw new JobNotFoundError(id ?? tags.join(', '), message);
       },
       async plan(earlier) {
         const found = await actions.select(selection, earlier);
@@ -110,8 +114,8 @@ export class WorkflowControls {
 
 function receiversOf(to: SignalTarget): Pick<Selection, 'ids' | 'tag'> {
   if (typeof to === 'object' && to !== null) {
-    const { tag } = readOptions(to, { tag: parseLabel }, 'signal');
-    return { tag: parseLabel(tag, 'signal.tag') };
+    const { tag } = readOptions(to, { tag: parseWantedTags }, 'signal');
+    return { tag: parseWantedTags(tag, 'signal.tag') };
   }
   const id = toJobId(to);
   if (id === undefined) throw invalidOption("A signal's receiver", "a job's id, or { tag }", to);

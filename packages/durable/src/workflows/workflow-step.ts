@@ -68,8 +68,8 @@ export interface RetryJobOptions {
   from?: string;
 }
 
-/** The id of a workflow, or a tag. */
-export type SignalTarget = string | { readonly tag: string };
+/** The id of a workflow, or a tag, or a list of tags of which a workflow must have all. */
+export type SignalTarget = string | { readonly tag: string | readonly string[] };
 
 export interface SignalOptions {
   /** A workflow gets only the first signal with this key. */

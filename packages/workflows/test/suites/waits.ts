@@ -124,6 +124,15 @@ export const waitsSuite: Suite = (open, inTransaction) =>
       expect(await jobs.count({ state: 'completed' })).toBe(2);
     });
 
+    it('sends only to the workflows that have every tag of a list', async () => {
+      const { start, jobs } = await open();
+      await start((flow) => flow.waitFor(Approved, NEVER));
+      const send = (tag) => jobs.signal({ tag }, new Approved());
+      await expect(send(['flow', 'other'])).rejects.toThrow("with the tags 'flow', 'other'");
+      await expect(send([])).rejects.toThrow('empty list');
+      expect(await send(['flow'])).toBe(1);
+    });
+
     it('refuses a signal with no receiver, and reports one from a transaction', async () => {
       const { finish, jobs, children, uncaught, run } = await open();
       const { id } = await finish(async () => {});
