@@ -50,7 +50,7 @@ export const parseJobId: OptionParser<string> = (value, label) => {
 export const parseKey: OptionParser<string> = (value, label) => {
   const isNumber = typeof value === 'bigint' || Number.isFinite(value);
   if (isNumber || (typeof value === 'string' && value !== '')) return String(value);
-  throw invalidOption(label, 'text or a number', value);
+  throw invalidOption(label, `text or a number${value === '' ? ', and not empty' : ''}`, value);
 };
 
 const parseFunction = functionOf<OfArguments>();

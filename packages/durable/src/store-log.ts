@@ -23,15 +23,17 @@ export class StoreLog {
   }
 
   /** Takes all that are unserved now, and warns of those that were not before. */
-  warnOfUnserved(jobs: readonly UnservedJobs[]): void {
+  warnOfUnserved(jobs: readonly UnservedJobs[], mayBeRenamed: (name: string) => boolean): void {
     const before = this.#unserved;
     this.#unserved = new Set(jobs.map(keyOf));
     for (const { queue, name } of jobs.filter((each) => !before.has(keyOf(each)))) {
+      const cure = mayBeRenamed(name)
+        ? ` If the method was renamed, give it @Durable({ formerNames: ['${name}'] }).`
+        : '';
       this.#log.warn(
         'unserved jobs',
         `Queue '${queue}' has jobs '${name}' that no worker can run. They wait for one that serves ` +
-          'the queue, and has their method and classes. If the method was renamed, give it ' +
-          `@Durable({ formerNames: ['${name}'] }).`,
+          `the queue, and has their method and classes.${cure}`,
       );
     }
   }

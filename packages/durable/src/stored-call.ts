@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { AsyncConfigurationError } from 'nestjs-async';
 import type { PortableContext } from 'nestjs-async/extension';
 import { parseDuration, type RetryPolicy } from 'nestjs-async/internal';
 import type { Payload } from 'nestjs-async/internal/codec';
@@ -23,6 +24,9 @@ export type StoredCall = {
 
 /** A job that is still being put together. */
 export type JobDraft = { -readonly [Name in keyof NewJob]: NewJob[Name] };
+
+/** A delay that is this close to `Date.now()` was meant as a time, and not as over 50 years. */
+const NEAR_NOW_MILLIS = 5 * 365 * 24 * 60 * 60 * 1_000;
 
 export const tenantTag = (tenant: string): string => `tenant:${tenant}`;
 
@@ -65,7 +69,14 @@ export function jobOf(
     job.runAt = Math.max(now + withinACentury(due.getTime() - now), 0);
   } else if (due !== undefined) {
     const label = `The delay of ${target.name}, if it is no Date,`;
-    job.delay = withinACentury(parseDuration(due, label));
+    const millis = parseDuration(due, label);
+    if (Math.abs(millis - Date.now()) < NEAR_NOW_MILLIS) {
+      throw new AsyncConfigurationError(
+        `The delay of ${target.name} is ${millis} ms, which looks like a time and not a duration. ` +
+          'To run the job at that time, give a Date: new Date(time).',
+      );
+    }
+    job.delay = withinACentury(millis);
   }
   return job;
 }

@@ -409,6 +409,7 @@ describe('after a deploy', () => {
     await old.add(1);
     const unservedJobs = [{ queue: 'default', name: 'Mailer.send' }];
     expect(await old.jobs.health()).toMatchObject({ unservedJobs });
+    expect(warn).toHaveBeenLastCalledWith(expect.stringMatching(/no worker can run.*classes\.$/));
 
     warn.mockClear();
     const { jobs } = await start();

@@ -1,5 +1,5 @@
 import { endsWithin, retryOutages } from 'nestjs-async/internal';
-import { causeChain } from 'nestjs-async/internal/codec';
+import { causeChain, messageOf } from 'nestjs-async/internal/codec';
 import type { Declaration, EngineContext, JobEngine } from 'nestjs-async/internal/engine';
 import type { JobEngineFactory } from 'nestjs-async/internal/engine';
 import { codeOf, isOutage, openDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
@@ -20,6 +20,9 @@ import { PostgresJobWriter } from './writer.js';
 /** A bad value, a broken constraint, a value that is too large, or an error that a trigger raised. */
 const COMES_FROM_DATA = /^((22|23|54)\w{3}|P0001)$/;
 
+/** An unknown database, user, password or host, or a port on which nothing listens. */
+const CANNOT_CONNECT = /^(3D000|28\w{3}|ENOTFOUND|EAI_AGAIN|ECONNREFUSED)$/;
+
 /** Enough for a silent connection, and less than a migration waits for a busy table. */
 const BOOT_RETRY_MILLIS = 15_000;
 
@@ -37,7 +40,13 @@ export function postgresEngine(source: DatabaseSource, schema: string): JobEngin
         return new PostgresEngine(store, await ApplicationTransactions.open(store), context);
       } catch (error) {
         await database.close();
-        throw error;
+        const code = codeOf(error) ?? '';
+        if (!CANNOT_CONNECT.test(code)) throw error;
+        throw new Error(
+          `DurableModule cannot connect to its database: ${messageOf(error) || code}. ` +
+            'Check its `database` option, and that the server is running.',
+          { cause: error },
+        );
       }
     },
   };

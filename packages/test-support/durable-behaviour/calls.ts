@@ -46,6 +46,8 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       await expect(call({ id: 'x'.repeat(201) })).rejects.toThrow('1 to 200 characters');
       await expect(call({ id: '' })).rejects.toThrow('1 to 200 characters');
       await expect(call({ delay: 'soon' })).rejects.toThrow('The delay of Work.run');
+      await expect(call({ delay: Date.now() + 60_000 })).rejects.toThrow('give a Date');
+      await expect(jobs.cancel({ id: 'a' })).rejects.toThrow('Pass its .id');
       await expect(call({ backoff: { delay: -1 } })).rejects.toThrow('backoff.delay');
       await expect(call({ backoff: { delayFrom: () => 1 } })).rejects.toThrow('@Retryable');
       await expect(call({ dedupeKey: 'a' })).rejects.toThrow('debounce');
@@ -207,6 +209,11 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       }
       await advance('2s');
       expect(work.runs.toSorted()).toEqual(runs);
+    });
+
+    it.each(['', ' '])('is refused if it is %j', async (tenant) => {
+      const { add } = await start({}, options);
+      await expect(tenants.run(tenant, add)).rejects.toThrow(/The tenant .* not empty/);
     });
 
     it('has its jobs picked by a list of tags, of which all must match', async () => {

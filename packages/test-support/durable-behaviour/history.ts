@@ -57,7 +57,9 @@ export function describeHistory(start: Start) {
     });
 
     it('is refused for a call that stored no job', async () => {
-      await expect(enqueued(Promise.resolve())).rejects.toThrow('proxyOf(this)');
+      await expect(enqueued(Promise.resolve())).rejects.toThrow(
+        /A mock and an @Async.*async function around.*proxyOf\(this\)/,
+      );
       expect(() => currentJob()).toThrow('outside a durable job');
     });
 

@@ -52,6 +52,12 @@ export function currentWorkflow(): CurrentWorkflow {
 
 export function outsideBody(called: string): WorkflowUsageError {
   const task = currentTask();
+  if (task?.name === 'runAsJob') {
+    return new WorkflowUsageError(
+      `${called} was called in runAsJob(), which cannot run a workflow. Start an application, call ` +
+        'the @Workflow method through an injected reference, and await runDurableJobs(app).',
+    );
+  }
   return new WorkflowUsageError(
     `${called} was called ${task ? `in ${task.name}, ` : ''}outside the body of a workflow. A step ` +
       'cannot sleep or wait: do that in the @Workflow method, and call that through an injected reference.',

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { ContextSnapshot } from 'nestjs-async/extension';
 import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
+import { methodNameOf } from 'nestjs-async/internal/durable';
 import type { PreparedJob, Request } from 'nestjs-async/internal/durable';
 import type { Answer } from './answer.js';
 import type { SignalClass } from './current-workflow.js';
@@ -76,7 +77,10 @@ export function differenceOf(
 ): string | undefined {
   const byName = new Map(asked.map((operation) => [operation.name, operation]));
   if (asked.length !== recorded.length || !recorded.every(({ name }) => byName.has(name))) {
-    return `it has recorded ${listOf(recorded)}, but the code asks for ${listOf(asked)}`;
+    const problem = `it has recorded ${listOf(recorded)}, but the code asks for ${listOf(asked)}`;
+    const lost = recorded.find(({ name, kind }) => kind === 'step' && !byName.has(name));
+    if (!lost || !asked.some(({ wish }) => wish.kind === 'step')) return problem;
+    return `${problem}. If that step or its class was renamed, give it @Step({ name: '${methodNameOf(lost.name)}' })`;
   }
   for (const { name, kind, terms: before = [] } of recorded) {
     const { wish, terms = [] } = byName.get(name)!;

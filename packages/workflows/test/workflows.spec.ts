@@ -4,7 +4,7 @@ import { afterAll, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Async, currentTask, Retryable, TaskEvents } from 'nestjs-async';
 import { Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
-import { replayWorkflows } from 'nestjs-async/testing';
+import { replayWorkflows, runAsJob } from 'nestjs-async/testing';
 import { trackTransaction } from 'nestjs-async/transactions';
 import { currentWorkflow, Step, Workflow } from 'nestjs-async/workflows';
 import { boot } from '@nestjs-async/test-support';
@@ -92,6 +92,10 @@ it('needs no DurableModule for a step, and names it for a workflow', async () =>
   expect(await app.get(Steps).other('plain')).toBe('plain');
   await expect(boot({ providers: [Flows] })).rejects.toThrow('Add DurableModule.forRoot');
   expect(() => currentWorkflow()).toThrow('outside the body of a workflow');
+});
+
+it('points from runAsJob to runDurableJobs', async () => {
+  await expect(runAsJob(() => currentWorkflow())).rejects.toThrow('runDurableJobs(app)');
 });
 
 it('refuses a step whose class looks minified, unless its name is pinned', async () => {

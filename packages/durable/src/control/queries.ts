@@ -92,7 +92,12 @@ export function requireNarrowing(filter: object, action: string): void {
 
 /** `undefined` for what no job can have as its id. */
 export function toJobId(given: unknown): string | undefined {
-  if (typeof given === 'object' && given !== null) throw invalidOption("A job's id", 'text', given);
+  if (typeof given === 'object' && given !== null) {
+    if (!('id' in given)) throw invalidOption("A job's id", 'text', given);
+    throw new AsyncConfigurationError(
+      "A job's id must be text, but it is an object. Pass its .id.",
+    );
+  }
   const isText =
     typeof given === 'string' || typeof given === 'number' || typeof given === 'bigint';
   const id = isText ? String(given) : '';

@@ -29,7 +29,7 @@ export function newJob(
   const call: StoredCall = { args: [...args], context: contexts.serialize(context, 'storage') };
   if (tenant !== undefined && tenant !== null) {
     const label = `The tenant of ${target.name}`;
-    call.tenant = parseKey(tenant, label).trim();
+    call.tenant = parseKey(typeof tenant === 'string' ? tenant.trim() : tenant, label);
     parseLabel(tenantTag(call.tenant), `${label}, as a tag,`);
   }
   if (given?.stored) call.options = given.stored;

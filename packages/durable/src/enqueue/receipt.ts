@@ -45,7 +45,9 @@ async function receiptFor(user: string, call: Promise<unknown>): Promise<Receipt
   await call;
   throw new TypeError(
     `${user}() needs the very promise that a @Durable method returns through an injected ` +
-      'reference. A call on `this` stores no job: write proxyOf(this).method() instead.',
+      'reference, and has got another. A mock and an @Async method store no job. An async ' +
+      `function around the call makes a new promise: call ${user}() inside it. For a call on ` +
+      '`this`, write proxyOf(this).method().',
   );
 }
 

@@ -176,7 +176,10 @@ export class JobKinds {
   #noteUnserved(kinds: readonly UnservedJobs[]): void {
     const distinct = new Map(kinds.map(({ queue, name }) => [`${queue} ${name}`, { queue, name }]));
     this.#unserved = [...distinct.values()];
-    this.parts.log.warnOfUnserved(this.#unserved);
+    const { log, methods, serves } = this.parts;
+    // Only a worker that lacks the method has a reason to think of a rename.
+    const hasWorkers = methods.all().some(({ queue }) => serves(queue));
+    log.warnOfUnserved(this.#unserved, (name) => hasWorkers && !methods.find(name));
   }
 
   async #revise(kind: JobKind): Promise<void> {

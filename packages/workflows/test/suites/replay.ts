@@ -145,6 +145,15 @@ export const replaySuite: Suite = (open) =>
       expect(job.result).toEqual([]);
     });
 
+    it('names the cure for a step that was renamed', async () => {
+      const { app, start, run, steps, flows } = await open();
+      await start(async (flow) => (await steps.echo('a'), flow.sleep('1h')));
+      await run();
+      flows.body = () => steps.other('a');
+      const [{ error }] = await replayWorkflows(app);
+      expect(error.message).toContain("@Step({ name: 'Steps.echo' })");
+    });
+
     const deploys = {
       'renames a step': (steps) => async (flow) => (
         await steps.other('a'),
