@@ -68,7 +68,7 @@ CREATE TYPE nestjs_async.durable_visit AS (
 	gate text COLLATE pg_catalog."C",
 	opens_at timestamp with time zone
 );
-CREATE FUNCTION nestjs_async.durable_add(jobs json, after_keys text[]) RETURNS jsonb
+CREATE FUNCTION nestjs_async.durable_add(jobs json, after_keys text[]) RETURNS json
     LANGUAGE plpgsql
     SET search_path TO 'nestjs_async', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -80,9 +80,14 @@ CREATE FUNCTION nestjs_async.durable_add(jobs json, after_keys text[]) RETURNS j
     SET extra_float_digits TO '1'
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
+DECLARE
+  given durable_new_job[];
+  leads jsonb;
 BEGIN
   IF after_keys IS NOT NULL AND durable_is_pending(after_keys, NULL) THEN RETURN NULL; END IF;
-  RETURN durable_add_keyed(ARRAY(SELECT j FROM json_populate_recordset(NULL::durable_new_job, jobs) j));
+  given := ARRAY(SELECT j FROM json_populate_recordset(NULL::durable_new_job, jobs) j);
+  leads := durable_add_keyed(given);
+  RETURN json_build_object('leads', leads, 'taken', durable_taken_ids(given, leads));
 END $$;
 CREATE FUNCTION nestjs_async.durable_add_keyed(given nestjs_async.durable_new_job[]) RETURNS jsonb
     LANGUAGE plpgsql
@@ -1259,6 +1264,9 @@ DECLARE
   head durable_inbox;
   is_undelivered boolean := false;
   refusal text;
+  given durable_new_job[];
+  leads jsonb;
+  taken_ids json;
 BEGIN
   taken := ARRAY(
     SELECT item FROM (
@@ -1275,16 +1283,18 @@ BEGIN
           AND (control IS NOT NULL OR head.control IS NOT NULL
                OR EXISTS (SELECT FROM unnest(keys) key WHERE key IN (SELECT unnest(t.keys) FROM unnest(taken) t)))
         ORDER BY seq LIMIT 1) IS NOT NULL) THEN
-    RETURN durable_relayed(NULL, NULL);
+    RETURN durable_relayed(NULL, NULL, NULL);
   END IF;
   BEGIN
     IF head.control IS NOT NULL THEN
       is_undelivered := NOT durable_apply(head.control);
     ELSE
-      PERFORM durable_add_keyed(ARRAY(
+      given := ARRAY(
         SELECT json_populate_record(
                  json_populate_record(NULL::durable_new_job, json_build_object('written_at', written_at)), new_job)
-          FROM unnest(taken)));
+          FROM unnest(taken));
+      leads := durable_add_keyed(given);
+      taken_ids := durable_taken_ids(given, leads);
       PERFORM durable_tell(topic) FROM (
         SELECT DISTINCT CASE WHEN j.stage = 'ready' THEN 'kind ' || j.kind
                              WHEN j.stage = 'delayed' AND j.run_at < now() + interval '1 second' THEN 'soon' END AS topic
@@ -1300,16 +1310,16 @@ BEGIN
      WHERE seq = head.seq;
     IF head.not_before = '-infinity' THEN refusal := SQLERRM; END IF;
   END;
-  RETURN durable_relayed(CASE WHEN refusal IS NOT NULL OR is_undelivered THEN coalesce(head.control, head.new_job) END, refusal);
+  RETURN durable_relayed(CASE WHEN refusal IS NOT NULL OR is_undelivered THEN coalesce(head.control, head.new_job) END, refusal, taken_ids);
 END $$;
-CREATE FUNCTION nestjs_async.durable_relayed(command json, refusal text) RETURNS json
+CREATE FUNCTION nestjs_async.durable_relayed(command json, refusal text, taken_ids json) RETURNS json
     LANGUAGE plpgsql
     AS $$
 BEGIN
   RETURN json_build_object(
     'oldest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq LIMIT 1),
     'newest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq DESC LIMIT 1),
-    'command', command, 'refusal', refusal);
+    'command', command, 'refusal', refusal, 'taken', taken_ids);
 END $$;
 CREATE FUNCTION nestjs_async.durable_resolve(ids text[]) RETURNS text[]
     LANGUAGE plpgsql
@@ -1389,6 +1399,13 @@ BEGIN
     FROM (SELECT *, row_number() OVER (PARTITION BY dedupe_key ORDER BY ordinality) AS nth
             FROM unnest(given) WITH ORDINALITY ORDER BY id) g
    WHERE j.id = ANY (ARRAY[g.id]) AND j.kind + 0 = old_kind AND j.stage NOT IN ('claimed', 'stopping');
+  -- A later call may have come first under the new key. Unless it has begun, it goes behind these.
+  UPDATE durable_jobs j SET stage = 'behind'
+   WHERE j.id = ANY (ARRAY(SELECT (SELECT id FROM durable_jobs WHERE order_key = key ORDER BY stage = 'behind', seq LIMIT 1)
+                             FROM unnest(order_keys) key))
+     AND j.stage || '' IN ('ready', 'delayed') AND j.attempts IS NULL
+     AND (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NULL
+     AND j.seq > (SELECT seq FROM durable_jobs WHERE order_key = j.order_key ORDER BY stage = 'behind', seq OFFSET 1 LIMIT 1);
   PERFORM durable_unblock(ids);
   PERFORM durable_pass_on(order_keys, NULL);
 END $$;
@@ -1623,6 +1640,19 @@ BEGIN
         ON CONFLICT DO NOTHING)
   SELECT count(*) INTO arrivals FROM events;
   RETURN arrivals = 5000;
+END $$;
+CREATE FUNCTION nestjs_async.durable_taken_ids(given nestjs_async.durable_new_job[], leads jsonb) RETURNS json
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+  RETURN (
+    SELECT json_agg(json_build_object('id', g.id, 'name', g.name, 'call', g.call, 'holder', h.name))
+      FROM (SELECT *, coalesce(leads->>id, id) AS job_id FROM unnest(given) WHERE is_chosen_id) g,
+           LATERAL (SELECT name, dedupe_key, order_key FROM durable_jobs WHERE id = g.job_id
+                    UNION ALL
+                    SELECT name, dedupe_key, order_key FROM durable_history WHERE id = g.job_id LIMIT 1) h
+     WHERE h.name <> g.name
+       AND (h.dedupe_key = g.dedupe_key OR (g.is_debounced AND h.order_key = g.order_key)) IS NOT TRUE);
 END $$;
 CREATE FUNCTION nestjs_async.durable_tell(topic text) RETURNS void
     LANGUAGE plpgsql
@@ -1859,7 +1889,7 @@ CREATE TABLE nestjs_async.durable_inbox (
     not_before timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL
 )
 WITH (vacuum_truncate='false');
-COMMENT ON TABLE nestjs_async.durable_inbox IS 'nestjs-async 33ec4535-3686-45dd-946f-e0e5680fbe6e';
+COMMENT ON TABLE nestjs_async.durable_inbox IS 'nestjs-async ab39dc0b-84cc-4400-99cd-454f2c301951';
 ALTER TABLE nestjs_async.durable_inbox ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME nestjs_async.durable_inbox_seq_seq
     START WITH 1
@@ -1984,38 +2014,38 @@ CREATE TABLE nestjs_async.migrations (
     compatible_from integer DEFAULT 1 NOT NULL,
     applied_at timestamp with time zone DEFAULT now() NOT NULL
 );
-INSERT INTO nestjs_async.durable_entries (job_id, key, seq, data) OVERRIDING SYSTEM VALUE VALUES ('checkout:7', '#start', 1, '{"turn":{"at":1798796408633,"asked":[{"name":"Payments.reserve#1","kind":"step","terms":["76f577686107"],"args":{"payload":"[{\"args\":1},[2],\"7\"]"}}]},"order":1}');
-INSERT INTO nestjs_async.durable_entries (job_id, key, seq, data) OVERRIDING SYSTEM VALUE VALUES ('checkout:7', 'Payments.reserve#1', 2, '{"outcome":{"value":{"payload":"[{\"result\":1},\"stock of 7\"]"}},"attempts":1,"at":1798796408646,"order":3,"turn":{"at":1798796408652,"asked":[{"name":"waitFor#1","kind":"signal","terms":["Approved"]}]}}');
-INSERT INTO nestjs_async.durable_history (seq, kind, created_at, run_at, finished_at, expires_at, token, rank, attempt, inbox_version, recovered, is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped, attempts, error, progress, result, call) VALUES (2, 3614656332296130, '2024-01-05 09:40:08.571006+00', '2024-01-05 09:40:08.571006+00', '2024-01-05 09:40:08.608833+00', '2122-07-30 09:40:08.608833+00', 47481941301977, 0, 1, 0, false, false, false, '01a2d09e-f6ec-7fb3-9462-1fa0f2b6dc8f', 'completed', 'payments', 'Payments.charge', '', '', '0e9d4b98860da0809fb60fb5615e7b6a', NULL, NULL, '6d53d059aa38326a', NULL, '{order:completed}', NULL, NULL, NULL, '{"{\"attempt\":1,\"outcome\":\"completed\",\"startedAt\":1798796408603,\"finishedAt\":1798796408607,\"worker\":\"pod-1-2e52d13c\"}"}', NULL, NULL, '{"payload":"[{\"result\":1},[\"class Money\",2],{\"cents\":3},150]","classes":["class Money"]}', '{"payload":"[{\"args\":1,\"context\":3},[2],\"completed\",{}]"}');
-INSERT INTO nestjs_async.durable_history (seq, kind, created_at, run_at, finished_at, expires_at, token, rank, attempt, inbox_version, recovered, is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped, attempts, error, progress, result, call) VALUES (4, 3614656332296130, '2024-01-05 09:40:08.599851+00', '2024-01-05 09:40:08.599851+00', '2024-01-05 09:40:08.640021+00', NULL, 47481941301978, 0, 1, 0, false, false, false, '01a2d09e-f717-7b70-a39d-df3cca0cce1e', 'dead', 'payments', 'Payments.charge', '', '', '5d752c37fc82a4ccffa7f941327cc365', NULL, NULL, '6d53d059aa38326a', NULL, '{order:dead}', NULL, NULL, NULL, '{"{\"attempt\":1,\"outcome\":\"failed\",\"startedAt\":1798796408623,\"finishedAt\":1798796408625,\"worker\":\"pod-1-2e52d13c\",\"error\":{\"name\":\"TypeError\",\"message\":\"The card is stolen.\",\"stack\":\"TypeError: The card is stolen.\"}}"}', '{"name":"TypeError","message":"The card is stolen.","stack":"TypeError: The card is stolen."}', NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"dead\",{}]"}');
-INSERT INTO nestjs_async.durable_inbox (seq, new_job, control, keys, tags, written_at, not_before) OVERRIDING SYSTEM VALUE VALUES (1, '{"id":"01a2d09f-02bf-7200-a8df-ddb5780c45da","kind":3614656332296130,"queue":"payments","name":"Payments.charge","call":{"payload":"[{\"args\":1,\"context\":3},[2],\"committed\",{}]"},"setup":"6d53d059aa38326a","tags":["order:committed"],"is_announced":true,"dedupe_key":"6d3a42cf623afa4dfcb8ab2ac541f5bc"}', NULL, '{01a2d09f-02bf-7200-a8df-ddb5780c45da,6d3a42cf623afa4dfcb8ab2ac541f5bc}', '{order:committed}', '2024-01-05 09:40:11.589526+00', '-infinity');
-INSERT INTO nestjs_async.durable_inbox (seq, new_job, control, keys, tags, written_at, not_before) OVERRIDING SYSTEM VALUE VALUES (2, NULL, '{"control":"cancel","ids":["report:void"]}', NULL, NULL, '2024-01-05 09:40:11.589526+00', '-infinity');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (5, 3614656332296130, '2024-01-05 09:40:08.610291+00', '2024-01-05 09:40:08.610291+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d09e-f721-7758-b0b4-a4798e599f25', 'claimed', 'pod-1-2e52d13c', 47481941301979, '2024-01-05 09:40:08.626171+00', '', '', 'f115f8d90f3980d56a24703c83ba4bdc', NULL, NULL, 'payments', 'Payments.charge', '6d53d059aa38326a', NULL, '{order:orphaned}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"orphaned\",{}]"}');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (8, 232538796057790, '2024-01-05 09:40:11.554058+00', '2024-01-05 09:40:11.554058+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d09f-02a1-70fd-8f43-a419dd2cda7b', 'behind', NULL, NULL, NULL, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', NULL, 'a5438618d167da6b35adbd6ffd834401', NULL, 'hooks', 'Payments.hook', '95baf63e7ea09315', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],2,{}]"}');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (11, 3114346407557088, '2024-01-05 09:40:11.561236+00', '2024-01-05 09:40:11.561236+00', 0, 1, 0, 0, 0, false, false, false, false, 'report:void', 'ready', NULL, NULL, NULL, '', '', NULL, NULL, NULL, 'payments', 'Payments.report', '', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"void\",{}]"}');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (3, 3614656332296130, '2024-01-05 09:40:08.588414+00', '2024-01-05 10:40:08.625965+00', 0, 2, 0, 0, 0, false, false, false, false, '01a2d09e-f70b-7dd0-b17c-40da1001c84e', 'delayed', NULL, 47481941301978, NULL, '', '', '629d5f2c3a0cdbfd33e47896eec9a7e5', NULL, NULL, 'payments', 'Payments.charge', '6d53d059aa38326a', NULL, '{order:retrying}', NULL, NULL, NULL, NULL, '{"{\"attempt\":1,\"outcome\":\"failed\",\"startedAt\":1798796408623,\"finishedAt\":1798796408625,\"worker\":\"pod-1-2e52d13c\",\"error\":{\"name\":\"Error\",\"message\":\"later\",\"stack\":\"Error: later\"}}"}', '{"name":"Error","message":"later","stack":"Error: later"}', NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"retrying\",{}]"}');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (7, 232538796057790, '2024-01-05 09:40:11.546865+00', '2024-01-05 09:40:11.546865+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d09f-0296-7e13-bebb-5c6a273ed857', 'ready', NULL, NULL, NULL, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', NULL, 'a5438618d167da6b35adbd6ffd834401', NULL, 'hooks', 'Payments.hook', '95baf63e7ea09315', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],1,{}]"}');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (9, 1632635622699323, '2024-01-05 09:40:11.5564+00', '2024-01-05 10:40:11.5564+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d09f-02a3-7878-9351-1f0c61f331de', 'delayed', NULL, NULL, NULL, '', '', NULL, 'c58c76edbd80ce0dbb63024c53f3fd82', '2024-01-05 11:40:11.5564+00', 'payments', 'Payments.index', 'f1f40cc7be5916a4', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"older\",{}]"}');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (10, 675694562193445, '2024-01-05 09:40:11.559079+00', '2024-01-05 09:40:11.559079+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d09f-02a5-737f-8b12-a9a4191cd505', 'ready', NULL, NULL, NULL, '', '', 'f00f6bea6899c3362c9bf316a134cad7', NULL, NULL, 'payments', 'Payments.charge', '6d53d059aa38326a', '{"class Money"}', '{order:waiting}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":9},[2,3],\"waiting\",{\"at\":4,\"big\":5,\"price\":6},[\"Date\",\"1970-01-01T00:00:00.000Z\"],[\"BigInt\",\"1180591620717411303424\"],[\"class Money\",7],{\"cents\":8},150,{}]","classes":["class Money"]}');
-INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (6, 3714364309591276, '2024-01-05 09:40:08.617395+00', '2024-01-05 09:40:11.568829+00', 0, 1, 0, 0, 1, false, false, false, true, 'checkout:7', 'ready', NULL, 47481941301979, NULL, '', '', NULL, NULL, NULL, 'payments', 'Payments.checkout', '', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"7\",{}]"}');
-INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (1, 232538796057790, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
-INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (2, 232538796057790, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
-INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (3, 232538796057790, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
-INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (4, 232538796057790, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
-INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (5, 232538796057790, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
+INSERT INTO nestjs_async.durable_entries (job_id, key, seq, data) OVERRIDING SYSTEM VALUE VALUES ('checkout:7', '#start', 1, '{"turn":{"at":1798796929393,"asked":[{"name":"Payments.reserve#1","kind":"step","terms":["76f577686107"],"args":{"payload":"[{\"args\":1},[2],\"7\"]"}}]},"order":1}');
+INSERT INTO nestjs_async.durable_entries (job_id, key, seq, data) OVERRIDING SYSTEM VALUE VALUES ('checkout:7', 'Payments.reserve#1', 2, '{"outcome":{"value":{"payload":"[{\"result\":1},\"stock of 7\"]"}},"attempts":1,"at":1798796929412,"order":3,"turn":{"at":1798796929419,"asked":[{"name":"waitFor#1","kind":"signal","terms":["Approved"]}]}}');
+INSERT INTO nestjs_async.durable_history (seq, kind, created_at, run_at, finished_at, expires_at, token, rank, attempt, inbox_version, recovered, is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped, attempts, error, progress, result, call) VALUES (2, 743992673360845, '2024-01-05 09:48:49.29888+00', '2024-01-05 09:48:49.29888+00', '2024-01-05 09:48:49.337769+00', '2122-07-30 09:48:49.337769+00', 61858789636342, 0, 1, 0, false, false, false, '01a2d0a6-e8fa-7136-b0c2-2bb4113e78f0', 'completed', 'payments', 'Payments.charge', '', '', '0e9d4b98860da0809fb60fb5615e7b6a', NULL, NULL, '96fdfedb21de206f', NULL, '{order:completed}', NULL, NULL, NULL, '{"{\"attempt\":1,\"outcome\":\"completed\",\"startedAt\":1798796929334,\"finishedAt\":1798796929336,\"worker\":\"pod-1-56e780d4\"}"}', NULL, NULL, '{"payload":"[{\"result\":1},[\"class Money\",2],{\"cents\":3},150]","classes":["class Money"]}', '{"payload":"[{\"args\":1,\"context\":3},[2],\"completed\",{}]"}');
+INSERT INTO nestjs_async.durable_history (seq, kind, created_at, run_at, finished_at, expires_at, token, rank, attempt, inbox_version, recovered, is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped, attempts, error, progress, result, call) VALUES (4, 743992673360845, '2024-01-05 09:48:49.334328+00', '2024-01-05 09:48:49.334328+00', '2024-01-05 09:48:49.382368+00', NULL, 61858789636343, 0, 1, 0, false, false, false, '01a2d0a6-e935-7402-84da-001f37ae7a7e', 'dead', 'payments', 'Payments.charge', '', '', '5d752c37fc82a4ccffa7f941327cc365', NULL, NULL, '96fdfedb21de206f', NULL, '{order:dead}', NULL, NULL, NULL, '{"{\"attempt\":1,\"outcome\":\"failed\",\"startedAt\":1798796929352,\"finishedAt\":1798796929363,\"worker\":\"pod-1-56e780d4\",\"error\":{\"name\":\"TypeError\",\"message\":\"The card is stolen.\",\"stack\":\"TypeError: The card is stolen.\"}}"}', '{"name":"TypeError","message":"The card is stolen.","stack":"TypeError: The card is stolen."}', NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"dead\",{}]"}');
+INSERT INTO nestjs_async.durable_inbox (seq, new_job, control, keys, tags, written_at, not_before) OVERRIDING SYSTEM VALUE VALUES (1, '{"id":"01a2d0a6-f540-7984-9a09-c102f678f852","kind":743992673360845,"queue":"payments","name":"Payments.charge","call":{"payload":"[{\"args\":1,\"context\":3},[2],\"committed\",{}]"},"setup":"96fdfedb21de206f","tags":["order:committed"],"is_announced":true,"dedupe_key":"6d3a42cf623afa4dfcb8ab2ac541f5bc"}', NULL, '{01a2d0a6-f540-7984-9a09-c102f678f852,6d3a42cf623afa4dfcb8ab2ac541f5bc}', '{order:committed}', '2024-01-05 09:48:52.430955+00', '-infinity');
+INSERT INTO nestjs_async.durable_inbox (seq, new_job, control, keys, tags, written_at, not_before) OVERRIDING SYSTEM VALUE VALUES (2, NULL, '{"control":"cancel","ids":["report:void"]}', NULL, NULL, '2024-01-05 09:48:52.430955+00', '-infinity');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (5, 743992673360845, '2024-01-05 09:48:49.352127+00', '2024-01-05 09:48:49.352127+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d0a6-e946-71c7-9860-1647316f590b', 'claimed', 'pod-1-56e780d4', 61858789636344, '2024-01-05 09:48:49.366939+00', '', '', 'f115f8d90f3980d56a24703c83ba4bdc', NULL, NULL, 'payments', 'Payments.charge', '96fdfedb21de206f', NULL, '{order:orphaned}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"orphaned\",{}]"}');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (3, 743992673360845, '2024-01-05 09:48:49.312576+00', '2024-01-05 10:48:49.3639+00', 0, 2, 0, 0, 0, false, false, false, false, '01a2d0a6-e91f-7c4d-97c4-81191323935d', 'delayed', NULL, 61858789636343, NULL, '', '', '629d5f2c3a0cdbfd33e47896eec9a7e5', NULL, NULL, 'payments', 'Payments.charge', '96fdfedb21de206f', NULL, '{order:retrying}', NULL, NULL, NULL, NULL, '{"{\"attempt\":1,\"outcome\":\"failed\",\"startedAt\":1798796929352,\"finishedAt\":1798796929363,\"worker\":\"pod-1-56e780d4\",\"error\":{\"name\":\"Error\",\"message\":\"later\",\"stack\":\"Error: later\"}}"}', '{"name":"Error","message":"later","stack":"Error: later"}', NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"retrying\",{}]"}');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (8, 1094762054789079, '2024-01-05 09:48:52.31442+00', '2024-01-05 09:48:52.31442+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d0a6-f4d7-7472-984c-32ea4470c94a', 'behind', NULL, NULL, NULL, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', NULL, 'a5438618d167da6b35adbd6ffd834401', NULL, 'hooks', 'Payments.hook', 'd529630876fa244e', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],2,{}]"}');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (7, 1094762054789079, '2024-01-05 09:48:52.301859+00', '2024-01-05 09:48:52.301859+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d0a6-f4cc-7162-b5b6-32617f009662', 'ready', NULL, NULL, NULL, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', NULL, 'a5438618d167da6b35adbd6ffd834401', NULL, 'hooks', 'Payments.hook', 'd529630876fa244e', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],1,{}]"}');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (9, 398992401119550, '2024-01-05 09:48:52.321362+00', '2024-01-05 10:48:52.321362+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d0a6-f4df-7718-9191-1034514ffe69', 'delayed', NULL, NULL, NULL, '', '', NULL, 'c58c76edbd80ce0dbb63024c53f3fd82', '2024-01-05 11:48:52.321362+00', 'payments', 'Payments.index', '94e88966ffee3879', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"older\",{}]"}');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (10, 2341653218879502, '2024-01-05 09:48:52.329635+00', '2024-01-05 09:48:52.329635+00', 0, 1, 0, 0, 0, false, false, false, false, '01a2d0a6-f4e8-7ca3-958f-8c09216e8b6c', 'ready', NULL, NULL, NULL, '', '', 'f00f6bea6899c3362c9bf316a134cad7', NULL, NULL, 'payments', 'Payments.charge', '96fdfedb21de206f', '{"class Money"}', '{order:waiting}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":9},[2,3],\"waiting\",{\"at\":4,\"big\":5,\"price\":6},[\"Date\",\"1970-01-01T00:00:00.000Z\"],[\"BigInt\",\"1180591620717411303424\"],[\"class Money\",7],{\"cents\":8},150,{}]","classes":["class Money"]}');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (11, 3114346407557088, '2024-01-05 09:48:52.341117+00', '2024-01-05 09:48:52.341117+00', 0, 1, 0, 0, 0, false, false, false, false, 'report:void', 'ready', NULL, NULL, NULL, '', '', NULL, NULL, NULL, 'payments', 'Payments.report', '', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"void\",{}]"}');
+INSERT INTO nestjs_async.durable_jobs (seq, kind, created_at, run_at, rank, attempt, crashes, lone_crashes, inbox_version, has_lapsed, is_alone, is_watched, is_workflow, id, stage, worker, token, started_at, concurrency_key, rate_key, dedupe_key, order_key, debounce_until, queue, name, setup, classes, tags, scheduled_for, parent, suspended_for, skipped, attempts, error, progress, call) OVERRIDING SYSTEM VALUE VALUES (6, 3714364309591276, '2024-01-05 09:48:49.368555+00', '2024-01-05 09:48:52.35196+00', 0, 1, 0, 0, 1, false, false, false, true, 'checkout:7', 'ready', NULL, 61858789636345, NULL, '', '', NULL, NULL, NULL, 'payments', 'Payments.checkout', '', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"payload":"[{\"args\":1,\"context\":3},[2],\"7\",{}]"}');
+INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (1, 1094762054789079, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
+INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (2, 1094762054789079, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
+INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (3, 1094762054789079, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
+INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (4, 1094762054789079, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
+INSERT INTO nestjs_async.durable_limit_events (seq, kind, concurrency_key, rate_key, rank, held_until) OVERRIDING SYSTEM VALUE VALUES (5, 1094762054789079, 'Payments.hook:07fad54f7446269afc481e306a48f046', 'Payments.hook:', 0, NULL);
 INSERT INTO nestjs_async.durable_limits (kind, name, max, per) VALUES ('concurrency', 'Payments.hook', 2, NULL);
 INSERT INTO nestjs_async.durable_limits (kind, name, max, per) VALUES ('rate', 'Payments.hook', 10, 1000);
-INSERT INTO nestjs_async.durable_outcomes (minute, queue, name, outcome, count) VALUES ('2024-01-05 09:40:00+00', 'payments', 'Payments.charge', 'completed', 1);
-INSERT INTO nestjs_async.durable_outcomes (minute, queue, name, outcome, count) VALUES ('2024-01-05 09:40:00+00', 'payments', 'Payments.charge', 'dead', 1);
-INSERT INTO nestjs_async.durable_outcomes (minute, queue, name, outcome, count) VALUES ('2024-01-05 09:40:00+00', 'payments', 'Payments.charge', 'retried', 1);
+INSERT INTO nestjs_async.durable_outcomes (minute, queue, name, outcome, count) VALUES ('2024-01-05 09:48:00+00', 'payments', 'Payments.charge', 'completed', 1);
+INSERT INTO nestjs_async.durable_outcomes (minute, queue, name, outcome, count) VALUES ('2024-01-05 09:48:00+00', 'payments', 'Payments.charge', 'dead', 1);
+INSERT INTO nestjs_async.durable_outcomes (minute, queue, name, outcome, count) VALUES ('2024-01-05 09:48:00+00', 'payments', 'Payments.charge', 'retried', 1);
 INSERT INTO nestjs_async.durable_queues (name, is_paused, concurrency, keep_finished, keep_dead) VALUES ('payments', true, NULL, 3110400000000, NULL);
 INSERT INTO nestjs_async.durable_queues (name, is_paused, concurrency, keep_finished, keep_dead) VALUES ('hooks', true, NULL, 3110400000000, NULL);
-INSERT INTO nestjs_async.durable_schedules (key, revision, cadence, job, is_paused, tick, due_at, offer_at) VALUES ('report:acme', '5af6cb13-3c0d-42ed-bde6-81bf84f90cd2', '{"cron":"0 0 9 * * MON","zone":"Asia/Seoul"}', '{"queue":"payments","name":"Payments.report","setup":"","call":{"payload":"[{\"args\":1,\"context\":3},[2],\"acme\",{}]"}}', false, 1704672000000, '2024-01-08 00:00:00+00', '2024-01-08 00:00:00+00');
-INSERT INTO nestjs_async.durable_signals (job_id, dedupe, "position", at, key, value) VALUES ('checkout:7', 'dd438c6f-05ab-404f-988a-093b659ce444', 1, 2952.484, 'Approved', '{"payload":"[{\"result\":1},[\"class Approved\",2],{\"by\":3},\"ann\"]","classes":["class Approved"]}');
-INSERT INTO nestjs_async.durable_workers (id, revision, lease, is_leaving, started_at, seen_at, backend_pid, backend_start, info) VALUES ('pod-1-2e52d13c', 1, 10000, false, '2024-01-05 09:40:08.530988+00', '2024-01-05 09:40:11.546948+00', 1, '2024-01-05 09:40:08.52528+00', '{"host":"pod-1","pid":22278,"queues":["payments","hooks"],"methods":{"Payments.charge":"payments Payments.charge 6d53d059aa38326a","Payments.hook":"hooks Payments.hook 95baf63e7ea09315","Payments.index":"payments Payments.index f1f40cc7be5916a4","Payments.report":"payments Payments.report ","Payments.checkout":"payments Payments.checkout "}}');
-INSERT INTO nestjs_async.migrations (component, version, compatible_from, applied_at) VALUES ('durable', 1, 3, '2024-01-05 09:40:08.284159+00');
-INSERT INTO nestjs_async.migrations (component, version, compatible_from, applied_at) VALUES ('durable', 2, 3, '2024-01-05 09:40:08.284159+00');
-INSERT INTO nestjs_async.migrations (component, version, compatible_from, applied_at) VALUES ('durable', 3, 1, '2024-01-05 09:40:08.284159+00');
+INSERT INTO nestjs_async.durable_schedules (key, revision, cadence, job, is_paused, tick, due_at, offer_at) VALUES ('report:acme', '50a7a007-4f77-4987-ae42-c35774823ede', '{"cron":"0 0 9 * * MON","zone":"Asia/Seoul"}', '{"queue":"payments","name":"Payments.report","setup":"","call":{"payload":"[{\"args\":1,\"context\":3},[2],\"acme\",{}]"}}', false, 1704672000000, '2024-01-08 00:00:00+00', '2024-01-08 00:00:00+00');
+INSERT INTO nestjs_async.durable_signals (job_id, dedupe, "position", at, key, value) VALUES ('checkout:7', '3377c30a-9ded-4b6f-98ce-652ce67dbe54', 1, 2984.412, 'Approved', '{"payload":"[{\"result\":1},[\"class Approved\",2],{\"by\":3},\"ann\"]","classes":["class Approved"]}');
+INSERT INTO nestjs_async.durable_workers (id, revision, lease, is_leaving, started_at, seen_at, backend_pid, backend_start, info) VALUES ('pod-1-56e780d4', 1, 10000, false, '2024-01-05 09:48:49.248729+00', '2024-01-05 09:48:52.275197+00', 1, '2024-01-05 09:48:49.239386+00', '{"host":"pod-1","pid":30720,"queues":["payments","hooks"],"methods":{"Payments.charge":"payments 96fdfedb21de206f","Payments.hook":"hooks d529630876fa244e","Payments.index":"payments 94e88966ffee3879","Payments.report":"payments ","Payments.checkout":"payments "}}');
+INSERT INTO nestjs_async.migrations (component, version, compatible_from, applied_at) VALUES ('durable', 1, 3, '2024-01-05 09:48:48.85136+00');
+INSERT INTO nestjs_async.migrations (component, version, compatible_from, applied_at) VALUES ('durable', 2, 3, '2024-01-05 09:48:48.85136+00');
+INSERT INTO nestjs_async.migrations (component, version, compatible_from, applied_at) VALUES ('durable', 3, 1, '2024-01-05 09:48:48.85136+00');
 SELECT pg_catalog.setval('nestjs_async.durable_entries_seq_seq', 2, true);
 SELECT pg_catalog.setval('nestjs_async.durable_groups_turn_seq', 1, false);
 SELECT pg_catalog.setval('nestjs_async.durable_inbox_seq_seq', 2, true);
