@@ -109,7 +109,7 @@ it('counts a deadlock of jobs that wait for each other', async () => {
 it('reports the committed jobs that wait in the outbox while the engine is down', async () => {
   const proxy = closeAfterTest(await proxyTo(database.url));
   const orders = await createDatabase();
-  const pool = new pg.Pool({ connectionString: orders.url });
+  const pool = new pg.Pool({ connectionString: orders.url }).on('error', () => {});
   pool.on('error', () => {});
   closeAfterTest({ close: () => pool.end().then(orders.drop) });
   const { sdk, payments } = await start({ database: proxy.url, outbox: postgresOutbox(pool) });

@@ -12,7 +12,7 @@ let database, pool;
 
 beforeAll(async () => {
   database = await createDatabase();
-  pool = new pg.Pool({ connectionString: database.url });
+  pool = new pg.Pool({ connectionString: database.url }).on('error', () => {});
   await pool.query(`CREATE TABLE orders (id int PRIMARY KEY, status text, day text, cents int);
     CREATE TABLE fees (order_id int PRIMARY KEY, fee int)`);
 });
