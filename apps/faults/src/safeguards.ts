@@ -160,7 +160,7 @@ const underBrokenConnections: Safeguard[] = [
   {
     name: 'storing an outcome again after a failure',
     figures: ['decided'],
-    cut: [patch('durable/worker/retrying-writer', 'if (left === 0 ||', 'if (true ||')],
+    cut: [patch('durable/worker/retrying-writer', 'const isFinal =', '$& true ||')],
   },
   {
     name: "each statement's deadline",
@@ -197,7 +197,7 @@ const ofWorkflows: Safeguard[] = [
   {
     name: 'giving a signal to only one wait',
     figures: ['wrong'],
-    cut: [patch('workflows/waits', 'signals.find((signal) => {', '$& return true;')],
+    cut: [patch('workflows/waits', 'return signals.find((signal) =>', '$& true ||')],
   },
   {
     name: "committing a step's record in its transaction",
