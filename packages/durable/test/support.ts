@@ -15,7 +15,7 @@ export async function bootDurable(
   return { ...booted, jobs: booted.app.get(DurableJobs) };
 }
 
-export const EMPTY_TABLES = `DO $$ DECLARE name text; BEGIN
+const EMPTY_TABLES = `DO $$ DECLARE name text; BEGIN
   FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'nestjs_async' AND tablename LIKE 'durable%'
   LOOP EXECUTE format('DELETE FROM nestjs_async.%I', name); END LOOP;
 END $$`;

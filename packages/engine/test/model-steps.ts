@@ -18,8 +18,8 @@ import {
 
 // Every duration is a multiple of ten minutes, so the real time that a run takes decides nothing.
 
-export const MODEL_QUEUES = ['mail', 'other', 'fleeting'];
-export const GROUPS = ['a', 'b'];
+const MODEL_QUEUES = ['mail', 'other', 'fleeting'];
+const GROUPS = ['a', 'b'];
 const concurrencyLimit = (name: string) => ({ name, max: 2, hasKey: false });
 const rateLimit = (name: string) => ({ name, max: 1, per: 10 * MINUTE, hasKey: false });
 

@@ -69,7 +69,7 @@ export class Steps {
 }
 
 @Injectable()
-export class Jobs {
+class Jobs {
   readonly log: unknown[] = [];
   effect: (value) => unknown = (value) => value;
 
