@@ -58,12 +58,14 @@ export class Journal {
 
   async read(groups: readonly string[]): Promise<void> {
     const request = { id: this.workflow.id, after: this.#position, groups };
+    // Cleared first: a join that is stored during this read needs another, which asks for its group.
+    this.isStale = false;
     const inbox = await this.#orInterrupt(this.host.inbox(request));
     if (!inbox) throw new Interrupted();
     this.#clock = { age: inbox.age, at: performance.now() };
     this.readAt = inbox.age;
     this.seen = inbox.version;
-    this.isStale = this.#latestVersion > inbox.version;
+    this.isStale ||= this.#latestVersion > inbox.version;
     this.groups = new Map(groups.map((group, index) => [group, inbox.groups[index]!]));
     for (const signal of inbox.signals) {
       this.#position = signal.position;
