@@ -1,8 +1,16 @@
 import { describe, expect, it } from '@jest/globals';
 import { TaskAbandonedError, TaskTimeoutError } from 'nestjs-async';
-import { LeaseLostError, type JobLauncher } from 'nestjs-async/batch';
+import { JobAlreadyCompletedError, LeaseLostError, type JobLauncher } from 'nestjs-async/batch';
 import { latch, until } from '@nestjs-async/test-support';
-import { bootJob, completion, heldStep, outputOf, range, useDatabase } from './support.js';
+import {
+  bootJob,
+  completion,
+  copyStep,
+  heldStep,
+  outputOf,
+  range,
+  useDatabase,
+} from './support.js';
 
 const { database, pool } = await useDatabase();
 
@@ -89,5 +97,28 @@ describe.each([
     expect(
       (await pool.query('SELECT stop_requested FROM nestjs_async.batch_executions')).rows,
     ).toEqual([{ stop_requested: false }]);
+  });
+});
+
+describe('a run() that nobody awaits', () => {
+  it('reports a refused launch, and does not end the process', async () => {
+    const { launcher, uncaught } = await bootJob({ database }, () => [copyStep()]);
+    await launcher.run('job');
+    void launcher.run('job');
+    await until(() => uncaught.length > 0);
+    expect(uncaught).toMatchObject([
+      { error: expect.any(JobAlreadyCompletedError), task: { name: 'job' } },
+    ]);
+  });
+
+  it("reports a shutdown that ends a stored job's wait for it", async () => {
+    const options = { database, workers: false };
+    const { app, launcher, runtime, uncaught } = await bootJob(options, () => [copyStep()]);
+    const caller = { executor: 'default', name: 'caller', details: { id: 'id' } };
+    await runtime.tasks.start(() => void launcher.run('job'), caller).result;
+    await until(() => launcher.execution('1'));
+    await app.close();
+    await until(() => uncaught.length > 0);
+    expect(uncaught).toMatchObject([{ error: expect.any(TaskAbandonedError) }]);
   });
 });

@@ -1,4 +1,5 @@
-import { currentTask, TaskAbandonedError } from 'nestjs-async';
+import { currentTask, TaskAbandonedError, type TaskInfo } from 'nestjs-async';
+import type { AsyncRuntime } from 'nestjs-async/extension';
 import { LeaseLostError } from 'nestjs-async/internal';
 
 /** The task goes on in another process, where it will wait for the same batch job. */
@@ -14,15 +15,20 @@ export class AwaitingTasks {
   readonly #cancellation = new AbortController();
   readonly #end = new AbortController();
 
+  constructor(
+    private readonly runtime: AsyncRuntime,
+    private readonly launch: TaskInfo,
+  ) {}
+
   /** Aborts when a task is cancelled or times out while it awaits the result. */
   get cancellation(): AbortSignal {
     return this.#cancellation.signal;
   }
 
-  /** @returns the promise to give to the caller */
+  /** Gives the promise for the caller. If it rejects and nobody looks, that is reported. */
   watch<Result>(result: Promise<Result>): Promise<Result> {
     const ended = result.finally(() => this.#end.abort());
-    return new WatchedPromise(ended, () => this.#followCurrentTask());
+    return this.runtime.errors.watch(ended, this.launch, () => this.#followCurrentTask());
   }
 
   #followCurrentTask(): void {
@@ -35,38 +41,5 @@ export class AwaitingTasks {
     };
     if (signal.aborted) onAbort();
     else signal.addEventListener('abort', onAbort, { signal: this.#end.signal });
-  }
-}
-
-type Handler<Input, Output> = ((input: Input) => Output | PromiseLike<Output>) | null | undefined;
-
-/** Whether this is the `resolve` of another promise, as `await` and `Promise.all` pass. */
-function isResolver(handler: Handler<never, unknown>): boolean {
-  return handler?.name === '' && handler.toString().includes('[native code]');
-}
-
-/** Tells when it, or a promise that is chained to it, is awaited. A mere callback does not count. */
-class WatchedPromise<Result> extends Promise<Result> {
-  static override readonly [Symbol.species] = Promise;
-  readonly #onAwait: () => void;
-
-  constructor(source: Promise<Result>, onAwait: () => void) {
-    super((resolve) => resolve(source));
-    this.#onAwait = onAwait;
-  }
-
-  override then<Fulfilled = Result, Rejected = never>(
-    onFulfilled?: Handler<Result, Fulfilled>,
-    onRejected?: Handler<unknown, Rejected>,
-  ): Promise<Fulfilled | Rejected> {
-    const chained = super.then(onFulfilled, onRejected);
-    if (!isResolver(onFulfilled)) return new WatchedPromise(chained, this.#onAwait);
-    this.#onAwait();
-    return chained;
-  }
-
-  /** The built-in one passes `then` handlers that look like resolvers. */
-  override finally(onFinally?: (() => void) | null): Promise<Result> {
-    return new WatchedPromise(super.then<Result>().finally(onFinally), this.#onAwait);
   }
 }

@@ -66,13 +66,13 @@ export class DatabaseJobLauncher extends JobLauncher {
   }
 
   run(job: string, params: object = {}): Promise<JobResult> {
-    const awaiting = new AwaitingTasks();
+    const awaiting = this.#awaitingTasks(job, params);
     return awaiting.watch(this.#run(job, params, awaiting.cancellation));
   }
 
   async start(job: string, params: object = {}): Promise<StartedJob> {
     const { executionId, local, context } = await this.#launch(job, params);
-    const awaiting = new AwaitingTasks();
+    const awaiting = this.#awaitingTasks(job, params);
     const { cancellation } = awaiting;
     if (local) {
       this.#stopOn(cancellation, executionId);
@@ -120,6 +120,10 @@ export class DatabaseJobLauncher extends JobLauncher {
 
   prune(options: PruneOptions): Promise<number> {
     return this.#history.prune(options);
+  }
+
+  #awaitingTasks(name: string, params: object): AwaitingTasks {
+    return new AwaitingTasks(this.#parts.runtime, { name, executor: EXECUTOR, args: [params] });
   }
 
   async #run(job: string, params: object, cancellation: AbortSignal): Promise<JobResult> {

@@ -39,6 +39,9 @@ export interface Retries {
 export interface ErrorReporter {
   /** Hands the error to `onUncaughtError`, in the task's context. It never throws. */
   report(error: unknown, task: TaskInfo, context?: ContextSnapshot): void;
-  /** The same outcome, but a rejection that nobody awaits is reported. */
-  watch<Result>(outcome: Promise<Result>, task: TaskInfo): Promise<Result>;
+  /**
+   * The same outcome, but a rejection that nobody awaits is reported. `onAwait` runs in the context
+   * of whoever awaits it, or a promise that is chained to it. A mere callback does not count.
+   */
+  watch<Result>(outcome: Promise<Result>, task: TaskInfo, onAwait?: () => void): Promise<Result>;
 }

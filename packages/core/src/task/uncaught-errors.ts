@@ -45,11 +45,13 @@ export class UncaughtErrors implements ErrorReporter {
     });
   }
 
-  watch<Result>(outcome: Promise<Result>, task: TaskInfo): Promise<Result> {
+  watch<Result>(outcome: Promise<Result>, task: TaskInfo, onAwait?: () => void): Promise<Result> {
     const context = this.contexts.capture();
     const reported: unknown[] = [];
     return CallPromise.following(outcome, {
-      onWait: () => {},
+      onWait: (kind) => {
+        if (kind === 'result') onAwait?.();
+      },
       admission: () => undefined,
       checkLater: (check) => this.checkLater(task.name, check),
       report: (error) => {
