@@ -233,6 +233,21 @@ describe('prefetched jobs', () => {
     expect(work.runs).toEqual(Array.from({ length: 100 }, (_, order) => order));
   });
 
+  it('share the writes of their outcomes, which a slow job does not hold up', async () => {
+    const [reached, gate] = [latch(), latch()];
+    const { work, jobs, store, handedBack } = await startBacklog({}, () => {});
+    work.behaviour = (order) => (order === 50 ? (reached.open(), gate.opened) : undefined);
+    // No time passes, so the prefetched jobs are never handed back.
+    const clock = jest.spyOn(performance, 'now').mockReturnValue(performance.now());
+    const ran = jobs.runDue().finally(() => clock.mockRestore());
+    await reached.opened;
+    await until(async () => (await jobs.count({ state: 'completed' })) === 50);
+    expect(store.settle.mock.calls.length).toBeLessThan(25);
+    expect(handedBack()).toEqual([]);
+    gate.open();
+    await ran;
+  });
+
   it('do not start after RetryLater has held their rate key', async () => {
     let runsAtHold;
     const { work, jobs, handedBack } = await startBacklog(

@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import { MAX_BATCH_ITEMS, nextTurn } from 'nestjs-async/internal';
 import { EXPIRY_GRACE_MILLIS, PollLoop } from 'nestjs-async/internal/engine';
 import { UNFLUSHED, type Store } from './store.js';
@@ -19,7 +20,8 @@ export class Housekeeping {
   readonly #loop: PollLoop;
   #tidiedAt = performance.now();
   #vacuumAt = 0;
-  #jobsSinceVacuum = 0;
+  /** It begins at random, so that processes which share the work also share the vacuums. */
+  #jobsSinceVacuum = randomInt(JOBS_BETWEEN_VACUUMS);
   #isRunning = false;
 
   constructor(private readonly store: Store) {

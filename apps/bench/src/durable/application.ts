@@ -62,8 +62,9 @@ export async function boot(
   onJob?: OnJob,
 ): Promise<Application> {
   const service = serviceOf(workload, onJob);
-  // A workload that fails on purpose would log a warning for each job.
-  const app = await bootWith([service], { ...store, workers: !!onJob }, !!workload.retry);
+  // Jobs that fail on purpose, or that have no worker yet, would be warned of.
+  const hidesWarnings = !!workload.retry || !onJob;
+  const app = await bootWith([service], { ...store, workers: !!onJob }, hidesWarnings);
   const jobs = app.get<Record<string, Method>>(service);
   const keys = Array.from({ length: workload.methods ?? 1 }, (_, index) => `run${index}`);
   return {

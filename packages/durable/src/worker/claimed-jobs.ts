@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { batchesOf, inCleanContext, LeaseLostError, sleep } from 'nestjs-async/internal';
-import { startTimer } from 'nestjs-async/internal';
+import { startLastingTimer, startTimer, type Timer } from 'nestjs-async/internal';
 import { messageOf } from 'nestjs-async/internal/codec';
 import { settlementOf } from 'nestjs-async/internal/engine';
 import type { AttemptRecord, Claim, ClaimPatch, HeldClaim } from 'nestjs-async/internal/engine';
@@ -16,6 +16,9 @@ import { RETRY_MILLIS, RetryingWriter } from './retrying-writer.js';
 
 /** A job that ends sooner costs no write but its claim and its outcome. */
 const SAVE_MILLIS = 250;
+
+/** In a backlog, how long an outcome may wait for others to share its write. */
+const GATHER_MILLIS = 50;
 
 export interface ClaimedJobsParts {
   readonly runtime: AsyncRuntime;
@@ -56,6 +59,8 @@ export class ClaimedJobs implements JobHolder {
   readonly #jobs = new Set<ClaimedJob>();
   readonly #starts: RetryingWriter<StartRequest>;
   readonly #endings: RetryingWriter<Ending>;
+  readonly #gathered: Ending[] = [];
+  #gatherTimer: Timer | undefined;
   /** It begins at random, so that no two workers use the same one. */
   #nextToken = randomInt(2 ** 46);
   readonly #unansweredTokens = new Set<number>();
@@ -92,6 +97,7 @@ export class ClaimedJobs implements JobHolder {
 
   async claim(queue: string, limit: number, freeSlots: number): Promise<ClaimedJob[]> {
     const { engine, methods, runtime } = this.parts;
+    this.#storeGathered();
     const token = this.#nextToken++;
     const askedAt = performance.now();
     this.#unansweredTokens.add(token);
@@ -128,12 +134,19 @@ export class ClaimedJobs implements JobHolder {
     inCleanContext(() => startTimer(SAVE_MILLIS, () => void this.#save(), { background: true }));
   }
 
-  /** Stores the outcome, however long that takes, and then lets go of the job. */
-  settle(job: ClaimedJob, verdict: Verdict, onReleased: () => void): void {
+  /**
+   * Stores the outcome, however long that takes, and then lets go of the job. In a backlog the write
+   * goes out with the next claim, because a statement costs far more than a quick job.
+   */
+  settle(job: ClaimedJob, verdict: Verdict, onReleased: () => void, isInBacklog = false): void {
     job.hasEnded = true;
     // Thousands of jobs can wait for this write, and the collector copies all that they hold.
     job.task = undefined;
-    this.#endings.add({ job, verdict, onReleased });
+    this.#gathered.push({ job, verdict, onReleased });
+    if (!isInBacklog) return this.#storeGathered();
+    this.#gatherTimer ??= inCleanContext(() =>
+      startLastingTimer(GATHER_MILLIS, () => this.#storeGathered()),
+    );
   }
 
   report({ claim, call }: ClaimedJob, error: unknown): void {
@@ -209,6 +222,13 @@ export class ClaimedJobs implements JobHolder {
     }
     this.#isSaveDue = false;
     if ([...this.#jobs].some(isUnsaved)) this.saveSoon();
+  }
+
+  #storeGathered(): void {
+    this.#gatherTimer?.cancel();
+    this.#gatherTimer = undefined;
+    for (const ending of this.#gathered) this.#endings.add(ending);
+    this.#gathered.length = 0;
   }
 
   async #store(endings: readonly Ending[]): Promise<void> {

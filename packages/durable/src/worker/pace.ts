@@ -1,10 +1,19 @@
-/** How much work a worker holds beyond its slots. */
-const AHEAD_MILLIS = 50;
+import { UNASKED_START_MILLIS } from 'nestjs-async/internal/engine';
+
+/** A job that takes longer is claimed only for a free slot. */
+const QUICK_MILLIS = 50;
+
+/** How much work a worker holds beyond its slots. The other half of the time is a margin. */
+const AHEAD_MILLIS = UNASKED_START_MILLIS / 2;
 const MAX_AHEAD = 2_000;
 const MAX_AHEAD_BYTES = 16 * 1024 * 1024;
 
-/** The averages are of about this many jobs. */
-const MEMORY = 32;
+/**
+ * The average duration is of about this many jobs. A process that stalls, for its garbage collector
+ * or for want of a core, delays the jobs in all slots at once. That must not make them look slow.
+ */
+const DURATION_MEMORY = 1_000;
+const SIZE_MEMORY = 32;
 
 /**
  * Says how many jobs to claim ahead, from how long a queue's jobs take. A statement costs far more
@@ -19,19 +28,20 @@ export class Pace {
   #streak = 0;
 
   note(duration: number, bytes: number): void {
-    const weight = 1 / Math.min(this.#streak + 1, MEMORY);
-    this.#duration += (duration - this.#duration) * weight;
-    this.#bytes += (bytes - this.#bytes) * weight;
-    this.#streak = this.#duration < AHEAD_MILLIS ? this.#streak + 1 : 0;
+    const count = this.#streak + 1;
+    this.#duration += (duration - this.#duration) / Math.min(count, DURATION_MEMORY);
+    this.#bytes += (bytes - this.#bytes) / Math.min(count, SIZE_MEMORY);
+    this.#streak = this.#duration < QUICK_MILLIS ? count : 0;
   }
 
   /**
    * Limits the next claim to what the engine can return in `AHEAD_MILLIS`. A slower claim would use
-   * up the time in which its jobs may start without asking.
+   * up the time in which its jobs may start without asking. One slow answer at most halves the
+   * limit, since it may have been a stall.
    */
   noteClaim(count: number, duration: number): void {
-    const fitting = (count * AHEAD_MILLIS) / duration;
-    this.#claimable = duration > AHEAD_MILLIS ? fitting : Math.max(this.#claimable, fitting);
+    const fitting = Math.min((count * AHEAD_MILLIS) / duration, MAX_AHEAD);
+    this.#claimable = Math.max(fitting, this.#claimable / (duration > AHEAD_MILLIS ? 2 : 1));
   }
 
   /** Jobs that were claimed ahead have had to be handed back. */

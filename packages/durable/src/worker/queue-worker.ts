@@ -142,8 +142,9 @@ export class QueueWorker {
   /** How many to claim now. */
   get #room(): number {
     const ahead = this.#pace.aheadOf(this.#slots);
-    // Waiting until half are gone keeps claims large. The other half lasts until the answer comes.
-    if (this.#prefetched.length > ahead / 2 || this.#isFullOfOutcomes) return 0;
+    // Waiting until most are gone keeps claims large. The rest lasts until the answer comes.
+    const rest = Math.max(ahead / 4, ahead - MAX_CLAIM);
+    if (this.#prefetched.length > rest || this.#isFullOfOutcomes) return 0;
     return Math.min(this.#freeSlots + ahead - this.#prefetched.length, MAX_CLAIM);
   }
 
@@ -250,7 +251,7 @@ export class QueueWorker {
     }
     if (verdict.attempt?.outcome === 'postponed' && rateOf(job))
       return this.#holdRate(job, verdict);
-    claimed.settle(job, verdict, this.#onSettled);
+    claimed.settle(job, verdict, this.#onSettled, this.#prefetched.length > 0);
     this.#freeSlot(job);
   }
 

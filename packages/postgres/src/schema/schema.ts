@@ -9,6 +9,7 @@ import { INBOX } from './inbox.js';
 import { LIMITS } from './limits.js';
 import { READING } from './reading.js';
 import { version1, version2 } from './released-formats.js';
+import { SETTLING } from './settling.js';
 import { TABLES } from './tables.js';
 import { TRANSITIONS } from './transitions.js';
 import { SET_OLD_TABLES_ASIDE, UPGRADE } from './upgrade.js';
@@ -20,6 +21,7 @@ const FUNCTIONS = [
   ADDING,
   LIMITS,
   CLAIMING,
+  SETTLING,
   CONTROLS,
   INBOX,
   UPKEEP,
