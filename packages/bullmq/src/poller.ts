@@ -1,9 +1,5 @@
-import {
-  PollLoop,
-  type OtherKind,
-  type QueueControls,
-  type Watcher,
-} from 'nestjs-async/internal/engine';
+import { PollLoop } from 'nestjs-async/internal';
+import type { OtherKind, QueueControls, Watcher } from 'nestjs-async/internal/engine';
 import { fromLua, pairsOf, parseKind, type LuaList } from './lua/scripts.js';
 import type { Store } from './store.js';
 

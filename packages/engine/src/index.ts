@@ -14,7 +14,6 @@ export type * from './job.js';
 export { HEARTBEAT_MILLIS, isAlive, Liveness, type Eviction } from './liveness.js';
 export type * from './operator.js';
 export type * from './page.js';
-export { PollLoop } from './poll-loop.js';
 export type * from './queue.js';
 export type * from './schedule-store.js';
 export { settlementOf } from './settlement.js';

@@ -1,5 +1,5 @@
-import { MAX_BATCH_ITEMS, nextTurn } from 'nestjs-async/internal';
-import { EXPIRY_GRACE_MILLIS, PollLoop } from 'nestjs-async/internal/engine';
+import { MAX_BATCH_ITEMS, nextTurn, PollLoop } from 'nestjs-async/internal';
+import { EXPIRY_GRACE_MILLIS } from 'nestjs-async/internal/engine';
 import { UNFLUSHED, type Store } from './store.js';
 
 const PURGE_MILLIS = 1_000;

@@ -1,5 +1,4 @@
-import { inCleanContext, startLastingTimer, type Timer } from 'nestjs-async/internal';
-import { PollLoop } from 'nestjs-async/internal/engine';
+import { inCleanContext, PollLoop, startLastingTimer, type Timer } from 'nestjs-async/internal';
 import type { OtherKind, QueueControls, Watcher } from 'nestjs-async/internal/engine';
 import type { Inbox } from './inbox.js';
 import type { Kinds } from './kinds.js';

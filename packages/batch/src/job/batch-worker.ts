@@ -1,12 +1,6 @@
 import { TaskTimeoutError } from 'nestjs-async';
 import type { ContextSnapshot } from 'nestjs-async/extension';
-import {
-  ABORT_GRACE_MILLIS,
-  endsWithin,
-  inCleanContext,
-  startTimer,
-  type Timer,
-} from 'nestjs-async/internal';
+import { ABORT_GRACE_MILLIS, endsWithin, inCleanContext, PollLoop } from 'nestjs-async/internal';
 import { decodeCanonical, messageOf } from 'nestjs-async/internal/codec';
 import { JobAlreadyRunningError, JobCrashedError } from '../errors.js';
 import { findUnattended, type Unattended } from '../repository/execution-store.js';
@@ -29,26 +23,28 @@ export class BatchWorker {
   readonly #executions = new Map<LocalExecution, number>();
   /** For each execution whose step has run on past its timeout, the function that ends it. */
   readonly #overdue = new Set<() => Promise<unknown>>();
-  #timer: Timer | undefined;
+  readonly #polls: PollLoop;
 
   constructor(
     private readonly parts: BatchParts,
     private readonly registry: BatchJobRegistry,
-  ) {}
+  ) {
+    const { settings, log } = parts;
+    this.#polls = new PollLoop(
+      settings.pollInterval,
+      () => this.#takeUnattended(),
+      (error) => log.warn('poll', `Could not resume batch jobs: ${messageOf(error)}`),
+    );
+    if (!settings.workers) this.#polls.unref();
+  }
 
   /** The first look comes after one interval, so that a launch at boot comes first. */
   startPolling(): void {
-    const { settings, runtime, log } = this.parts;
-    if (runtime.lifecycle.isShuttingDown) return;
-    const poll = (): void =>
-      void this.#takeUnattended()
-        .catch((error) => log.warn('poll', `Could not resume batch jobs: ${messageOf(error)}`))
-        .then(() => this.startPolling());
-    this.#timer = startTimer(settings.pollInterval, poll, { background: !settings.workers });
+    if (!this.parts.runtime.lifecycle.isShuttingDown) this.#polls.startLater();
   }
 
   shutDown(): void {
-    this.#timer?.cancel();
+    void this.#polls.stop();
     for (const execution of this.#executions.keys()) execution.stop('shutdown');
   }
 

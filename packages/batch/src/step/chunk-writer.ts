@@ -1,11 +1,11 @@
-import { hasMethods, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
+import { halveRefused, hasMethods, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
 import { causeChain } from 'nestjs-async/internal/codec';
 import { codeOf } from 'nestjs-async/internal/sql';
 import { SkipLimitExceededError } from '../errors.js';
 import type { Skip } from '../repository/step-store.js';
 import type { Entry } from './chunk-reader.js';
 import type { ChunkSettings, WriteResult } from './chunk-settings.js';
-import { halvesOf, writeAroundFailures } from './savepoint-search.js';
+import { writeAroundFailures } from './savepoint-search.js';
 import type { SkipPolicy } from './skip-policy.js';
 import type { Advance, StepRun } from './step-run.js';
 
@@ -39,6 +39,27 @@ export class ChunkWriter {
     isLast: boolean,
     retry: RetryPolicy | undefined,
   ): Promise<void> {
+    if (await this.#commit(entries, isLast, retry)) return;
+    const candidates = entries.filter(isToWrite);
+    let done = 0;
+    await halveRefused(candidates, async (part) => {
+      if (done > 0) this.run.signal.throwIfAborted();
+      // Filtered and unreadable entries go with the part that follows them, or else with the last.
+      const isEnd = part.at(-1) === candidates.at(-1);
+      const end = isEnd ? entries.length : entries.indexOf(part.at(-1)!) + 1;
+      const own = entries.slice(done, end);
+      const isCommitted = await this.#commit(own, isLast && isEnd, this.#retryWhileIsolating());
+      if (isCommitted) done = end;
+      return isCommitted;
+    });
+  }
+
+  /** Gives `false` if the writer refuses the items, and each half needs a transaction of its own. */
+  async #commit(
+    entries: readonly Entry[],
+    isLast: boolean,
+    retry: RetryPolicy | undefined,
+  ): Promise<boolean> {
     // PGlite answers from microtasks, and would never let a request or a signal in.
     await nextTurn();
     const advance = advanceOver(entries, isLast, this.settings.skip);
@@ -49,24 +70,20 @@ export class ChunkWriter {
       ignored: await this.#callWriter(candidates, tx),
     });
     const failure = await this.run.commit(candidates.length > 0 ? work : advance, retry);
-    if (!failure) return;
+    if (!failure) return true;
     const { error, isFromWork } = failure;
     if (!isFromWork || !this.isSkippable(error)) throw error;
 
     if (candidates.length === 1) {
       // The halves are not retried for an error that may be skipped, so its last chance is here.
-      if (retry !== this.settings.retry) return this.write(entries, isLast, this.settings.retry);
+      if (retry !== this.settings.retry) return this.#commit(entries, isLast, this.settings.retry);
       candidates[0]!.fate = { phase: 'write', error };
-      return this.write(entries, isLast, retry);
+      return this.#commit(entries, isLast, retry);
     }
     // A retry with savepoints writes the good items again, which only a database can take back.
-    if (this.#canUseSavepoints && (!this.settings.retry || isDataError(error))) {
-      return this.#writeWithSavepoints(entries, isLast);
-    }
-    const cut = entries.indexOf(halvesOf(candidates)[0].at(-1)!) + 1;
-    await this.write(entries.slice(0, cut), false, this.#retryWhileIsolating());
-    this.run.signal.throwIfAborted();
-    await this.write(entries.slice(cut), isLast, this.#retryWhileIsolating());
+    if (!this.#canUseSavepoints || (this.settings.retry && !isDataError(error))) return false;
+    await this.#writeWithSavepoints(entries, isLast);
+    return true;
   }
 
   /** Searches inside one transaction, or a few, where halving would take ten for each bad item. */

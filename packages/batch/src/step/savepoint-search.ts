@@ -1,3 +1,4 @@
+import { halveRefused } from 'nestjs-async/internal';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 
 /** With more than 64 in one transaction, PostgreSQL slows down for every other session. */
@@ -19,11 +20,6 @@ export interface Findings<Item> {
   readonly next: Item | undefined;
 }
 
-export function halvesOf<Item>(items: readonly Item[]): [Item[], Item[]] {
-  const middle = Math.floor(items.length / 2);
-  return [items.slice(0, middle), items.slice(middle)];
-}
-
 /**
  * Writes the good ones among `items` in the current transaction. Each write gets a savepoint, and
  * one that fails is halved until each bad item stands alone.
@@ -35,22 +31,24 @@ export async function writeAroundFailures<Item>(
   const savepoint = new Savepoint();
   const deadline = performance.now() + MAX_MILLIS;
   const failures = new Map<Item, unknown>();
-  const parts = halvesOf(items).filter((half) => half.length > 0);
   let kept = 0;
-  while (parts.length > 0) {
-    const part = parts.shift()!;
+  let isOver = false;
+  let next: Item | undefined;
+  await halveRefused(items, async (part) => {
+    if (isOver) {
+      next ??= part[0];
+      return true;
+    }
     const failure = await savepoint.attempt(() => write(part));
     if (failure && !isSkippable(failure.error)) throw failure.error;
-    if (failure && part.length > 1) {
-      parts.unshift(...halvesOf(part));
-      continue;
-    }
+    if (failure && part.length > 1) return false;
     if (failure) failures.set(part[0]!, failure.error);
     else kept++;
     const isFull = kept === MAX_KEPT_SAVEPOINTS || performance.now() > deadline;
-    if (isFull || failures.size > maxFailures || signal.aborted) break;
-  }
-  return { failures, next: parts[0]?.[0] };
+    isOver = isFull || failures.size > maxFailures || signal.aborted;
+    return true;
+  });
+  return { failures, next };
 }
 
 class Savepoint {

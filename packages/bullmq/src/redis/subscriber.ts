@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { PollLoop } from 'nestjs-async/internal/engine';
+import { PollLoop } from 'nestjs-async/internal';
 import type { Client } from './clients.js';
 import { Connection, Reconnecting } from './connection.js';
 

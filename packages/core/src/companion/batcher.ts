@@ -1,4 +1,5 @@
 import { inCleanContext } from '../context/clean-context.js';
+import { halveRefused } from './halve-refused.js';
 
 export interface BatcherOptions<Item, Result> {
   /** Gives a result for each item, in their order. */
@@ -82,7 +83,9 @@ export class Batcher<Item, Result = void> {
       await this.options.gather?.();
       const entries = this.#takeWaiting();
       try {
-        for (const batch of batchesOf(entries, sizeOf)) await this.#write(batch);
+        for (const batch of batchesOf(entries, sizeOf)) {
+          if (!(await this.#write(batch))) await halveRefused(batch, (part) => this.#write(part));
+        }
       } catch (outage) {
         // The waiting items fail too, or each batch would wait for a timeout of its own. If
         // another writer is running, its connection may be sound, so they are left to it.
@@ -108,8 +111,8 @@ export class Batcher<Item, Result = void> {
     return [...firsts.values()];
   }
 
-  /** Rejects only for an outage. */
-  async #write(batch: Entry<Item, Result>[]): Promise<void> {
+  /** Gives `false` if the store refuses several items together. Rejects only for an outage. */
+  async #write(batch: readonly Entry<Item, Result>[]): Promise<boolean> {
     try {
       const results = await this.options.write(batch.map(({ item }) => item));
       batch.forEach((entry, index) => {
@@ -118,15 +121,12 @@ export class Batcher<Item, Result = void> {
       });
     } catch (error) {
       if (this.options.isOutage(error)) throw error;
-      if (batch.length === 1) {
-        const entry = batch[0]!;
-        entry.isDone = true;
-        return entry.reject(error, entry.item);
-      }
-      const middle = batch.length >> 1;
-      await this.#write(batch.slice(0, middle));
-      await this.#write(batch.slice(middle));
+      if (batch.length > 1) return false;
+      const entry = batch[0]!;
+      entry.isDone = true;
+      entry.reject(error, entry.item);
     }
+    return true;
   }
 }
 

@@ -42,7 +42,8 @@ export function startLastingTimer(
 ): Timer {
   const fire = (): void => (cancel(), onTime());
   const timer = startTimer(delay, fire, options);
-  const real = setTimeout === realSetTimeout ? undefined : realSetTimeout(fire, delay).unref();
+  const needsReal = setTimeout !== realSetTimeout && delay <= LONGEST_TIMER;
+  const real = needsReal ? realSetTimeout(fire, delay).unref() : undefined;
   const cancel = (): void => (timer.cancel(), realClearTimeout(real));
   return { cancel };
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AsyncRuntime } from 'nestjs-async/extension';
-import { isAlive, PollLoop, type JobReader } from 'nestjs-async/internal/engine';
+import { PollLoop } from 'nestjs-async/internal';
+import { isAlive, type JobReader } from 'nestjs-async/internal/engine';
 import type { StoredJob, WorkerInfo } from 'nestjs-async/internal/engine';
 import { JobDeadlockError } from '../errors.js';
 import type { StoreLog } from '../store-log.js';

@@ -1,5 +1,5 @@
-import { batchesOf, coalesce } from 'nestjs-async/internal';
-import { isFinished, PollLoop, type JobEngine, type StoredJob } from 'nestjs-async/internal/engine';
+import { batchesOf, coalesce, PollLoop } from 'nestjs-async/internal';
+import { isFinished, type JobEngine, type StoredJob } from 'nestjs-async/internal/engine';
 import { JobNotFoundError } from '../errors.js';
 
 // The store pushes each change. A poll finds those whose news was lost, as it is behind a pooler.

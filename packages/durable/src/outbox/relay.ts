@@ -1,5 +1,5 @@
-import { Batcher, coalesce, endsWithin } from 'nestjs-async/internal';
-import { isControl, isStoreFull, PollLoop, type Command } from 'nestjs-async/internal/engine';
+import { Batcher, coalesce, endsWithin, PollLoop } from 'nestjs-async/internal';
+import { isControl, isStoreFull, type Command } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { OutboxTable } from './outbox.js';
 import type { TakenRow } from './rows.js';

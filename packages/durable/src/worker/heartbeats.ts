@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { performance } from 'node:perf_hooks';
-import { coalesce } from 'nestjs-async/internal';
-import { HEARTBEAT_MILLIS, Liveness, PollLoop } from 'nestjs-async/internal/engine';
+import { coalesce, PollLoop } from 'nestjs-async/internal';
+import { HEARTBEAT_MILLIS, Liveness } from 'nestjs-async/internal/engine';
 import type { Eviction, WorkerInfo, WorkerSigns, WorkerStore } from 'nestjs-async/internal/engine';
 import type { ClaimedJobs } from './claimed-jobs.js';
 import type { OutcomeCounts } from './outcome-counts.js';

@@ -1,4 +1,6 @@
-import { coalesce, inCleanContext, startLastingTimer, type Timer } from 'nestjs-async/internal';
+import { inCleanContext } from '../context/clean-context.js';
+import { startLastingTimer, type Timer } from '../time/timers.js';
+import { coalesce } from './batcher.js';
 
 /** Polls at least every `interval` milliseconds, and sooner when asked. Two polls never overlap. */
 export class PollLoop {
@@ -18,6 +20,12 @@ export class PollLoop {
   start(): Promise<void> {
     this.#isRunning = true;
     return this.#polls.add();
+  }
+
+  /** As `start`, but the first poll comes after one interval. */
+  startLater(): void {
+    this.#isRunning = true;
+    this.pollIn(this.interval);
   }
 
   async stop(): Promise<void> {
