@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { createRequire } from 'node:module';
-import { dirname } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 
 const require = createRequire(import.meta.url);
 const tsc = require.resolve('typescript/bin/tsc');
@@ -33,7 +33,8 @@ for (const { folder, type, flags } of formats) {
   markOptionalPeers(folder);
 }
 if (existsSync('assets')) cpSync('assets', 'dist/assets', { recursive: true });
-if (existsSync('src/devalue.ts')) inlineDevalue();
+inlineEsmOnly('devalue', 'devalue');
+inlineEsmOnly('csv/legacy-decoder', '@exodus/bytes', '/encoding.js');
 
 /**
  * A bundler fails for a package that is not installed, unless it is loaded right inside a `try`. The
@@ -51,16 +52,38 @@ function markOptionalPeers(folder) {
   }
 }
 
-/** The default Jest of a Nest 11 application cannot load an ESM-only dependency either. */
-function inlineDevalue() {
+/**
+ * The default Jest of a Nest 11 application cannot load an ESM-only dependency either. So the source
+ * file `name`, which only re-exports one, is replaced with a compiled copy of the files that it needs.
+ */
+function inlineEsmOnly(name, dependency, subpath = '') {
+  if (!existsSync(`src/${name}.ts`)) return;
   const ts = require('typescript');
-  const compilerOptions = { module: 'commonjs', target: 'es2022' };
-  const source = dirname(require.resolve('devalue'));
-  mkdirSync('dist/cjs/devalue', { recursive: true });
-  for (const file of readdirSync(source).filter((name) => /(?<!\.test)\.js$/.test(name))) {
-    const text = readFileSync(`${source}/${file}`, 'utf8');
-    writeFileSync(`dist/cjs/devalue/${file}`, ts.transpile(text, compilerOptions));
+  const entry = require.resolve(dependency + subpath);
+  const folder = join('node_modules', dependency);
+  const root = entry.slice(0, entry.lastIndexOf(folder)) + folder;
+  const copyOf = (source) => join('dist/cjs', name, relative(root, source));
+  const requireOf = (source, from) =>
+    `require('./${relative(dirname(from), copyOf(source)).replaceAll('\\', '/')}')`;
+
+  // A set's iterator also visits what is added on the way.
+  const sources = new Set([entry]);
+  for (const source of sources) {
+    const copy = copyOf(source);
+    let text = readFileSync(source, 'utf8');
+    if (source.endsWith('.js')) {
+      text = ts.transpile(text, { module: 'commonjs', target: 'es2022', removeComments: true });
+    }
+    text = text.replace(/\brequire\(['"](?!node:)([^'"]+)['"]\)/g, (_, specifier) => {
+      const needed = createRequire(source).resolve(specifier);
+      if (!needed.startsWith(root)) throw new Error(`${dependency} needs ${specifier}.`);
+      sources.add(needed);
+      return requireOf(needed, copy);
+    });
+    mkdirSync(dirname(copy), { recursive: true });
+    writeFileSync(copy, text);
   }
-  cpSync(`${source}/../LICENSE`, 'dist/cjs/devalue/LICENSE');
-  writeFileSync('dist/cjs/devalue.js', "module.exports = require('./devalue/index.js');\n");
+  cpSync(join(root, 'LICENSE'), `dist/cjs/${name}/LICENSE`);
+  const stub = `dist/cjs/${name}.js`;
+  writeFileSync(stub, `module.exports = ${requireOf(entry, stub)};\n`);
 }

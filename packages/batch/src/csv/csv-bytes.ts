@@ -64,11 +64,11 @@ function encodingOfBom(start: Uint8Array): string | undefined {
 }
 
 /**
- * Node's decoder garbles legacy encodings, such as half of what Korean Windows writes. The library
- * is ESM only, which the default Jest of Nest 11 cannot load, so only those encodings load it.
+ * Node's decoder garbles legacy encodings, such as half of what Korean Windows writes. Only those
+ * encodings load the library that does not.
  */
 async function decoderFor(encoding: string): Promise<Decoder> {
-  const library = encoding.startsWith('utf-') ? util : await import('@exodus/bytes/encoding.js');
+  const library = encoding.startsWith('utf-') ? util : await import('./legacy-decoder.js');
   return new library.TextDecoder(encoding, { fatal: true });
 }
 
