@@ -51,6 +51,20 @@ describe.each(ENGINES)('an action does only what was confirmed, on %s', (engine)
     expect(await deleteAfter(() => jobs.retry(id))).toBe('waiting');
   });
 
+  it('runs now only the delayed jobs that it has counted', async () => {
+    const { origin, payments, jobs } = await serveShop(engine);
+    for (const order of [1, 2]) await payments.remind(order);
+    const page = await open(`${origin}/tasks#/jobs?state=delayed`);
+    await page.getByRole('button', { name: 'Run all now' }).click();
+    const proceed = page.getByRole('button', { name: 'Run 2 jobs now' });
+    await proceed.waitFor();
+    await payments.remind(3);
+    await proceed.click();
+
+    await page.getByText('Made due now: 2 jobs.').waitFor();
+    expect((await jobs.list({ state: 'delayed' })).items).toMatchObject([{ tags: ['order:3'] }]);
+  });
+
   it('cancels more than 1,000 jobs, but none that has changed or came later', async () => {
     const { origin, payments, jobs } = await serveShop(engine);
     await jobs.pause('payments');

@@ -118,7 +118,12 @@ describe('boot fails for', () => {
     ['a class as entry', { entry: Stranger }, {}, /entry must be the path or file: URL/],
     ['a missing file', { entry: '/no/such.js' }, {}, /'cpu'.*such\.js.*no such file/],
     ['a source file', { entry: import.meta.url }, {}, /needs the compiled \.js file/],
-    ['no default export', { entry: fixture('providers.js') }, {}, /providers\.js.*export default/],
+    [
+      'no default export',
+      { entry: fixture('providers.js') },
+      {},
+      /providers\.js.*export default.*output\.library\.type/,
+    ],
     ['a bundle that exports nothing', { entry: fixture('no-library.cjs') }, {}, /library\.type/],
     ['a module that cannot boot', { entry: fixture('broken.module.js') }, {}, /resolve.*Cruncher/],
     ['no threads', { threads: 0 }, {}, /threads must be a whole number of at least 1/],
