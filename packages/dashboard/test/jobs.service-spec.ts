@@ -1,9 +1,11 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { StoredSchedules } from 'nestjs-async/durable';
+import { enqueued, StoredSchedules } from 'nestjs-async/durable';
+import { threadPool } from 'nestjs-async/threads';
 import { closeAfterTest, proxyTo, until } from '@nestjs-async/test-support';
 import { alerts, open, pageWidth, section } from './browser.js';
 import { BASIC_AUTH, withPassword } from './serve.js';
 import { declined, ENGINES, range, useShop } from './shop.js';
+import { Reports } from './thread.module.mjs';
 
 const { serveShop, urlOf } = useShop();
 
@@ -233,6 +235,24 @@ describe('durable jobs on the page', () => {
         arguments: expect.stringMatching(/order/),
       }),
     );
+  });
+
+  it('takes an attempt on a thread for one at its job, which links to its worker', async () => {
+    const cpu = threadPool({ entry: new URL('thread.module.mjs', import.meta.url), threads: 1 });
+    const setup = { providers: [Reports], core: { executors: { cpu } } };
+    const { app, origin, read, jobs, uncaught } = await serveShop('postgres', setup);
+    await app.get(Reports).render('no paper');
+    await until(() => uncaught.length === 1);
+    expect((await read('executors')).recent).toMatchObject({ retried: 1, failed: 1 });
+
+    const { id } = await enqueued(app.get(Reports).render());
+    const page = await open(`${origin}/tasks`);
+    await section(page, 'Running tasks').getByRole('link', { name: 'Reports.render' }).click();
+    await section(page, 'Job')
+      .getByRole('link', { name: `pid ${process.pid}` })
+      .click();
+    await section(page, 'Worker').getByRole('link', { name: 'Reports.render' }).waitFor();
+    await jobs.cancel(id);
   });
 
   it('costs the store the same for twenty open pages as for one', async () => {

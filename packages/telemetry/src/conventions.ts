@@ -22,8 +22,8 @@ export function errorTypeOf(error: unknown): string {
 }
 
 /** Its failure is not final: a later event tells whether the job is retried, recovered or dead. */
-export function isAttemptAtJob({ id, executor }: TaskView): boolean {
-  return id !== undefined && executor.startsWith('durable:');
+export function isAttemptAtJob({ queue }: TaskView): boolean {
+  return queue !== undefined;
 }
 
 /** Whether the task has thrown `RetryLater`, which is a request and no error. */

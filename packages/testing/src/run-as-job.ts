@@ -28,8 +28,8 @@ export async function runAsJob<Result>(
   { id = randomUUID(), attempt = 1, signal = new AbortController().signal }: RunAsJobOptions = {},
 ): Promise<JobRun<Result>> {
   const run: { result: unknown; progress: unknown } = { result: undefined, progress: undefined };
-  const [name, executor] = ['runAsJob', 'durable:default'];
-  const view: TaskView = { id, name, executor, args: [], worker: undefined, attempt, signal };
+  const names = { name: 'runAsJob', queue: 'default', executor: 'durable:default' };
+  const view: TaskView = { id, ...names, args: [], worker: undefined, attempt, signal };
   const returned = await runAsTask(view, work, {
     id,
     setProgress: (progress) => void (run.progress = progress),

@@ -2,6 +2,8 @@
 export interface TaskDetails {
   /** Of a stored job. It is the same on every attempt, so it serves as an idempotency key. */
   readonly id?: string;
+  /** Of an attempt at a durable job, also if a thread pool is its executor. */
+  readonly queue?: string;
   /** Of a scheduled run: the instant that it stands for. */
   readonly scheduledFor?: Date;
   /** Of a run under a cluster lock. It grows with each holder. */

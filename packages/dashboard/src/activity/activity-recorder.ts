@@ -103,8 +103,7 @@ export class ActivityRecorder implements TaskObserver {
 
   #onFailed({ task, error }: TaskEvent<'failed'>): void {
     this.runOf(task).hasFailed = true;
-    const isAttemptAtJob = task.id !== undefined && queueOf(task.executor) !== undefined;
-    if (!isAttemptAtJob) return this.#add('failed', task.name, error, task);
+    if (task.queue === undefined) return this.#add('failed', task.name, error, task);
     // A later event tells whether the job is retried, recovered or dead.
     this.#count(task.executor);
     if (!isObject(error)) return;

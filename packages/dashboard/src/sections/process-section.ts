@@ -33,7 +33,7 @@ export function processSection({ executors, events }: AsyncRuntime, formatter: F
     return {
       id,
       name: clip(task.name),
-      jobId: queueOf(task.executor) === undefined ? undefined : task.id,
+      jobId: task.queue === undefined ? undefined : task.id,
       arguments: formatter.argumentsOf(task.name, task.args),
       worker: task.worker === 'caller' ? `${task.executor}, by its caller` : task.worker,
       attempt: task.attempt,

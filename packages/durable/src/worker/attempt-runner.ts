@@ -144,7 +144,7 @@ export class AttemptRunner implements AttemptDriver {
 
   #startTask(job: ClaimedJob, work: (() => unknown) | MethodCall, executor: string): StartedTask {
     const { method } = job.handler;
-    const { id, attempt, scheduledFor } = job.claim;
+    const { id, queue, attempt, scheduledFor } = job.claim;
     const { args, context } = job.call!;
     const task = (job.task = this.runtime.tasks.start(work, {
       executor,
@@ -152,7 +152,10 @@ export class AttemptRunner implements AttemptDriver {
       args,
       context,
       timeout: method.isWorkflow ? Infinity : method.timeout,
-      details: scheduledFor === undefined ? { id } : { id, scheduledFor: new Date(scheduledFor) },
+      details:
+        scheduledFor === undefined
+          ? { id, queue }
+          : { id, queue, scheduledFor: new Date(scheduledFor) },
       job,
       attempt,
     }));
