@@ -55,6 +55,7 @@ export const FILTER_FIELDS = {
   error: 'Error',
   tag: 'Tag',
   parent: 'Child of',
+  join: 'Join',
   since: 'Created within',
   until: 'Created before',
 };

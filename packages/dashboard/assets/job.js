@@ -53,7 +53,7 @@ function factsOf(job, steps, now) {
     ['Tags', tags.length > 0 && h('div', { class: 'name' }, tagLinks(tags))],
     ['Waits for', wait],
     ['Child of', parent && link(linkTo('job', { id: parent }), `workflow ${shortId(parent)}`)],
-    ['Children', children && !hasJoinInSight && childrenView(id, children)],
+    ['Children', children && !hasJoinInSight && childrenView({ parent: id }, children)],
     ['Priority', priority !== 0 && String(priority)],
     ['Created', fullTime(job.createdAt, now)],
     ['Due', !finishedAt && wait !== false && fullTime(job.runAt, now)],

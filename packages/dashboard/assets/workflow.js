@@ -46,8 +46,8 @@ export function openSteps({ open }, now) {
   });
 }
 
-/** A bar of how the children have ended, over links to them. */
-export function childrenView(parent, { total, completed, recovered, dead, cancelled }) {
+/** A bar of how the children have ended, over links to them. `filter` finds those children. */
+export function childrenView(filter, { total, completed, recovered, dead, cancelled }) {
   const done = completed + recovered;
   const parts = [
     { jobs: dead, text: 'dead', tone: 'bad', state: 'dead' },
@@ -59,7 +59,7 @@ export function childrenView(parent, { total, completed, recovered, dead, cancel
   const segment = ({ jobs, tone }) =>
     h('span', { key: tone, class: tone, mount: ({ style }) => (style.flexGrow = jobs) });
   const partLink = (part) => {
-    const href = linkTo('jobs', { parent, state: part.state });
+    const href = linkTo('jobs', { ...filter, state: part.state });
     return [' · ', h('a', { key: part.tone, href, class: `whole ${part.tone}` }, labelOf(part))];
   };
   const all = `${count(total)} ${total === 1 ? 'child' : 'children'}`;
@@ -68,7 +68,7 @@ export function childrenView(parent, { total, completed, recovered, dead, cancel
     'div',
     { key: 'children', class: 'children' },
     h('div', { class: 'shares', role: 'img', 'aria-label': label }, parts.map(segment)),
-    link(linkTo('jobs', { parent }), all),
+    link(linkTo('jobs', filter), all),
     parts.map(partLink),
   );
 }
@@ -105,7 +105,7 @@ const undoView = (undo, now) =>
   );
 
 function stepCell(workflow, step, now) {
-  const { name, jobId, children, result, undo, signals, waitingFor } = step;
+  const { name, jobId, children, join, result, undo, signals, waitingFor } = step;
   const [text, tone] = stateOf(step);
   return [
     h('span', { class: `dot ${tone}` }),
@@ -113,7 +113,7 @@ function stepCell(workflow, step, now) {
     code(step.arguments),
     code(result && `→ ${result}`),
     waitingFor ? waitNote(step, now) : note(signals && `Signal: ${signals.join(' or ')}`),
-    children && childrenView(workflow.id, children),
+    children && childrenView({ parent: workflow.id, join }, children),
     troubleOf(step, now),
     undo && undoView(undo, now),
   ];

@@ -56,6 +56,7 @@ export class Checkout {
 
   @Workflow()
   async bill(orders: number) {
+    await currentWorkflow().join(() => this.payments.charge(100));
     await currentWorkflow().join(
       async () => {
         for (const order of range(orders)) await this.payments.charge(order);

@@ -66,11 +66,11 @@ describe.each(ENGINES)("a workflow's page, on %s", (engine) => {
     expect(warehouse.log).toEqual(['reserve', 'reserve', 'ship']);
   });
 
-  it('has a bar for a join, which leads to its children, the failed ones first', async () => {
+  it('has a bar for each join, which leads to its own children, the failed ones first', async () => {
     const { checkout, payments, jobs, openJob } = await serveCheckout();
     payments.failWith = (order) => order <= 2 && declined();
     const { id } = await enqueued(checkout.bill(25));
-    await until(async () => (await jobs.count({ state: ['dead', 'completed'] })) === 25);
+    await until(async () => (await jobs.count({ state: ['dead', 'completed'] })) === 26);
     const page = await openJob(id);
     const timeline = page.locator('.timeline');
     await timeline.getByRole('img', { name: '2 dead, 23 completed, 1 unfinished' }).waitFor();
@@ -84,7 +84,12 @@ describe.each(ENGINES)("a workflow's page, on %s", (engine) => {
     expect(await states()).toEqual(Array(6).fill('Completed'));
     await page.locator('tbody').getByRole('link', { name: 'Payments.charge' }).first().click();
     await page.getByRole('link', { name: 'workflow …' }).click();
-    await page.getByText('join#1 waits for its children').waitFor();
+    await page.getByText('join#2 waits for its children').waitFor();
+
+    await timeline.getByRole('link', { name: '1 completed' }).click();
+    await page.getByText('1 in all').waitFor();
+    expect(await page.locator('tbody code').allTextContents()).toEqual(['order 100']);
+    await expect(jobs.count({ join: 'join#2' })).rejects.toThrow("needs 'parent'");
   });
 
   it('shows the latest steps of a long one, and no value without a formatter', async () => {

@@ -89,6 +89,8 @@ export interface PageQuery {
 }
 
 export interface JobQuery extends JobFilter, PageQuery {
+  /** With `parent`, and without `ids`: the `join` of one of its steps, for that join's children. */
+  readonly join?: string;
   /** By when they were created. Default `'newest'`. */
   readonly order?: 'newest' | 'oldest';
   /** Gives each record its `args`, which may be large and may hold secrets. */
@@ -216,7 +218,7 @@ export abstract class DurableJobs {
 
   abstract list(query?: JobQuery): Promise<Page<JobRecord>>;
 
-  abstract count(filter?: JobFilter): Promise<number>;
+  abstract count(filter?: JobFilter & Pick<JobQuery, 'join'>): Promise<number>;
 
   /**
    * Waits until the job is completed, dead or cancelled. It rejects with `JobNotFoundError` if

@@ -195,6 +195,8 @@ export interface StoredJobFilter {
   /** The `name` of its `error`. */
   readonly error?: string;
   readonly parent?: string;
+  /** Only with `parent`. See `ParentLink`. */
+  readonly group?: string;
 }
 
 export function kindOf({ queue, name, call, setup = '' }: Omit<NewJob, 'id'>): JobKind {

@@ -79,7 +79,11 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
   const inJobs: string[] = [];
   const inHistory: string[] = [];
   if (parent) {
-    const children = `(SELECT DISTINCT job_id FROM ${schema}.durable_children WHERE parent_id = ${parent}) c`;
+    const group = text(filter.group);
+    const links = group
+      ? `parent_id || '' = ${parent} AND group_name = ${group}`
+      : `parent_id = ${parent}`;
+    const children = `(SELECT DISTINCT job_id FROM ${schema}.durable_children WHERE ${links}) c`;
     inJobs.push(`SELECT j.* FROM ${children}, LATERAL ${unfinished('id = c.job_id')} j`);
     inHistory.push(`SELECT j.* FROM ${children}, LATERAL ${finished('id = c.job_id')} j`);
   } else if (tags.length > 0) {

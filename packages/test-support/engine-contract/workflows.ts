@@ -446,6 +446,9 @@ export function describeWorkflows(store: Store) {
         ids,
         [ids[2]],
       ]);
+      const ofGroup = { states: JOB_STATES, parent: id, group: 'a' };
+      const { items } = await main.engine.reader.listIds(ofGroup, { limit: 9, order: 'oldest' });
+      expect([items, await main.engine.reader.count(ofGroup)]).toEqual([[ids[0], ids[2]], 2]);
     });
 
     it('wake it when the last ones end at the same moment', async () => {

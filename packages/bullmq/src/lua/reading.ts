@@ -116,6 +116,11 @@ table.sort(entries, function(a, b) return sign * a.score < sign * b.score end)
 local states = {}
 for _, name in ipairs(filter.states) do states[name] = true end
 local function isIn(index, name, id) return not name or call('ZSCORE', base .. index .. name, id) end
+local function isInGroup(job)
+  for _, link in ipairs(job.parents) do
+    if link.id == filter.parent and link.group == filter.group then return true end
+  end
+end
 local function matches(id)
   if not input.readsRecords then return true end
   for _, tag in ipairs(tags) do
@@ -125,7 +130,7 @@ local function matches(id)
   return job and states[job.state] and job.queue == (filter.queue or job.queue)
     and (not filter.name or methods[job.name]) and job.errorName == (filter.error or job.errorName)
     and (not filter.finishedBefore or (job.finishedAt or math.huge) < filter.finishedBefore)
-    and isIn('children:', filter.parent, id)
+    and isIn('children:', filter.parent, id) and (not filter.group or isInGroup(job))
 end
 
 local found, last = {}, nil

@@ -1,12 +1,22 @@
 import { BadRequestException } from '@nestjs/common';
-import type { DurableJobs, JobFilter, JobRecord, JobState } from 'nestjs-async/durable';
+import type { DurableJobs, JobFilter, JobQuery, JobRecord, JobState } from 'nestjs-async/durable';
 import { MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import type { Query } from './section.js';
 
 const JOBS_PER_PAGE = 20;
 const SUGGESTIONS = 6;
 
-const FILTER_FIELDS = ['queue', 'name', 'state', 'tag', 'error', 'since', 'until', 'parent'];
+const FILTER_FIELDS = [
+  'queue',
+  'name',
+  'state',
+  'tag',
+  'error',
+  'since',
+  'until',
+  'parent',
+  'join',
+];
 
 /** The order in which the children of a workflow are listed. */
 const FAILED_FIRST: JobState[][] = [
@@ -19,7 +29,7 @@ const FAILED_FIRST: JobState[][] = [
 /** The fields of a filter that are typed by hand. */
 type Typed = Partial<Record<'tag' | 'name' | 'error', string>>;
 
-export type PageFilter = Omit<JobFilter, keyof Typed> & Typed;
+export type PageFilter = Omit<JobFilter, keyof Typed> & Typed & Pick<JobQuery, 'join'>;
 
 export interface Found {
   readonly items: readonly JobRecord[];

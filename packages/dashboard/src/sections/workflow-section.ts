@@ -35,11 +35,11 @@ export function workflowSection(
   reads: SharedReads,
 ): Section {
   function toRow(step: WorkflowStep): object {
-    const { name, kind, undo, signals, isTimedOut, jobId, children, args, result } = step;
+    const { name, kind, undo, signals, isTimedOut, jobId, children, join, args, result } = step;
     const method = name.replace(/#\d+$/, '');
     const resultName = kind === 'signal' && result ? result.constructor.name : method;
     return {
-      ...{ id: name, name, kind, signals, isTimedOut, jobId, children },
+      ...{ id: name, name, kind, signals, isTimedOut, jobId, children, join },
       ...progressRow(step),
       undo: undo && progressRow(undo),
       arguments: formatter.argumentsOf(method, args),

@@ -24,7 +24,7 @@ import { ACTS_ON, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
 import type { JobResults } from './job-results.js';
 import { shutDown, type JobWatches } from './job-watches.js';
-import { filterParsers, listParsers, pageParsers, toJobId } from './queries.js';
+import { countParsers, filterParsers, listParsers, pageParsers, toJobId } from './queries.js';
 import { requireNarrowing, toSelection, withDefaultLimit } from './queries.js';
 import { findJobs, listJobs, spellingOf, subjectsOf } from './selection.js';
 
@@ -82,8 +82,8 @@ export class EngineJobs extends DurableJobs {
     });
   }
 
-  async count(given: JobFilter = {}): Promise<number> {
-    const selection = toSelection(readOptions(given, filterParsers, 'count'), this.#parts.methods);
+  async count(given: JobFilter & Pick<JobQuery, 'join'> = {}): Promise<number> {
+    const selection = toSelection(readOptions(given, countParsers, 'count'), this.#parts.methods);
     const { reader } = this.#engine;
     return this.#parts.transactions.read(subjectsOf(selection), async () => {
       if (!selection.ids) return reader.count(selection);

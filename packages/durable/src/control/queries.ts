@@ -60,21 +60,35 @@ export const filterParsers = {
     parseLabel(typeof value === 'function' ? value.name : value, label),
 };
 
+/** An action cannot take `join`: it may have to match a job's record, which does not name its join. */
+export const countParsers = { ...filterParsers, join: parseLabel };
+
 export const listParsers = {
-  ...filterParsers,
+  ...countParsers,
   ...pageParsers,
   order: oneOf(['newest', 'oldest']),
   withArguments: parseFlag,
 };
 
+type ParsedFilter = Omit<Selection, 'states' | 'group'> & {
+  state?: JobState[];
+  name?: string;
+  join?: string;
+};
+
 /** @param allowed the states that the operation can act on */
 export function toSelection(
-  { state, name, ...fields }: Omit<Selection, 'states'> & { state?: JobState[]; name?: string },
+  { state, name, join, ...fields }: ParsedFilter,
   methods: DurableMethods,
   allowed: readonly JobState[] = JOB_STATES,
 ): Selection {
+  if (join !== undefined && (fields.parent === undefined || fields.ids)) {
+    throw new AsyncConfigurationError(
+      "A filter with 'join' needs 'parent', and cannot have 'ids'.",
+    );
+  }
   const states = allowed.filter((each) => state?.includes(each) ?? true);
-  return { ...fields, states, name: name && methods.namesFor(name) };
+  return { ...fields, states, group: join, name: name && methods.namesFor(name) };
 }
 
 /** A field that the caller's data happens to lack must not widen what is destroyed. */

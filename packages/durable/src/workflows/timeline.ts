@@ -58,6 +58,7 @@ export function timelineOf(
       isTimedOut: kind === 'signal' && outcome ? !outcome.signal : undefined,
       jobId: record.jobId,
       children: children && countsOf(children),
+      join: kind === 'join' ? keyOf(request) : undefined,
       args: read(request.args)?.args as unknown[] | undefined,
       result: read(outcome?.value)?.result,
     });

@@ -52,6 +52,8 @@ export interface WorkflowStep extends StepProgress {
   readonly jobId?: string;
   /** Of a join. */
   readonly children?: ChildCounts;
+  /** Of a join: what `list` and `count` take as `join`. A `retry` from this step or an earlier one changes it. */
+  readonly join?: string;
   /** Only `withValues`. Missing if they were over 4 kB and the step has no undo. */
   readonly args?: readonly unknown[];
   /** Only `withValues`: what the step or the child has returned, or the signal. */
