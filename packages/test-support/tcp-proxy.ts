@@ -52,3 +52,11 @@ export async function proxyTo(serverUrl: string) {
     },
   };
 }
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
+}

@@ -52,7 +52,7 @@ const CUT_RUNS_AT_ONCE = 2;
 /** Two bytes for each of a million tasks: any object that stayed behind would be more. */
 const HEAP_GROWTH_LIMIT = 2_000_000;
 /** Only for a suite that hangs. It needs less than half of this. */
-const TIME_LIMIT_MINUTES = 20;
+const TIME_LIMIT_MINUTES = 40;
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

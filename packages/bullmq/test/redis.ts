@@ -2,11 +2,10 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
-import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, afterEach } from '@jest/globals';
-import { proxyTo, REDIS_URL } from '@nestjs-async/test-support';
+import { proxyTo, REDIS_URL, freePort } from '@nestjs-async/test-support';
 import { HOUR, METHOD, Process } from '@nestjs-async/test-support/engine-contract/store';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
@@ -71,14 +70,6 @@ export async function openProxy(url = REDIS_URL) {
   const proxy = await proxyTo(url);
   afterTest(() => proxy.close());
   return proxy;
-}
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** A Redis of the test's own, with an append-only file, which the test may kill or reconfigure. */

@@ -1,21 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
-import { createDatabase, until } from '@nestjs-async/test-support';
+import { createDatabase, until, freePort } from '@nestjs-async/test-support';
 import { starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
 import { postgresEngine } from 'nestjs-async/internal/postgres';
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** PgBouncer in front of a database of its own, for the enclosing suite. */
 function usePgBouncer(mode: string) {

@@ -6,37 +6,44 @@ import { durable, graphile, withContender, type Open } from './contenders.js';
 import { inFigures, jobsTimes, ONE_ROUND, ROUNDS } from './measures.js';
 import { PLAIN, WORKLOADS, type Workload } from './workloads.js';
 
-/** This process's own, in microseconds. The first calls are not counted: they open connections. */
-function cpuForACall(open: Open, workload: Workload, calls: number): Promise<number> {
+const CALLS = jobsTimes(0.025);
+
+/** This process's own, in microseconds, for the calls that follow the `earlier` ones. */
+function cpuForACall(open: Open, workload: Workload, earlier: number): Promise<number> {
   return withContender(open, workload, async (contender) => {
     let id = 0;
     const call = async (count: number): Promise<void> => {
       for (const end = id + count; id < end; id++) await contender.add(id);
     };
-    await call(calls / 10);
+    await call(earlier);
     const before = process.cpuUsage();
-    await call(calls);
+    await call(CALLS);
     const { user, system } = process.cpuUsage(before);
-    return (user + system) / calls;
+    return (user + system) / CALLS;
   });
 }
 
-export async function awaitedCalls(): Promise<void> {
-  const calls = jobsTimes(0.025);
+async function callsAfter(earlier: number): Promise<void> {
   const { addJob, plain, ...keyed } = await compare({
-    title: `CPU for each of ${inFigures(calls)} awaited calls, to graphile-worker's addJob`,
+    title: `CPU for each of ${inFigures(CALLS)} awaited calls, after ${inFigures(earlier)} others`,
     unit: 'µs a call',
     contenders: {
-      addJob: () => cpuForACall(graphile, PLAIN, calls),
-      plain: () => cpuForACall(durable, PLAIN, calls),
-      dedupe: () => cpuForACall(durable, WORKLOADS.dedupe, calls),
-      debounce: () => cpuForACall(durable, WORKLOADS.debounce, calls),
-      'order-key': () => cpuForACall(durable, WORKLOADS['order-key'], calls),
+      addJob: () => cpuForACall(graphile, PLAIN, earlier),
+      plain: () => cpuForACall(durable, PLAIN, earlier),
+      dedupe: () => cpuForACall(durable, WORKLOADS.dedupe, earlier),
+      debounce: () => cpuForACall(durable, WORKLOADS.debounce, earlier),
+      'order-key': () => cpuForACall(durable, WORKLOADS['order-key'], earlier),
     },
     ...ROUNDS,
   });
   target('a plain call to addJob', plain / addJob, { atMost: 1.2 });
   target('the dearest call with a key', Math.max(...Object.values(keyed)) / addJob, { atMost: 2 });
+}
+
+/** Once connections are open, and again once V8 has compiled the code. */
+export async function awaitedCalls(): Promise<void> {
+  await callsAfter(CALLS / 10);
+  await callsAfter(CALLS * 6);
 }
 
 const JOBS = jobsTimes(5);
