@@ -1,6 +1,9 @@
 import type { JobKind } from 'nestjs-async/internal/engine';
 import * as adding from './adding.js';
 import * as claiming from './claiming.js';
+import { FINISHING } from './finishing.js';
+import { INBOXES } from './inboxes.js';
+import { LIMITS } from './limits.js';
 import * as managing from './managing.js';
 import * as migration from './migration.js';
 import * as mirroring from './mirroring.js';
@@ -8,8 +11,8 @@ import { PRELUDE } from './prelude.js';
 import * as reading from './reading.js';
 import { RECORDS } from './records.js';
 import * as schedules from './schedules.js';
-import { TRANSITIONS } from './transitions.js';
 import * as upkeep from './upkeep.js';
+import { WAITING } from './waiting.js';
 import * as workers from './workers.js';
 import * as workflows from './workflows.js';
 
@@ -28,12 +31,15 @@ const SCRIPTS = {
 
 export type ScriptName = keyof typeof SCRIPTS;
 
+/** In Lua, each of these can use only those before it. */
+const SHARED = PRELUDE + RECORDS + LIMITS + WAITING + INBOXES + FINISHING;
+
 const branches = Object.entries(SCRIPTS).map(
   ([name, body]) => `if scriptName == '${name}' then main = function()\n${body}\nend\n`,
 );
 
 /** All scripts as one, so that Redis keeps what they share only once. Its first argument picks one. */
-export const LUA = /* lua */ `${PRELUDE}${RECORDS}${TRANSITIONS}
+export const LUA = /* lua */ `${SHARED}
 local main
 ${branches.join('else')}end
 local value = main()

@@ -1,38 +1,31 @@
-import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
-import { integerFrom, invalidOption, MAX_PAGE_LIMIT, parseFlag } from 'nestjs-async/internal';
-import { parseText, quoted, readOptions } from 'nestjs-async/internal';
+import type { Numeric } from 'nestjs-async';
+import { MAX_PAGE_LIMIT, parseFlag, parseText, readOptions } from 'nestjs-async/internal';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
-import type { JobEngine, OutcomeCount, Page, StoredJob } from 'nestjs-async/internal/engine';
-import { isAlive, type StoredWorker } from 'nestjs-async/internal/engine';
+import type { JobEngine, Page, StoredJob } from 'nestjs-async/internal/engine';
 import { concatMap, distinctUntilChanged, Observable } from 'rxjs';
 import { DurableJobs } from '../durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, DurableHealth } from '../durable-jobs.js';
 import type { FinishedOptions, JobFilter, JobQuery, JobRecord } from '../durable-jobs.js';
-import type { MethodOutcomes, OutcomeCounts, PauseOptions } from '../durable-jobs.js';
+import type { MethodOutcomes, PauseOptions } from '../durable-jobs.js';
 import type { QueueCounts, QueueStats, WorkerRecord } from '../durable-jobs.js';
-import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
 import type { Subjects } from '../outbox/relay.js';
-import { MAX_SLOTS } from '../worker/queue-worker.js';
 import type { WorkflowControls } from '../workflows/workflow-controls.js';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
 import type { StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
-import { backlogOf, hasWorker } from './backlog.js';
+import { hasWorker } from './backlog.js';
 import { ACTS_ON, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
 import type { JobResults } from './job-results.js';
 import { shutDown, type JobWatches } from './job-watches.js';
 import { filterParsers, listParsers, pageParsers, toJobId } from './queries.js';
 import { requireNarrowing, toSelection, withDefaultLimit } from './queries.js';
+import { Queues, type QueuesParts } from './queues.js';
 import { findJobs, listJobs, spellingOf, subjectsOf } from './selection.js';
 
-const HOUR_IN_MINUTES = 60;
-
-export interface JobsParts {
-  readonly engine: JobEngine;
-  readonly methods: DurableMethods;
+export interface JobsParts extends QueuesParts {
   readonly actions: JobActions;
   readonly workflows: WorkflowControls;
   readonly watches: JobWatches;
@@ -41,9 +34,6 @@ export interface JobsParts {
   readonly transactions: TransactionWriter;
   readonly health: () => Promise<DurableHealth>;
   readonly runDue: () => Promise<number>;
-  readonly pauseHere: (queue: string, isPaused: boolean) => unknown;
-  /** Stores the outcomes that this process has counted since its last heartbeat. */
-  readonly sendCounts: () => Promise<void>;
 }
 
 /** `DurableJobs` on any engine. It reads what people give it, and shows what the engine has. */
@@ -51,6 +41,7 @@ export class EngineJobs extends DurableJobs {
   readonly hasWorkers: boolean;
   readonly #parts: JobsParts;
   readonly #engine: JobEngine;
+  readonly #queues: Queues;
   readonly #streams = new Set<{ error(error: unknown): void }>();
   #areStreamsEnded = false;
 
@@ -58,6 +49,7 @@ export class EngineJobs extends DurableJobs {
     super();
     this.#parts = parts;
     this.#engine = parts.engine;
+    this.#queues = new Queues(parts);
     this.hasWorkers = parts.hasWorkers;
   }
 
@@ -189,70 +181,31 @@ export class EngineJobs extends DurableJobs {
   }
 
   pause(queue: string, options: PauseOptions = {}): Promise<void> {
-    return this.#setPaused('pause', queue, options);
+    return this.#queues.setPaused('pause', queue, options);
   }
 
   resume(queue: string, options: PauseOptions = {}): Promise<void> {
-    return this.#setPaused('resume', queue, options);
+    return this.#queues.setPaused('resume', queue, options);
   }
 
-  async setConcurrency(queue: string, given: Numeric | null): Promise<void> {
-    const label = `The concurrency of '${queue}'`;
-    const concurrency = given === null ? null : integerFrom(1)(given, label);
-    if ((concurrency ?? 0) > MAX_SLOTS) throw invalidOption(label, `at most ${MAX_SLOTS}`, given);
-    const known = await this.#requireQueue('setConcurrency', queue);
-    await this.#engine.controls.controlQueue(known, { concurrency });
+  setConcurrency(queue: string, concurrency: Numeric | null): Promise<void> {
+    return this.#queues.setConcurrency(queue, concurrency);
   }
 
-  async queues(): Promise<QueueCounts[]> {
-    return (await this.#engine.reader.queues()).map(
-      ({ queue, waiting, delayed, running, dead }) => {
-        return { queue, ready: waiting, delayed, active: running, deadLetters: dead };
-      },
-    );
+  queues(): Promise<QueueCounts[]> {
+    return this.#queues.counts();
   }
 
-  async queueStats(): Promise<QueueStats[]> {
-    const [queues, workers, outcomes] = await Promise.all([
-      this.#engine.reader.queues(),
-      this.#liveWorkers(),
-      this.#outcomes(HOUR_IN_MINUTES),
-    ]);
-    const lastHour = addUp(outcomes, ({ queue }) => queue);
-    return queues.map((queue) => ({
-      queue: queue.queue,
-      ready: queue.waiting,
-      delayed: queue.delayed,
-      active: queue.running,
-      deadLetters: queue.dead,
-      isPaused: queue.controls.isPaused ?? false,
-      concurrency: queue.controls.concurrency ?? undefined,
-      oldestWaiting: queue.oldestWaiting,
-      backlog: backlogOf(queue, workers),
-      lastHour: lastHour.get(queue.queue)?.counts ?? noOutcomes(),
-    }));
+  queueStats(): Promise<QueueStats[]> {
+    return this.#queues.stats();
   }
 
-  async outcomes(query: { readonly minutes?: Numeric } = {}): Promise<MethodOutcomes[]> {
-    const { minutes = HOUR_IN_MINUTES } = readOptions(
-      query,
-      { minutes: integerFrom(1) },
-      'outcomes',
-    );
-    if (minutes > HOUR_IN_MINUTES) throw invalidOption('outcomes.minutes', 'at most 60', minutes);
-    const totals = addUp(await this.#outcomes(minutes), ({ queue, name }) => `${queue} ${name}`);
-    return [...totals.keys()].sort().map((key) => {
-      const { first, counts } = totals.get(key)!;
-      return { queue: first.queue, name: first.name, ...counts };
-    });
+  outcomes(query: { readonly minutes?: Numeric } = {}): Promise<MethodOutcomes[]> {
+    return this.#queues.outcomes(query);
   }
 
-  async workers(): Promise<WorkerRecord[]> {
-    return (await this.#liveWorkers()).map((worker) => {
-      const { id, host, pid, queues, running } = worker;
-      const [startedAt, lastSeenAt] = [new Date(worker.startedAt), new Date(worker.lastSeenAt)];
-      return { id, host, pid, startedAt, lastSeenAt, queues, running };
-    });
+  workers(): Promise<WorkerRecord[]> {
+    return this.#queues.workers();
   }
 
   async deadLetters(query: DeadLetterQuery = {}): Promise<DeadLetterPage> {
@@ -302,21 +255,12 @@ export class EngineJobs extends DurableJobs {
 
   async #withWaitReasons(jobs: readonly StoredJob[]): Promise<readonly StoredJob[]> {
     if (!jobs.some(({ waitingFor }) => waitingFor === 'worker')) return jobs;
-    const workers = await this.#liveWorkers();
+    const workers = await this.#queues.liveWorkers();
     return jobs.map((job) =>
       job.waitingFor !== 'worker' || hasWorker(workers, job)
         ? job
         : { ...job, waitingFor: 'no-worker' },
     );
-  }
-
-  async #liveWorkers(): Promise<StoredWorker[]> {
-    return (await this.#engine.reader.workers()).filter(isAlive);
-  }
-
-  async #outcomes(minutes: number): Promise<OutcomeCount[]> {
-    await this.#parts.sendCounts();
-    return this.#withPresentNames(await this.#engine.reader.outcomes(minutes));
   }
 
   #withPresentNames<Item extends { name: string }>(items: readonly Item[]): Item[] {
@@ -334,50 +278,6 @@ export class EngineJobs extends DurableJobs {
     const { actions, methods } = this.#parts;
     return actions.actOnAll(action, toSelection(fields, methods, ACTS_ON[action]));
   }
-
-  async #setPaused(
-    action: 'pause' | 'resume',
-    given: string,
-    options: PauseOptions,
-  ): Promise<void> {
-    const { local } = readOptions(options, { local: parseFlag }, action);
-    const isPaused = action === 'pause';
-    // A process must be able to pause itself while the store is down.
-    const isOwn = local && this.#parts.methods.all().some(({ queue }) => queue === given);
-    const queue = isOwn ? given : await this.#requireQueue(action, given);
-    if (local) await this.#parts.pauseHere(queue, isPaused);
-    else await this.#engine.controls.controlQueue(queue, { isPaused });
-  }
-
-  async #requireQueue(action: string, given: string): Promise<string> {
-    const queue = parseQueueName(given, `The queue of ${action}()`);
-    const known = (await this.#engine.reader.queueNames()).sort();
-    if (known.includes(queue)) return queue;
-    throw new AsyncConfigurationError(
-      `${action}() was given the queue '${queue}', which does not exist. ` +
-        `Known queues: ${quoted(known) || 'none'}.`,
-    );
-  }
 }
 
 const subjectsOfId = (given: string): Subjects => subjectsOf({ ids: [toJobId(given) ?? ''] });
-
-const noOutcomes = (): Record<keyof OutcomeCounts, number> => ({
-  completed: 0,
-  recovered: 0,
-  retried: 0,
-  dead: 0,
-});
-
-function addUp(
-  outcomes: readonly OutcomeCount[],
-  keyOf: (outcome: OutcomeCount) => string,
-): Map<string, { first: OutcomeCount; counts: OutcomeCounts }> {
-  const totals = new Map<string, { first: OutcomeCount; counts: ReturnType<typeof noOutcomes> }>();
-  for (const each of outcomes) {
-    const total = totals.get(keyOf(each)) ?? { first: each, counts: noOutcomes() };
-    total.counts[each.outcome] += each.count;
-    totals.set(keyOf(each), total);
-  }
-  return totals;
-}
