@@ -1,10 +1,6 @@
-import {
-  JOB_STATES,
-  waitOutUnaskedStarts,
-  type JobControls,
-  type JobState,
-  type QueueControls,
-} from 'nestjs-async/internal/engine';
+import { waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
+import type { ActionTerms, JobControls } from 'nestjs-async/internal/engine';
+import type { QueueControls, RetryTerms } from 'nestjs-async/internal/engine';
 import type { Mirror } from './mirror.js';
 import { scriptBatchesOf, type Store } from './store.js';
 
@@ -19,22 +15,22 @@ export class RedisJobControls implements JobControls {
     private readonly mirror: Mirror,
   ) {}
 
-  async cancel(ids: readonly string[]): Promise<number> {
-    const { count, wasClaimed } = await this.#change('cancel', ids);
+  async cancel(ids: readonly string[], terms?: ActionTerms): Promise<number> {
+    const { count, wasClaimed } = await this.#change('cancel', ids, terms);
     if (wasClaimed) await waitOutUnaskedStarts();
     return count;
   }
 
-  async promote(ids: readonly string[]): Promise<number> {
-    return (await this.#change('promote', ids)).count;
+  async promote(ids: readonly string[], terms?: ActionTerms): Promise<number> {
+    return (await this.#change('promote', ids, terms)).count;
   }
 
-  async retry(ids: readonly string[]): Promise<number> {
-    return (await this.#change('retry', ids)).count;
+  async retry(ids: readonly string[], terms?: RetryTerms): Promise<number> {
+    return (await this.#change('retry', ids, terms)).count;
   }
 
-  async delete(ids: readonly string[], states: readonly JobState[] = JOB_STATES): Promise<number> {
-    return (await this.#change('remove', ids, states)).count;
+  async delete(ids: readonly string[], terms?: ActionTerms): Promise<number> {
+    return (await this.#change('remove', ids, terms)).count;
   }
 
   async controlQueue(queue: string, change: QueueControls): Promise<void> {
@@ -47,11 +43,11 @@ export class RedisJobControls implements JobControls {
   async #change(
     script: 'cancel' | 'promote' | 'retry' | 'remove',
     all: readonly string[],
-    states?: readonly JobState[],
+    terms: RetryTerms | undefined,
   ): Promise<Changed> {
     let [count, wasClaimed] = [0, false];
     for (const ids of scriptBatchesOf(all)) {
-      const changed = await this.store.run<Changed>(script, { ids, states });
+      const changed = await this.store.run<Changed>(script, { ...terms, ids });
       count += changed.count;
       wasClaimed ||= changed.wasClaimed;
     }

@@ -1,7 +1,6 @@
 import type {
   Checkpoint,
   ChildCounts,
-  Entry,
   Inbox,
   InboxRequest,
   NewSignal,
@@ -54,10 +53,6 @@ export class RedisWorkflowStore implements WorkflowStore {
       all.push(...rows);
     } while (rows.length === BATCH);
     return all.map(({ key, data }) => ({ key, data }));
-  }
-
-  amend(id: string, entries: readonly Entry[]): Promise<boolean> {
-    return this.store.run('amend', { id, entries });
   }
 
   async inboxes(requests: readonly InboxRequest[]): Promise<(Inbox | undefined)[]> {

@@ -4,7 +4,7 @@ import type { ChildCounts, DeadLetterGroup, JobState, Page } from 'nestjs-async/
 import type { StoredAttempt, WaitReason } from 'nestjs-async/internal/engine';
 import type { Observable } from 'rxjs';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from './workflows/workflow-step.js';
-import type { StepsOptions, WorkflowStep } from './workflows/workflow-step.js';
+import type { PromoteJobOptions, StepsOptions, WorkflowStep } from './workflows/workflow-step.js';
 
 declare module 'nestjs-async' {
   interface TaskEventMap {
@@ -237,7 +237,7 @@ export abstract class DurableJobs {
   abstract cancel(id: string): Promise<boolean>;
 
   /** Makes a delayed job due now. False if it is not delayed. */
-  abstract promote(id: string): Promise<boolean>;
+  abstract promote(id: string, options?: PromoteJobOptions): Promise<boolean>;
 
   /**
    * Puts a dead letter back in its queue, with all its attempts. False if there is no such one, or
@@ -255,7 +255,7 @@ export abstract class DurableJobs {
   /** The steps, jobs and waits of a workflow, in the order in which it has asked for them. */
   abstract steps(id: string, options?: StepsOptions): Promise<WorkflowStep[]>;
 
-  /** Deletes a job and its history. False if there is no such one, or it is running. */
+  /** Deletes a job and its history. False if there is no such one, or its body is still running. */
   abstract delete(id: string): Promise<boolean>;
 
   /** Retries the dead letters that match, and gives their number. */

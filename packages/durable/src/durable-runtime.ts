@@ -64,7 +64,8 @@ export class DurableRuntime implements LifecycleParticipant {
     const workers = (this.#workers = new Workers({ ...parts, workflows }));
     const deadlocks = new Deadlocks({ runtime, reader: engine.reader, log, onTrouble, workers });
     const results = new JobResults(watches, deadlocks);
-    const transactions = new TransactionWriter(engine.writer.transactional, outbox);
+    const keepsFinished = (queue: string): boolean => keepFinishedOf(settings, queue) > 0;
+    const transactions = new TransactionWriter(engine.writer.transactional, outbox, keepsFinished);
     this.#enqueuer = new Enqueuer({ runtime, settings, engine, outbox, transactions, results });
     const store = engine.schedules;
     this.schedules = new EngineSchedules({ store, settings, methods, transactions });

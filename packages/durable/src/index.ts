@@ -28,4 +28,4 @@ export type { Outbox } from './outbox/outbox.js';
 export { postgresOutbox } from './outbox/postgres-outbox.js';
 export type { RetryJobOptions, SignalOptions, SignalTarget } from './workflows/workflow-step.js';
 export type { StepFailure, StepProgress, StepState } from './workflows/workflow-step.js';
-export type { StepsOptions, WorkflowStep } from './workflows/workflow-step.js';
+export type { PromoteJobOptions, StepsOptions, WorkflowStep } from './workflows/workflow-step.js';

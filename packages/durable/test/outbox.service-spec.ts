@@ -1,11 +1,20 @@
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
+import {
+  afterAll,
+  afterEach,
+  beforeAll,
+  beforeEach,
+  describe,
+  expect,
+  it,
+  jest,
+} from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Redis } from 'ioredis';
 import mysql from 'mysql2/promise';
-import { boot, proxyTo, REDIS_URL, until } from '@nestjs-async/test-support';
+import { boot, latch, proxyTo, REDIS_URL, until } from '@nestjs-async/test-support';
 import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
 import { starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
 import { describeControlsInTransactions } from '@nestjs-async/test-support/durable-behaviour/transactions';
@@ -32,7 +41,12 @@ const [postgres, mariaDb, jobsDatabase] = [usePostgres(), useMariaDb(), usePostg
 const prefix = `nestjs-async-test-${randomUUID()}`;
 const cleanUps: (() => unknown)[] = [];
 
-afterEach(() => void (sent = []));
+let onTestEnd: (() => unknown) | undefined;
+afterEach(async () => {
+  sent = [];
+  await onTestEnd?.();
+  onTestEnd = undefined;
+});
 afterAll(async () => {
   for (const cleanUp of cleanUps) await cleanUp();
   const redis = new Redis(REDIS_URL);
@@ -73,9 +87,14 @@ describe.each([
     'database' in store ? store : { engine: bullmqEngine(store) };
   const outboxAt = (at: string, own = pool) => (own ? mysqlOutbox(own) : postgresOutbox(at));
 
-  async function start({ store = at(server()), hasOutbox = true, outbox = outboxAt(url()) } = {}) {
+  async function start({
+    store = at(server()),
+    hasOutbox = true,
+    outbox = outboxAt(url()),
+    providers = [],
+  } = {}) {
     const durable = DurableModule.forRoot({ ...engineOf(store), ...(hasOutbox && { outbox }) });
-    const { app } = await boot({ imports: [durable], providers: [Mail] });
+    const { app } = await boot({ imports: [durable], providers: [Mail, ...providers] });
     const jobs = app.get(DurableJobs);
     const backlog = async () => (await jobs.health()).outboxBacklog;
     return { mail: app.get(Mail), jobs, backlog };
@@ -98,6 +117,24 @@ describe.each([
     await trackTransaction(orm.begin, () => void mail.send('receipt'));
     await until(() => sent.length > 0);
     expect(sent).toEqual(['receipt']);
+  });
+
+  it('costs the transaction one statement for its jobs and controls', async () => {
+    const own = await openTypeOrm(url());
+    onTestEnd = () => own.close();
+    const { mail, jobs } = await start({ providers: [{ provide: 'ORM', useValue: own.client }] });
+    const { id } = await enqueued(withJobOptions(mail, { delay: '1d' }).send('reminder'));
+    let statements;
+    await own.begin(async ({ queryRunner }) => {
+      statements = jest.spyOn(queryRunner, 'query').mock.calls;
+      await Promise.all([mail.send('receipt'), jobs.cancel(id), mail.send('invoice')]);
+    });
+    const texts = statements.map(([text]) => text);
+    // With two PostgreSQL databases to choose from, it has to ask which one this is.
+    const question =
+      url === postgres && at === inPostgres.at ? [expect.stringMatching(/^SELECT/)] : [];
+    expect(texts).toEqual([...question, expect.stringContaining('INSERT INTO'), 'COMMIT']);
+    await until(() => sent.length === 2);
   });
 
   it('names both cures if there is no outbox', async () => {
@@ -148,6 +185,63 @@ describe.each([
       outbox: outboxAt(url()),
     });
     describeControlsInTransactions(starterFor(store), () => orm);
+
+    /** Its relay takes no row between `hold` and `release`, as if it were busy with thousands. */
+    async function startWithSlowRelay(method) {
+      const real = outboxAt(url());
+      let gate: ReturnType<typeof latch> | undefined;
+      const asked = [];
+      const open = async (name) => {
+        const table = await real.open(name);
+        const [take, mentions] = [table.take.bind(table), table.mentions.bind(table)];
+        table.take = async (...args) => (await gate?.opened, take(...args));
+        table.mentions = (texts) => mentions(texts).then((answer) => (asked.push(answer), answer));
+        return table;
+      };
+      const started = await starterFor(store)(
+        method,
+        { outbox: { ...real, open }, workers: false },
+        [Mail],
+      );
+      return { ...started, asked, hold: () => (gate = latch()), release: () => gate.open() };
+    }
+
+    it('lets actions and filters pass the rows of other jobs', async () => {
+      const { app, add, jobs, hold, release } = await startWithSlowRelay({
+        delay: '1d',
+        dedupeKey: (key) => key,
+      });
+      const [first, second] = [await add(1), await add(2), await add(3)];
+      hold();
+      try {
+        await trackTransaction(orm.begin, () => app.get(Mail).send('bulk'));
+        expect([
+          await jobs.count({ queue: 'work' }),
+          (await jobs.list({ name: 'Work.run' })).items.length,
+          await jobs.count({ state: 'dead' }),
+          await jobs.retryAll(),
+          await jobs.promote(first),
+          await jobs.delete(second),
+          await jobs.cancelAll({ name: 'Work.run', state: 'delayed' }),
+          await trackTransaction(orm.begin, () => jobs.cancel(first)),
+        ]).toEqual([3, 3, 0, 0, true, true, 1, true]);
+      } finally {
+        release();
+      }
+      expect(await jobs.count({ queue: 'mail' })).toBe(1);
+    });
+
+    it('holds an action back behind a row with the key of its job', async () => {
+      const { add, jobs, asked, hold, release } = await startWithSlowRelay({
+        dedupeKey: () => 'one',
+      });
+      const id = await add();
+      hold();
+      await trackTransaction(orm.begin, () => add());
+      const cancelled = jobs.cancel(id);
+      await until(() => asked.includes(true), 10_000).finally(release);
+      expect([await cancelled, await jobs.count({ state: 'waiting' })]).toEqual([true, 0]);
+    });
   });
 
   it('runs a job once though its relay was killed before it deleted the row', async () => {

@@ -20,7 +20,8 @@ export async function applyCommands(
     jobs = [];
     if (command.control === 'schedule') await engine.schedules.change(command.change);
     else if (command.control !== 'signal') {
-      await engine.controls[command.control](command.ids, command.states);
+      const { control, ids, ...terms } = command;
+      await engine.controls[control](ids, terms);
     } else if ((await engine.workflows.signal(command.ids, command.signal)) === 0) {
       context.onUndelivered(command.signal, command.ids);
     }

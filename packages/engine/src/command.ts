@@ -1,4 +1,5 @@
-import type { JobState, NewJob } from './job.js';
+import type { NewJob } from './job.js';
+import type { RetryTerms } from './operator.js';
 import type { ScheduleChange } from './schedule-store.js';
 import type { NewSignal } from './workflow-store.js';
 
@@ -6,13 +7,11 @@ export type JobAction = 'cancel' | 'promote' | 'retry' | 'delete';
 
 /** A change that a transaction has asked for, other than a new job. It is plain JSON. */
 export type Control =
-  | {
+  | (RetryTerms & {
       readonly control: JobAction;
       /** At most 1,000. A filter is turned into ids at the call, so that it matches no later job. */
       readonly ids: readonly string[];
-      /** See `JobControls.delete`. */
-      readonly states?: readonly JobState[];
-    }
+    })
   | { readonly control: 'signal'; readonly ids: readonly string[]; readonly signal: NewSignal }
   | { readonly control: 'schedule'; readonly change: ScheduleChange };
 

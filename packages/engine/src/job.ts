@@ -173,7 +173,18 @@ export interface StoredJob {
   readonly finishedAt?: number;
   /** It is past `keepFinished`, and has not been removed yet. Only `get` gives such a job. */
   readonly isExpired?: boolean;
+  /**
+   * It has finished while a worker had it, as after a cancel, and that claim has yet to end. Until then
+   * it cannot be deleted, and it does not expire: its id must not run twice at once.
+   */
+  readonly isStopping?: boolean;
+  /** Its dedupe or debounce key. */
+  readonly key?: string;
   readonly isWorkflow?: boolean;
+  /** A workflow that is claimed or has entries, and so may have steps to undo. */
+  readonly endsItself?: boolean;
+  /** A workflow that has got `CANCEL_SIGNAL`. */
+  readonly isCancelling?: boolean;
   readonly parent?: string;
   /** Of all its groups. Missing if it has no child. */
   readonly children?: ChildCounts;
@@ -206,4 +217,24 @@ export function dependenciesOf({ id, isChosenId, keys }: NewJob): string[] {
   if (!keys) return isChosenId ? [id] : [];
   const all = [isChosenId ? id : undefined, keys.dedupe, keys.debounce?.key, keys.order];
   return all.filter((key) => key !== undefined);
+}
+
+/** What a filter can find a new job by. */
+export function labelsOf({ queue, name, tags = [], parent }: NewJob): string[] {
+  return parent ? [...tags, name, queue, parent.id] : [...tags, name, queue];
+}
+
+/**
+ * Adding a job changes what the filter matches only if `labelsOf` that job has one of these.
+ * `undefined` if any job can.
+ */
+export function labelsFor(filter: StoredJobFilter): string[] | undefined {
+  const { states, tag, parent, name, queue } = filter;
+  // A debounced call can cancel the job that it replaces.
+  const isChanged = (state: JobState): boolean =>
+    ['waiting', 'delayed', 'cancelled'].includes(state);
+  if (!states.some(isChanged)) return [];
+  // A job that matches has every tag, so it is enough to look for one. The last is often the rarest.
+  const narrowest = [tag].flat().at(-1) ?? parent ?? name ?? queue;
+  return narrowest === undefined ? undefined : [narrowest].flat();
 }

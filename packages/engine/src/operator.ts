@@ -2,6 +2,7 @@ import type { JobState, StoredJob, StoredJobFilter } from './job.js';
 import type { Page, PageRequest } from './page.js';
 import type { OutcomeCount, QueueControls, StoredQueue } from './queue.js';
 import type { StoredWorker } from './worker-store.js';
+import type { Entry } from './workflow-store.js';
 
 export interface DeadLetterGroup {
   readonly queue: string;
@@ -62,27 +63,42 @@ export interface JobReader {
   subscribe(onChange: (id?: string) => void): Promise<void>;
 }
 
+/**
+ * What a job must still be like when an action reaches it. The engine checks that and acts in one
+ * step, so a job that has changed since it was picked is left alone. Each field that is given counts.
+ */
+export interface ActionTerms {
+  /** `waiting` and `delayed` count as the same, since time alone turns one into the other. */
+  readonly states?: readonly JobState[];
+  /** A dead letter that was retried and has died again has finished later. */
+  readonly finishedBefore?: number;
+  /** A suspended workflow that still has this `runAt` and this `Inbox.version` has not woken since. */
+  readonly suspension?: { readonly runAt: number; readonly version: number };
+}
+
+export interface RetryTerms extends ActionTerms {
+  /** For one workflow: changes to its entries, each key once, that are made only if it is retried. */
+  readonly entries?: readonly Entry[];
+}
+
 /** For `DurableJobs`. Each action takes at most 1,000 ids, and gives how many jobs it has changed. */
 export interface JobControls {
   /**
    * Unfinished jobs are `cancelled` at once, and none of them starts after this has resolved. One
    * that is claimed keeps its keys and its places under limits until its claim ends. A workflow
-   * that is claimed or has entries gets `CANCEL_SIGNAL` instead, once, and ends by itself.
+   * with `endsItself` gets `CANCEL_SIGNAL` instead, once, and ends by itself.
    */
-  cancel(ids: readonly string[]): Promise<number>;
+  cancel(ids: readonly string[], terms?: ActionTerms): Promise<number>;
   /** Makes delayed jobs due now. A suspended workflow also gets `PROMOTE_SIGNAL`. */
-  promote(ids: readonly string[]): Promise<number>;
+  promote(ids: readonly string[], terms?: ActionTerms): Promise<number>;
   /**
    * Makes dead jobs due, from attempt 1, with their history. Their parents count them as unfinished
    * again. One whose dedupe or debounce key another unfinished job holds stays dead.
    * Of several with one such key, the newest is retried.
    */
-  retry(ids: readonly string[]): Promise<number>;
-  /**
-   * Deletes the jobs that are in one of `states`, where `waiting` and `delayed` count as the same.
-   * It leaves a job that a worker has claimed, since that may have started unasked.
-   */
-  delete(ids: readonly string[], states?: readonly JobState[]): Promise<number>;
+  retry(ids: readonly string[], terms?: RetryTerms): Promise<number>;
+  /** It leaves a job that a worker has claimed, since that may have started unasked. */
+  delete(ids: readonly string[], terms?: ActionTerms): Promise<number>;
   /** Changes the controls that are given. No job starts after a pause has resolved. */
   controlQueue(queue: string, change: QueueControls): Promise<void>;
 }

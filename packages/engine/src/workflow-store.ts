@@ -81,8 +81,6 @@ export interface WorkflowStore {
   ) => Promise<'stored' | 'lost' | 'foreign'>;
   /** In the order in which their keys were first written. */
   entries(id: string): Promise<{ key: string; data: string }[]>;
-  /** Changes the entries of a dead letter. False, with no change, for any other job. */
-  amend(id: string, entries: readonly Entry[]): Promise<boolean>;
   /** `undefined` for a job that does not exist. */
   inboxes(requests: readonly InboxRequest[]): Promise<(Inbox | undefined)[]>;
   /**

@@ -1,5 +1,6 @@
 import { waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
-import type { JobControls, JobState, QueueControls } from 'nestjs-async/internal/engine';
+import type { ActionTerms, JobControls } from 'nestjs-async/internal/engine';
+import type { QueueControls, RetryTerms } from 'nestjs-async/internal/engine';
 import type { Inbox } from './inbox.js';
 import type { Store } from './store.js';
 
@@ -10,25 +11,26 @@ export class PostgresJobControls implements JobControls {
     private readonly onChange: () => void,
   ) {}
 
-  async cancel(ids: readonly string[]): Promise<number> {
+  async cancel(ids: readonly string[], terms?: ActionTerms): Promise<number> {
     const { count, wasClaimed } = await this.#act<{ count: number; wasClaimed: boolean | null }>(
       'durable_cancel',
       ids,
+      terms,
     );
     if (wasClaimed) await waitOutUnaskedStarts();
     return count;
   }
 
-  promote(ids: readonly string[]): Promise<number> {
-    return this.#act('durable_promote', ids);
+  promote(ids: readonly string[], terms?: ActionTerms): Promise<number> {
+    return this.#act('durable_promote', ids, terms);
   }
 
-  retry(ids: readonly string[]): Promise<number> {
-    return this.#act('durable_retry', ids);
+  retry(ids: readonly string[], terms?: RetryTerms): Promise<number> {
+    return this.#act('durable_retry', ids, terms);
   }
 
-  delete(ids: readonly string[], states?: readonly JobState[]): Promise<number> {
-    return this.#act('durable_delete', ids, states);
+  delete(ids: readonly string[], terms?: ActionTerms): Promise<number> {
+    return this.#act('durable_delete', ids, terms);
   }
 
   async controlQueue(queue: string, { isPaused, concurrency }: QueueControls): Promise<void> {
@@ -43,8 +45,12 @@ export class PostgresJobControls implements JobControls {
     if (isPaused) await waitOutUnaskedStarts();
   }
 
-  async #act<Result>(name: string, ids: readonly string[], ...rest: unknown[]): Promise<Result> {
+  async #act<Result>(
+    name: string,
+    ids: readonly string[],
+    terms: RetryTerms = {},
+  ): Promise<Result> {
     await this.inbox.flushFor(ids);
-    return this.store.call<Result>(name, [ids, ...rest]).finally(this.onChange);
+    return this.store.call<Result>(name, [ids, JSON.stringify(terms)]).finally(this.onChange);
   }
 }

@@ -6,9 +6,13 @@ import { UNFLUSHED, type Store } from './store.js';
 /** How often a call that waits for a long pass asks whether its own rows are through. */
 const RECHECK_MILLIS = 100;
 
+/** A step that starts ahead reads all the rows that it passes. So after this many, the oldest get a turn. */
+const MAX_STEPS_AHEAD = 4;
+
 interface Relayed {
   readonly oldest: number | null;
   readonly newest: number | null;
+  readonly ahead: number | null;
   readonly command: Command | null;
   readonly refusal: string | null;
   readonly taken: TakenId[] | null;
@@ -43,10 +47,10 @@ export class Inbox {
     }
   }
 
-  /** Flushes for as long as a control is waiting, or a job with one of these ids or keys, or with this tag. */
-  async flushFor(keys: readonly string[], tag?: string): Promise<void> {
+  /** Flushes for as long as a control is waiting, or a job with one of these ids or keys, or labels. */
+  async flushFor(keys: readonly string[], labels?: readonly string[]): Promise<void> {
     let flushed: Promise<void> | undefined;
-    while (await this.store.call('durable_is_pending', [keys, tag])) {
+    while (await this.store.call('durable_is_pending', [keys, labels])) {
       if (await endsWithin(RECHECK_MILLIS, (flushed ??= this.flush()))) return;
     }
   }
@@ -64,20 +68,28 @@ export class Inbox {
 
   async #pass(): Promise<void> {
     let last: number | undefined;
-    for (; ; await nextTurn()) {
-      const since = this.#since;
-      this.#since = 0;
+    let ahead: number | null = null;
+    for (let steps = 1; ; steps++, await nextTurn()) {
+      const mayGoAhead = steps % (MAX_STEPS_AHEAD + 1) > 0;
+      const since: number | null = mayGoAhead ? this.#takeSince() || ahead : 0;
       // If a crash of the database undoes this, the rows are back in the inbox.
-      const step = await this.store.call<Relayed>(
+      const step: Relayed = await this.store.call<Relayed>(
         'durable_relay',
         [since, MAX_BATCH_ITEMS],
         UNFLUSHED,
       );
       this.#report(step);
+      if (mayGoAhead) ahead = step.ahead;
       // Under steady load the inbox is never empty, so a pass ends with the rows that it began with.
       last ??= step.newest ?? 0;
       if (step.oldest === null || step.oldest > last || this.#isStopped) return;
     }
+  }
+
+  #takeSince(): number {
+    const since = this.#since;
+    this.#since = 0;
+    return since;
   }
 
   #report({ command, refusal, taken }: Relayed): void {

@@ -1,4 +1,5 @@
 import { pageOf } from 'nestjs-async/internal';
+import { labelsFor } from 'nestjs-async/internal/engine';
 import type {
   DeadLetterGroup,
   JobReader,
@@ -178,9 +179,9 @@ export class PostgresJobReader implements JobReader {
     this.#counts = undefined;
   }
 
-  #flushFor({ tag }: StoredJobFilter): Promise<void> {
-    // A job that matches has every tag, so it is enough to look for one.
-    return tag === undefined ? this.inbox.flush() : this.inbox.flushFor([], [tag].flat()[0]);
+  #flushFor(filter: StoredJobFilter): Promise<void> {
+    const labels = labelsFor(filter);
+    return labels ? this.inbox.flushFor([], labels) : this.inbox.flush();
   }
 
   async #records(ids: readonly string[], withCall: boolean): Promise<(StoredJob | undefined)[]> {

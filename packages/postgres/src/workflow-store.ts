@@ -62,10 +62,6 @@ export class PostgresWorkflowStore implements WorkflowStore {
     );
   }
 
-  amend(id: string, entries: readonly Entry[]): Promise<boolean> {
-    return this.store.call('durable_amend', [id, asJson(entryRows(id, entries))]);
-  }
-
   /** A signal that has committed must win against a deadline, so the relay goes first. */
   async inboxes(requests: readonly InboxRequest[]): Promise<(WorkflowInbox | undefined)[]> {
     if (requests.length === 0) return [];

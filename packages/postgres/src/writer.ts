@@ -1,4 +1,4 @@
-import { dependenciesOf, isControl, kindOf } from 'nestjs-async/internal/engine';
+import { dependenciesOf, isControl, kindOf, labelsOf } from 'nestjs-async/internal/engine';
 import type { Command, JobKeys, JobWriter, NewJob } from 'nestjs-async/internal/engine';
 import type { TakenId, TransactionTarget } from 'nestjs-async/internal/engine';
 import type { Transaction } from 'nestjs-async/transactions';
@@ -90,7 +90,7 @@ export class PostgresJobWriter implements JobWriter {
       else if (!isOrdered && isPlain(command)) plain.push(this.#rowOf(command, news));
       else {
         const keys = [command.id, ...dependenciesOf(command)];
-        others.push({ new_job: this.#rowOf(command), keys, tags: command.tags });
+        others.push({ new_job: this.#rowOf(command), keys, labels: labelsOf(command) });
       }
     }
     const first = await this.transactions.call(

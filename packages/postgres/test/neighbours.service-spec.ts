@@ -26,6 +26,11 @@ async function commit(commands: Command[], onCommit = (_relay: () => void) => {}
   onCommit(() => relay('committed'));
 }
 
+async function isWaitingForLock() {
+  const waits = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
+  return (await database.rows(waits)).length > 0;
+}
+
 describe('while the rows of a large transaction are being relayed', () => {
   /** Stands for a relay that is in the middle of them. */
   async function duringRelay(work: (stuck: string[]) => Promise<void>) {
@@ -55,15 +60,75 @@ describe('while the rows of a large transaction are being relayed', () => {
       expect(await store.main.statesOf([plain.id, keyed.id])).toEqual(['waiting', 'waiting']);
     }));
 
+  it('a filter that none of them can match does not wait for them', () =>
+    duringRelay(async () => {
+      const { reader } = store.main.engine;
+      await store.main.add({ queue: 'other', name: 'Other.run' });
+      const states = ['waiting'] as const;
+      const filters = [
+        { states, queue: 'other' },
+        { states, name: 'Other.run' },
+        { states, parent: 'none' },
+      ];
+      expect(await Promise.all(filters.map((filter) => reader.count(filter)))).toEqual([1, 1, 0]);
+      expect((await reader.list({ states: ['running', 'dead'] }, { limit: 9 })).items).toEqual([]);
+      expect(await inboxSize()).toBe(50);
+    }));
+
+  it.each([true, false])(
+    "another transaction's control does not wait for them. Its process lives: %s",
+    (lives) =>
+      duringRelay(async () => {
+        const [old] = await store.main.add({ keys: { dedupe: 'reminder' } });
+        const [before, after] = [newJob(), newJob({ keys: { dedupe: 'reminder' } })];
+        const cancel = { control: 'cancel', ids: [old, before.id] } as const;
+        await commit([before, cancel, after], (relay) => lives && relay());
+        expect(await store.main.statesOf([old, before.id, after.id])).toEqual([
+          'cancelled',
+          'cancelled',
+          'waiting',
+        ]);
+        expect(await inboxSize()).toBe(50);
+      }),
+  );
+
+  it('a control of one of their jobs does', async () => {
+    let id;
+    await duringRelay(async (stuck) => {
+      id = stuck[7];
+      await commit([{ control: 'cancel', ids: [id] }], (relay) => relay());
+      await until(isWaitingForLock);
+    });
+    expect(await store.main.stateOf(id)).toBe('cancelled');
+  });
+
   it('a job with one of their keys does', async () => {
     const later = newJob({ keys: { order: 'bulk 7' } });
     await duringRelay(async () => {
       await commit([later], (relay) => relay());
-      const waits = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
-      await until(async () => (await database.rows(waits)).length > 0);
+      await until(isWaitingForLock);
     });
     expect(await store.main.get(later.id)).toMatchObject({ waitingFor: 'order' });
   });
+});
+
+it.each([{ queue: 'mail' }, { name: METHOD.name }, { tag: ['a', 'b'] }, {}])(
+  'counts a committed job that nobody has relayed, for the filter %j',
+  async (filter) => {
+    await store.main.engine.worker.unwatch();
+    await commit([newJob({ keys: { order: 'a' }, tags: ['a', 'b'] })]);
+    expect(await store.main.engine.reader.count({ states: ['waiting'], ...filter })).toBe(1);
+  },
+);
+
+it('applies a committed cancel only after an earlier call with the key of its job', async () => {
+  const { main } = store;
+  await main.engine.worker.unwatch();
+  const keys = { dedupe: 'reminder' };
+  const [id] = await main.add({ keys });
+  await commit([newJob({ keys })]);
+  await commit([{ control: 'cancel', ids: [id] }], (relay) => relay());
+  expect(await main.engine.reader.count({ states: ['waiting'] })).toBe(0);
 });
 
 it('cancels a job only after a committed call with its key has been dropped', async () => {
@@ -103,10 +168,7 @@ it("frees a duplicate's id when its job is deleted during that call", async () =
   const duplicate = { id: 'mine', is_chosen_id: true, dedupe_key: 'k' };
   await call.query('SELECT nestjs_async.durable_add($1, NULL)', [JSON.stringify([duplicate])]);
   const deleted = main.engine.controls.delete([id]);
-  const waits = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
-  await until(async () => (await database.rows(waits)).length > 0).finally(() =>
-    call.query('COMMIT').finally(() => call.release()),
-  );
+  await until(isWaitingForLock).finally(() => call.query('COMMIT').finally(() => call.release()));
   await deleted;
   expect(await main.add({ id: 'mine', isChosenId: true })).toEqual(['mine']);
 });

@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { currentTask } from 'nestjs-async';
 import { currentJob, enqueued, JobNotFoundError, RetryLater } from 'nestjs-async/durable';
-import { UnstorableArgumentError } from 'nestjs-async/durable';
+import { UnstorableArgumentError, withJobOptions } from 'nestjs-async/durable';
 import { clearDurableJobs } from 'nestjs-async/testing';
 import { latch, until } from '../waiting.js';
 import { Declined, Gone, type Start } from './start.js';
@@ -148,6 +148,25 @@ export function describeHistory(start: Start) {
       ]);
       expect(await jobs.get(ids[0])).toBeUndefined();
       expect((await jobs.list()).items).toMatchObject([{ id: ids[1] }]);
+    });
+
+    it('keeps a cancelled job, and so its id, until its body has stopped', async () => {
+      const { work, jobs } = await start({}, { keepFinished: 0 });
+      const gate = latch();
+      work.behaviour = () => gate.opened;
+      const report = withJobOptions(work, { id: 'report' });
+      await report.run('first');
+      await until(() => work.runs.length === 1);
+      await jobs.cancel('report');
+      await report.run('dropped');
+      const seen = [await jobs.get('report'), await jobs.count(), await jobs.delete('report')];
+      gate.open();
+      expect(seen).toMatchObject([{ state: 'cancelled' }, 1, false]);
+
+      await until(async () => (await jobs.get('report')) === undefined);
+      await report.run('second');
+      await until(() => work.runs.length === 2);
+      expect(work.runs).toEqual(['first', 'second']);
     });
 
     it('completes a job whose result cannot be stored, and reports that', async () => {

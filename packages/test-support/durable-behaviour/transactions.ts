@@ -2,7 +2,8 @@ import { describe, expect, it } from '@jest/globals';
 import { resultOf, withJobOptions } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
 import type { Orm } from '../orms.js';
-import { until } from '../waiting.js';
+import { latch, until } from '../waiting.js';
+import { pairsOf } from './pairs.js';
 import { Gone, type Start } from './start.js';
 
 const idle = { workers: false };
@@ -35,6 +36,40 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
       await commit(act);
       expect(await states()).toEqual(['waiting', 'cancelled', 'waiting', undefined]);
     });
+
+    it.each(['1h', 0])(
+      'answer and act as they do outside of one, with keepFinished %s',
+      async (keepFinished) => {
+        const options = { keepFinished, queues: { work: { concurrency: 200 } } };
+        const { work, jobs } = await start({ tags: (id) => id }, options);
+        const call = (id, delay = 0) => withJobOptions(work, { id, delay }).run(id);
+        const states = ['waiting', 'running', 'stopping'];
+        if (keepFinished) states.push('none', 'delayed', 'cancelled', 'dead');
+        const { idsIn, compare } = pairsOf(states, {
+          cancel: (id) => jobs.cancel(id),
+          promote: (id) => jobs.promote(id),
+          retry: (id) => jobs.retry(id),
+          delete: (id) => jobs.delete(id),
+          deleteCancelled: (tag) => jobs.deleteAll({ tag, state: 'cancelled' }),
+          call: (id) => call(id, '1d').then(() => 'called'),
+        });
+        const add = (state, delay?) => Promise.all(idsIn(state).map((id) => call(id, delay)));
+        const gate = latch();
+        work.behaviour = (id) => (id.startsWith('dead') ? Promise.reject(new Gone()) : gate.opened);
+        try {
+          await Promise.all(['running', 'stopping', 'dead'].map((state) => add(state)));
+          const [running, dead] = [2 * idsIn('running').length, idsIn('dead').length];
+          await until(async () => (await jobs.count({ state: 'dead' })) === dead);
+          await until(async () => (await jobs.count({ state: 'running' })) === running);
+          await jobs.pause('work');
+          await Promise.all([add('waiting'), add('cancelled'), add('delayed', '1d')]);
+          await jobs.cancelAll({ ids: [...idsIn('stopping'), ...idsIn('cancelled')] });
+          await compare(commit, async (id) => (await jobs.get(id))?.state);
+        } finally {
+          gate.open();
+        }
+      },
+    );
 
     it("report a call whose id belongs to another method's job", async () => {
       const apps = [await start({}, idle), await start({ name: 'Other.run' }, idle)];

@@ -110,18 +110,51 @@ export function describeControls(store: Store) {
       const [completed, waiting] = await main.add({}, {});
       await main.complete(await main.start());
       const all = [dead, completed, waiting];
-      expect(await main.engine.controls.delete(all, ['dead'])).toBe(1);
-      expect(await main.engine.controls.delete(all, ['waiting'])).toBe(1);
+      expect(await main.engine.controls.delete(all, { states: ['dead'] })).toBe(1);
+      expect(await main.engine.controls.delete(all, { states: ['waiting'] })).toBe(1);
       const left = await main.engine.reader.listIds({ states: JOB_STATES }, { limit: 9 });
       expect(left.items).toEqual([completed]);
+    });
+
+    it('leaves a job that no longer meets the terms of an action', async () => {
+      const { main } = store;
+      const { controls } = main.engine;
+      const dead = [await main.addDead()];
+      const finishedBefore = (await main.get(dead[0])).finishedAt;
+      const [running, delayed] = await main.add({}, { delay: HOUR });
+      await main.start();
+      expect([
+        await controls.retry(dead, { finishedBefore }),
+        await controls.delete([...dead, delayed], { finishedBefore }),
+        await controls.cancel([running], { states: ['waiting'] }),
+        await controls.cancel([delayed], { states: ['running'] }),
+        await controls.promote([delayed], { suspension: { runAt: 0, version: 0 } }),
+      ]).toEqual([0, 0, 0, 0, 0]);
+      expect(await controls.delete(dead, { finishedBefore: finishedBefore + 1 })).toBe(1);
+      expect(await controls.cancel([running, delayed], { states: ['running'] })).toBe(1);
+    });
+
+    it('frees the id of a cancelled job when its worker is evicted', async () => {
+      const { main } = store;
+      const job = { id: 'a', isChosenId: true, queue: 'fleeting' };
+      await main.add(job);
+      const doomed = await store.join();
+      await doomed.start('fleeting');
+      await main.engine.controls.cancel(['a']);
+      expect(await main.get('a')).toMatchObject({ state: 'cancelled', isStopping: true });
+      await main.evict(doomed);
+      await main.add(job);
+      expect(await main.stateOf('a')).toBe('waiting');
     });
 
     it('takes waiting and delayed jobs for the same when it deletes', async () => {
       const { main } = store;
       const [waiting, delayed] = await main.add({}, { delay: HOUR });
-      expect(await main.engine.controls.delete([waiting, delayed], ['dead', 'completed'])).toBe(0);
-      expect(await main.engine.controls.delete([waiting], ['delayed'])).toBe(1);
-      expect(await main.engine.controls.delete([delayed], ['waiting'])).toBe(1);
+      expect(
+        await main.engine.controls.delete([waiting, delayed], { states: ['dead', 'completed'] }),
+      ).toBe(0);
+      expect(await main.engine.controls.delete([waiting], { states: ['delayed'] })).toBe(1);
+      expect(await main.engine.controls.delete([delayed], { states: ['waiting'] })).toBe(1);
     });
 
     it.each(['completed', 'cancelled'])(

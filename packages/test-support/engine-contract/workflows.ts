@@ -106,25 +106,23 @@ export function describeWorkflows(store: Store) {
       expect(await main.claim()).toMatchObject([{ id, crashes: 1 }]);
     });
 
-    it('can be amended only while the job is dead', async () => {
+    it('change with a retry, and only if that happens', async () => {
       const { main } = store;
-      const { workflows } = main.engine;
+      const { workflows, controls } = main.engine;
       const claim = await startWorkflow();
       await checkpoint(claim, STEP);
-      const change = [
+      const entries = [
         { ...STEP, data: null },
         { key: 'epoch', data: '2' },
       ];
-      expect([
-        await workflows.amend(claim.id, change),
-        await workflows.amend(randomUUID(), change),
-      ]).toEqual([false, false]);
+      expect(await controls.retry([claim.id], { entries })).toBe(0);
+      await main.fail(claim);
+      const { finishedAt } = await main.get(claim.id);
+      expect(await controls.retry([claim.id], { entries, finishedBefore: finishedAt })).toBe(0);
       expect(await workflows.entries(claim.id)).toEqual([STEP]);
 
-      await main.fail(claim);
-      expect(await workflows.amend(claim.id, change)).toBe(true);
-      await main.engine.controls.retry([claim.id]);
-      expect(await workflows.entries(claim.id)).toEqual([change[1]]);
+      expect(await controls.retry([claim.id], { entries, finishedBefore: finishedAt + 1 })).toBe(1);
+      expect(await workflows.entries(claim.id)).toEqual([entries[1]]);
       expect(await main.start()).toMatchObject({ hasHistory: true });
     });
 

@@ -1,6 +1,7 @@
 import { causeChain } from 'nestjs-async/internal/codec';
 import type { HandleDescription } from './transaction-adapter.js';
-import { UnexpectedRollbackError, type TransactionSql } from './transaction.js';
+import { UnexpectedRollbackError } from './transaction.js';
+import type { TransactionSql, TransactionSqlOptions } from './transaction.js';
 
 /**
  * Asks the database whether a transaction can still commit. After an SQL error that the application
@@ -10,7 +11,7 @@ export interface CommitCheck {
   /** At the start of the transaction. */
   start?(): Promise<unknown>;
   /** Runs `write` only if it would be a part of the transaction. */
-  guard<Result>(write: () => Promise<Result>): Promise<Result>;
+  guard<Result>(write: () => Promise<Result>, options?: TransactionSqlOptions): Promise<Result>;
   /** Before the before-commit callbacks, which may write. */
   beforeCallbacks?(): Promise<void>;
   /** A better error for a callback that failed only because the transaction was already lost. */
@@ -92,8 +93,9 @@ class MysqlCheck implements CommitCheck {
   }
 
   /** One at a time, because RELEASE also removes the savepoints that were set later. */
-  guard<Result>(write: () => Promise<Result>): Promise<Result> {
-    const turn = this.#lastTurn.then(() => this.#requireActive(false)).then(write);
+  guard<Result>(write: () => Promise<Result>, options?: TransactionSqlOptions): Promise<Result> {
+    const check = (): unknown => options?.isSelfChecking || this.#requireActive(false);
+    const turn = this.#lastTurn.then(check).then(write);
     this.#lastTurn = turn.catch(() => undefined);
     return turn;
   }

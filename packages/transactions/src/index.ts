@@ -14,6 +14,7 @@ export type {
 } from './transaction-adapter.js';
 export { NoTransactionError, UnexpectedRollbackError } from './transaction.js';
 export type { Transaction, TransactionOutcome, TransactionSql } from './transaction.js';
+export type { TransactionSqlOptions } from './transaction.js';
 export { TransactionTrackingModule } from './transaction-tracking.module.js';
 export { TransactionalEventsModule } from './transactional-events.module.js';
 export { withTypeOrmTransactionEvents } from './typeorm-transactional.js';

@@ -3,7 +3,8 @@ import { commitCheckFor, type CommitCheck } from './commit-check.js';
 import { HookList } from './hook-list.js';
 import type { HandleDescription } from './transaction-adapter.js';
 import { NoTransactionError, UnexpectedRollbackError } from './transaction.js';
-import type { Transaction, TransactionOutcome, TransactionSql } from './transaction.js';
+import type { Transaction, TransactionOutcome } from './transaction.js';
+import type { TransactionSql, TransactionSqlOptions } from './transaction.js';
 
 /** How many times in a row before-commit work may bring on more of it. */
 const MAX_ROUNDS = 100;
@@ -272,7 +273,11 @@ export class TransactionScope implements Transaction {
       this.#owner.description[dialect] ?? this.outermost.description[dialect];
     if (!this.isOpen || !find()) return undefined;
     return {
-      query: async <Row>(text: string, values?: readonly unknown[]) => {
+      query: async <Row>(
+        text: string,
+        values?: readonly unknown[],
+        options?: TransactionSqlOptions,
+      ) => {
         const send = async (): Promise<{ rows: Row[] }> => {
           // By now the connection may be serving somebody else's transaction.
           this.#depend('run SQL in');
@@ -281,7 +286,7 @@ export class TransactionScope implements Transaction {
         this.#depend('run SQL in');
         const { statements } = this.#shared;
         statements.sent++;
-        const result = await (this.#check?.guard(send) ?? send());
+        const result = await (this.#check?.guard(send, options) ?? send());
         statements.succeeded++;
         return result;
       },

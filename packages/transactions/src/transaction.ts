@@ -1,10 +1,19 @@
 export type TransactionOutcome = 'committed' | 'rolled-back';
 
+export interface TransactionSqlOptions {
+  /**
+   * On MySQL and MariaDB, where a deadlock ends the transaction unseen, a check comes before each
+   * statement. This leaves it out, for a statement that itself fails outside of a transaction.
+   */
+  readonly isSelfChecking?: boolean;
+}
+
 /** Raw SQL in a transaction. A statement without a result gives no rows. */
 export interface TransactionSql {
   query<Row = Record<string, unknown>>(
     text: string,
     values?: readonly unknown[],
+    options?: TransactionSqlOptions,
   ): Promise<{ rows: Row[] }>;
 }
 

@@ -32,7 +32,7 @@ local function jobWithId(new)
     call('SREM', base .. 'aliases:' .. job.id, new.id)
     return nil
   end
-  -- Its body has yet to stop, and the id must not run twice at once.
+  -- Format 2 let a job expire before its body had stopped. The id must not run twice at once.
   if job.token then return job end
   erase(job)
 end

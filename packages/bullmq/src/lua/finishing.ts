@@ -22,6 +22,30 @@ local function releaseDedupe(job)
   end
 end
 
+local function untag(job)
+  for _, tag in ipairs(job.tags or {}) do call('ZREM', base .. 'tag:' .. tag, job.id) end
+end
+
+local function unlist(job)
+  untag(job)
+  for _, link in ipairs(job.parents or {}) do call('ZREM', base .. 'children:' .. link.id, job.id) end
+  call('ZREM', base .. 'expiring', job.id)
+end
+
+-- The record stays a little longer, for whoever is waiting for the job to finish.
+local function expire(job)
+  unlist(job)
+  job.isExpired, job.expiresAt = true, math.min(job.expiresAt, realNow)
+  call('ZADD', base .. 'expired', job.expiresAt + ${EXPIRY_GRACE_MILLIS}, job.id)
+  save(job)
+end
+
+local function keepFor(job, keep)
+  job.keep, job.expiresAt = nil, realNow + math.ceil(keep)
+  if keep == 0 then return expire(job) end
+  defer('ZADD', 'expiring', string.format('%d', job.expiresAt), job.id)
+end
+
 local function endClaim(job)
   defer('SREM', 'claims:' .. job.worker, job.id)
   if job.concurrency then
@@ -33,6 +57,7 @@ local function endClaim(job)
   job.token, job.worker, job.startedAt, job.isAlone = nil, nil, nil, nil
   save(job)
   if not isFinished(job) then return end
+  if job.keep then keepFor(job, job.keep) end
   releaseDebounce(job)
   if job.dedupe and call('SREM', base .. 'stopping:' .. job.dedupe, job.id) == 1 then
     unblock(call('HGET', base .. 'dedupe', job.dedupe))
@@ -66,25 +91,7 @@ local function revive(job)
   job.finishedAt, job.runAt = nil, job.runAt + offset
 end
 
-local function untag(job)
-  for _, tag in ipairs(job.tags or {}) do call('ZREM', base .. 'tag:' .. tag, job.id) end
-end
-
-local function unlist(job)
-  untag(job)
-  for _, link in ipairs(job.parents or {}) do call('ZREM', base .. 'children:' .. link.id, job.id) end
-  call('ZREM', base .. 'expiring', job.id)
-end
-
--- The record stays a little longer, for whoever is waiting for the job to finish.
-local function expire(job)
-  unlist(job)
-  job.isExpired, job.expiresAt = true, math.min(job.expiresAt, realNow)
-  call('ZADD', base .. 'expired', job.expiresAt + ${EXPIRY_GRACE_MILLIS}, job.id)
-  save(job)
-end
-
--- For a job that is not queued. If it is claimed, it keeps its keys until the claim ends.
+-- For a job that is not queued. If it is claimed, it keeps its id and its keys until the claim ends.
 local function finish(job, state, keep, outcome)
   job.state, job.suspendedFor = state, nil
   job.finishedAt, job.runAt = realNow, job.runAt - offset
@@ -108,9 +115,7 @@ local function finish(job, state, keep, outcome)
     return scheduleDeadExpiry(job.queue)
   end
   keep = keep or settingsOf(job.queue).keepFinished or ${DEFAULT_KEEP_FINISHED}
-  job.expiresAt = realNow + math.ceil(keep)
-  if keep == 0 then return expire(job) end
-  defer('ZADD', 'expiring', string.format('%d', job.expiresAt), job.id)
+  if job.token then job.keep = keep else keepFor(job, keep) end
 end
 
 -- Attempts are kept as lines of JSON.
@@ -159,17 +164,20 @@ local function dropHistory(count)
     end
   end
   table.sort(oldest, function(a, b) return a.created < b.created end)
-  for index = 1, math.min(#oldest, count) do
+  local tried, stopping = math.min(#oldest, count), 0
+  for index = 1, tried do
     local job = load(oldest[index].id)
     if not job then
       call('ZREM', oldest[index].key, oldest[index].id)
-    elseif job.token or job.isWatched and job.finishedAt + ${EXPIRY_GRACE_MILLIS} > realNow then
+    elseif job.token then
+      stopping = stopping + 1
+    elseif job.isWatched and job.finishedAt + ${EXPIRY_GRACE_MILLIS} > realNow then
       expire(job)
     else
       erase(job)
     end
   end
-  hasDroppedHistory = #oldest > 0
+  hasDroppedHistory = tried > stopping
   return hasDroppedHistory
 end
 `;

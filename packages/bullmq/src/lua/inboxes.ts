@@ -16,6 +16,9 @@ local function deliver(job, signal)
   return true
 end
 
+-- Whether a cancel only asks the job to end, since it may have steps to undo.
+local function endsItself(job) return job.isWorkflow and (job.token or job.hasEntries) and true or nil end
+
 local function noChildren() return { total = 0, completed = 0, recovered = 0, dead = 0, cancelled = 0 } end
 
 -- Changes one of a parent's counts. A link names the parent's creation, as its id can be used again.

@@ -34,13 +34,24 @@ for _, limit in ipairs(input.limits) do
 end
 `;
 
-/** Applies `change` to each job, and counts those for which it gives true. */
+/** Applies `change` to each job that meets the `ActionTerms`, and counts those for which it gives true. */
 const FOR_EACH = /* lua */ `
+local states = input.states and {}
+for _, name in ipairs(input.states or {}) do states[name == 'delayed' and 'waiting' or name] = true end
+
+local function meetsTerms(job)
+  local before, suspension = input.finishedBefore, input.suspension
+  if states and not states[job.state == 'delayed' and 'waiting' or job.state] then return false end
+  if before and not (job.finishedAt and job.finishedAt < before) then return false end
+  return not suspension
+    or job.suspendedFor and job.runAt - offset == suspension.runAt and (job.inboxVersion or 0) == suspension.version
+end
+
 local function changeEach(change)
   local count, wasClaimed = 0, false
   for _, id in ipairs(input.ids) do
     local job = resolve(id)
-    if job and change(job) then count = count + 1 end
+    if job and meetsTerms(job) and change(job) then count = count + 1 end
     wasClaimed = wasClaimed or job ~= nil and job.token ~= nil
   end
   return { count = count, wasClaimed = wasClaimed }
@@ -50,7 +61,7 @@ end
 export const cancel = /* lua */ `${FOR_EACH}
 return changeEach(function(job)
   if isFinished(job) then return false end
-  if job.isWorkflow and (job.token or job.hasEntries) then
+  if endsItself(job) then
     if job.state == 'delayed' then requeue(job, math.min(now, job.runAt)) end
     return deliver(job, { key = '${CANCEL_SIGNAL}', dedupe = '${CANCEL_SIGNAL}' })
   end
@@ -84,13 +95,14 @@ end
 local newest = {}
 for _, id in ipairs(input.ids) do
   local job = resolve(id)
-  local key = job and job.state == 'dead' and (job.dedupe or job.debounce)
+  local key = job and job.state == 'dead' and meetsTerms(job) and (job.dedupe or job.debounce)
   if key then newest[key] = math.max(newest[key] or 0, tonumber(job.created)) end
 end
 
 return changeEach(function(job)
   local isOutdated = tonumber(job.created) < (newest[job.dedupe or job.debounce or ''] or 0)
   if job.state ~= 'dead' or isOutdated or not takeKeys(job) then return false end
+  if input.entries then writeEntries(job, input.entries) end
   revive(job)
   job.attempt, job.crashes, job.loneCrashes, job.hasLapsed, job.recovered = 1, nil, nil, nil, nil
   enqueue(job, now)
@@ -99,13 +111,8 @@ end)
 `;
 
 export const remove = /* lua */ `${FOR_EACH}
-local wanted = {}
-for _, name in ipairs(input.states) do wanted[name] = true end
-wanted.waiting = wanted.waiting or wanted.delayed
-wanted.delayed = wanted.waiting
-
 return changeEach(function(job)
-  if job.token or not wanted[job.state] then return false end
+  if job.token then return false end
   erase(job)
   return not (job.expiresAt and job.expiresAt <= realNow)
 end)

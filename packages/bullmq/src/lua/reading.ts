@@ -1,3 +1,5 @@
+import { CANCEL_SIGNAL } from 'nestjs-async/internal/engine';
+
 export const get = /* lua */ `
 local function waitReason(job)
   if controlsOf(job.queue).isPaused then return 'resume' end
@@ -22,6 +24,9 @@ local function describe(job)
     runAt = job.runAt - (job.finishedAt and 0 or offset), finishedAt = job.finishedAt,
     startedAt = state == 'running' and job.startedAt or nil,
     worker = state == 'running' and job.worker or nil,
+    key = job.dedupe or job.debounce, isStopping = job.token and isFinished(job) or nil,
+    endsItself = endsItself(job),
+    isCancelling = job.isWorkflow and call('SISMEMBER', base .. 'signal-keys:' .. job.id, '${CANCEL_SIGNAL}') == 1 or nil,
     isWorkflow = job.isWorkflow, parent = job.parents and job.parents[1].id, children = job.children,
   }
 end

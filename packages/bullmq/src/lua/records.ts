@@ -48,6 +48,20 @@ local function save(job, field, value)
   if value then append(fieldsToSave[job], field, value) end
 end
 
+local function writeEntries(job, entries)
+  local dataKey, orderKey = base .. 'entries:' .. job.id, base .. 'entry-order:' .. job.id
+  for _, entry in ipairs(entries) do
+    if entry.data == cjson.null then
+      call('HDEL', dataKey, entry.key)
+      call('ZREM', orderKey, entry.key)
+    elseif call('HSET', dataKey, entry.key, entry.data) == 1 then
+      call('ZADD', orderKey, stamp(), entry.key)
+    end
+  end
+  job.hasEntries = call('EXISTS', dataKey) == 1 or nil
+  save(job)
+end
+
 local function tellFollowers(job)
   if job.isWatched then publish('changes', job.id) end
 end
@@ -130,8 +144,9 @@ local function writeRecords()
   for _, job in ipairs(unsaved) do
     if loaded[job.id] == job then
       call('HSET', jobKey(job.id), 'record', cjson.encode(job), unpack(fieldsToSave[job]))
-      if job.isExpired then call('HDEL', jobKey(job.id), 'call', 'progress') end
-      if job.isExpired and not job.isWatched then call('HDEL', jobKey(job.id), 'result') end
+      local keepsNoValues = job.isExpired or job.keep == 0
+      if keepsNoValues then call('HDEL', jobKey(job.id), 'call', 'progress') end
+      if keepsNoValues and not job.isWatched then call('HDEL', jobKey(job.id), 'result') end
       reindex(job)
     end
   end

@@ -100,6 +100,7 @@ for _, name in ipairs({ 'expired', ${JOB_STATES.map((state) => `'all:${state}'`)
     local job = load(id)
     if job and job.token then
       tellWorker(job)
+      job.keep = nil
       endClaim(job)
     end
     if job then erase(job) else call('ZREM', base .. name, id) end

@@ -1,24 +1,8 @@
-const ENTRIES = /* lua */ `
-local function writeEntries(job, entries)
-  local dataKey, orderKey = base .. 'entries:' .. job.id, base .. 'entry-order:' .. job.id
-  for _, entry in ipairs(entries) do
-    if entry.data == cjson.null then
-      call('HDEL', dataKey, entry.key)
-      call('ZREM', orderKey, entry.key)
-    elseif call('HSET', dataKey, entry.key, entry.data) == 1 then
-      call('ZADD', orderKey, stamp(), entry.key)
-    end
-  end
-  job.hasEntries = call('EXISTS', dataKey) == 1 or nil
-  save(job)
-end
-`;
-
 const AGE = /* lua */ `
 local function ageOf(job) return now - (job.storedAt or math.floor(job.created / 1000)) end
 `;
 
-export const checkpoint = /* lua */ `${ENTRIES}${AGE}
+export const checkpoint = /* lua */ `${AGE}
 local ages = {}
 for index, checkpoint in ipairs(input) do
   local job = load(checkpoint.id)
@@ -32,13 +16,6 @@ for index, checkpoint in ipairs(input) do
   end
 end
 return ages
-`;
-
-export const amend = /* lua */ `${ENTRIES}
-local job = resolve(input.id)
-if not job or job.state ~= 'dead' then return false end
-writeEntries(job, input.entries)
-return true
 `;
 
 /** The next entries after the position `input.after`. */

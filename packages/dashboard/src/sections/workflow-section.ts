@@ -69,14 +69,14 @@ export function workflowSection(
     },
     actions: {
       async 'end-sleep'(query) {
-        const id = query.text('id');
-        const isAsShown = nextSleepOf(await jobs.steps(id)) === query.text('step');
-        if (!isAsShown || !(await jobs.promote(id))) throw changed();
+        if (!(await jobs.promote(query.text('id'), { sleep: query.text('step') }))) throw changed();
       },
       async 'retry-from'(query) {
-        const from = query.text('step');
-        const isAsShown = (await jobs.count(confirmedJobs(query))) > 0;
-        if (!isAsShown || !(await jobs.retry(query.text('id'), { from }))) throw changed();
+        const options = {
+          from: query.text('step'),
+          finishedBefore: confirmedJobs(query).finishedBefore,
+        };
+        if (!(await jobs.retry(query.text('id'), options))) throw changed();
       },
     },
   };

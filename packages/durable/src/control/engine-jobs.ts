@@ -14,16 +14,16 @@ import { JobNotFoundError } from '../errors.js';
 import type { Subjects } from '../outbox/relay.js';
 import type { WorkflowControls } from '../workflows/workflow-controls.js';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
-import type { StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
+import type { PromoteJobOptions, StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
 import { hasWorker } from './backlog.js';
-import { ACTS_ON, type JobActions } from './job-actions.js';
+import { ACTS_ON, type FindTerms, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
 import type { JobResults } from './job-results.js';
 import { shutDown, type JobWatches } from './job-watches.js';
-import { filterParsers, listParsers, pageParsers, toJobId } from './queries.js';
+import { filterParsers, listParsers, pageParsers, parseTime, toJobId } from './queries.js';
 import { requireNarrowing, toSelection, withDefaultLimit } from './queries.js';
 import { Queues, type QueuesParts } from './queues.js';
-import { findJobs, listJobs, spellingOf, subjectsOf } from './selection.js';
+import { findJobs, isMatch, listJobs, spellingOf, subjectsOf, subjectsOfIds } from './selection.js';
 
 export interface JobsParts extends QueuesParts {
   readonly actions: JobActions;
@@ -67,8 +67,8 @@ export class EngineJobs extends DurableJobs {
       'list',
     );
     const request = { ...withDefaultLimit({ limit, after }), order, withCall: withArguments };
-    return this.#parts.transactions.read(subjectsOf(filter), async () => {
-      const selection = toSelection(filter, this.#parts.methods);
+    const selection = toSelection(filter, this.#parts.methods);
+    return this.#parts.transactions.read(subjectsOf(selection), async () => {
       const page = await listJobs(this.#engine.reader, selection, request);
       return { items: await this.#recordsOf(page.items), next: page.next };
     });
@@ -133,19 +133,29 @@ export class EngineJobs extends DurableJobs {
     return this.#actOnOne('cancel', id);
   }
 
-  promote(id: string): Promise<boolean> {
-    return this.#actOnOne('promote', id);
+  async promote(id: string, options: PromoteJobOptions = {}): Promise<boolean> {
+    const { sleep } = readOptions(options, { sleep: parseText }, 'promote');
+    if (sleep === undefined) return this.#actOnOne('promote', id);
+    return this.#actOnOne('promote', id, (found) =>
+      this.#parts.workflows.termsOfSleep(found, sleep),
+    );
   }
 
   async retry(id: string, options: RetryJobOptions = {}): Promise<boolean> {
-    const { from } = readOptions(options, { from: parseText }, 'retry');
-    if (from !== undefined) {
-      const job = await this.#parts.transactions.read(subjectsOfId(id), () =>
-        this.#find(id, false),
-      );
-      if (job?.state !== 'dead' || !(await this.#parts.workflows.rewind(job, from))) return false;
-    }
-    return this.#actOnOne('retry', id);
+    const { from, finishedBefore } = readOptions(
+      options,
+      { from: parseText, finishedBefore: parseTime },
+      'retry',
+    );
+    if (from === undefined && finishedBefore === undefined) return this.#actOnOne('retry', id);
+    return this.#actOnOne('retry', id, async (found) => {
+      const job = await this.#find(found, false);
+      if (!job || !isMatch(job, { states: ACTS_ON.retry, finishedBefore })) return undefined;
+      const entries =
+        from === undefined ? undefined : await this.#parts.workflows.rewound(job, from);
+      // They fit the history of this failure, and of no later one.
+      return { entries, finishedBefore: job.finishedAt! + 1 };
+    });
   }
 
   signal(to: SignalTarget, signal: object, options: SignalOptions = {}): Promise<number> {
@@ -267,9 +277,9 @@ export class EngineJobs extends DurableJobs {
     return items.map((item) => ({ ...item, name: this.#parts.methods.presentName(item.name) }));
   }
 
-  async #actOnOne(action: JobAction, given: string): Promise<boolean> {
+  async #actOnOne(action: JobAction, given: string, findTerms?: FindTerms): Promise<boolean> {
     const id = toJobId(given);
-    return id !== undefined && (await this.#parts.actions.actOnOne(action, id)) > 0;
+    return id !== undefined && (await this.#parts.actions.actOnOne(action, id, findTerms)) > 0;
   }
 
   async #actOnAll(action: JobAction, given: JobFilter): Promise<number> {
@@ -280,4 +290,4 @@ export class EngineJobs extends DurableJobs {
   }
 }
 
-const subjectsOfId = (given: string): Subjects => subjectsOf({ ids: [toJobId(given) ?? ''] });
+const subjectsOfId = (given: string): Subjects => subjectsOfIds([toJobId(given) ?? '']);

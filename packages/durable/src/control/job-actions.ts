@@ -1,10 +1,13 @@
 import { batchesOf, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
-import { waitOutUnaskedStarts, type JobAction, type JobEngine } from 'nestjs-async/internal/engine';
-import type { JobState, NeededKey, StoredJob } from 'nestjs-async/internal/engine';
-import type { Plan, TransactionWriter } from '../enqueue/transaction-writer.js';
-import type { Uncommitted } from '../enqueue/uncommitted.js';
+import { waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
+import type { ActionTerms, JobAction, JobEngine, JobState } from 'nestjs-async/internal/engine';
+import type { NeededKey, RetryTerms, StoredJob } from 'nestjs-async/internal/engine';
+import type { TransactionWriter } from '../enqueue/transaction-writer.js';
+import type { JobFacts, Uncommitted } from '../enqueue/uncommitted.js';
+import type { Subjects } from '../outbox/relay.js';
 import type { JobWatches } from './job-watches.js';
-import { findJobs, idPages, isMatch, spellingOf, type Selection } from './selection.js';
+import { findJobs, idPages, isMatch, listJobs } from './selection.js';
+import { spellingOf, subjectsOf, type Selection } from './selection.js';
 
 export const ACTS_ON: Record<JobAction, JobState[]> = {
   cancel: ['waiting', 'delayed', 'running'],
@@ -13,8 +16,16 @@ export const ACTS_ON: Record<JobAction, JobState[]> = {
   delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
 };
 
-/** A call in an outbox may have the key of a job that is acted on, and must then come first. */
-const ANY_JOB = undefined;
+type JobTest = (job: JobFacts) => boolean;
+
+/** What an engine asks of a job besides its state. A transaction's answer must ask the same. */
+const ALSO_NEEDS: Partial<Record<JobAction, JobTest>> = {
+  cancel: ({ isCancelling }) => !isCancelling,
+  delete: ({ isStopping }) => !isStopping,
+};
+
+/** Reads what the job with this id is like now. `undefined` if it is not to be acted on. */
+export type FindTerms = (id: string) => Promise<RetryTerms | undefined>;
 
 const DELETE_ROUNDS = 3;
 
@@ -26,39 +37,71 @@ export class JobActions {
     private readonly watches: JobWatches,
   ) {}
 
-  actOnOne(action: JobAction, given: string): Promise<number> {
-    const states = ACTS_ON[action];
+  actOnOne(action: JobAction, given: string, findTerms?: FindTerms): Promise<number> {
+    const selection = { ids: [given], states: ACTS_ON[action] };
     return this.transactions.change(`DurableJobs.${action}`, {
-      subjects: ANY_JOB,
-      apply: async () => this.#act(action, [await spellingOf(this.engine.reader, given)], states),
-      plan: (earlier) => this.#plan(action, { ids: [given], states }, earlier),
+      subjects: subjectsOf(selection),
+      findKeys: () => this.#keysOf(selection),
+      apply: async () => {
+        const id = await spellingOf(this.engine.reader, given);
+        const terms = findTerms ? await findTerms(id) : {};
+        return terms ? this.#act(action, [id], terms) : 0;
+      },
+      plan: async (earlier) => {
+        const [id] = await this.#pick(action, selection, earlier);
+        const terms = id !== undefined && (findTerms ? await findTerms(id) : {});
+        if (!terms) return { controls: [], answer: 0 };
+        return { controls: [{ control: action, ids: [id], ...terms }], answer: 1 };
+      },
     });
   }
 
   actOnAll(action: JobAction, selection: Selection): Promise<number> {
+    // These are the fields of a filter that a job can stop matching between its pick and the action.
+    const terms = { states: selection.states, finishedBefore: selection.finishedBefore };
     return this.transactions.change(`DurableJobs.${action}All`, {
-      subjects: ANY_JOB,
+      subjects: subjectsOf(selection),
+      findKeys: () => this.#keysOf(selection),
       apply: async () => {
         const { reader } = this.engine;
         let count = 0;
         if (!selection.ids && (action === 'cancel' || action === 'delete')) {
           // The newest first, so that a job which ends lets no later one of its key start.
           for await (const ids of idPages(reader, selection, 'newest')) {
-            count += await this.#act(action, ids, selection.states);
+            count += await this.#act(action, ids, terms);
           }
           return count;
         }
         for (const ids of batchesOf(await this.select(selection))) {
-          count += await this.#act(action, ids, selection.states);
+          count += await this.#act(action, ids, terms);
         }
         return count;
       },
-      plan: (earlier) => this.#plan(action, selection, earlier),
+      plan: async (earlier) => {
+        const all = await this.#pick(action, selection, earlier);
+        if (action === 'cancel' || action === 'delete') all.reverse();
+        const parts = batchesOf(all, undefined, { maxItems: MAX_PAGE_LIMIT });
+        const controls = Array.from(parts, (ids) => {
+          // A job that this transaction cancels finishes only at the commit.
+          const isTouched = ids.some((id) => earlier.has(id));
+          return {
+            control: action,
+            ids,
+            ...terms,
+            ...(isTouched && { finishedBefore: undefined }),
+          };
+        });
+        return { controls, answer: all.length };
+      },
     });
   }
 
-  /** The ids of the jobs that match, the oldest first, as if `earlier` had been committed. */
-  async select(selection: Selection, earlier?: Uncommitted): Promise<string[]> {
+  /**
+   * The ids of the jobs that match, the oldest first, as if `earlier` had been committed.
+   *
+   * @param isWanted a further test, for which each job is read
+   */
+  async select(selection: Selection, earlier?: Uncommitted, isWanted?: JobTest): Promise<string[]> {
     const { reader } = this.engine;
     const found: string[] = [];
     let toCheck: string[] = [];
@@ -67,33 +110,33 @@ export class JobActions {
         toCheck.push(earlier?.has(id) ? id : await spellingOf(reader, id));
     } else {
       for await (const ids of idPages(reader, selection, 'oldest')) {
-        for (const id of ids) (earlier?.has(id) ? toCheck : found).push(id);
+        for (const id of ids) (isWanted || earlier?.has(id) ? toCheck : found).push(id);
       }
-      const wantsCancelled = selection.states.includes('cancelled');
       toCheck = toCheck.concat(
-        earlier?.candidates((job) => isMatch(job, selection), wantsCancelled) ?? [],
+        earlier?.candidates((job) => isMatch(job, selection), selection.states) ?? [],
       );
     }
     for (const ids of batchesOf([...new Set(toCheck)])) {
       (await findJobs(reader, ids)).forEach((stored: StoredJob | undefined, index) => {
         const job = earlier ? earlier.job(stored?.id ?? ids[index]!, stored) : stored;
-        if (job && isMatch(job, selection)) found.push(job.id);
+        if (job && isMatch(job, selection) && (isWanted?.(job) ?? true)) found.push(job.id);
       });
     }
     return [...new Set(found)];
   }
 
-  async #plan(
-    control: JobAction,
-    selection: Selection,
-    earlier: Uncommitted,
-  ): Promise<Plan<number>> {
-    let all = await this.select(selection, earlier);
-    if (control === 'retry') all = await this.#withFreeKeys(all, earlier);
-    if (control === 'cancel' || control === 'delete') all.reverse();
-    const states = control === 'delete' ? selection.states : undefined;
-    const parts = batchesOf(all, undefined, { maxItems: MAX_PAGE_LIMIT });
-    return { controls: Array.from(parts, (ids) => ({ control, ids, states })), answer: all.length };
+  /** The jobs that the action would change. */
+  async #pick(action: JobAction, selection: Selection, earlier: Uncommitted): Promise<string[]> {
+    const ids = await this.select(selection, earlier, ALSO_NEEDS[action]);
+    return action === 'retry' ? this.#withFreeKeys(ids, earlier) : ids;
+  }
+
+  /** A call in an outbox that has the key of a job is about that job, and must come before the action. */
+  async #keysOf(selection: Selection): Promise<Subjects> {
+    const { items, next } = await listJobs(this.engine.reader, selection, {
+      limit: MAX_PAGE_LIMIT,
+    });
+    return next === undefined ? [...new Set(items.flatMap(({ key }) => key ?? []))] : undefined;
   }
 
   /** The dead letters that `JobControls.retry` would take. */
@@ -102,9 +145,11 @@ export class JobActions {
     if (needed.length === 0) return ids;
     const { keys: held, retried } = earlier.unfinished();
     for (const { key } of await this.#neededKeys(retried)) held.add(key);
+    const holders = { ids: needed.flatMap((each) => each.holders), states: ACTS_ON.cancel };
+    const stillHolding = new Set(await this.select(holders, earlier));
     const refused = new Set<string>();
     for (const { id, key, holders } of needed.sort((a, b) => b.position - a.position)) {
-      if (held.has(key) || holders.some((holder) => !earlier.isTakenBack(holder))) refused.add(id);
+      if (held.has(key) || holders.some((holder) => stillHolding.has(holder))) refused.add(id);
       held.add(key);
     }
     return ids.filter((id) => !refused.has(id));
@@ -116,23 +161,26 @@ export class JobActions {
     return needed;
   }
 
-  async #act(action: JobAction, ids: string[], states: readonly JobState[]): Promise<number> {
+  async #act(action: JobAction, ids: string[], terms: RetryTerms): Promise<number> {
     const { controls } = this.engine;
-    const count = await (action === 'delete' ? this.#delete(ids, states) : controls[action](ids));
+    const count = await (action === 'delete'
+      ? this.#delete(ids, terms)
+      : controls[action](ids, terms));
     for (const id of ids) this.watches.checkNow(id);
     return count;
   }
 
   /** A job that a worker has claimed ahead is soon either started or given back, so we wait and see. */
-  async #delete(ids: string[], states: readonly JobState[]): Promise<number> {
+  async #delete(ids: string[], terms: ActionTerms): Promise<number> {
+    const { states = ACTS_ON.delete } = terms;
     const { controls, reader } = this.engine;
-    let count = await controls.delete(ids, states);
+    let count = await controls.delete(ids, terms);
     for (let round = 0; count < ids.length && round < DELETE_ROUNDS; round++) {
       const jobs = states.includes('waiting') ? await reader.get(ids) : [];
       const claimed = jobs.flatMap((job) => (job?.state === 'waiting' ? job.id : []));
       if (claimed.length === 0) break;
       await waitOutUnaskedStarts();
-      count += await controls.delete(claimed, ['waiting']);
+      count += await controls.delete(claimed, { ...terms, states: ['waiting'] });
     }
     return count;
   }

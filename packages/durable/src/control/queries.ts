@@ -25,7 +25,7 @@ export function withDefaultLimit({ limit, after }: Partial<PageRequest>): PageRe
 }
 
 /** A Date, an ISO date as a query string has it, or a duration before now. */
-const parseTime: OptionParser<number> = (value, label) => {
+export const parseTime: OptionParser<number> = (value, label) => {
   const isDate = types.isDate(value) || /^\s*\d{4}-\d\d-\d\d/.test(String(value));
   if (!isDate) return Math.max(Date.now() - parseDuration(value, `${label}, if it is no date,`), 0);
   const time = types.isDate(value) ? value.getTime() : Date.parse(parseText(value, label));

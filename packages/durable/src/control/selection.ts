@@ -1,6 +1,6 @@
 import { invalidOption, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
-import type { JobReader, ListRequest, Page } from 'nestjs-async/internal/engine';
-import type { StoredJob, StoredJobFilter } from 'nestjs-async/internal/engine';
+import { labelsFor, type JobReader, type ListRequest } from 'nestjs-async/internal/engine';
+import type { Page, StoredJob, StoredJobFilter } from 'nestjs-async/internal/engine';
 import type { JobFacts } from '../enqueue/uncommitted.js';
 import type { Subjects } from '../outbox/relay.js';
 
@@ -13,9 +13,12 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 const asGenerated = (id: string): string => id.trim().toLowerCase();
 
-export function subjectsOf({ ids, tag }: Pick<Selection, 'ids' | 'tag'>): Subjects {
-  if (ids) return [...new Set([...ids, ...ids.map(asGenerated)])];
-  return tag === undefined ? undefined : [tag].flat();
+export const subjectsOfIds = (ids: readonly string[]): Subjects => [
+  ...new Set([...ids, ...ids.map(asGenerated)]),
+];
+
+export function subjectsOf(selection: Selection): Subjects {
+  return selection.ids ? subjectsOfIds(selection.ids) : labelsFor(selection);
 }
 
 /** People paste a generated id with spaces or in capitals. An id that a caller chose may have those. */

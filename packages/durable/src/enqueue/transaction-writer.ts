@@ -18,6 +18,8 @@ export interface Plan<Answer> {
 
 export interface Change<Answer> {
   readonly subjects: Subjects;
+  /** See `CatchUpOptions`. */
+  readonly findKeys?: () => Promise<Subjects>;
   /** Outside a transaction. */
   apply(): Promise<Answer>;
   /** In one. It only reads, and sees in `earlier` what the transaction has asked for so far. */
@@ -48,6 +50,7 @@ export class TransactionWriter {
   constructor(
     private readonly engine: TransactionTarget | undefined,
     private readonly outbox: Relay | undefined,
+    private readonly keepsFinished: (queue: string) => boolean,
   ) {}
 
   /** The caller must `join` the result to `scope`. */
@@ -68,14 +71,20 @@ export class TransactionWriter {
    */
   async change<Answer>(owner: string, change: Change<Answer>): Promise<Answer> {
     const scope = currentTransaction();
+    const catchUp = (): unknown =>
+      this.outbox?.catchUp(change.subjects, { findKeys: change.findKeys });
     if (!scope?.isOpen) {
       if (scope) await requireCommit(scope, owner);
-      await this.outbox?.catchUp(change.subjects);
+      await catchUp();
       return change.apply();
     }
     const plan = async (): Promise<Answer> =>
-      this.#commandsOf(scope, owner).addControls({ scope, owner, commands: [] }, (earlier) =>
-        this.read(change.subjects, () => change.plan(earlier), scope),
+      this.#commandsOf(scope, owner).addControls(
+        { scope, owner, commands: [] },
+        async (earlier) => {
+          await catchUp();
+          return this.#readDuring(scope, () => change.plan(earlier));
+        },
       );
     const answer = plan();
     scope.join(answer);
@@ -83,12 +92,16 @@ export class TransactionWriter {
   }
 
   /** Runs `read` once the engine has what was committed about the subjects, also in a transaction. */
-  async read<Result>(
-    subjects: Subjects,
-    read: () => Promise<Result>,
-    scope = currentTransaction(),
-  ): Promise<Result> {
+  async read<Result>(subjects: Subjects, read: () => Promise<Result>): Promise<Result> {
+    const scope = currentTransaction();
     await this.outbox?.catchUp(subjects);
+    return this.#readDuring(scope, read);
+  }
+
+  #readDuring<Result>(
+    scope: Transaction | undefined,
+    read: () => Promise<Result>,
+  ): Promise<Result> {
     const readDuring = this.engine?.readDuring;
     return readDuring && scope?.isOpen ? readDuring(scope, read) : read();
   }
@@ -98,7 +111,8 @@ export class TransactionWriter {
     let commands = this.#open.get(outermost);
     if (!commands) {
       const target = this.#targetOf(scope, owner);
-      this.#open.set(outermost, (commands = new TransactionCommands(outermost, target)));
+      commands = new TransactionCommands(outermost, target, this.keepsFinished);
+      this.#open.set(outermost, commands);
       // The question cannot be asked in a savepoint that has failed. A later call asks again.
       target.catch(() => this.#open.delete(outermost));
     }
@@ -121,7 +135,7 @@ export class TransactionWriter {
  * the order of their calls, so that any number of calls costs the transaction one statement or a few.
  */
 class TransactionCommands {
-  readonly #uncommitted = new Uncommitted();
+  readonly #uncommitted: Uncommitted;
   #unwritten: Entry[] = [];
   #bytes = 0;
   #hasControls = false;
@@ -131,7 +145,10 @@ class TransactionCommands {
   constructor(
     private readonly transaction: Transaction,
     private readonly target: Promise<Target>,
-  ) {}
+    keepsFinished: (queue: string) => boolean,
+  ) {
+    this.#uncommitted = new Uncommitted(keepsFinished);
+  }
 
   async addJob(entry: Entry): Promise<void> {
     const { scope, commands } = entry;
@@ -191,7 +208,7 @@ class TransactionCommands {
     const job = commands[0] as JobDraft;
     if (wantedResults.has(args)) job.isWatched = true;
     // Commands are applied one after another, and a worker must not start the job in between.
-    const isTakenBack = this.#hasControls && this.#uncommitted.isTakenBack(job.id, job);
+    const isTakenBack = this.#hasControls && this.#uncommitted.isTakenBack(job);
     return isTakenBack ? [{ ...job, runAt: undefined, delay: HELD_BACK_MILLIS }] : commands;
   }
 }

@@ -1,18 +1,19 @@
 import { isControl, type Command, type JobAction } from 'nestjs-async/internal/engine';
-import type { NewJob, ScheduleChange, StoredJob } from 'nestjs-async/internal/engine';
+import type { JobState, NewJob, ScheduleChange, StoredJob } from 'nestjs-async/internal/engine';
 import type { Transaction } from 'nestjs-async/transactions';
 
-/** What a filter looks at. */
+/** What a filter looks at, and what decides the effect of an action. */
 export type JobFacts = Pick<
   StoredJob,
   'id' | 'queue' | 'name' | 'state' | 'tags' | 'createdAt' | 'finishedAt' | 'error' | 'parent'
 > &
-  Pick<StoredJob, 'isWorkflow'>;
+  Pick<
+    StoredJob,
+    'key' | 'waitingFor' | 'isStopping' | 'isWorkflow' | 'endsItself' | 'isCancelling'
+  >;
 
-type Added = JobFacts & { readonly key: string | undefined };
-
-/** A new job, or an action on one. */
-type JobEvent = Added | JobAction;
+/** A new job, or an action on one, or a signal to it. */
+type JobEvent = JobFacts | JobAction | 'signal';
 
 /** What a savepoint has added is forgotten when it is rolled back. */
 class History<Event> {
@@ -37,8 +38,10 @@ class History<Event> {
 /** What a transaction has asked for so far, so that a control can answer as if that had been done. */
 export class Uncommitted {
   readonly #jobs = new History<JobEvent>();
-  readonly #added = new WeakMap<NewJob, Added>();
+  readonly #added = new WeakMap<NewJob, JobFacts>();
   readonly #schedules = new History<ScheduleChange>();
+
+  constructor(private readonly keepsFinished: (queue: string) => boolean) {}
 
   add(scope: Transaction, commands: readonly Command[]): void {
     for (const command of commands) {
@@ -48,7 +51,7 @@ export class Uncommitted {
         this.#jobs.add(command.id, scope, facts);
       } else if (command.control === 'schedule') {
         this.#schedules.add(command.change.key, scope, command.change);
-      } else if (command.control !== 'signal') {
+      } else {
         for (const id of command.ids) this.#jobs.add(id, scope, command.control);
       }
     }
@@ -56,7 +59,15 @@ export class Uncommitted {
 
   /** @param stored the job that the store has under this id */
   job(id: string, stored: JobFacts | undefined): JobFacts | undefined {
-    return this.#jobs.of(id).reduce(after, stored);
+    return this.#jobs.of(id).reduce((before: JobFacts | undefined, event) => {
+      const job = after(before, event);
+      const hasExpired =
+        event === 'cancel' &&
+        job?.state === 'cancelled' &&
+        !job.isStopping &&
+        !this.keepsFinished(job.queue);
+      return hasExpired ? undefined : job;
+    }, stored);
   }
 
   has(id: string): boolean {
@@ -64,22 +75,28 @@ export class Uncommitted {
   }
 
   /** The ids that a filter may match only because of this transaction, in the order of their calls. */
-  candidates(isMatch: (job: JobFacts) => boolean, wantsCancelled: boolean): string[] {
+  candidates(isMatch: (job: JobFacts) => boolean, states: readonly JobState[]): string[] {
+    // A cancel or a signal makes a suspended workflow due.
+    const wantsWoken = states.includes('waiting') && !states.includes('delayed');
+    const mayMatch = (event: JobEvent): boolean => {
+      if (typeof event === 'object') return isMatch(event);
+      if (event === 'cancel') return wantsWoken || states.includes('cancelled');
+      return event === 'signal' ? wantsWoken : event !== 'delete';
+    };
     return [...this.#jobs.keys()].filter((id) => {
-      const last = this.#jobs.of(id).at(-1);
-      if (last === undefined || last === 'delete') return false;
-      return typeof last === 'object' ? isMatch(last) : last !== 'cancel' || wantsCancelled;
+      const events = this.#jobs.of(id);
+      const lastChange = events.findLastIndex((event) => event !== 'signal');
+      return events.slice(Math.max(lastChange, 0)).some(mayMatch);
     });
   }
 
   /**
-   * Whether the transaction cancels or deletes the job.
-   *
-   * @param call counts only what follows this call, since a chosen id can be used again
+   * Whether the transaction cancels or deletes the job of this call. Only what follows the call counts,
+   * since a chosen id can be used again.
    */
-  isTakenBack(id: string, call?: NewJob): boolean {
-    const events = this.#jobs.of(id);
-    const since = call ? events.slice(events.indexOf(this.#added.get(call)!)) : events;
+  isTakenBack(call: NewJob): boolean {
+    const events = this.#jobs.of(call.id);
+    const since = events.slice(events.indexOf(this.#added.get(call)!));
     return since.includes('cancel') || since.includes('delete');
   }
 
@@ -87,7 +104,7 @@ export class Uncommitted {
   unfinished(): { keys: Set<string>; retried: string[] } {
     const [keys, retried] = [new Set<string>(), [] as string[]];
     for (const id of this.#jobs.keys()) {
-      const last = this.#jobs.of(id).findLast((event) => event !== 'promote');
+      const last = this.#jobs.of(id).findLast((event) => event !== 'promote' && event !== 'signal');
       if (last === 'retry') retried.push(id);
       else if (typeof last === 'object' && last.key !== undefined) keys.add(last.key);
     }
@@ -103,7 +120,7 @@ export class Uncommitted {
   }
 }
 
-function factsOf(job: NewJob): Added {
+function factsOf(job: NewJob): JobFacts {
   const { id, queue, name, tags = [], delay = 0, runAt = 0, parent, isWorkflow } = job;
   const createdAt = Date.now();
   const state = delay > 0 || runAt > createdAt ? 'delayed' : 'waiting';
@@ -115,6 +132,12 @@ function factsOf(job: NewJob): Added {
 function after(job: JobFacts | undefined, event: JobEvent): JobFacts | undefined {
   if (typeof event === 'object') return job ?? event;
   if (!job || event === 'delete') return undefined;
-  if (event === 'cancel') return { ...job, state: 'cancelled', finishedAt: Date.now() };
-  return { ...job, state: 'waiting', finishedAt: undefined };
+  // It wakes a suspended workflow, and does not end a delay.
+  if (event === 'signal')
+    return job.state === 'delayed' && job.waitingFor ? { ...job, state: 'waiting' } : job;
+  if (event !== 'cancel') return { ...job, state: 'waiting', finishedAt: undefined };
+  const isRunning = job.state === 'running';
+  if (job.endsItself)
+    return { ...job, state: isRunning ? 'running' : 'waiting', isCancelling: true };
+  return { ...job, state: 'cancelled', finishedAt: Date.now(), isStopping: isRunning };
 }

@@ -43,7 +43,8 @@ export function mysqlOutbox(pool: MysqlPool): Outbox {
 
 async function findOrCreate(session: MysqlSession, name: string): Promise<MysqlLocation> {
   // As hex, the database's name needs no escaping, and no character set can change it.
-  const [hex] = (await session.query('SELECT HEX(DATABASE())'))[0]!;
+  // Only MariaDB runs what is in the comment.
+  const [hex, isMariaDb] = (await session.query('SELECT HEX(DATABASE()), 0 /*M! + 1 */'))[0]!;
   if (!hex) {
     throw new AsyncConfigurationError(
       'The pool of mysqlOutbox() has no default database. Give it the `database` option.',
@@ -56,7 +57,12 @@ async function findOrCreate(session: MysqlSession, name: string): Promise<MysqlL
   if ((await session.query(identitySql)).length === 0) await create(session, name);
   const [identity] = (await session.query(identitySql))[0]!;
   const database = Buffer.from(hex, 'hex').toString().replaceAll('`', '``');
-  return { table: `\`${database}\`.\`${name}\``, identitySql, identity: identity! };
+  return {
+    table: `\`${database}\`.\`${name}\``,
+    identitySql,
+    identity: identity!,
+    isMariaDb: isMariaDb === '1',
+  };
 }
 
 async function create(session: MysqlSession, name: string): Promise<void> {

@@ -8,8 +8,10 @@ import { errnoOf, inMysqlSession, type MysqlPool, type MysqlSession } from './my
 import type { Deliver, OutboxTable } from './outbox.js';
 import { BYTES_PER_TAKE, CONTROL_MARK, readRow, type TakenRow } from './rows.js';
 
-/** No such database, no such table, and the error that `write` provokes in a table of the same name. */
-const FOREIGN_ERRNOS = [1049, 1146, 1242];
+/** No such database, and no such table. */
+const MISSING_ERRNOS = [1049, 1146];
+/** A subquery has more than one row, which `write` provokes. */
+const REFUSED_ERRNO = 1242;
 
 const IS_DUE = '(not_before IS NULL OR not_before <= UTC_TIMESTAMP(3))';
 
@@ -23,6 +25,7 @@ export interface MysqlLocation {
   /** A query that gives `identity` on the server that has this very table. */
   readonly identitySql: string;
   readonly identity: string;
+  readonly isMariaDb: boolean;
 }
 
 export class MysqlOutboxTable implements OutboxTable {
@@ -41,9 +44,11 @@ export class MysqlOutboxTable implements OutboxTable {
   }
 
   async write(transaction: Transaction, commands: readonly Command[]): Promise<boolean> {
-    const { identitySql, identity } = this.location;
+    const { identitySql, identity, isMariaDb } = this.location;
+    // After a deadlock, a row would commit by itself. Only MariaDB can tell that within the statement.
+    const orIsLost = '/*M! OR NOT @@in_transaction */';
     // An INSERT gives no rows. So on another server this subquery has two, which fails it in any mode.
-    const zeroIfHere = `(SELECT 0 UNION ALL SELECT 0 FROM DUAL WHERE NOT (${identitySql}) <=> '${identity}')`;
+    const zeroIfHere = `(SELECT 0 UNION ALL SELECT 0 FROM DUAL WHERE NOT (${identitySql}) <=> '${identity}' ${orIsLost})`;
     const all = commands.map((command) => Buffer.from(JSON.stringify(command)));
     try {
       for (const group of batchesOf(all, ({ length }) => length, { maxBytes: BYTES_PER_TAKE })) {
@@ -55,12 +60,15 @@ export class MysqlOutboxTable implements OutboxTable {
         await transaction.mysql!.query(
           `INSERT INTO ${this.#table} (job, size, written_at) VALUES ${rows.join(', ')}`,
           group.map((bytes) => bytes.toString('base64')),
+          { isSelfChecking: isMariaDb },
         );
       }
       return true;
     } catch (error) {
-      if (isForeign(error)) return false;
-      throw error;
+      if (!hasErrno(error, [...MISSING_ERRNOS, REFUSED_ERRNO])) throw error;
+      // The check before this statement throws if the cause was a lost transaction.
+      if (isMariaDb) await transaction.mysql!.query('DO 0');
+      return false;
     }
   }
 
@@ -164,9 +172,9 @@ export class MysqlOutboxTable implements OutboxTable {
 }
 
 /** Sequelize keeps the driver's error as `parent`, and Prisma has its number in the message. */
-function isForeign(error: unknown): boolean {
+function hasErrno(error: unknown, errnos: readonly number[]): boolean {
   return causeChain(error).some((link) => {
     const errno = errnoOf(link) || errnoOf((Object(link) as { parent?: unknown }).parent);
-    return FOREIGN_ERRNOS.some((each) => errno === each || messageOf(link).includes(`\`${each}\``));
+    return errnos.some((each) => errno === each || messageOf(link).includes(`\`${each}\``));
   });
 }

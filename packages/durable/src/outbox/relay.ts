@@ -17,10 +17,17 @@ const SHORT_PASS_MILLIS = 25;
 const MAX_SUBJECTS = 100;
 
 /**
- * The ids, keys or tags of the jobs that some work is about. The rows of other jobs cannot change
+ * The ids, keys or labels of the jobs that some work is about. The rows of other jobs cannot change
  * what it does. With `undefined`, any row can.
  */
 export type Subjects = readonly string[] | undefined;
+
+export interface CatchUpOptions {
+  /** Work that adds jobs must not overtake the rows that a full engine refuses. */
+  readonly addsJobs?: boolean;
+  /** More subjects, which take a read to find: the keys of stored jobs. It is asked only in a backlog. */
+  readonly findKeys?: () => Promise<Subjects>;
+}
 
 export interface Destination {
   /** May get a command again after a failure, and must then not apply it twice. */
@@ -84,13 +91,16 @@ export class Relay {
   /**
    * As `flush`, but it need not wait for the jobs of other subjects. While the table's database is
    * down it gives false, and at once from the second time on. It also gives false if the engine is
-   * full, so that operators can act, but not for work that adds jobs: those must not overtake the rows.
+   * full, so that operators can act.
    */
-  async catchUp(subjects?: Subjects, { addsJobs = false } = {}): Promise<boolean> {
+  async catchUp(
+    subjects?: Subjects,
+    { addsJobs, findKeys }: CatchUpOptions = {},
+  ): Promise<boolean> {
     const isTableDown = (): boolean => this.#failing === 'table';
     if (isTableDown() || (this.table.isExclusive && currentTransaction()?.isOpen)) return false;
     try {
-      await this.#flushFor(subjects);
+      await this.#flushFor(subjects, findKeys);
       return true;
     } catch (error) {
       if (!isTableDown() && (addsJobs || !isStoreFull(error))) throw error;
@@ -123,12 +133,23 @@ export class Relay {
     await this.#passes.add().catch((error: unknown) => this.destination.onTrouble(error));
   }
 
-  async #flushFor(subjects: Subjects): Promise<void> {
+  async #flushFor(subjects: Subjects, findKeys: CatchUpOptions['findKeys']): Promise<void> {
     const flushed = this.flush();
     if (!subjects || subjects.length > MAX_SUBJECTS) return flushed;
     if (await endsWithin(SHORT_PASS_MILLIS, flushed)) return;
-    const isConcerned = this.table.mentions(subjects).catch(() => true);
+    const isConcerned = this.#isConcerned(subjects, findKeys).catch(() => true);
     await Promise.race([flushed, isConcerned.then((mustWait) => (mustWait ? flushed : undefined))]);
+  }
+
+  async #isConcerned(
+    subjects: readonly string[],
+    findKeys: CatchUpOptions['findKeys'],
+  ): Promise<boolean> {
+    if (await this.table.mentions(subjects)) return true;
+    // Only now is each of the jobs sure to be in the engine.
+    const keys = findKeys ? await findKeys() : [];
+    if (!keys || keys.length > MAX_SUBJECTS) return true;
+    return keys.length > 0 && this.table.mentions(keys);
   }
 
   async #pass(): Promise<void> {

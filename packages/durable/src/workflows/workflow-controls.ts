@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { batchesOf, invalidOption, quoted, readOptions } from 'nestjs-async/internal';
 import { storedNameOf, type ValueCodec } from 'nestjs-async/internal/codec';
-import type { JobEngine, NewSignal, StoredJob } from 'nestjs-async/internal/engine';
-import { currentTransaction } from 'nestjs-async/transactions';
+import type { ActionTerms, Entry, JobEngine } from 'nestjs-async/internal/engine';
+import type { NewSignal, StoredJob } from 'nestjs-async/internal/engine';
 import type { JobActions } from '../control/job-actions.js';
 import { parseWantedTags, toJobId } from '../control/queries.js';
 import { subjectsOf, type Selection } from '../control/selection.js';
@@ -58,7 +58,7 @@ export class WorkflowControls {
         throw new JobNotFoundError(id ?? tags.join(', '), message);
       },
       async plan(earlier) {
-        const found = await actions.select(selection, earlier);
+        const found = await actions.select(selection, earlier, ({ isWorkflow }) => !!isWorkflow);
         // With no receiver it is written all the same, so that it is reported after the commit.
         const ids = found.length > 0 ? found : (selection.ids ?? []);
         return { controls: [{ control: 'signal', ids, signal }], answer: found.length };
@@ -76,16 +76,25 @@ export class WorkflowControls {
     return inbox ? timelineOf(history, state, inbox, withValues ? codecOf : undefined) : [];
   }
 
-  /** False if the job is no longer a dead letter. */
-  async rewind({ id, name, isWorkflow }: StoredJob, from: string): Promise<boolean> {
+  /** What a workflow must still be like for `promote` to end this sleep. `undefined` if it would not. */
+  async termsOfSleep(given: string, sleep: string): Promise<ActionTerms | undefined> {
+    const { reader, workflows } = this.parts.engine;
+    const [found] = await reader.get([given]);
+    if (!found?.isWorkflow) return undefined;
+    // In this order, a workflow that wakes between the reads no longer meets the terms.
+    const [inbox] = await workflows.inboxes([
+      { id: found.id, after: AFTER_ALL_SIGNALS, groups: [] },
+    ]);
+    const [job] = await reader.get([found.id]);
+    if (!inbox || job?.state !== 'delayed') return undefined;
+    if (nextSleepOf(await this.steps(job, false)) !== sleep) return undefined;
+    return { suspension: { runAt: job.runAt, version: inbox.version } };
+  }
+
+  /** The changes to a dead letter's entries after which it goes on from this step. */
+  async rewound({ id, name, isWorkflow }: StoredJob, from: string): Promise<Entry[]> {
     if (!isWorkflow) throw new TypeError(`${name} is no workflow, so retry() takes no 'from'.`);
-    if (currentTransaction()?.isOpen) {
-      throw new Error(
-        "retry() with 'from' cannot be rolled back. Call it outside the transaction.",
-      );
-    }
-    const store = this.parts.engine.workflows;
-    return store.amend(id, rewind(new History(await store.entries(id)), from, id));
+    return rewind(new History(await this.parts.engine.workflows.entries(id)), from, id);
   }
 
   #signalOf(value: object, options: SignalOptions): NewSignal {
@@ -110,6 +119,13 @@ export class WorkflowControls {
       dedupe: dedupeKey === undefined ? randomUUID() : digest('signal', dedupeKey),
     };
   }
+}
+
+/** The sleep that `promote` ends: the one that is due first, unless there is a backoff to end. */
+function nextSleepOf(steps: readonly WorkflowStep[]): string | undefined {
+  if (steps.some(({ waitingFor }) => waitingFor === 'retry')) return undefined;
+  const sleeps = steps.filter(({ waitingFor }) => waitingFor === 'sleep');
+  return sleeps.sort((one, other) => Number(one.until) - Number(other.until))[0]?.name;
 }
 
 function receiversOf(to: SignalTarget): Pick<Selection, 'ids' | 'tag'> {

@@ -1,3 +1,4 @@
+import type { Duration } from 'nestjs-async';
 import type { ErrorDescription } from 'nestjs-async/internal/codec';
 import type { ChildCounts, SuspendReason } from 'nestjs-async/internal/engine';
 
@@ -66,6 +67,13 @@ export interface StepsOptions {
 export interface RetryJobOptions {
   /** The `name` of a step of a dead workflow. It runs again, and so does all that came after its end. */
   from?: string;
+  /** As in a filter. It leaves a dead letter that was retried and has died again since it was shown. */
+  finishedBefore?: Date | Duration;
+}
+
+export interface PromoteJobOptions {
+  /** The `name` of a workflow's sleep. Nothing is done unless this is the wait that would end. */
+  sleep?: string;
 }
 
 /** The id of a workflow, or a tag, or a list of tags of which a workflow must have all. */

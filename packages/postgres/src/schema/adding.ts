@@ -193,22 +193,6 @@ BEGIN
        AND (h.dedupe_key = g.dedupe_key OR (g.is_debounced AND h.order_key = g.order_key)) IS NOT TRUE);
 END $$;
 
--- Whether the inbox has a committed row that must take effect before a call about these keys.
-CREATE FUNCTION durable_is_pending(about text[], tag text) RETURNS boolean ${ENTRY_POINT} AS $$
-BEGIN
-  IF (SELECT seq FROM durable_inbox ORDER BY seq LIMIT 1) IS NULL THEN RETURN false; END IF;
-  -- A call with a job's dedupe or debounce key concerns that job.
-  about := about || ARRAY(
-    SELECT coalesce(dedupe_key, order_key)
-      FROM (SELECT dedupe_key, order_key, debounce_until FROM durable_jobs WHERE id = ANY (durable_resolve(about))
-            UNION ALL
-            SELECT dedupe_key, order_key, debounce_until FROM durable_history WHERE id = ANY (about)) jobs
-     WHERE num_nonnulls(dedupe_key, debounce_until) > 0);
-  RETURN (SELECT seq FROM durable_inbox
-           WHERE not_before <= now() AND (control IS NOT NULL OR keys && about OR tag = ANY (tags))
-           ORDER BY seq LIMIT 1) IS NOT NULL;
-END $$;
-
 -- For jobs with no key, no parent and no id of the caller's choice. It takes no lock.
 CREATE FUNCTION durable_add_plain(jobs json) RETURNS void ${ENTRY_POINT} AS $$
 BEGIN
@@ -235,8 +219,8 @@ BEGIN
   IF plain IS NOT NULL THEN PERFORM durable_add_plain(plain); END IF;
   IF others IS NOT NULL THEN
     WITH written AS (
-      INSERT INTO durable_inbox (new_job, control, keys, tags)
-      SELECT * FROM json_to_recordset(others) o (new_job json, control json, keys text[], tags text[])
+      INSERT INTO durable_inbox (new_job, control, keys, labels)
+      SELECT * FROM json_to_recordset(others) o (new_job json, control json, keys text[], labels text[])
       RETURNING seq)
     SELECT min(seq) INTO first_seq FROM written;
   END IF;

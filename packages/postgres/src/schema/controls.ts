@@ -3,29 +3,52 @@
 import { ENTRY_POINT } from './function.js';
 
 export const CONTROLS = `
--- Locks the keys of these jobs and then their rows, and gives the ids that they lead to.
-CREATE FUNCTION durable_hold(ids text[]) RETURNS text[] LANGUAGE plpgsql AS $$
+-- What a job must still be like for an action to change it. See ActionTerms.
+CREATE TYPE durable_terms AS (states text[], "finishedBefore" float8, suspension json);
+
+-- Locks the keys of these jobs, and then those that are unfinished and meet the terms. Gives their ids.
+CREATE FUNCTION durable_hold(ids text[], terms json) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+  wanted durable_terms := json_populate_record(NULL::durable_terms, terms);
 BEGIN
-  ids := durable_resolve(ids);
   PERFORM durable_lock(ARRAY(
     SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
       FROM durable_jobs WHERE id = ANY (ids)));
-  PERFORM FROM durable_jobs WHERE id = ANY (ids) ORDER BY id FOR UPDATE;
-  RETURN ids;
+  RETURN ARRAY(
+    SELECT id FROM durable_jobs
+     WHERE id = ANY (ids) AND stage <> 'stopping' AND wanted."finishedBefore" IS NULL
+       AND coalesce(wanted.states && CASE WHEN started_at IS NULL THEN '{waiting,delayed}'::text[] ELSE '{running}' END, true)
+       AND (wanted.suspension IS NULL OR (
+             suspended_for IS NOT NULL AND durable_epoch(run_at) = (wanted.suspension->>'runAt')::float8
+             AND inbox_version = (wanted.suspension->>'version')::int))
+     ORDER BY id FOR UPDATE);
 END $$;
 
-CREATE FUNCTION durable_cancel(ids text[]) RETURNS json ${ENTRY_POINT} AS $$
+-- Locks those of the jobs that have finished, are still kept and meet the terms. Gives their ids.
+CREATE FUNCTION durable_hold_finished(ids text[], terms json) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+  wanted durable_terms := json_populate_record(NULL::durable_terms, terms);
+BEGIN
+  RETURN ARRAY(
+    SELECT id FROM durable_history
+     WHERE id = ANY (ids) AND wanted.suspension IS NULL AND coalesce(state || '' = ANY (wanted.states), true)
+       AND coalesce(durable_epoch(finished_at) < wanted."finishedBefore", true)
+       AND coalesce(expires_at > now() AND isfinite(expires_at), true)
+     ORDER BY id FOR UPDATE);
+END $$;
+
+CREATE FUNCTION durable_cancel(ids text[], terms json) RETURNS json ${ENTRY_POINT} AS $$
 DECLARE
   jobs record;
   total integer := 0;
 BEGIN
-  ids := durable_hold(ids);
+  ids := durable_hold(durable_resolve(ids), terms);
   SELECT array_agg(id) FILTER (WHERE NOT ends_itself) AS plain, array_agg(id) FILTER (WHERE ends_itself) AS workflows,
          bool_or(stage = 'claimed' AND NOT ends_itself) AS was_claimed
     INTO jobs
     FROM (SELECT id, stage, is_workflow AND (
                    stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL) AS ends_itself
-            FROM durable_jobs j WHERE id = ANY (ids) AND stage <> 'stopping') found;
+            FROM durable_jobs j WHERE id = ANY (ids)) found;
   IF jobs.workflows IS NOT NULL THEN
     total := durable_deliver(jobs.workflows, '#cancel', NULL, '#cancel');
     PERFORM durable_make_due(jobs.workflows);
@@ -45,9 +68,9 @@ BEGIN
   RETURN total;
 END $$;
 
-CREATE FUNCTION durable_promote(ids text[]) RETURNS integer ${ENTRY_POINT} AS $$
+CREATE FUNCTION durable_promote(ids text[], terms json) RETURNS integer ${ENTRY_POINT} AS $$
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_hold(durable_resolve(ids), terms);
   RETURN durable_deliver(
            ARRAY(SELECT id FROM durable_jobs WHERE id = ANY (ids) AND suspended_for IS NOT NULL AND run_at > now()),
            '#promote', NULL, gen_random_uuid()::text)
@@ -55,12 +78,13 @@ BEGIN
 END $$;
 
 -- Of several dead letters with one dedupe or debounce key, the newest is retried.
-CREATE FUNCTION durable_retry(ids text[]) RETURNS integer ${ENTRY_POINT} AS $$
+CREATE FUNCTION durable_retry(ids text[], terms json) RETURNS integer ${ENTRY_POINT} AS $$
 BEGIN
   ids := durable_resolve(ids);
   PERFORM durable_lock(ARRAY(
     SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
       FROM durable_history WHERE id = ANY (ids)));
+  ids := durable_hold_finished(ids, terms);
   WITH chosen AS (
     SELECT DISTINCT ON (key) id
       FROM (SELECT *, coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END, id) AS key
@@ -82,20 +106,26 @@ BEGIN
     RETURNING id)
   SELECT array_agg(id) INTO ids FROM revived;
   IF ids IS NULL THEN RETURN 0; END IF;
+  IF terms->'entries' IS NOT NULL THEN
+    PERFORM durable_write_entries(json_agg(json_build_object('writer', ids[1], 'key', key, 'data', data)), ids, ids)
+       FROM json_to_recordset(terms->'entries') e (key text, data text);
+  END IF;
   UPDATE durable_children SET state = 'unfinished', result = NULL, error = NULL WHERE job_id = ANY (ids);
   PERFORM durable_unblock(ids);
   RETURN cardinality(ids);
 END $$;
 
-CREATE FUNCTION durable_delete(ids text[], states text[]) RETURNS integer ${ENTRY_POINT} AS $$
+CREATE FUNCTION durable_delete(ids text[], terms json) RETURNS integer ${ENTRY_POINT} AS $$
 DECLARE
+  unfinished text[];
   gone record;
   total integer := 0;
 BEGIN
-  ids := durable_hold(ids);
-  IF coalesce(states && '{waiting,delayed}', true) THEN
+  ids := durable_resolve(ids);
+  unfinished := durable_hold(ids, terms);
+  IF unfinished <> '{}' THEN
     WITH deleted AS (
-      DELETE FROM durable_jobs WHERE id = ANY (ids) AND stage NOT IN ('claimed', 'stopping')
+      DELETE FROM durable_jobs WHERE id = ANY (unfinished) AND stage <> 'claimed'
       RETURNING id, order_key, parent, is_workflow)
     SELECT count(*)::int, array_agg(id) AS ids, array_agg(id) FILTER (WHERE is_workflow) AS workflows,
            array_agg(order_key) FILTER (WHERE order_key IS NOT NULL) AS order_keys,
@@ -104,11 +134,7 @@ BEGIN
     total := gone.count;
     PERFORM durable_pass_on(gone.order_keys, NULL), durable_tell_parents(gone.children), durable_forget(gone.ids, gone.workflows);
   END IF;
-  RETURN total + durable_delete_history(ARRAY(
-    SELECT id FROM durable_history h
-     WHERE id = ANY (ids) AND coalesce(state || '' = ANY (states), true) AND coalesce(expires_at > now(), true)
-       AND (SELECT true FROM durable_jobs WHERE id = h.id) IS NULL
-     ORDER BY id FOR UPDATE));
+  RETURN total + durable_delete_history(durable_hold_finished(ids, terms));
 END $$;
 
 CREATE FUNCTION durable_follow(ids text[]) RETURNS void ${ENTRY_POINT} AS $$

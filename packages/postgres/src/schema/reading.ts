@@ -20,6 +20,10 @@ BEGIN
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', recovered,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'finishedAt', durable_epoch(finished_at), 'isExpired', nullif(expires_at <= now(), false),
+              'isStopping', nullif(expires_at = 'infinity', false),
+              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'endsItself', CASE WHEN is_workflow THEN (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
+              'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children)
        FROM durable_history WHERE id = g.id),
     (SELECT json_build_object(
@@ -28,6 +32,9 @@ BEGIN
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', false,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'startedAt', durable_epoch(started_at), 'worker', CASE WHEN state = 'running' THEN worker END,
+              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'endsItself', CASE WHEN is_workflow THEN stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
+              'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children,
               'waitingFor', CASE
                 WHEN state = 'delayed' THEN suspended_for

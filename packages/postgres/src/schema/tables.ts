@@ -66,7 +66,8 @@ CREATE INDEX durable_jobs_order ON durable_jobs (order_key, (stage = 'behind'), 
 CREATE INDEX durable_jobs_tags ON durable_jobs USING gin (tags) WITH (fastupdate = off)
   WHERE tags IS NOT NULL AND worker IS NULL;
 
--- The jobs that are completed, dead or cancelled. A dead letter has no expires_at.
+-- The jobs that are completed, dead or cancelled. A dead letter has no expires_at, and a job whose
+-- body has yet to stop has 'infinity'.
 CREATE TABLE durable_history (
   seq bigint NOT NULL,
   kind bigint NOT NULL,
@@ -121,9 +122,9 @@ CREATE TABLE durable_inbox (
   seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   new_job json,
   control json,
-  -- The job's id and keys, and its tags: a later call waits only for the rows that concern it.
+  -- The job's id and keys, and what filters find it by: a later call waits only for the rows that concern it.
   keys text[],
-  tags text[],
+  labels text[],
   written_at timestamptz NOT NULL DEFAULT statement_timestamp(),
   not_before timestamptz NOT NULL DEFAULT '-infinity'
 ) WITH (vacuum_truncate = false);

@@ -144,7 +144,8 @@ CREATE TYPE durable_settlement AS (
   holds_rate boolean, gives_way boolean, suspended_for text, until float8, seen integer);
 
 -- Moves jobs to the history, and gives their ids. A success, and a settlement with no token, ends
--- its job whoever has it. If that is another claim, a row stays behind to hold the keys.
+-- its job whoever has it. If that is another claim, a row stays behind to hold the keys, and
+-- the job is kept until durable_stopped.
 CREATE FUNCTION durable_finish(settlements durable_settlement[]) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
   ids text[];
@@ -165,7 +166,9 @@ BEGIN
             recovered, is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key,
             dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped,
             attempts, error, progress, result, call)
-    SELECT seq, kind, created_at, run_at, now(), now() + durable_millis(keep), s_token, rank, attempt, inbox_version,
+    SELECT seq, kind, created_at, run_at, now(),
+           CASE WHEN (still_claimed).id IS NULL THEN now() + durable_millis(keep) ELSE 'infinity' END,
+           s_token, rank, attempt, inbox_version,
            coalesce(recovered, false), is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key,
            dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped,
            durable_append(attempts, s_attempt),
@@ -193,13 +196,18 @@ BEGIN
   RETURN coalesce(ids, '{}');
 END $$;
 
--- Cancels the jobs, whether or not a worker has them. A queue that nobody has declared keeps them a day.
+-- For how long a queue keeps a job that has finished. One that nobody has declared keeps it a day.
+CREATE FUNCTION durable_keep_finished(queue text) RETURNS float8 LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN coalesce((SELECT keep_finished FROM durable_queues WHERE name = queue COLLATE "default"), 86400000);
+END $$;
+
+-- Cancels the jobs, whether or not a worker has them.
 CREATE FUNCTION durable_cancel_now(ids text[]) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
   RETURN durable_finish(ARRAY(
     SELECT json_populate_record(NULL::durable_settlement, json_build_object(
-             'id', j.id, 'state', 'cancelled',
-             'keep', coalesce((SELECT keep_finished FROM durable_queues WHERE name = j.queue COLLATE "default"), 86400000)))
+             'id', j.id, 'state', 'cancelled', 'keep', durable_keep_finished(j.queue)))
       FROM durable_jobs j WHERE j.id = ANY (ids) ORDER BY j.id));
 END $$;
 
@@ -209,7 +217,10 @@ DECLARE
   order_keys text[];
   dedupe_keys text[];
 BEGIN
-  WITH gone AS (DELETE FROM durable_jobs WHERE id = ANY (ids) AND stage || '' = 'stopping' RETURNING order_key, dedupe_key)
+  WITH gone AS (DELETE FROM durable_jobs WHERE id = ANY (ids) AND stage || '' = 'stopping' RETURNING id, order_key, dedupe_key),
+  expiring AS (
+    UPDATE durable_history SET expires_at = now() + durable_millis(durable_keep_finished(queue))
+     WHERE id = ANY (ARRAY(SELECT id FROM gone)))
   SELECT array_agg(order_key), array_agg(dedupe_key) INTO order_keys, dedupe_keys FROM gone;
   PERFORM durable_pass_on(order_keys, dedupe_keys);
 END $$;

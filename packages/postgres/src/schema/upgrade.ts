@@ -156,7 +156,7 @@ BEGIN
   WITH gone AS (
     DELETE FROM old_inbox WHERE seq = ANY (ARRAY(SELECT seq FROM old_inbox ORDER BY seq LIMIT step))
     RETURNING seq, written_at, job::json)
-  INSERT INTO durable_inbox (new_job, keys, tags, written_at)
+  INSERT INTO durable_inbox (new_job, keys, labels, written_at)
   SELECT json_strip_nulls(json_build_object(
            'id', j.id, 'kind', old_kind(j.queue, j.name, setup, j.call->'classes'), 'queue', j.queue, 'name', j.name,
            'setup', setup, 'classes', j.call->'classes', 'call', j.call, 'priority', j.priority, 'tags', j.tags,
@@ -164,7 +164,7 @@ BEGIN
            'order_key', coalesce(k."order", k.debounce->>'key'), 'is_debounced', k.debounce IS NOT NULL,
            'max_wait', k.debounce->'maxWait', 'concurrency_key', k.concurrency, 'rate_key', k.rate,
            'caller', j.parent, 'is_announced', j."isAnnounced")),
-         array_remove(ARRAY[j.id, k.dedupe, k."order", k.debounce->>'key'], NULL), j.tags, written_at
+         array_remove(ARRAY[j.id, k.dedupe, k."order", k.debounce->>'key'], NULL), j.tags || j.name || j.queue, written_at
     FROM gone,
          json_to_record(job) j (id text, queue text, name text, call json, priority int, tags text[], delay float8,
                                 "runAt" float8, "scheduledFor" float8, keys json, parent text, "isAnnounced" boolean),

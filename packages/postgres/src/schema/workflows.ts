@@ -37,14 +37,6 @@ BEGIN
   RETURN held.ages;
 END $$;
 
-CREATE FUNCTION durable_amend(job_id text, entries json) RETURNS boolean ${ENTRY_POINT} AS $$
-BEGIN
-  PERFORM FROM durable_history WHERE id = job_id AND state || '' = 'dead' FOR UPDATE;
-  IF NOT FOUND THEN RETURN false; END IF;
-  PERFORM durable_write_entries(entries, ARRAY[job_id], ARRAY[job_id]);
-  RETURN true;
-END $$;
-
 -- Adds a signal to the inboxes that do not have it yet, and gives their number.
 CREATE FUNCTION durable_deliver(ids text[], signal_key text, signal_value json, signal_dedupe text) RETURNS integer
   LANGUAGE plpgsql AS $$

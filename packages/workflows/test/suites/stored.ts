@@ -49,9 +49,8 @@ export const storedSuite: Suite = (open) =>
       const { finish, engine, flows, jobs, run } = opened;
       // Only a dead letter's entries can be replaced.
       const { id } = await finish(async () => fail(new Error('Not yet.')));
-      await engine.workflows.amend(id, entries);
       flows.body = bodyFor(opened);
-      await jobs.retry(id);
+      await engine.controls.retry([id], { entries });
       await run('2h');
       return { ...opened, job: await jobs.get(id) };
     }

@@ -1,0 +1,136 @@
+import { describe, expect, it, jest } from '@jest/globals';
+import { withJobOptions } from 'nestjs-async/durable';
+import { pairsOf } from '@nestjs-async/test-support/durable-behaviour/pairs';
+import { onBothEngines } from './engines.js';
+import { Approved, fail } from './support.js';
+
+const rollBack = () => Promise.reject(new Error('changed my mind'));
+
+/** Lets `work` happen after the next such action has been decided on, and before it reaches the store. */
+function justBefore(controls, action: string, work: () => Promise<unknown>) {
+  const spy = jest.spyOn(controls, action).mockImplementationOnce(async (...args) => {
+    spy.mockRestore();
+    await work();
+    return controls[action](...args);
+  });
+}
+
+onBothEngines((open, inTransaction) => {
+  async function openWithDeadLetter() {
+    const opened = await open();
+    const { steps, finish } = opened;
+    const { id, finishedAt } = await finish(async () => {
+      await steps.echo('a');
+      await steps.echo('b');
+      fail(new TypeError('A bug.'));
+    });
+    return { ...opened, id, finishedBefore: new Date(+finishedAt + 1) };
+  }
+
+  describe('retry from a step', () => {
+    it('happens if and only if its transaction commits', async () => {
+      const { id, jobs, steps, run, statesOf } = await openWithDeadLetter();
+      const before = await statesOf(id);
+      const retry = async () => {
+        const once = () => jobs.retry(id, { from: 'Steps.echo#2' });
+        expect([await once(), await once()]).toEqual([true, false]);
+      };
+      await expect(inTransaction(() => retry().then(rollBack))).rejects.toThrow('changed my mind');
+      expect([(await jobs.get(id)).state, await statesOf(id)]).toEqual(['dead', before]);
+
+      await inTransaction(retry);
+      await run();
+      expect(steps.log).toEqual(['echo a', 'echo b', 'echo b']);
+    });
+
+    it('leaves a newer failure as it is, however late that comes', async () => {
+      const { id, finishedBefore, jobs, steps, engine, run, statesOf } = await openWithDeadLetter();
+      const before = await statesOf(id);
+      const retry = () => jobs.retry(id, { from: 'Steps.echo#1', finishedBefore });
+      justBefore(engine.controls, 'retry', () => jobs.retry(id).then(() => run()));
+      expect([await retry(), await retry()]).toEqual([false, false]);
+      await run();
+      expect([steps.log, await statesOf(id)]).toEqual([['echo a', 'echo b'], before]);
+    });
+
+    it('rewinds nothing if another job holds the key', async () => {
+      const { flows, jobs, steps, run, statesOf } = await open();
+      flows.body = () => steps.echo('a').then(() => fail(new TypeError('A bug.')));
+      const call = (id) => withJobOptions(flows, { id, dedupeKey: 'one' }).run();
+      await call('dead').then(() => run());
+      await call('holder');
+      expect(await jobs.retry('dead', { from: 'Steps.echo#1' })).toBe(false);
+      expect(await statesOf('dead')).toEqual(['Steps.echo#1 completed']);
+    });
+  });
+
+  describe('promote with a sleep', () => {
+    /** The timeout comes first, so the workflow is due at the same time during both sleeps. */
+    const twoSleeps = async (workflow) => {
+      const sleeping = async () => {
+        await workflow.sleep('2h');
+        await workflow.sleep('3h');
+      };
+      await Promise.all([workflow.waitFor(Approved, { timeout: '1h' }), sleeping()]);
+    };
+
+    it('ends that sleep, and no other', async () => {
+      const { finish, jobs, run, statesOf } = await open();
+      const { id } = await finish(twoSleeps);
+      expect(await jobs.promote(id, { sleep: 'sleep#2' })).toBe(false);
+      expect(await inTransaction(() => jobs.promote(id, { sleep: 'sleep#1' }))).toBe(true);
+      await run();
+      expect(await jobs.promote(id, { sleep: 'sleep#1' })).toBe(false);
+      expect(await jobs.promote(id, { sleep: 'sleep#2' })).toBe(true);
+      await run();
+      expect(await statesOf(id)).toContain('sleep#2 completed');
+    });
+
+    it.each(['a colleague', 'time'])(
+      'leaves the next sleep if %s has just ended it',
+      async (who) => {
+        const { finish, jobs, engine, run, statesOf } = await open();
+        const { id } = await finish(twoSleeps);
+        justBefore(engine.controls, 'promote', () =>
+          who === 'time' ? run('150m') : jobs.promote(id).then(() => run()),
+        );
+        expect(await jobs.promote(id, { sleep: 'sleep#1' })).toBe(false);
+        await run();
+        expect((await statesOf(id)).slice(-2)).toEqual(['sleep#1 completed', 'sleep#2 waiting']);
+      },
+    );
+  });
+
+  describe('controls of a workflow in a transaction', () => {
+    it('answer and act as they do outside of one', async () => {
+      const { flows, jobs, run } = await open();
+      const { idsIn, compare } = pairsOf(['new', 'asleep', 'cancelling', 'dead'], {
+        cancel: (id) => jobs.cancel(id),
+        promote: (id) => jobs.promote(id),
+        retryFrom: (id) => jobs.retry(id, { from: 'sleep#1' }),
+        delete: (id) => jobs.delete(id),
+        deleteCancelled: (id) => jobs.deleteAll({ ids: [id], state: 'cancelled' }),
+        signal: (id) => jobs.signal(id, new Approved()).catch(() => 0),
+      });
+      const add = (state) =>
+        Promise.all(idsIn(state).map((id) => withJobOptions(flows, { id }).run(state)));
+      flows.body = async (flow, state) => {
+        await flow.sleep(state === 'dead' ? '1m' : '1d');
+        fail(new TypeError('A bug.'));
+      };
+      await Promise.all(['asleep', 'cancelling', 'dead'].map(add));
+      await run('1h');
+      await jobs.cancelAll({ ids: idsIn('cancelling') });
+      await add('new');
+      expect(await jobs.count({ state: 'dead' })).toBe(idsIn('dead').length);
+      await compare(inTransaction, async (id) => (await jobs.get(id))?.state);
+    });
+
+    it('count no plain job as the receiver of a signal', async () => {
+      const { flows, children, jobs } = await open();
+      await withJobOptions(flows, { tags: 'order:5' }).run();
+      await withJobOptions(children, { tags: 'order:5' }).work('plain');
+      expect(await inTransaction(() => jobs.signal({ tag: 'order:5' }, new Approved()))).toBe(1);
+    });
+  });
+});
