@@ -2,6 +2,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import { processWide, readOptions } from 'nestjs-async/internal';
 import { adapterOfOrm, adapterOfProvider, parseAdapter } from './adapters/index.js';
 import type { OrmAdapter } from './adapters/support.js';
+import { followSuspensions, isTransactionHost } from './adapters/transaction-host.js';
 import { Tracker } from './tracker.js';
 import type { TransactionAdapter } from './transaction-adapter.js';
 
@@ -20,8 +21,9 @@ function trackerFor(
   return tracker;
 }
 
-/** Tracks a provider's instance unasked, if it is an ORM. Any other value is not touched. */
+/** Tracks a provider's instance unasked, if it is an ORM or manages its transactions. Any other value is not touched. */
 export function trackIfOrm(instance: unknown): void {
+  if (isTransactionHost(instance)) return followSuspensions(instance);
   const adapter = adapterOfProvider(instance);
   adapter?.track(instance, trackerFor(instance as object, adapter));
 }

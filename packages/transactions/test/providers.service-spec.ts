@@ -5,12 +5,15 @@ import { Inject, Injectable, Module, Scope, type Provider } from '@nestjs/common
 import { ContextIdFactory, LazyModuleLoader } from '@nestjs/core';
 import { SequelizeModule } from '@nestjs/sequelize';
 import { TypeOrmModule } from '@nestjs/typeorm';
+import { ClsPluginTransactional, getTransactionHostToken } from '@nestjs-cls/transactional';
+import { Propagation, type TransactionHost } from '@nestjs-cls/transactional';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { withReplicas } from 'drizzle-orm/pg-core';
 import mysql from 'mysql2';
 import { Durable, DurableModule } from 'nestjs-async/durable';
 import { runDurableJobs } from 'nestjs-async/testing';
 import { currentTransaction, TransactionTrackingModule } from 'nestjs-async/transactions';
+import { ClsModule } from 'nestjs-cls';
 import pg from 'pg';
 import { Sequelize } from 'sequelize-typescript';
 import { DataSource, EntityManager } from 'typeorm';
@@ -94,6 +97,39 @@ describe('the usual providers', () => {
     await provide(db);
     expect(await db.transaction(isKnown)).toBe(true);
   });
+});
+
+describe('@nestjs-cls/transactional, with no line', () => {
+  async function bootHosts(open) {
+    const both = [closeAfterTest(await open(url())), closeAfterTest(await open(url()))];
+    const names = ['shop', 'billing'];
+    const plugins = both.map(
+      (orm, at) =>
+        new ClsPluginTransactional({ adapter: orm.adapter(), connectionName: names[at] }),
+    );
+    const { app } = await boot({
+      imports: [TransactionTrackingModule, ClsModule.forRoot({ global: true, plugins })],
+      providers: both.map(({ client }, at) => ({ provide: names[at], useValue: client })),
+    });
+    return names.map((name) => app.get<TransactionHost>(getTransactionHostToken(name)));
+  }
+
+  it.each(orms.POSTGRES_ORMS.filter(({ isPool }) => !isPool))(
+    '$name: NotSupported leaves the transactions of its own database, and no other',
+    async ({ open }) => {
+      const [shop, billing] = await bootHosts(open);
+      const suspended = (host) =>
+        host.withTransaction(Propagation.NotSupported, async () => currentTransaction());
+      await shop.withTransaction(async () => {
+        const own = currentTransaction();
+        expect([own?.isOpen, await suspended(shop)]).toEqual([true, undefined]);
+        expect(
+          await shop.withTransaction(Propagation.RequiresNew, () => suspended(shop)),
+        ).toBeUndefined();
+        expect((await billing.withTransaction(() => suspended(billing))) === own).toBe(true);
+      });
+    },
+  );
 });
 
 describe('before the first use', () => {

@@ -10,9 +10,8 @@ const MEMBERS = `@instanceof createQueryRunner createEntityManager subscribers d
   $transaction $extends _originalClient dialect session transaction select rollback selectNoFrom
   executeQuery getExecutor withoutPlugins isTransaction introspection dynamic context queryBuilder
   transactionProvider modelManager getDialect getQueryInterface em config transactional fork flush
-  getUnitOfWork exec sql execProtocolRaw waitReady unsafe begin options then constructor`.split(
-  /\s+/,
-);
+  getUnitOfWork exec sql execProtocolRaw waitReady unsafe begin options then constructor
+  transactionInstanceSymbol setTxInstance withoutTransaction withTransaction`.split(/\s+/);
 
 function watched(target: object, touched: unknown[]) {
   const trapOf = (_: object, trap: string) => (touched.push(trap), Reflect[trap]);
