@@ -84,8 +84,8 @@ const underADeploy: Safeguard[] = [
     cut: [
       patch(
         'durable/worker/job-kinds',
-        'return revisionOf(method, job);',
-        'return { ...revisionOf(method, job), keys: undefined };',
+        'return revision;',
+        'return { ...revision, keys: undefined };',
       ),
     ],
   },

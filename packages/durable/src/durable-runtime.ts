@@ -62,7 +62,14 @@ export class DurableRuntime implements LifecycleParticipant {
       prepare: (method, args) => this.#enqueuer.prepare(method, args),
     }));
     const workers = (this.#workers = new Workers({ ...parts, workflows }));
-    const deadlocks = new Deadlocks({ runtime, reader: engine.reader, log, onTrouble, workers });
+    const deadlocks = new Deadlocks({
+      runtime,
+      reader: engine.reader,
+      methods,
+      log,
+      onTrouble,
+      workers,
+    });
     const results = new JobResults(watches, deadlocks);
     const keepsFinished = (queue: string): boolean => keepFinishedOf(settings, queue) > 0;
     const transactions = new TransactionWriter(engine.writer.transactional, outbox, keepsFinished);

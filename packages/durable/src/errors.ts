@@ -35,11 +35,16 @@ export class JobDeadlockError extends Error {
   constructor(
     readonly queue: string,
     awaited: string,
+    held: 'slots' | 'key' = 'slots',
   ) {
     super(
-      `Every slot of the queue '${queue}' has a job that waits for another job, such as ${awaited}, ` +
-        'which can get no slot. Make the waiting method a @Workflow, which holds no slot while it ' +
-        'waits, or give the awaited method a queue of its own.',
+      held === 'slots'
+        ? `Every slot of the queue '${queue}' has a job that waits for another job, such as ${awaited}, ` +
+            'which can get no slot. Make the waiting method a @Workflow, which holds no slot while it ' +
+            'waits, or give the awaited method a queue of its own.'
+        : `A job of the queue '${queue}' waits for ${awaited}, which cannot start while jobs that ` +
+            'wait hold its order key, its debounce key or its concurrency limit. Give the awaited ' +
+            'job another key, or do not wait for it.',
     );
   }
 }

@@ -54,8 +54,8 @@ export function jobOf(
   given?: { readonly delay?: unknown; readonly tags?: readonly string[] },
 ): JobDraft {
   const { queue, name, setup, target, delay } = method;
-  const { args, tenant, options } = call;
-  const keys = keysOf(method, args, tenant, options?.dedupeKey);
+  const { args, tenant } = call;
+  const keys = keysOf(method, call);
   const priority = priorityOf(method, call);
   const own = given?.tags ?? tagsOf(method, args);
   const tags = tenant === undefined ? own : [...new Set([...(own ?? []), tenantTag(tenant)])];
@@ -81,16 +81,27 @@ export function jobOf(
   return job;
 }
 
-/** What today's code makes of a waiting job. It throws what `decode` or a key's function throws. */
+/**
+ * What today's code makes of a waiting job. Where an option fails on the old arguments, the job keeps
+ * what it has for that option. If a class's `decode` fails, it keeps all.
+ */
 export function revisionOf(
   method: DurableMethod,
   { id, call: payload }: { id: string; call: Payload },
-): Omit<Revision, 'name'> {
+  kept: Pick<Revision, 'keys' | 'priority'> = {},
+): { revision: Omit<Revision, 'name'>; errors: unknown[] } {
   const { queue, setup } = method;
-  return inStoredCall(method, payload, (call) => {
-    const keys = keysOf(method, call.args, call.tenant, call.options?.dedupeKey);
-    return { id, queue, setup, priority: priorityOf(method, call) ?? 0, keys };
-  });
+  const errors: unknown[] = [];
+  let { keys, priority } = kept;
+  try {
+    inStoredCall(method, payload, (call) => {
+      keys = keysOf(method, call, (error, name) => (errors.push(error), kept.keys?.[name]));
+      priority = priorityOf(method, call);
+    });
+  } catch (error) {
+    errors.push(error);
+  }
+  return { revision: { id, queue, setup, priority, keys }, errors };
 }
 
 /** Runs `read` in the call's context, which the functions among the method's options may use. */

@@ -56,6 +56,11 @@ CREATE TYPE nestjs_async.durable_settlement AS (
 	until double precision,
 	seen integer
 );
+CREATE TYPE nestjs_async.durable_terms AS (
+	states text[],
+	"finishedBefore" double precision,
+	suspension json
+);
 CREATE TYPE nestjs_async.durable_visit AS (
 	row_id tid,
 	kind bigint,
@@ -184,24 +189,6 @@ CREATE FUNCTION nestjs_async.durable_add_plain(jobs json) RETURNS void
 BEGIN
   PERFORM durable_insert(ARRAY(SELECT j FROM json_populate_recordset(NULL::durable_new_job, jobs) j));
 END $$;
-CREATE FUNCTION nestjs_async.durable_amend(job_id text, entries json) RETURNS boolean
-    LANGUAGE plpgsql
-    SET search_path TO 'nestjs_async', 'pg_temp'
-    SET enable_seqscan TO 'off'
-    SET enable_bitmapscan TO 'off'
-    SET enable_hashjoin TO 'off'
-    SET enable_mergejoin TO 'off'
-    SET enable_material TO 'off'
-    SET jit TO 'off'
-    SET extra_float_digits TO '1'
-    SET plan_cache_mode TO 'force_generic_plan'
-    AS $$
-BEGIN
-  PERFORM FROM durable_history WHERE id = job_id AND state || '' = 'dead' FOR UPDATE;
-  IF NOT FOUND THEN RETURN false; END IF;
-  PERFORM durable_write_entries(entries, ARRAY[job_id], ARRAY[job_id]);
-  RETURN true;
-END $$;
 CREATE FUNCTION nestjs_async.durable_append(attempts json[], attempt json) RETURNS json[]
     LANGUAGE sql IMMUTABLE
     AS $$ SELECT CASE WHEN attempt IS NULL THEN attempts
@@ -212,12 +199,12 @@ CREATE FUNCTION nestjs_async.durable_apply(control json) RETURNS boolean
 DECLARE
   given record;
 BEGIN
-  SELECT * INTO given FROM json_to_record(control) c (control text, ids text[], states text[], signal json, change json);
+  SELECT * INTO given FROM json_to_record(control) c (control text, ids text[], signal json, change json);
   CASE given.control
-    WHEN 'cancel' THEN PERFORM durable_cancel(given.ids);
-    WHEN 'promote' THEN PERFORM durable_promote(given.ids);
-    WHEN 'retry' THEN PERFORM durable_retry(given.ids);
-    WHEN 'delete' THEN PERFORM durable_delete(given.ids, given.states);
+    WHEN 'cancel' THEN PERFORM durable_cancel(given.ids, control);
+    WHEN 'promote' THEN PERFORM durable_promote(given.ids, control);
+    WHEN 'retry' THEN PERFORM durable_retry(given.ids, control);
+    WHEN 'delete' THEN PERFORM durable_delete(given.ids, control);
     WHEN 'schedule' THEN PERFORM durable_change_schedule(given.change);
     WHEN 'signal' THEN RETURN durable_signal(given.ids, given.signal) > 0;
   END CASE;
@@ -246,7 +233,7 @@ BEGIN
     RETURN NEXT stored;
   END LOOP;
 END $$;
-CREATE FUNCTION nestjs_async.durable_cancel(ids text[]) RETURNS json
+CREATE FUNCTION nestjs_async.durable_cancel(ids text[], terms json) RETURNS json
     LANGUAGE plpgsql
     SET search_path TO 'nestjs_async', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -262,13 +249,13 @@ DECLARE
   jobs record;
   total integer := 0;
 BEGIN
-  ids := durable_hold(ids);
+  ids := durable_hold(durable_resolve(ids), terms);
   SELECT array_agg(id) FILTER (WHERE NOT ends_itself) AS plain, array_agg(id) FILTER (WHERE ends_itself) AS workflows,
          bool_or(stage = 'claimed' AND NOT ends_itself) AS was_claimed
     INTO jobs
     FROM (SELECT id, stage, is_workflow AND (
                    stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL) AS ends_itself
-            FROM durable_jobs j WHERE id = ANY (ids) AND stage <> 'stopping') found;
+            FROM durable_jobs j WHERE id = ANY (ids)) found;
   IF jobs.workflows IS NOT NULL THEN
     total := durable_deliver(jobs.workflows, '#cancel', NULL, '#cancel');
     PERFORM durable_make_due(jobs.workflows);
@@ -282,8 +269,7 @@ CREATE FUNCTION nestjs_async.durable_cancel_now(ids text[]) RETURNS text[]
 BEGIN
   RETURN durable_finish(ARRAY(
     SELECT json_populate_record(NULL::durable_settlement, json_build_object(
-             'id', j.id, 'state', 'cancelled',
-             'keep', coalesce((SELECT keep_finished FROM durable_queues WHERE name = j.queue COLLATE "default"), 86400000)))
+             'id', j.id, 'state', 'cancelled', 'keep', durable_keep_finished(j.queue)))
       FROM durable_jobs j WHERE j.id = ANY (ids) ORDER BY j.id));
 END $$;
 CREATE FUNCTION nestjs_async.durable_change_schedule(change json) RETURNS json
@@ -567,7 +553,7 @@ BEGIN
   UPDATE durable_gates SET opens_at = now() WHERE durable_limit_name(substr(key, 2)) = ANY (changed);
   PERFORM durable_tell('poll');
 END $$;
-CREATE FUNCTION nestjs_async.durable_delete(ids text[], states text[]) RETURNS integer
+CREATE FUNCTION nestjs_async.durable_delete(ids text[], terms json) RETURNS integer
     LANGUAGE plpgsql
     SET search_path TO 'nestjs_async', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -580,13 +566,15 @@ CREATE FUNCTION nestjs_async.durable_delete(ids text[], states text[]) RETURNS i
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
+  unfinished text[];
   gone record;
   total integer := 0;
 BEGIN
-  ids := durable_hold(ids);
-  IF coalesce(states && '{waiting,delayed}', true) THEN
+  ids := durable_resolve(ids);
+  unfinished := durable_hold(ids, terms);
+  IF unfinished <> '{}' THEN
     WITH deleted AS (
-      DELETE FROM durable_jobs WHERE id = ANY (ids) AND stage NOT IN ('claimed', 'stopping')
+      DELETE FROM durable_jobs WHERE id = ANY (unfinished) AND stage <> 'claimed'
       RETURNING id, order_key, parent, is_workflow)
     SELECT count(*)::int, array_agg(id) AS ids, array_agg(id) FILTER (WHERE is_workflow) AS workflows,
            array_agg(order_key) FILTER (WHERE order_key IS NOT NULL) AS order_keys,
@@ -595,11 +583,7 @@ BEGIN
     total := gone.count;
     PERFORM durable_pass_on(gone.order_keys, NULL), durable_tell_parents(gone.children), durable_forget(gone.ids, gone.workflows);
   END IF;
-  RETURN total + durable_delete_history(ARRAY(
-    SELECT id FROM durable_history h
-     WHERE id = ANY (ids) AND coalesce(state || '' = ANY (states), true) AND coalesce(expires_at > now(), true)
-       AND (SELECT true FROM durable_jobs WHERE id = h.id) IS NULL
-     ORDER BY id FOR UPDATE));
+  RETURN total + durable_delete_history(durable_hold_finished(ids, terms));
 END $$;
 CREATE FUNCTION nestjs_async.durable_delete_history(ids text[]) RETURNS integer
     LANGUAGE plpgsql
@@ -686,7 +670,9 @@ BEGIN
             recovered, is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key,
             dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped,
             attempts, error, progress, result, call)
-    SELECT seq, kind, created_at, run_at, now(), now() + durable_millis(keep), s_token, rank, attempt, inbox_version,
+    SELECT seq, kind, created_at, run_at, now(),
+           CASE WHEN (still_claimed).id IS NULL THEN now() + durable_millis(keep) ELSE 'infinity' END,
+           s_token, rank, attempt, inbox_version,
            coalesce(recovered, false), is_watched, is_workflow, id, state, queue, name, concurrency_key, rate_key,
            dedupe_key, order_key, debounce_until, setup, classes, tags, scheduled_for, parent, skipped,
            durable_append(attempts, s_attempt),
@@ -778,16 +764,36 @@ BEGIN
     'others', ARRAY(SELECT durable_signs(w) FROM durable_workers w WHERE id <> worker_id),
     'uptime', durable_in_millis(now() - pg_postmaster_start_time()));
 END $$;
-CREATE FUNCTION nestjs_async.durable_hold(ids text[]) RETURNS text[]
+CREATE FUNCTION nestjs_async.durable_hold(ids text[], terms json) RETURNS text[]
     LANGUAGE plpgsql
     AS $$
+DECLARE
+  wanted durable_terms := json_populate_record(NULL::durable_terms, terms);
 BEGIN
-  ids := durable_resolve(ids);
   PERFORM durable_lock(ARRAY(
     SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
       FROM durable_jobs WHERE id = ANY (ids)));
-  PERFORM FROM durable_jobs WHERE id = ANY (ids) ORDER BY id FOR UPDATE;
-  RETURN ids;
+  RETURN ARRAY(
+    SELECT id FROM durable_jobs
+     WHERE id = ANY (ids) AND stage <> 'stopping' AND wanted."finishedBefore" IS NULL
+       AND coalesce(wanted.states && CASE WHEN started_at IS NULL THEN '{waiting,delayed}'::text[] ELSE '{running}' END, true)
+       AND (wanted.suspension IS NULL OR (
+             suspended_for IS NOT NULL AND durable_epoch(run_at) = (wanted.suspension->>'runAt')::float8
+             AND inbox_version = (wanted.suspension->>'version')::int))
+     ORDER BY id FOR UPDATE);
+END $$;
+CREATE FUNCTION nestjs_async.durable_hold_finished(ids text[], terms json) RETURNS text[]
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+  wanted durable_terms := json_populate_record(NULL::durable_terms, terms);
+BEGIN
+  RETURN ARRAY(
+    SELECT id FROM durable_history
+     WHERE id = ANY (ids) AND wanted.suspension IS NULL AND coalesce(state || '' = ANY (wanted.states), true)
+       AND coalesce(durable_epoch(finished_at) < wanted."finishedBefore", true)
+       AND coalesce(expires_at > now() AND isfinite(expires_at), true)
+     ORDER BY id FOR UPDATE);
 END $$;
 CREATE FUNCTION nestjs_async.durable_in_millis(span interval) RETURNS double precision
     LANGUAGE sql IMMUTABLE
@@ -848,7 +854,7 @@ BEGIN
   SELECT kind, concurrency_key, rate_key, rank FROM inserted
    WHERE stage = 'ready' AND concurrency_key || rate_key <> '' GROUP BY 1, 2, 3, 4 ORDER BY min(seq);
 END $$;
-CREATE FUNCTION nestjs_async.durable_is_pending(about text[], tag text) RETURNS boolean
+CREATE FUNCTION nestjs_async.durable_is_pending(about text[], wanted_labels text[]) RETURNS boolean
     LANGUAGE plpgsql
     SET search_path TO 'nestjs_async', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -862,15 +868,9 @@ CREATE FUNCTION nestjs_async.durable_is_pending(about text[], tag text) RETURNS 
     AS $$
 BEGIN
   IF (SELECT seq FROM durable_inbox ORDER BY seq LIMIT 1) IS NULL THEN RETURN false; END IF;
-  -- A call with a job's dedupe or debounce key concerns that job.
-  about := about || ARRAY(
-    SELECT coalesce(dedupe_key, order_key)
-      FROM (SELECT dedupe_key, order_key, debounce_until FROM durable_jobs WHERE id = ANY (durable_resolve(about))
-            UNION ALL
-            SELECT dedupe_key, order_key, debounce_until FROM durable_history WHERE id = ANY (about)) jobs
-     WHERE num_nonnulls(dedupe_key, debounce_until) > 0);
+  about := durable_with_keys(about);
   RETURN (SELECT seq FROM durable_inbox
-           WHERE not_before <= now() AND (control IS NOT NULL OR keys && about OR tag = ANY (tags))
+           WHERE not_before <= now() AND (control IS NOT NULL OR keys && about OR labels && wanted_labels)
            ORDER BY seq LIMIT 1) IS NOT NULL;
 END $$;
 CREATE FUNCTION nestjs_async.durable_job_changed() RETURNS trigger
@@ -894,6 +894,12 @@ BEGIN
     PERFORM durable_tell('soon');
   END IF;
   RETURN NULL;
+END $$;
+CREATE FUNCTION nestjs_async.durable_keep_finished(queue text) RETURNS double precision
+    LANGUAGE plpgsql STABLE
+    AS $$
+BEGIN
+  RETURN coalesce((SELECT keep_finished FROM durable_queues WHERE name = queue COLLATE "default"), 86400000);
 END $$;
 CREATE FUNCTION nestjs_async.durable_limit_name(key text) RETURNS text
     LANGUAGE sql IMMUTABLE
@@ -1064,7 +1070,7 @@ BEGIN
     horizon := round.horizon;
     EXIT WHEN cardinality(picks) = wanted OR horizon.seq IS NULL;
     -- Nothing was free: another worker is claiming these very jobs.
-    reach := CASE WHEN round.picks = '{}' THEN least(reach * 4, 4000) ELSE wanted - cardinality(picks) END;
+    reach := CASE WHEN round.picks = '{}' THEN least(reach * 2 + 16, 4000) ELSE wanted - cardinality(picks) END;
   END LOOP;
   RETURN picks;
 END $$;
@@ -1112,7 +1118,7 @@ BEGIN
       (SELECT offer_at FROM durable_schedules WHERE NOT is_paused ORDER BY offer_at LIMIT 1) - clock_timestamp()),
     'hasInbox', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq LIMIT 1) IS NOT NULL);
 END $$;
-CREATE FUNCTION nestjs_async.durable_promote(ids text[]) RETURNS integer
+CREATE FUNCTION nestjs_async.durable_promote(ids text[], terms json) RETURNS integer
     LANGUAGE plpgsql
     SET search_path TO 'nestjs_async', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -1125,7 +1131,7 @@ CREATE FUNCTION nestjs_async.durable_promote(ids text[]) RETURNS integer
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_hold(durable_resolve(ids), terms);
   RETURN durable_deliver(
            ARRAY(SELECT id FROM durable_jobs WHERE id = ANY (ids) AND suspended_for IS NOT NULL AND run_at > now()),
            '#promote', NULL, gen_random_uuid()::text)
@@ -1220,14 +1226,25 @@ BEGIN
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', recovered,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'finishedAt', durable_epoch(finished_at), 'isExpired', nullif(expires_at <= now(), false),
+              'isStopping', nullif(expires_at = 'infinity', false),
+              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'endsItself', CASE WHEN is_workflow THEN (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
+              'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children)
        FROM durable_history WHERE id = g.id),
     (SELECT json_build_object(
               'id', id, 'queue', queue, 'name', name, 'state', state, 'priority', -rank, 'tags', coalesce(tags, '{}'),
+              'keys', CASE WHEN concat(dedupe_key, order_key, concurrency_key, rate_key) <> '' THEN json_build_object(
+                'dedupe', dedupe_key, 'order', CASE WHEN debounce_until IS NULL THEN order_key END,
+                'debounce', CASE WHEN debounce_until IS NOT NULL THEN json_build_object('key', order_key) END,
+                'concurrency', nullif(concurrency_key, ''), 'rate', nullif(rate_key, '')) END,
               'classes', classes, 'call', CASE WHEN with_call THEN call END, 'progress', progress, 'attempt', attempt,
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', false,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'startedAt', durable_epoch(started_at), 'worker', CASE WHEN state = 'running' THEN worker END,
+              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'endsItself', CASE WHEN is_workflow THEN stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
+              'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children,
               'waitingFor', CASE
                 WHEN state = 'delayed' THEN suspended_for
@@ -1267,7 +1284,10 @@ DECLARE
   given durable_new_job[];
   leads jsonb;
   taken_ids json;
+  about text[];
+  in_the_way bigint;
 BEGIN
+  since := coalesce(since, (SELECT seq FROM durable_inbox WHERE control IS NOT NULL AND not_before <= now() ORDER BY seq LIMIT 1), 0);
   taken := ARRAY(
     SELECT item FROM (
       SELECT item, row_number() OVER earlier AS n, count((item).control) OVER earlier AS controls,
@@ -1277,13 +1297,17 @@ BEGIN
       WINDOW earlier AS (ORDER BY seq)) sized
      WHERE n = 1 OR (controls = 0 AND bytes < 2000000) ORDER BY n);
   head := taken[1];
-  IF head.seq IS NULL OR (since > 0 AND (
-       SELECT seq FROM durable_inbox
-        WHERE seq < since AND not_before <= now()
-          AND (control IS NOT NULL OR head.control IS NOT NULL
-               OR EXISTS (SELECT FROM unnest(keys) key WHERE key IN (SELECT unnest(t.keys) FROM unnest(taken) t)))
-        ORDER BY seq LIMIT 1) IS NOT NULL) THEN
-    RETURN durable_relayed(NULL, NULL, NULL);
+  IF head.seq IS NULL THEN RETURN durable_relayed(NULL, NULL, NULL, NULL); END IF;
+  IF since > 0 AND (SELECT seq FROM durable_inbox ORDER BY seq LIMIT 1) < since THEN
+    about := CASE WHEN head.control IS NULL THEN ARRAY(SELECT unnest(t.keys) FROM unnest(taken) t)
+                  ELSE durable_with_keys(ARRAY(SELECT json_array_elements_text(head.control->'ids'))) END;
+    in_the_way := (
+      SELECT seq FROM durable_inbox
+       WHERE seq < since AND not_before <= now()
+         AND (control IS NOT NULL OR EXISTS (SELECT FROM unnest(keys) key WHERE (key IN (SELECT unnest(about))) IS TRUE))
+       ORDER BY seq LIMIT 1);
+    -- Rows are locked in their order, so that one is left to the next step.
+    IF in_the_way IS NOT NULL THEN RETURN durable_relayed(NULL, NULL, NULL, in_the_way); END IF;
   END IF;
   BEGIN
     IF head.control IS NOT NULL THEN
@@ -1310,16 +1334,18 @@ BEGIN
      WHERE seq = head.seq;
     IF head.not_before = '-infinity' THEN refusal := SQLERRM; END IF;
   END;
-  RETURN durable_relayed(CASE WHEN refusal IS NOT NULL OR is_undelivered THEN coalesce(head.control, head.new_job) END, refusal, taken_ids);
+  -- The jobs that follow a control are likely to be of its transaction.
+  RETURN durable_relayed(CASE WHEN refusal IS NOT NULL OR is_undelivered THEN coalesce(head.control, head.new_job) END,
+                         refusal, taken_ids, CASE WHEN head.control IS NOT NULL THEN head.seq + 1 END);
 END $$;
-CREATE FUNCTION nestjs_async.durable_relayed(command json, refusal text, taken_ids json) RETURNS json
+CREATE FUNCTION nestjs_async.durable_relayed(command json, refusal text, taken_ids json, ahead bigint) RETURNS json
     LANGUAGE plpgsql
     AS $$
 BEGIN
   RETURN json_build_object(
     'oldest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq LIMIT 1),
     'newest', (SELECT seq FROM durable_inbox WHERE not_before <= now() ORDER BY seq DESC LIMIT 1),
-    'command', command, 'refusal', refusal, 'taken', taken_ids);
+    'command', command, 'refusal', refusal, 'taken', taken_ids, 'ahead', ahead);
 END $$;
 CREATE FUNCTION nestjs_async.durable_resolve(ids text[]) RETURNS text[]
     LANGUAGE plpgsql
@@ -1328,7 +1354,7 @@ BEGIN
   RETURN ARRAY(SELECT DISTINCT coalesce((SELECT job_id FROM durable_aliases WHERE id = given), given) COLLATE "C"
                  FROM unnest(ids) given ORDER BY 1);
 END $$;
-CREATE FUNCTION nestjs_async.durable_retry(ids text[]) RETURNS integer
+CREATE FUNCTION nestjs_async.durable_retry(ids text[], terms json) RETURNS integer
     LANGUAGE plpgsql
     SET search_path TO 'nestjs_async', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -1345,6 +1371,7 @@ BEGIN
   PERFORM durable_lock(ARRAY(
     SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
       FROM durable_history WHERE id = ANY (ids)));
+  ids := durable_hold_finished(ids, terms);
   WITH chosen AS (
     SELECT DISTINCT ON (key) id
       FROM (SELECT *, coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END, id) AS key
@@ -1366,6 +1393,10 @@ BEGIN
     RETURNING id)
   SELECT array_agg(id) INTO ids FROM revived;
   IF ids IS NULL THEN RETURN 0; END IF;
+  IF terms->'entries' IS NOT NULL THEN
+    PERFORM durable_write_entries(json_agg(json_build_object('writer', ids[1], 'key', key, 'data', data)), ids, ids)
+       FROM json_to_recordset(terms->'entries') e (key text, data text);
+  END IF;
   UPDATE durable_children SET state = 'unfinished', result = NULL, error = NULL WHERE job_id = ANY (ids);
   PERFORM durable_unblock(ids);
   RETURN cardinality(ids);
@@ -1565,7 +1596,10 @@ DECLARE
   order_keys text[];
   dedupe_keys text[];
 BEGIN
-  WITH gone AS (DELETE FROM durable_jobs WHERE id = ANY (ids) AND stage || '' = 'stopping' RETURNING order_key, dedupe_key)
+  WITH gone AS (DELETE FROM durable_jobs WHERE id = ANY (ids) AND stage || '' = 'stopping' RETURNING id, order_key, dedupe_key),
+  expiring AS (
+    UPDATE durable_history SET expires_at = now() + durable_millis(durable_keep_finished(queue))
+     WHERE id = ANY (ARRAY(SELECT id FROM gone)))
   SELECT array_agg(order_key), array_agg(dedupe_key) INTO order_keys, dedupe_keys FROM gone;
   PERFORM durable_pass_on(order_keys, dedupe_keys);
 END $$;
@@ -1587,8 +1621,8 @@ BEGIN
   IF plain IS NOT NULL THEN PERFORM durable_add_plain(plain); END IF;
   IF others IS NOT NULL THEN
     WITH written AS (
-      INSERT INTO durable_inbox (new_job, control, keys, tags)
-      SELECT * FROM json_to_recordset(others) o (new_job json, control json, keys text[], tags text[])
+      INSERT INTO durable_inbox (new_job, control, keys, labels)
+      SELECT * FROM json_to_recordset(others) o (new_job json, control json, keys text[], labels text[])
       RETURNING seq)
     SELECT min(seq) INTO first_seq FROM written;
   END IF;
@@ -1782,6 +1816,17 @@ BEGIN
     RETURNING h.id, h.inbox_version, durable_in_millis(clock_timestamp() - h.created_at) + coalesce(h.skipped, 0);
   PERFORM durable_tell('claims ' || j.worker) FROM durable_jobs j WHERE j.id = ANY (ids) AND j.stage = 'claimed';
 END $$;
+CREATE FUNCTION nestjs_async.durable_with_keys(ids text[]) RETURNS text[]
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+  RETURN ids || ARRAY(
+    SELECT coalesce(dedupe_key, order_key)
+      FROM (SELECT dedupe_key, order_key, debounce_until FROM durable_jobs WHERE id = ANY (durable_resolve(ids))
+            UNION ALL
+            SELECT dedupe_key, order_key, debounce_until FROM durable_history WHERE id = ANY (ids)) jobs
+     WHERE num_nonnulls(dedupe_key, debounce_until) > 0);
+END $$;
 CREATE FUNCTION nestjs_async.durable_write_entries(entries json, writers text[], ids text[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -1884,7 +1929,7 @@ CREATE TABLE nestjs_async.durable_inbox (
     new_job json,
     control json,
     keys text[],
-    tags text[],
+    labels text[],
     written_at timestamp with time zone DEFAULT statement_timestamp() NOT NULL,
     not_before timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL
 )

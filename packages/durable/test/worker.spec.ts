@@ -406,6 +406,28 @@ describe('after a deploy', () => {
     expect(uncaught).toMatchObject([{ error: { cause: { name: 'TypeError' } } }]);
   });
 
+  it.each([
+    ['a new key', { rateLimit: { max: 100, per: '1s', key: ({ tenant }) => tenant.id } }],
+    ['a new priority', { priority: ({ tenant }) => tenant.rank }],
+    ['the new function of their order key', { orderKey: ({ tenant }) => tenant.id }],
+  ])('jobs on which %s fails keep their order', async (_, change) => {
+    const method = { orderKey: ({ account }) => account };
+    const old = await start({ workers: false, method });
+    for (const number of [1, 2, 3]) await old.add({ account: 'a', number });
+    const { work, jobs, uncaught } = await start({
+      workers: false,
+      method: { ...method, ...change },
+    });
+    const beside = [];
+    work.behaviour = async () => void beside.push(await jobs.count({ state: 'running' }));
+    expect(await jobs.runDue()).toBe(3);
+    expect([work.runs.map(({ number }) => number), beside]).toEqual([
+      [1, 2, 3],
+      [1, 1, 1],
+    ]);
+    expect(uncaught).toHaveLength(3);
+  });
+
   it('a worker leaves alone the jobs of one that started later', async () => {
     const old = await start();
     const next = await start({ method: { queue: 'moved' } });

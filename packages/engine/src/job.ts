@@ -149,6 +149,8 @@ export interface StoredJob {
   readonly waitingFor?: WaitReason;
   readonly priority: number;
   readonly tags: readonly string[];
+  /** Of a job that has not finished. A debounce comes without its `maxWait`. */
+  readonly keys?: JobKeys;
   /** Those of its payload. An engine need give them only for a waiting job that has any. */
   readonly classes?: readonly string[];
   /** Only if it was asked for. Missing once the job has expired. */

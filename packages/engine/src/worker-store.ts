@@ -19,10 +19,19 @@ export interface WorkerInfo {
   readonly missingClasses?: Readonly<Record<string, readonly string[]>>;
   /** It has shut down and claims nothing more, but the body of a job has yet to stop. */
   readonly isLeaving?: boolean;
-  /** Its queues of which every slot has a job that awaits other jobs, with the queues of those. */
-  readonly blocked?: Readonly<Record<string, readonly string[]>>;
+  /** What its jobs hold while they await other jobs: all slots of a queue, or places of a key. */
+  readonly blocked?: readonly Blockage[];
   /** Another whenever a field above changes. An engine need not write them again until it does. */
   readonly revision: number;
+}
+
+export interface Blockage {
+  /** The name of a queue, or an order, debounce or concurrency key. */
+  readonly held: string;
+  /** Only for a key, of which it is one place: how many it has in all. */
+  readonly places?: number;
+  /** For each awaited job, the queue and the keys that it needs. */
+  readonly needs: readonly (readonly string[])[];
 }
 
 /** What the store knows of whether a worker is alive. */

@@ -80,6 +80,7 @@ export function matchingQuery(schema: string, filter: StoredJobFilter, page?: Li
   const inHistory: string[] = [];
   if (parent) {
     const group = text(filter.group);
+    // The `|| ''` picks the index by group.
     const links = group
       ? `parent_id || '' = ${parent} AND group_name = ${group}`
       : `parent_id = ${parent}`;

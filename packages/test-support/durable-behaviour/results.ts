@@ -144,6 +144,43 @@ export function describeDeadlocks(start: Start) {
       );
     });
 
+    it('get an error if they hold the key that the children need, and only then', async () => {
+      const gate = latch();
+      async function startParents(name, method, count) {
+        const options = { name, queue: name, ...method };
+        const processes = [await start(options), await start(options)];
+        const [errors, allRun] = [[], latch()];
+        let parents = 0;
+        for (const { work } of processes) {
+          work.behaviour = async (role) => {
+            if (role === 'child') return gate.opened;
+            if (++parents === count) allRun.open();
+            await allRun.opened;
+            await resultOf(work.run('child')).catch((error) => errors.push(error));
+          };
+        }
+        const { work, jobs } = processes[0];
+        for (let parent = 0; parent < count; parent++) await work.run('parent');
+        await allRun.opened;
+        const isDone = async () => (await jobs.count({ name, state: 'completed' })) === 2 * count;
+        return { errors, isDone };
+      }
+      const roomy = await startParents('roomy', { concurrencyLimit: { max: 3 } }, 2);
+      const stuck = [
+        await startParents('limited', { concurrencyLimit: { max: 2 } }, 2),
+        await startParents('debounced', { debounce: { wait: 0 } }, 1),
+      ];
+      await until(() => stuck.every(({ errors }) => errors.length > 0));
+      gate.open();
+      for (const { isDone } of [roomy, ...stuck]) await until(isDone);
+
+      expect(roomy.errors).toEqual([]);
+      for (const { errors } of stuck) {
+        expect(errors[0]).toBeInstanceOf(JobDeadlockError);
+        expect(errors[0].message).toMatch(/another key/);
+      }
+    });
+
     it('go on waiting while another process is merely busy', async () => {
       const one = { queues: { work: { concurrency: 1 } } };
       const busy = await start({}, one);

@@ -9,6 +9,12 @@ local function waitReason(job)
   return freeTokens(job.rate) == 0 and 'rate' or 'worker'
 end
 
+local function keysOf(job)
+  local debounce = job.debounce and { key = job.debounce }
+  local keys = { dedupe = job.dedupe, debounce = debounce, concurrency = job.concurrency, rate = job.rate }
+  return next(keys) and keys
+end
+
 local function describe(job)
   local fields = call('HMGET', jobKey(job.id), 'progress', 'result', 'error', 'attempts')
   local state = job.state == 'delayed' and job.runAt <= now and 'waiting' or job.state
@@ -16,6 +22,7 @@ local function describe(job)
   return {
     id = job.id, queue = job.queue, name = job.name, state = state, priority = job.priority,
     waitingFor = state == 'waiting' and waitReason(job) or job.suspendedFor,
+    keys = not isFinished(job) and keysOf(job) or nil,
     classes = state == 'waiting' and job.classes or nil,
     tags = job.tags, attempt = job.attempt, recovered = job.recovered == true, isExpired = isExpired,
     call = input.withCall and not isExpired and call('HGET', jobKey(job.id), 'call') or nil,

@@ -2,9 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { PollLoop } from 'nestjs-async/internal';
 import { isAlive, type JobReader } from 'nestjs-async/internal/engine';
-import type { StoredJob, WorkerInfo } from 'nestjs-async/internal/engine';
+import type { Blockage, StoredJob } from 'nestjs-async/internal/engine';
+import type { DurableMethods } from '../durable-methods.js';
 import { JobDeadlockError } from '../errors.js';
 import type { StoreLog } from '../store-log.js';
+import { findStuck, needsOf, placesOf } from './blockages.js';
 
 const CHECK_MILLIS = 500;
 /** A wait that is younger is ordinary. */
@@ -20,32 +22,39 @@ export interface JobWait {
   readonly waiter: string;
   readonly since: number;
   /** Known once it has been read. */
-  awaited?: Pick<StoredJob, 'queue' | 'name'>;
+  awaited?: Pick<StoredJob, 'queue' | 'name' | 'keys'>;
   fail(error: Error): void;
 }
 
-type Blocked = NonNullable<WorkerInfo['blocked']>;
+/** What the other workers are told, and the waits behind it. */
+interface LocalBlockage extends Omit<Blockage, 'needs'> {
+  readonly queue: string;
+  readonly waits: readonly JobWait[];
+}
 
 export interface DeadlockParts {
   readonly runtime: AsyncRuntime;
   readonly reader: JobReader;
+  readonly methods: DurableMethods;
   readonly log: StoreLog;
   readonly onTrouble: (error: unknown) => void;
   readonly workers: {
     /** The queues that have no free slot here, each with the ids of the jobs in its slots. */
     fullQueues(): Map<string, string[]>;
     /** Tells the other workers. */
-    describeBlocked(blocked: Blocked): void;
+    describeBlocked(blocked: readonly Blockage[]): void;
   };
 }
 
-/** Finds queues whose every slot, in every worker, has a job that waits for a job of such a queue. */
+/** Finds jobs that hold every slot of a queue, or every place of a key, and await jobs that need one. */
 export class Deadlocks {
   readonly #waits = new Map<string, Set<JobWait>>();
+  /** The records of the jobs that wait, as far as they have been read. */
+  readonly #waiters = new Map<string, StoredJob | undefined>();
   readonly #checks: PollLoop;
   readonly #lastSeenAt = new Map<string, number>();
   #suspectedAt = new Map<string, number>();
-  #blocked: Blocked = {};
+  #blocked: readonly Blockage[] = [];
 
   constructor(private readonly parts: DeadlockParts) {
     this.#checks = new PollLoop(CHECK_MILLIS, () => this.#check(), parts.onTrouble);
@@ -65,72 +74,90 @@ export class Deadlocks {
     const waits = this.#waits.get(waiter) ?? new Set();
     this.#waits.set(waiter, waits.add(wait));
     return () => {
-      if (waits.delete(wait) && waits.size === 0) this.#waits.delete(waiter);
+      if (waits.delete(wait) && waits.size === 0) {
+        this.#waits.delete(waiter);
+        this.#waiters.delete(waiter);
+      }
       if (this.#waits.size > 0) return;
       void this.#checks.stop();
-      this.#describe({});
+      this.#describe([]);
       this.#suspectedAt.clear();
     };
   }
 
   async #check(): Promise<void> {
-    const own = this.#blockedQueues();
-    const awaitedBy = (waits: JobWait[]): string[] =>
-      [...new Set(waits.map(({ awaited }) => awaited!.queue))].sort();
+    await this.#readWaiters();
+    const own = [...this.#blockedQueues(), ...this.#blockedKeys()];
     this.#describe(
-      Object.fromEntries(Array.from(own, ([name, waits]) => [name, awaitedBy(waits)])),
+      own.map(({ held, places, waits }) => {
+        return { held, places, needs: needsOf(waits.map(({ awaited }) => awaited!)) };
+      }),
     );
 
-    const workers = own.size > 0 ? await this.parts.reader.workers() : [];
-    const stuck = stuckQueues(workers.filter((each) => isAlive(each) && !each.isLeaving));
+    const workers = own.length > 0 ? await this.parts.reader.workers() : [];
+    const stuck = findStuck(workers.filter((each) => isAlive(each) && !each.isLeaving));
     const now = performance.now();
-    const suspects = [...own.keys()].filter((queue) => stuck.has(queue));
-    this.#suspectedAt = new Map(suspects.map((name) => [name, this.#suspectedAt.get(name) ?? now]));
-    for (const [queue, since] of this.#suspectedAt) {
-      if (now - since >= CONFIRMATION_MILLIS) this.#break(queue, own.get(queue)!);
-    }
+    const suspects = own.filter(({ held }) => stuck.has(held));
+    this.#suspectedAt = new Map(
+      suspects.map(({ held }) => [held, this.#suspectedAt.get(held) ?? now]),
+    );
+    const confirmed = suspects.filter(
+      ({ held }) => now - this.#suspectedAt.get(held)! >= CONFIRMATION_MILLIS,
+    );
+    for (const blockage of confirmed) this.#break(blockage);
   }
 
-  /** The queues of which each slot here has a job that waits, with those waits. */
-  #blockedQueues(): Map<string, JobWait[]> {
+  /** The waits of a job that are no longer ordinary. */
+  #longWaitsOf(waiter: string): JobWait[] {
     const before = performance.now() - PATIENCE_MILLIS;
-    const blocked = new Map<string, JobWait[]>();
-    for (const [queue, ids] of this.parts.workers.fullQueues()) {
-      const bySlot = ids.map((id) =>
-        [...(this.#waits.get(id) ?? [])].filter(({ since, awaited }) => awaited && since < before),
-      );
-      const isBlocked = ids.length > 0 && bySlot.every((waits) => waits.length > 0);
-      if (isBlocked) blocked.set(queue, bySlot.flat());
-    }
-    return blocked;
+    const waits = [...(this.#waits.get(waiter) ?? [])];
+    return waits.filter(({ since, awaited }) => awaited && since < before);
   }
 
-  #describe(blocked: Blocked): void {
+  async #readWaiters(): Promise<void> {
+    const ids = [...this.#waits.keys()].filter(
+      (id) => !this.#waiters.has(id) && this.#longWaitsOf(id).length > 0,
+    );
+    if (ids.length === 0) return;
+    const jobs = await this.parts.reader.get(ids);
+    ids.forEach((id, index) => this.#waits.has(id) && this.#waiters.set(id, jobs[index]));
+  }
+
+  /** The queues of which each slot here has a job that waits. */
+  *#blockedQueues(): Generator<LocalBlockage> {
+    for (const [queue, ids] of this.parts.workers.fullQueues()) {
+      const bySlot = ids.map((id) => this.#longWaitsOf(id));
+      const isBlocked = ids.length > 0 && bySlot.every((waits) => waits.length > 0);
+      if (isBlocked) yield { held: queue, queue, waits: bySlot.flat() };
+    }
+  }
+
+  /** Each place of a key that a job here holds while it waits. */
+  *#blockedKeys(): Generator<LocalBlockage> {
+    for (const [id, job] of this.#waiters) {
+      const waits = this.#longWaitsOf(id);
+      if (!job || waits.length === 0) continue;
+      const limit = this.parts.methods.find(job.name)?.method.concurrencyLimit;
+      for (const [held, places] of placesOf(job, limit?.max)) {
+        yield { held, places, queue: job.queue, waits };
+      }
+    }
+  }
+
+  #describe(blocked: readonly Blockage[]): void {
     if (isDeepStrictEqual(blocked, this.#blocked)) return;
     this.#blocked = blocked;
     this.parts.workers.describeBlocked(blocked);
   }
 
-  #break(queue: string, waits: readonly JobWait[]): void {
+  #break({ held, places, queue, waits }: LocalBlockage): void {
     const { runtime, log } = this.parts;
-    const errorOf = ({ awaited }: JobWait): Error => new JobDeadlockError(queue, awaited!.name);
-    this.#suspectedAt.delete(queue);
+    const errorOf = ({ awaited }: JobWait): Error =>
+      new JobDeadlockError(queue, awaited!.name, places === undefined ? 'slots' : 'key');
+    this.#suspectedAt.delete(held);
     this.#lastSeenAt.set(queue, performance.now());
     log.warnOfDeadlock(errorOf(waits[0]!));
     runtime.events.publish({ type: 'durable.deadlock', queue });
     for (const wait of waits) wait.fail(errorOf(wait));
   }
-}
-
-/** A queue can move if one of its workers is not blocked, or waits for a queue that can move. */
-function stuckQueues(workers: readonly WorkerInfo[]): Set<string> {
-  const stuck = new Set(workers.flatMap(({ blocked = {} }) => Object.keys(blocked)));
-  const canMove = (queue: string): boolean =>
-    workers.some(
-      ({ queues, blocked = {} }) =>
-        queues.includes(queue) &&
-        (!Object.hasOwn(blocked, queue) || blocked[queue]!.some((each) => !stuck.has(each))),
-    );
-  for (let moving; (moving = [...stuck].find(canMove)) !== undefined;) stuck.delete(moving);
-  return stuck;
 }

@@ -188,9 +188,12 @@ export class JobKinds {
       const method = this.#methodFor(kind)!;
       const jobs = await engine.worker.jobsOf(kind, REVISION_STEP);
       if (jobs.length === 0) return;
+      const revisions = await this.#revisionsOf(method, jobs);
       // The name stays, or the release that stored a job could not run it after a rollback.
-      const revisions = jobs.map((job) => ({ ...this.#revisionOf(method, job), name: kind.name }));
-      await engine.worker.revise(kind, revisions);
+      await engine.worker.revise(
+        kind,
+        revisions.map((each) => ({ ...each, name: kind.name })),
+      );
       this.revised += jobs.length;
       wake(method.queue);
       // A long revision must notice a worker that has started meanwhile.
@@ -198,17 +201,27 @@ export class JobKinds {
     }
   }
 
-  /** A job whose keys cannot be worked out moves without them, or it would hold up the rest. */
-  #revisionOf(method: DurableMethod, job: { id: string; call: Payload }): Omit<Revision, 'name'> {
-    try {
-      return revisionOf(method, job);
-    } catch (cause) {
+  /** The stored keys are read only for the jobs on which an option fails. */
+  async #revisionsOf(
+    method: DurableMethod,
+    jobs: readonly { id: string; call: Payload }[],
+  ): Promise<Omit<Revision, 'name'>[]> {
+    const { engine, runtime } = this.parts;
+    const { name } = method;
+    const tried = jobs.map((job) => revisionOf(method, job));
+    const failed = jobs.filter((_, index) => tried[index]!.errors.length > 0).map(({ id }) => id);
+    const found = failed.length > 0 ? await engine.reader.get(failed) : [];
+    const stored = new Map(found.map((job) => [job?.id, job]));
+    return jobs.map((job, index) => {
       const { id } = job;
-      const { queue, name, setup } = method;
-      const problem = `The options of ${name} fail on a job of an earlier release, so it has no keys`;
-      const error = new Error(`${problem}: ${messageOf(cause)}`, { cause });
-      this.parts.runtime.errors.report(error, { id, name, args: [], executor: undefined });
-      return { id, queue, setup };
-    }
+      const kept = stored.get(id);
+      const { revision, errors } = kept ? revisionOf(method, job, kept) : tried[index]!;
+      for (const cause of errors) {
+        const problem = `An option of ${name} fails on a job of an earlier release, which keeps what it had`;
+        const error = new Error(`${problem}: ${messageOf(cause)}`, { cause });
+        runtime.errors.report(error, { id, name, args: [], executor: undefined });
+      }
+      return revision;
+    });
   }
 }

@@ -13,6 +13,12 @@ it('claims 100 ms of quick jobs ahead, and no slow job', () => {
   expect(run(new Pace(), 5_000, 60).aheadOf(SLOTS)).toBe(0);
 });
 
+it('claims less ahead while the jobs cannot wait as long', () => {
+  const pace = run(new Pace(), 5_000, 4);
+  pace.noteClaim(400, 5, 50);
+  expect(pace.aheadOf(SLOTS)).toBe(100);
+});
+
 it('lets a few quick jobs pull in only a few more', () => {
   expect(run(new Pace(), 40, 0.1).aheadOf(SLOTS)).toBe(8);
 });

@@ -26,6 +26,8 @@ export class Pace {
   #claimable = MAX_AHEAD;
   /** Quick jobs in a row. No more than that are claimed, so a few cannot pull in many slow ones. */
   #streak = 0;
+  /** How long the jobs of the last claim may wait for a slot. */
+  #patience = UNASKED_START_MILLIS;
 
   note(duration: number, bytes: number): void {
     const count = this.#streak + 1;
@@ -39,7 +41,8 @@ export class Pace {
    * up the time in which its jobs may start without asking. One slow answer at most halves the
    * limit, since it may have been a stall.
    */
-  noteClaim(count: number, duration: number): void {
+  noteClaim(count: number, duration: number, patience = UNASKED_START_MILLIS): void {
+    this.#patience = patience;
     const fitting = Math.min((count * AHEAD_MILLIS) / duration, MAX_AHEAD);
     this.#claimable = Math.max(fitting, this.#claimable / (duration > AHEAD_MILLIS ? 2 : 1));
   }
@@ -52,7 +55,7 @@ export class Pace {
   aheadOf(slots: number): number {
     const earned = this.#streak - 2 * slots;
     if (earned <= 0) return 0;
-    const work = (slots * AHEAD_MILLIS) / this.#duration;
+    const work = (slots * (this.#patience / 2)) / this.#duration;
     const claimable = Math.max(this.#claimable, 4 * slots);
     return Math.floor(Math.min(work, earned, claimable, MAX_AHEAD, MAX_AHEAD_BYTES / this.#bytes));
   }

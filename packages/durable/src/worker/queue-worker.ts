@@ -33,6 +33,14 @@ export interface WorkerParts {
 
 const rateOf = (job: ClaimedJob): { per: number } | undefined => job.handler.method.rateLimit;
 
+/** A token is spent at the claim, so jobs that start much later than this would start in a bunch. */
+const patienceOf = ({ per }: { per: number }): number => Math.min(per / 20, UNASKED_START_MILLIS);
+
+/** Whether its outcome may wait for others. Not if a job waits for its key, or it has seen a crash. */
+function mayGather({ claim, handler: { method } }: ClaimedJob): boolean {
+  return !(claim.mustAsk || method.orderKey || method.debounce || method.concurrencyLimit);
+}
+
 /** Claims the jobs of one queue, and takes each through a slot to its outcome. */
 export class QueueWorker {
   readonly #executor: string;
@@ -189,7 +197,9 @@ export class QueueWorker {
 
   #take(jobs: ClaimedJob[]): void {
     const { times, claim: first } = jobs[0]!;
-    this.#pace.noteClaim(jobs.length, times.arrivedAt - times.askedAt);
+    const rates = jobs.map(rateOf).filter((rate) => rate !== undefined);
+    const patience = Math.min(UNASKED_START_MILLIS, ...rates.map(patienceOf));
+    this.#pace.noteClaim(jobs.length, times.arrivedAt - times.askedAt, patience);
     this.#unsettled += jobs.length;
     const last = this.#prefetched[0]?.claim;
     this.#prefetched = jobs.reverse().concat(this.#prefetched);
@@ -251,7 +261,7 @@ export class QueueWorker {
     }
     if (verdict.attempt?.outcome === 'postponed' && rateOf(job))
       return this.#holdRate(job, verdict);
-    claimed.settle(job, verdict, this.#onSettled, this.#prefetched.length > 0);
+    claimed.settle(job, verdict, this.#onSettled, this.#prefetched.length > 0 && mayGather(job));
     this.#freeSlot(job);
   }
 
@@ -277,12 +287,9 @@ export class QueueWorker {
     return running.has(job.id) ? { outcome: PAUSE } : undefined;
   }
 
-  /** A token is spent at the claim, so jobs that start much later would start in a bunch. */
   #ifLateForRate(job: ClaimedJob, now: number): Verdict | undefined {
     const rate = rateOf(job);
-    if (!rate || now - job.times.arrivedAt <= Math.min(rate.per / 20, UNASKED_START_MILLIS)) {
-      return undefined;
-    }
+    if (!rate || now - job.times.arrivedAt <= patienceOf(rate)) return undefined;
     this.#pace.reset();
     return HAND_BACK;
   }

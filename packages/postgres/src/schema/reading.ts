@@ -28,6 +28,10 @@ BEGIN
        FROM durable_history WHERE id = g.id),
     (SELECT json_build_object(
               'id', id, 'queue', queue, 'name', name, 'state', state, 'priority', -rank, 'tags', coalesce(tags, '{}'),
+              'keys', CASE WHEN concat(dedupe_key, order_key, concurrency_key, rate_key) <> '' THEN json_build_object(
+                'dedupe', dedupe_key, 'order', CASE WHEN debounce_until IS NULL THEN order_key END,
+                'debounce', CASE WHEN debounce_until IS NOT NULL THEN json_build_object('key', order_key) END,
+                'concurrency', nullif(concurrency_key, ''), 'rate', nullif(rate_key, '')) END,
               'classes', classes, 'call', CASE WHEN with_call THEN call END, 'progress', progress, 'attempt', attempt,
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', false,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
