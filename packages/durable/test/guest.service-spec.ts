@@ -105,6 +105,23 @@ describe("a key is no lock in the caller's transaction", () => {
   });
 });
 
+it('a control that is written, and not committed yet, holds no lock on its job', async () => {
+  const { add, jobs } = await start({ dedupeKey, delay: '1d' }, idle);
+  const id = await add('x');
+  const client = await pool.connect();
+  const begin = async (run) => {
+    await client.query('BEGIN');
+    try {
+      await run(client);
+      expect(await jobs.promote(id)).toBe(true);
+    } finally {
+      await client.query('COMMIT').finally(() => client.release());
+    }
+  };
+  await trackTransaction(begin, () => jobs.cancel(id));
+  expect(await jobs.get(id)).toMatchObject({ state: 'cancelled' });
+});
+
 describe('the order of calls', () => {
   it('holds across savepoints, and for a call just after the commit', async () => {
     const { add, work, advance } = await start({ orderKey: () => 'one' }, idle);

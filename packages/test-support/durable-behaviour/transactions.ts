@@ -86,6 +86,12 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
       ]);
     });
 
+    it('leave a pause and a concurrency to take effect at once', async () => {
+      const { jobs } = await start({}, idle);
+      await undo(() => Promise.all([jobs.pause('work'), jobs.setConcurrency('work', 3)]));
+      expect(await jobs.queueStats()).toMatchObject([{ isPaused: true, concurrency: 3 }]);
+    });
+
     it('apply in order with its calls, also if none is awaited', async () => {
       const { work, jobs, advance } = await start({ ...reminders, dedupeKey: () => 'one' }, idle);
       await commit(() => work.run('old'));
