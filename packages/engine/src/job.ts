@@ -118,6 +118,8 @@ export interface ParentLink {
   readonly group: string;
   /** The child's result or error is kept for the parent, whatever `keepFinished` is. */
   readonly wantsOutcome?: boolean;
+  /** A job that has taken the call's chosen id becomes the child only if it has one of these names. */
+  readonly formerNames?: readonly string[];
 }
 
 export interface ChildCounts {

@@ -131,6 +131,7 @@ export class PostgresJobWriter implements JobWriter {
       parent: parent?.id,
       parent_group: parent?.group,
       wants_outcome: parent?.wantsOutcome,
+      former_names: parent?.formerNames,
       is_chosen_id: job.isChosenId,
       is_announced: job.isAnnounced,
       is_watched: job.isWatched,

@@ -2,7 +2,7 @@ import type { TaskMethod } from 'nestjs-async/extension';
 import { divertCalls, keepReceipt, MAX_BATCH_BYTES, MAX_BATCH_ITEMS } from 'nestjs-async/internal';
 import { keyOf, type History, type PreparedJob } from 'nestjs-async/internal/durable';
 import type { WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
-import type { ChildCounts, JobState } from 'nestjs-async/internal/engine';
+import type { ChildCounts, JobState, ParentLink } from 'nestjs-async/internal/engine';
 import { currentTransaction } from 'nestjs-async/transactions';
 import { CallCounts } from './call-counts.js';
 import { WorkflowUsageError } from './errors.js';
@@ -11,6 +11,10 @@ import { hashOf } from './operations.js';
 
 export const hasEnded = ({ total, completed, recovered, dead, cancelled }: ChildCounts): boolean =>
   completed + recovered + dead + cancelled >= total;
+
+/** By its former names, the store tells an older job of the call's method from another method's. */
+const linkFor = ({ job, method }: PreparedJob, link: ParentLink): ParentLink =>
+  job.isChosenId ? { ...link, formerNames: method.formerNames } : link;
 
 /** The jobs that one workflow stores. Each has an id that it gets again if its operation is repeated. */
 export class Children {
@@ -32,7 +36,8 @@ export class Children {
   store(name: string, prepared: PreparedJob, isChild: boolean): Promise<string> {
     const id = prepared.job.isChosenId ? prepared.job.id : this.#prefixOf(name);
     const link = { id: this.parent, group: this.groupOf(name), wantsOutcome: true };
-    return this.host.persistently(() => prepared.store({ id, parent: isChild ? link : undefined }));
+    const parent = isChild ? linkFor(prepared, link) : undefined;
+    return this.host.persistently(() => prepared.store({ id, parent }));
   }
 
   /** Runs the callback of a join, and resolves when all its jobs are stored. */
@@ -109,7 +114,7 @@ class JoinCalls implements WorkflowDiverter {
   constructor(
     private readonly host: WorkflowHost,
     private readonly prefix: string,
-    private readonly parent: { id: string; group: string },
+    private readonly parent: ParentLink,
   ) {}
 
   call(method: TaskMethod, _instance: object, args: unknown[]): Promise<unknown> | undefined {
@@ -151,7 +156,7 @@ class JoinCalls implements WorkflowDiverter {
     const prepared = this.host.prepare(method, args);
     const { job } = prepared;
     const id = job.isChosenId ? job.id : this.#idOf(prepared, args);
-    const change = { id, parent: this.parent };
+    const change = { id, parent: linkFor(prepared, this.parent) };
     const transaction = currentTransaction();
     // What a transaction has committed reaches the engine a little later, and the join must not count
     // its children before that. A parent takes an id only once, so the job is also stored directly.

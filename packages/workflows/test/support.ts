@@ -73,7 +73,7 @@ class Jobs {
   readonly log: unknown[] = [];
   effect: (value) => unknown = (value) => value;
 
-  @Durable()
+  @Durable({ formerNames: ['Jobs.before'] })
   @Retryable({ maxAttempts: 1 })
   async work(value?: unknown) {
     this.log.push(value);

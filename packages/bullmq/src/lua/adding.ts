@@ -59,7 +59,7 @@ end
 
 local function adopt(parent, job, new)
   local link = new.parent
-  link.created, parent.hasHadChildren = parent.created, true
+  link.created, link.formerNames, parent.hasHadChildren = parent.created, nil, true
   call('HSET', base .. 'child-ids:' .. parent.id, new.id, job.id)
   job.parents = job.parents or {}
   -- All the calls of a large group can be duplicates of one job.
@@ -82,6 +82,13 @@ local function noteIfTaken(new, holder)
   if new.dedupe and new.dedupe == holder.dedupe or new.debounce and new.debounce == holder.debounce then return end
   taken = taken or {}
   table.insert(taken, { id = new.id, name = new.name, call = new.call, holder = holder.name })
+  return true
+end
+
+local function isFormerName(link, name)
+  for _, former in ipairs(link.formerNames or {}) do
+    if former == name then return true end
+  end
 end
 
 local function addOne(new)
@@ -93,7 +100,8 @@ local function addOne(new)
   end
 
   local known = jobWithId(new)
-  noteIfTaken(new, known)
+  -- A call that is refused for its id has nothing to do with the job that has that id.
+  if noteIfTaken(new, known) and parent and not isFormerName(new.parent, known.name) then return known.id end
   local job = known or jobWithKey(new) or create(new)
   if not known and job.id ~= new.id and (new.isAnnounced or new.isChosenId) then
     call('HSET', base .. 'aliases', new.id, job.id)

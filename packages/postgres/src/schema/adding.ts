@@ -8,7 +8,7 @@ CREATE TYPE durable_new_job AS (
   priority integer, tags text[], delay float8, run_at float8, scheduled_for float8,
   dedupe_key text COLLATE "C", order_key text COLLATE "C", is_debounced boolean, max_wait float8,
   concurrency_key text COLLATE "C", rate_key text COLLATE "C", caller text COLLATE "C",
-  parent text COLLATE "C", parent_group text, wants_outcome boolean, is_chosen_id boolean,
+  parent text COLLATE "C", parent_group text, wants_outcome boolean, former_names text[], is_chosen_id boolean,
   is_announced boolean, is_watched boolean, is_workflow boolean,
   -- Of a job that has waited in the inbox. Its delay counts from here.
   written_at timestamptz);
@@ -72,7 +72,16 @@ END $$;
 CREATE FUNCTION durable_link(given durable_new_job[], leads jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   linked text[];
+  taken json;
 BEGIN
+  -- A call that is refused for its id has nothing to do with the job that has that id.
+  IF EXISTS (SELECT FROM unnest(given) WHERE is_chosen_id AND parent IS NOT NULL) THEN
+    taken := durable_taken_ids(given, leads);
+    given := ARRAY(SELECT g FROM unnest(given) g WHERE NOT EXISTS (
+      SELECT FROM json_to_recordset(taken) t (id text, name text, holder text)
+       WHERE g.parent IS NOT NULL AND t.id = g.id AND t.name = g.name AND t.holder <> ALL (coalesce(g.former_names, '{}'))));
+  END IF;
+
   -- It waits for a job that is ending, which the next statement then finds in the history.
   UPDATE durable_jobs j SET parent = coalesce(j.parent, g.parent), is_watched = j.is_watched OR g.is_watched
     FROM (SELECT coalesce(leads->>id, id) AS id, min(parent) AS parent,

@@ -25,13 +25,37 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       });
     });
 
-    it("fails for a child whose id belongs to another method's job", async () => {
-      const { finish, children } = await open();
-      const named = withJobOptions(children, { id: 'order:5' });
-      await named.later('a');
-      const job = await finish(() => resultOf(named.work('b')), '1d');
-      expect(job.state).toBe('dead');
-      expect(job.error.message).toContain("its id 'order:5' belongs to a job of");
+    it.each([
+      ['a child', (_flow, call) => resultOf(call())],
+      ['a join', (flow, call) => flow.join(call)],
+    ])(
+      "fails for %s whose id belongs to another method's job, and leaves that job",
+      async (_, use) => {
+        const { finish, run, children, jobs } = await open();
+        const named = withJobOptions(children, { id: 'order:5' });
+        await withJobOptions(children, { id: 'order:5', delay: '30d' }).later('a');
+        const job = await finish((flow) => use(flow, () => named.work('b')), '1d');
+        expect(job).toMatchObject({ state: 'dead', children: undefined });
+        expect(job.error.message).toContain("its id 'order:5' belongs to a job of");
+        expect(await jobs.get('order:5')).toMatchObject({ state: 'delayed', parent: undefined });
+        expect((await jobs.list({ parent: job.id })).items).toEqual([]);
+
+        await jobs.delete('order:5');
+        await jobs.retry(job.id);
+        await run();
+        expect([(await jobs.get(job.id)).state, children.log]).toEqual(['completed', ['b']]);
+      },
+    );
+
+    it("awaits the job that has a child's id under the method's former name", async () => {
+      const { finish, children, engine } = await open();
+      const named = withJobOptions(children, { id: 'order:5', delay: '1m' });
+      const add = engine.writer.add.bind(engine.writer);
+      jest
+        .spyOn(engine.writer, 'add')
+        .mockImplementationOnce(([job]) => add([{ ...job, name: 'Jobs.before' }]));
+      await named.work('old');
+      expect((await finish(() => resultOf(named.work('new')), '1h')).result).toBe('old');
     });
 
     it.each(['24h', 0])(
