@@ -1,7 +1,7 @@
 import { TaskAbandonedError, TaskRejectedError, type TaskView } from 'nestjs-async';
-import type { ContextSnapshot, MethodCall, StartedTask, TaskMethod } from 'nestjs-async/extension';
+import type { StartedTask, TaskMethod } from 'nestjs-async/extension';
 import { ABORT_GRACE_MILLIS, endsWithin, type RetryPolicy } from 'nestjs-async/internal';
-import { causeChain, describeError, type ValueCodec } from 'nestjs-async/internal/codec';
+import { causeChain, describeError } from 'nestjs-async/internal/codec';
 import { UnstorableArgumentError } from 'nestjs-async/internal/codec';
 import { postponementOf, withinACentury } from 'nestjs-async/internal/durable';
 import type { ClaimedWorkflow, OperationOutcome } from 'nestjs-async/internal/durable';
@@ -11,33 +11,13 @@ import { AtomicAttempt } from './atomic.js';
 import { WorkflowUsageError } from './errors.js';
 import type { Journal } from './journal.js';
 import { refusalIn, storeRefusal } from './refusals.js';
+import type { Work } from './work.js';
 
 /** Steps have no limit of their own: the queue bounds the workflows, and the body its steps. */
 export const STEP_EXECUTOR = 'workflow-steps';
 
 /** How long work waits for which its executor, or the store, had no room. */
 const NO_ROOM_MILLIS = 1_000;
-
-/** A step, an undo, the callback of a join, or the storing of a job. */
-export interface Work {
-  /** Of its task. */
-  readonly name: string;
-  /** Its idempotency key. */
-  readonly id: string;
-  readonly args: readonly unknown[];
-  readonly context?: ContextSnapshot;
-  readonly run: () => unknown;
-  /** If `run` calls a method with decorators, whose `@Async`, `@Retryable` and `@Recover` hold. */
-  readonly call?: MethodCall;
-  readonly timeout?: number;
-  readonly isAtomic?: boolean;
-  /** Storing jobs is its purpose, so a full store is no failure of its own. */
-  readonly storesJobs?: boolean;
-  /** For a refusal. Without one, nothing is a refusal. */
-  readonly codec?: ValueCodec;
-  /** What a success changes in its record. It throws if the result cannot be stored. */
-  readonly keep: (result: unknown) => OperationRecord;
-}
 
 type TaskEnd = { readonly result: unknown } | { readonly error: unknown; readonly task: TaskView };
 
@@ -179,8 +159,6 @@ export class Attempts {
     const { history } = this.journal;
     if (change.outcome) history.end(name, change.outcome, change);
     else history.update(name, change);
-    // Its jobs may have ended already.
-    if (change.isStored) this.journal.isStale = true;
   }
 
   #retryAfter(name: string, delay: number, change?: OperationRecord): void {

@@ -1,26 +1,17 @@
-import { types } from 'node:util';
-import type { Duration } from 'nestjs-async';
-import { JobCancelledError } from 'nestjs-async/durable';
 import type { TaskMethod } from 'nestjs-async/extension';
-import { currentDiverter, divertCalls, integerFrom, invalidOption } from 'nestjs-async/internal';
-import { keepReceipt, nextTurn, parseDuration, parseText } from 'nestjs-async/internal';
-import { functionOf, readOptions } from 'nestjs-async/internal';
-import { causeChain, messageOf, storedNameOf } from 'nestjs-async/internal/codec';
-import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
-import {
-  errorFrom,
-  methodNameOf,
-  START,
-  STEP,
-  withinACentury,
-} from 'nestjs-async/internal/durable';
+import { currentDiverter, divertCalls, keepReceipt } from 'nestjs-async/internal';
+import { nextTurn, parseText } from 'nestjs-async/internal';
+import { causeChain, messageOf } from 'nestjs-async/internal/codec';
+import { START, STEP } from 'nestjs-async/internal/durable';
 import type { History, OperationOutcome, WorkflowCall } from 'nestjs-async/internal/durable';
 import type { WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
 import { Answer } from './answer.js';
-import { outsideBody, type CurrentWorkflow, type SignalClass } from './current-workflow.js';
+import { Calls, type Call } from './calls.js';
+import { outsideBody, type CurrentWorkflow } from './current-workflow.js';
 import { WorkflowMismatchError, WorkflowUsageError } from './errors.js';
-import { differenceOf, termsOf, type Operation, type Wish } from './operations.js';
-import { isNamedBy, readRefusal } from './refusals.js';
+import { differenceOf, type Operation } from './operations.js';
+import { readOutcome } from './outcomes.js';
+import { isNamedBy } from './refusals.js';
 import type { Steps } from './steps.js';
 
 /** What the body has done in one turn. */
@@ -53,36 +44,35 @@ export class Body implements WorkflowDiverter {
   fault: Error | undefined;
   /** Called for a fault that comes between turns. */
   onFault: (() => void) | undefined;
+  readonly #calls: Calls;
   readonly #counts = new Map<string, number>();
   readonly #changes = new Map<string, boolean>();
   /** The errors that it was given, each with the name of its operation. */
   readonly #errors = new Map<unknown, string>();
   #turn: { asked: Operation[]; changes: string[] } | undefined;
   #turns = 0;
+  #stretch = 0;
   #isReplaying = false;
 
   constructor(
-    private readonly host: WorkflowHost,
+    host: WorkflowHost,
     private readonly steps: Steps,
     private readonly owner: WorkflowCall,
     private readonly history: History,
   ) {
+    const calls = (this.#calls = new Calls(host, steps, this.#name));
     this.workflow = {
       id: owner.id,
-      sleep: (duration) => this.#sleep(duration),
-      waitFor: (classes: unknown, options: unknown) => this.#waitFor(classes, options),
-      join: (addJobs, options) => this.#join(addJobs, options),
+      sleep: (duration) => this.#wait('sleep', () => calls.sleep(duration)),
+      waitFor: (classes: unknown, options: unknown) =>
+        this.#wait('waitFor', () => calls.waitFor(classes, options)),
+      join: (addJobs, options) => this.#wait('join', () => calls.join(addJobs, options)),
       changed: (name) => this.#changed(name),
     };
   }
 
   get #name(): string {
     return this.owner.method.target.name;
-  }
-
-  /** Whether the body has had another outcome since it asked for this open operation. */
-  isOvertaken({ turn }: Operation): boolean {
-    return turn < this.#turns;
   }
 
   /**
@@ -109,13 +99,16 @@ export class Body implements WorkflowDiverter {
     return undefined;
   }
 
-  /** @param name `START`, or an open operation that has its outcome in the history */
-  async takeTurn(name: string): Promise<TurnResult> {
+  /**
+   * @param name `START`, or an open operation
+   * @param outcome to try one that is not in the history
+   */
+  async takeTurn(name: string, outcome = this.history.get(name).outcome): Promise<TurnResult> {
     const turn = (this.#turn = { asked: [], changes: [] });
     this.#turns++;
     try {
       if (name === START) this.#start();
-      else this.#give(this.open.get(name)!, this.history.get(name).outcome!);
+      else this.#give(this.open.get(name)!, outcome!);
     } catch (error) {
       this.#fail(error);
     }
@@ -151,7 +144,7 @@ export class Body implements WorkflowDiverter {
 
   call(method: TaskMethod, instance: object, args: unknown[]): Promise<unknown> {
     return this.#guarded(() => {
-      if (method.has(STEP)) return this.#callStep(method, instance, args);
+      if (method.has(STEP)) return this.#ask(this.#calls.step(method, instance, args));
       if (method.storesCalls) return this.#callJob(method, args);
       throw new WorkflowUsageError(
         `${this.#name} calls ${method.name}, which has ${method.dispatchedBy ?? '@Retryable'} and ` +
@@ -169,8 +162,7 @@ export class Body implements WorkflowDiverter {
             'two: resultOf(this.exports.run(id)).',
         );
       }
-      const label = `${this.#name}: resultOf()`;
-      operation.duration = readOptions(options, { timeout: parseWait }, label).timeout;
+      operation.duration = this.#calls.timeoutIn(options);
       operation.wish = { ...operation.wish, kind: 'child' };
       return operation.answer;
     });
@@ -189,89 +181,21 @@ export class Body implements WorkflowDiverter {
     );
   }
 
-  #give({ name, wish, answer }: Operation, outcome: OperationOutcome): void {
-    const { method } = this.owner;
+  #give(operation: Operation, outcome: OperationOutcome): void {
+    const { name, wish, answer } = operation;
     this.open.delete(name);
-    let { codec } = method;
-    if (wish.kind === 'step') codec = wish.step.codec;
-    if (wish.kind === 'job' || wish.kind === 'child') {
-      codec = wish.prepared.method.codec;
-      wish.receipt.resolve({ id: this.history.get(name).jobId! });
-    }
-    if (!outcome.failure) {
-      const { value, children } = outcome;
-      return answer.resolve(
-        value ? this.#readable(name, value, codec).decode(value).result : children,
-      );
-    }
-
-    let error: unknown;
-    if (outcome.failure === 'refused') {
-      const own = wish.kind === 'step' ? wish.step.target.errorClasses : [];
-      const classes = [...own, ...method.target.errorClasses, ...this.steps.errorClasses];
-      error = readRefusal(outcome.thrown!, this.#readable(name, outcome.thrown!, codec), classes);
-    } else if (outcome.failure === 'timeout') {
-      error = new DOMException(`The job of ${name} has not finished in time.`, 'TimeoutError');
-    } else {
-      error = outcome.error ? errorFrom(outcome.error) : new JobCancelledError(methodNameOf(name));
-    }
-    this.#errors.set(error, name);
-    answer.reject(error);
-  }
-
-  #readable(name: string, payload: Payload, codec: ValueCodec): ValueCodec {
-    if (codec.canDecode(payload)) return codec;
-    throw new WorkflowUsageError(
-      `The outcome of ${name} needs ${payload.classes!.join(', ')}. Add what is missing to ` +
-        'DurableModule.forRoot({ classes }).',
-    );
-  }
-
-  #callStep(method: TaskMethod, instance: object, given: unknown[]): Answer {
-    const step = this.steps.of(method);
-    const args = step.codec.encode({ args: given });
-    const context = this.host.runtime.contexts.capture();
-    const wish = { kind: 'step', step, instance, args, context } as const;
-    return this.#ask([step.name], wish, termsOf(given, step.codec));
+    if ('receipt' in wish) wish.receipt.resolve({ id: this.history.get(name).jobId! });
+    const given = readOutcome(operation, outcome, this.owner.method, this.steps);
+    if ('result' in given) return answer.resolve(given.result);
+    this.#errors.set(given.error, name);
+    answer.reject(given.error);
   }
 
   #callJob(method: TaskMethod, args: unknown[]): Answer {
-    const prepared = this.host.prepare(method, args);
-    const { name, formerNames = [], codec } = prepared.method;
-    const receipt = new Answer<{ id: string }>();
-    const wish = { kind: 'job', prepared, receipt } as const;
-    const answer = this.#ask([name, ...formerNames], wish, termsOf(args, codec));
-    keepReceipt(answer, receipt, args);
+    const call = this.#calls.job(method, args);
+    const answer = this.#ask(call);
+    keepReceipt(answer, call.wish.receipt, args);
     return answer;
-  }
-
-  #sleep(duration: Duration | Date): Promise<never> {
-    return this.#wait('sleep', (label) =>
-      this.#ask(['sleep'], { kind: 'sleep' }, undefined, parseWait(duration, label)),
-    );
-  }
-
-  #waitFor(given: unknown, options: unknown = {}): Promise<never> {
-    return this.#wait('waitFor', (label) => {
-      const classes = [given].flat() as SignalClass[];
-      const names = classes.map((type) => this.#signalNameOf(type, label));
-      if (names.length === 0) throw invalidOption(label, 'at least one class', given);
-      const { timeout } = readOptions(options, { timeout: (value: unknown) => value }, label);
-      const isEndless = typeof timeout === 'string' && timeout.trim().toLowerCase() === 'never';
-      const timeoutLabel = `${label}.timeout, if it is neither 'never' nor a Date,`;
-      const duration = isEndless ? undefined : parseWait(timeout, timeoutLabel);
-      return this.#ask(['waitFor'], { kind: 'signal', classes }, names.sort(), duration);
-    });
-  }
-
-  #join(given: unknown, options: unknown = {}): Promise<never> {
-    return this.#wait('join', (label) => {
-      const addJobs = functionOf<() => unknown>()(given, label);
-      const parsers = { tolerate: integerFrom(0, { orInfinity: true }) };
-      const { tolerate = 0 } = readOptions(options, parsers, label);
-      const context = this.host.runtime.contexts.capture();
-      return this.#ask(['join'], { kind: 'join', addJobs, tolerate, context });
-    });
   }
 
   /** The first answer holds for the whole run, also in later rounds of a loop. */
@@ -287,27 +211,10 @@ export class Body implements WorkflowDiverter {
     return isChanged;
   }
 
-  /** A base class may be awaited, if a class that extends it is listed. */
-  #signalNameOf(type: SignalClass, label: string): string {
-    if (typeof type !== 'function') throw invalidOption(label, 'a class', type);
-    const typeOf = (stored: WorkflowHost['classes'][number]): { prototype: unknown } =>
-      typeof stored === 'object' ? stored.type : stored;
-    const listed = this.host.classes.find((stored) => typeOf(stored) === type);
-    if (listed) return storedNameOf(listed);
-    const isBase = this.host.classes.some((stored) => typeOf(stored).prototype instanceof type);
-    if (isBase) return type.name;
-    throw new WorkflowUsageError(
-      `${this.#name} waits for ${type.name}, which nobody could send. Add it to ` +
-        'DurableModule.forRoot({ classes }).',
-    );
-  }
-
   /** The handle may have been passed to a step or to a join's callback. */
-  #wait(called: string, ask: (label: string) => Answer): Promise<never> {
+  #wait(called: string, read: () => Call): Promise<never> {
     if (currentDiverter() !== this) throw outsideBody(`${called}()`);
-    return this.#guarded(() =>
-      ask(`${this.#name}: ${called}()`),
-    ) as Promise<unknown> as Promise<never>;
+    return this.#guarded(() => this.#ask(read())) as Promise<unknown> as Promise<never>;
   }
 
   /** A request that breaks a rule gets a promise that never settles. */
@@ -321,13 +228,14 @@ export class Body implements WorkflowDiverter {
     return new Answer();
   }
 
-  /** @param names the method's name, and then those that it had before */
-  #ask(names: readonly string[], wish: Wish, terms?: string[], duration?: number): Answer {
+  #ask({ names, wish, terms, duration }: Call): Answer {
     const count = (this.#counts.get(names[0]!) ?? 0) + 1;
     this.#counts.set(names[0]!, count);
     const candidates = names.map((each) => `${each}#${count}`);
     const name = candidates.find((each) => this.history.requests.has(each)) ?? candidates[0]!;
-    const operation = { name, answer: new Answer(), turn: this.#turns, terms, wish, duration };
+    const operation = { name, answer: new Answer(), stretch: this.#stretch, terms, wish, duration };
+    // This runs before the code that follows an `await` of the wait, or of a race with it.
+    if (wish.kind === 'signal') void Promise.resolve().then(() => this.#stretch++);
     this.open.set(name, operation);
     this.#turn!.asked.push(operation);
     return operation.answer;
@@ -341,11 +249,4 @@ export class Body implements WorkflowDiverter {
     this.fault ??= error as Error;
     this.onFault?.();
   }
-}
-
-function parseWait(value: unknown, label: string): number {
-  const isDate = types.isDate(value) && !Number.isNaN(value.getTime());
-  return withinACentury(
-    isDate ? Math.max(value.getTime() - Date.now(), 0) : parseDuration(value, label),
-  );
 }

@@ -18,9 +18,8 @@ export class Journal {
   readAt = 0;
   /** The `Inbox.version` of the last read. */
   seen = 0;
-  /** The inbox must be read before the workflow goes on. */
-  isStale = false;
-  #latestVersion = 0;
+  /** The highest version that the store has told of since the last read began. */
+  #toldVersion = 0;
   #position = 0;
   #promotion: StoredSignal | undefined;
   #clock = { age: 0, at: performance.now() };
@@ -33,6 +32,11 @@ export class Journal {
   /** The workflow's age now. */
   get age(): number {
     return this.#clock.age + performance.now() - this.#clock.at;
+  }
+
+  /** Whether the inbox is known to have changed since the last read. */
+  get isStale(): boolean {
+    return this.#toldVersion > this.seen;
   }
 
   async load(): Promise<void> {
@@ -51,21 +55,19 @@ export class Journal {
 
   /** @returns whether that is news */
   noteVersion(version: number): boolean {
-    this.#latestVersion = Math.max(this.#latestVersion, version);
-    if (version > this.seen) this.isStale = true;
+    this.#toldVersion = Math.max(this.#toldVersion, version);
     return version > this.seen;
   }
 
   async read(groups: readonly string[]): Promise<void> {
     const request = { id: this.workflow.id, after: this.#position, groups };
-    // Cleared first: a join that is stored during this read needs another, which asks for its group.
-    this.isStale = false;
+    // A store that has lost its last writes would never reach that version, however often it is read.
+    this.#toldVersion = 0;
     const inbox = await this.#orInterrupt(this.host.inbox(request));
     if (!inbox) throw new Interrupted();
     this.#clock = { age: inbox.age, at: performance.now() };
     this.readAt = inbox.age;
     this.seen = inbox.version;
-    this.isStale ||= this.#latestVersion > inbox.version;
     this.groups = new Map(groups.map((group, index) => [group, inbox.groups[index]!]));
     for (const signal of inbox.signals) {
       this.#position = signal.position;

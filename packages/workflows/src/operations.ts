@@ -37,8 +37,8 @@ export interface Operation {
   /** Such as `'Payments.charge#1'`. */
   readonly name: string;
   readonly answer: Answer;
-  /** The number of the turn that asked for it. */
-  readonly turn: number;
+  /** It grows with each `await` between two waits for signals. Those of one `Promise.all` share it. */
+  readonly stretch: number;
   /** See `Request.terms`. */
   readonly terms?: readonly string[];
   /** `resultOf` changes these two, in the turn that has made the call. */

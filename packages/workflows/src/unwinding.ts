@@ -3,12 +3,13 @@ import { keyOf, methodNameOf, STEP, undoOf } from 'nestjs-async/internal/durable
 import type { ClaimedWorkflow, WorkflowEnding, WorkflowHost } from 'nestjs-async/internal/durable';
 import type { History } from 'nestjs-async/internal/durable';
 import type { SuspendReason } from 'nestjs-async/internal/engine';
-import type { Attempts, Work } from './attempts.js';
+import type { Attempts } from './attempts.js';
 import type { Children } from './children.js';
 import { WorkflowMismatchError } from './errors.js';
 import { Interrupted, type Journal } from './journal.js';
 import { readRefusal, storeRefusal } from './refusals.js';
 import type { Steps, UndoableStep } from './steps.js';
+import type { Work } from './work.js';
 
 export interface UnwindingParts {
   readonly host: WorkflowHost;

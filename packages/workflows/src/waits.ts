@@ -24,11 +24,15 @@ export class Waits {
    * a deadline wins, even if no worker was there to see it.
    */
   next(operations: readonly Operation[]): EndedWait | undefined {
-    const { history, groups, readAt } = this.journal;
+    const { history, groups, signals, readAt } = this.journal;
+    const isWanted = operations.some(({ wish }) => wish.kind === 'signal');
+    const free = isWanted
+      ? signals.filter(({ position }) => !history.takenSignals.has(position))
+      : [];
     let first: (EndedWait & { at: number }) | undefined;
     const offer = (operation: Operation, at: number, outcome: OperationOutcome): void => {
-      // A wait from an earlier turn may have lost a race unseen, so the later one gets a signal.
-      const isNewer = outcome.signal && operation.turn > (first?.operation.turn ?? 0);
+      // A wait from before an `await` may have lost a race unseen, so the later one gets a signal.
+      const isNewer = outcome.signal && operation.stretch > (first?.operation.stretch ?? 0);
       const isSameSignal = outcome.signal !== undefined && outcome.signal === first?.outcome.signal;
       const isEarlier =
         at === first?.at ? comesFirst(outcome, first.outcome) : at < (first?.at ?? Infinity);
@@ -37,49 +41,27 @@ export class Waits {
 
     for (const operation of operations) {
       const { name, wish } = operation;
-      const { outcome, isStored, isGivenUp } = history.get(name);
+      const { outcome, isStored } = history.get(name);
       const isWait = wish.kind === 'sleep' || wish.kind === 'signal' || isStored;
-      if (!isWait || outcome || isGivenUp) continue;
+      if (!isWait || outcome) continue;
       const { request } = history.requests.get(name)!;
       const { until = Infinity } = request;
       const group = groups.get(keyOf(request));
       if (isStored && !group) continue;
       // The store does not tell when a group has ended, so it is given the benefit of the doubt.
       if (group && hasEnded(group)) return { operation, outcome: outcomeOf(group, wish.kind) };
-      const signal = wish.kind === 'signal' && this.#signalFor(operation, until);
+      const signal = wish.kind === 'signal' && free.find((each) => this.takes(operation, each));
       if (signal) offer(operation, signal.at, { signal: signal.position, value: signal.value });
       else if (until <= readAt) offer(operation, until, group ? { failure: 'timeout' } : {});
     }
     return first;
   }
 
-  /** The waits in doubt whose signals one of these would take, the oldest signal first. */
-  inTheWayOf(operations: readonly Operation[]): string[] {
-    const { history, signals } = this.journal;
-    const waits = operations.filter(({ wish }) => wish.kind === 'signal');
-    if (waits.length === 0) return [];
-    const positionOf = (name: string): number => history.get(name).outcome!.signal!;
-    return history
-      .where(({ isInDoubt, turn }) => !!isInDoubt && !!turn)
-      .filter((name) => {
-        const signal = signals.find(({ position }) => position === positionOf(name))!;
-        return waits.some((wait) => this.#isFor(wait, signal));
-      })
-      .sort((left, right) => positionOf(left) - positionOf(right));
-  }
-
-  #signalFor(operation: Operation, until: number): StoredSignal | undefined {
-    const { signals, history } = this.journal;
-    return signals.find(
-      (signal) =>
-        !history.takenSignals.has(signal.position) &&
-        signal.at <= until &&
-        this.#isFor(operation, signal),
-    );
-  }
-
-  #isFor({ wish, terms }: Operation, signal: StoredSignal): boolean {
+  /** Whether the signal is of one of the wait's classes, and has come before its deadline. */
+  takes({ name, wish, terms }: Operation, signal: StoredSignal): boolean {
     if (wish.kind !== 'signal') return false;
+    if (signal.at > (this.journal.history.requests.get(name)!.request.until ?? Infinity))
+      return false;
     return (
       terms!.includes(signal.key) || wish.classes.some((type) => this.#read(signal) instanceof type)
     );

@@ -197,11 +197,11 @@ export class History {
   }
 
   /** Frees the signal of a wait whose turn has asked for nothing. The wait is then open again. */
-  takeBackSignal(name: string): void {
+  takeBackSignal(name: string, record: OperationRecord = {}): void {
     this.takenSignals.delete(this.get(name).outcome!.signal!);
     this.turns.splice(this.turns.indexOf(name), 1);
     this.#records.delete(name);
-    this.update(name, { hasGivenWay: true });
+    this.update(name, record);
   }
 
   /** After it, only `takeUnsaved` may be used. */

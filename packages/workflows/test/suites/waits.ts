@@ -235,11 +235,23 @@ export const waitsSuite: Suite = (open, inTransaction) =>
       expect((await jobs.get(id)).result).toEqual([new Approved(), undefined]);
     });
 
-    it('does not tell a branch that no signal came, if a later wait has got it', async () => {
+    it('gives a signal back to the branch that it came for, if a later wait has not used it', async () => {
       const { start, jobs, run } = await open();
       const id = await start((flow) => {
         const wait = () => flow.waitFor(Approved, { timeout: '1d' });
-        const late = async () => (await flow.sleep('1h'), await flow.sleep('2h'), wait());
+        return Promise.all([wait(), flow.sleep('3h').then(wait)]);
+      });
+      await run('2h');
+      await jobs.signal(id, new Approved());
+      await run('2d');
+      expect((await jobs.get(id)).result).toEqual([new Approved(), undefined]);
+    });
+
+    it('does not tell a branch that no signal came, if a later wait has used it', async () => {
+      const { start, jobs, run } = await open();
+      const id = await start((flow) => {
+        const wait = () => flow.waitFor(Approved, { timeout: '1d' });
+        const late = async () => (await flow.sleep('3h'), await wait(), flow.sleep('1h'));
         return Promise.all([wait(), late()]);
       });
       await run('2h');
