@@ -41,6 +41,14 @@ export class JobStore {
     return this.jobs.count(filter);
   }
 
+  /** The records of the first workflows that match, each with its steps. */
+  async describe(filter: JobFilter, limit: number): Promise<object[]> {
+    const { items } = await this.jobs.list({ ...filter, limit });
+    return Promise.all(
+      items.map(async (job) => ({ ...job, steps: await this.jobs.steps(job.id) })),
+    );
+  }
+
   /** The committed jobs that have not reached their queue. */
   async backlog(): Promise<number> {
     const { outboxBacklog, isReachable, error } = await this.jobs.health();

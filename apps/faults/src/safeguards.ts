@@ -197,7 +197,7 @@ const ofWorkflows: Safeguard[] = [
   {
     name: 'giving a signal to only one wait',
     figures: ['wrong'],
-    cut: [patch('workflows/waits', 'return signals.find((signal) =>', '$& true ||')],
+    cut: [patch('workflows/waits', 'signals.filter(({ position }) =>', '$& true ||')],
   },
   {
     name: "committing a step's record in its transaction",

@@ -1,10 +1,15 @@
-import { isDeepStrictEqual } from 'node:util';
+import { inspect, isDeepStrictEqual } from 'node:util';
+import type { JobFilter } from 'nestjs-async/durable';
 import type { Audit } from './figures.js';
 import { APPROVERS, isFulfilled, isOutOfStock, PARCELS } from './fulfilment.js';
 import { shelfOf, WORKFLOW, type Report } from './fulfilment.js';
 import { UNFINISHED } from './job-store.js';
 import { query } from './postgres-server.js';
 import type { Records } from './records.js';
+import { say } from './support.js';
+
+const LEFT: JobFilter = { name: WORKFLOW, state: [...UNFINISHED, 'dead', 'cancelled'] };
+const MOST_SHOWN = 3;
 
 /** What one workflow has told the gateway, in the order of arrival. */
 class Story {
@@ -76,11 +81,17 @@ export async function auditWorkflows({ engine, database, calls, jobs }: Records)
   const ended = stories.filter(({ hasEnded }) => hasEnded);
   const count = (fits: (story: Story) => boolean): number => ended.filter(fits).length;
   // One that is lost is in no state, and one can get stuck after its last step.
-  const left = await jobs.count({ name: WORKFLOW, state: [...UNFINISHED, 'dead', 'cancelled'] });
+  const unfinished = Math.max(stories.length - ended.length, await jobs.count(LEFT));
+  if (unfinished > 0) {
+    // The stores are gone after the run, and the fault may not strike again.
+    const customers = stories.filter(({ hasEnded }) => !hasEnded).map(({ customer }) => customer);
+    const shown = { customers, workflows: await jobs.describe(LEFT, MOST_SHOWN) };
+    say(`Workflows are unfinished: ${inspect(shown, { depth: 6 })}`);
+  }
 
   return {
     figures: {
-      unfinished: Math.max(stories.length - ended.length, left),
+      unfinished,
       wrong: count(({ isWrong }) => isWrong),
       ...(hasBookings && { rebooked: count(({ bookings }) => bookings! > 1) }),
       unreleased: count(({ hasMissedUndo }) => hasMissedUndo),

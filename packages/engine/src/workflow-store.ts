@@ -29,6 +29,7 @@ export interface NewSignal {
 }
 
 export interface StoredSignal extends Omit<NewSignal, 'dedupe'> {
+  readonly dedupe?: string;
   /** Higher for each later signal of the workflow, and above 0. */
   readonly position: number;
   /** The `Inbox.age` at which it came. */

@@ -116,6 +116,15 @@ export class Doubts {
     return undefined;
   }
 
+  /** The signals in doubt without which the body has done the same. */
+  async findUnused(): Promise<StoredSignal[]> {
+    const unused: StoredSignal[] = [];
+    for (const { holder, signal } of this.#all()) {
+      if (!(await this.newBody().replay(holder))) unused.push(signal);
+    }
+    return unused;
+  }
+
   /** The oldest signal first. */
   #all(): Doubt[] {
     const history = this.#history;

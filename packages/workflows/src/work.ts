@@ -1,7 +1,8 @@
 import type { ContextSnapshot, MethodCall } from 'nestjs-async/extension';
 import type { ValueCodec } from 'nestjs-async/internal/codec';
-import type { OperationRecord, WorkflowCall } from 'nestjs-async/internal/durable';
+import type { OperationRecord, WorkflowCall, WorkflowHost } from 'nestjs-async/internal/durable';
 import type { Children } from './children.js';
+import { isFollowUp } from './follow-up.js';
 import type { Operation } from './operations.js';
 
 /** A step, an undo, the callback of a join, or the storing of a job. */
@@ -27,6 +28,7 @@ export interface Work {
 
 /** What an attempt at an operation does. A sleep and a wait for a signal have none. */
 export function workOf(
+  host: WorkflowHost,
   { name, wish }: Operation,
   workflow: WorkflowCall,
   children: Children,
@@ -74,7 +76,9 @@ export function workOf(
     run: () => children.store(name, prepared, kind === 'child'),
     keep: (jobId) => ({
       jobId: jobId as string,
-      ...(kind === 'child' ? { isStored: true } : { outcome: {} }),
+      ...(kind === 'child'
+        ? { isStored: true }
+        : { outcome: {}, isFollowUp: isFollowUp(host, workflow, prepared) || undefined }),
     }),
   };
 }

@@ -10,6 +10,7 @@ import { Children } from './children.js';
 import { Doubts } from './doubts.js';
 import { JoinFailedError, WorkflowLimitError, WorkflowMismatchError } from './errors.js';
 import { WorkflowUsageError } from './errors.js';
+import { passSignalsOn } from './follow-up.js';
 import { Interrupted, Journal } from './journal.js';
 import { OpenOperations } from './open-operations.js';
 import { requestOf, type Operation } from './operations.js';
@@ -135,7 +136,10 @@ export class WorkflowRun {
     if (due.length > 0 && this.parts.host.runtime.lifecycle.isShuttingDown) return REQUEUE;
     for (const operation of due) {
       this.#unstarted.delete(operation.name);
-      attempts.start(operation.name, workOf(operation, this.workflow, this.#children));
+      attempts.start(
+        operation.name,
+        workOf(this.parts.host, operation, this.workflow, this.#children),
+      );
     }
     if (attempts.isIdle) return this.#rest();
     await this.#news();
@@ -151,6 +155,17 @@ export class WorkflowRun {
     const body = new Body(this.parts.host, this.parts.steps, this.workflow, this.#history);
     body.onFault = this.#wake;
     return body;
+  }
+
+  /** A timer or I/O of a dropped body can no longer make a dead letter, and it would wait unnoticed. */
+  #reportLateFault(): void {
+    const { id, method, readArgs } = this.workflow;
+    const body = this.#body;
+    body.onFault = () => {
+      body.onFault = undefined;
+      const task = { id, name: method.target.name, args: readArgs(), executor: undefined };
+      this.parts.host.runtime.errors.report(body.fault, task);
+    };
   }
 
   /** @returns whether there is such a body */
@@ -274,9 +289,15 @@ export class WorkflowRun {
   /** Nothing is running, and nothing can be started. */
   async #rest(): Promise<WorkflowEnding | undefined> {
     const { suspension, leftEmpty } = this.#open;
-    if (suspension) return { type: 'suspend', suspension };
+    if (suspension) {
+      this.#reportLateFault();
+      return { type: 'suspend', suspension };
+    }
     const { end } = this.#body;
-    if (end && 'result' in end) return { type: 'completed', result: end.result };
+    if (end && 'result' in end) {
+      await passSignalsOn(this.parts.host, this.workflow.id, this.#journal, this.#doubts);
+      return { type: 'completed', result: end.result };
+    }
 
     // The body waits for something that cannot come.
     if (!leftEmpty[0]) return void this.#body.failForStrayAwait();

@@ -168,7 +168,7 @@ end
 -- False if the workflow already has the signal.
 local function deliver(job, signal)
   if call('SADD', base .. 'signal-keys:' .. job.id, signal.dedupe) == 0 then return false end
-  local stored = { key = signal.key, value = signal.value, at = now - job.storedAt }
+  local stored = { key = signal.key, value = signal.value, dedupe = signal.dedupe, at = now - job.storedAt }
   call('RPUSH', base .. 'signals:' .. job.id, cjson.encode(stored))
   growInbox(job)
   return true

@@ -75,6 +75,8 @@ export interface OperationRecord {
   /** Its jobs are stored. */
   readonly isStored?: boolean;
   readonly jobId?: string;
+  /** Its job is the workflow that goes on in this one's place. */
+  readonly isFollowUp?: boolean;
   /** Only of an undo, which no turn has asked for. */
   readonly startedAt?: number;
   readonly outcome?: OperationOutcome;

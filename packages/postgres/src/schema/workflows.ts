@@ -87,7 +87,7 @@ BEGIN
     SELECT (SELECT json_strip_nulls(json_build_object(
               'version', j.inbox_version,
               'age', durable_in_millis(now() - j.created_at) + coalesce(j.skipped, 0),
-              'signals', ARRAY(SELECT json_build_object('key', key, 'value', value, 'position', position, 'at', at)
+              'signals', ARRAY(SELECT json_build_object('key', key, 'value', value, 'dedupe', dedupe, 'position', position, 'at', at)
                                  FROM durable_signals WHERE job_id = r.id AND position > r.after ORDER BY position),
               'groups', ARRAY(
                 SELECT counts || coalesce((

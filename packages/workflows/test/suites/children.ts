@@ -1,6 +1,6 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { enqueued, resultOf, withJobOptions } from 'nestjs-async/durable';
-import { until } from '@nestjs-async/test-support';
+import { latch, until } from '@nestjs-async/test-support';
 import type { Suite } from '../engines.js';
 import { fail, failingFor } from '../support.js';
 
@@ -149,6 +149,34 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       await run('1s');
       expect((await jobs.get(id)).state).toBe('completed');
       expect(children.log).toEqual(['a']);
+    });
+
+    it('counts a child once that two workers have completed', async () => {
+      const first = await open();
+      const second = await open({}, { keepsJobs: true });
+      const [reached, gate] = [latch(), latch()];
+      first.children.effect = () => (reached.open(), gate.opened);
+      const bodyOn =
+        ({ children }) =>
+        (flow) =>
+          flow.join(async () => (await children.work('twice'), children.later('slow')));
+      second.flows.body = bodyOn(second);
+      const id = await first.start(bodyOn(first));
+      const running = first.run();
+      await reached.opened;
+      await until(async () => (await first.jobs.get(id)).waitingFor === 'children');
+      await second.engine.worker.evict((await first.jobs.workers())[0].id, 0);
+      await second.run();
+      gate.open();
+      await running;
+
+      expect([first.children.log, second.children.log]).toEqual([['twice'], ['twice']]);
+      expect(await first.jobs.get(id)).toMatchObject({
+        state: 'delayed',
+        children: counts({ total: 2, completed: 1 }),
+      });
+      await second.run('1h');
+      expect((await first.jobs.get(id)).result).toEqual(counts({ total: 2, completed: 2 }));
     });
 
     it('ends a join that has no child', async () => {

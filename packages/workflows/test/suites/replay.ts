@@ -7,7 +7,7 @@ import { replayWorkflows, skipBackoff } from 'nestjs-async/testing';
 import { currentWorkflow, Workflow } from 'nestjs-async/workflows';
 import { latch, until } from '@nestjs-async/test-support';
 import type { Suite } from '../engines.js';
-import { Expired, failingFor, Refused } from '../support.js';
+import { Approved, Expired, failingFor, Refused } from '../support.js';
 
 export const replaySuite: Suite = (open) =>
   describe('replay', () => {
@@ -308,6 +308,19 @@ export const replaySuite: Suite = (open) =>
       expect(steps.log).toEqual(['echo undefined']);
     });
 
+    it('reports a body whose own timer ends after it was suspended', async () => {
+      const { finish, steps, uncaught } = await open();
+      const timer = latch();
+      const { id } = await finish(async (flow) => {
+        await Promise.race([flow.waitFor(Approved, { timeout: 'never' }), timer.opened]);
+        await steps.echo();
+      });
+      timer.open();
+      await nextTurn();
+      expect(uncaught).toMatchObject([{ error: { name: 'WorkflowUsageError' }, task: { id } }]);
+      expect(steps.log).toEqual([]);
+    });
+
     it('names a sleep or a wait inside a step, and does not retry it', async () => {
       const { finish, steps } = await open();
       steps.effect = () => currentWorkflow().sleep('1s');
@@ -440,6 +453,58 @@ export const replaySuite: Suite = (open) =>
       await run('2d');
       expect(steps.log).toEqual(['echo 1', 'echo 2', 'echo 3']);
       expect(await jobs.count({ state: 'delayed' })).toBe(1);
+    });
+
+    it.each([undefined, 'before', 'after'] as const)(
+      'passes the signals that it has not used to its follow-up, once (crash: %s)',
+      async (crash) => {
+        const { flows, run, steps, jobs, crashAt } = await open();
+        flows.body = async (flow, key, round) => {
+          const wait = () => flow.waitFor(Approved, { timeout: 'never' });
+          await steps.echo((await wait()).by);
+          await Promise.race([wait(), 'lost']);
+          await flow.sleep('1h');
+          await flows.keyed(key, round + 1);
+        };
+        const { id } = await enqueued(flows.keyed('a'));
+        for (const by of ['ann', 'bob', 'cy']) await jobs.signal(id, new Approved(by));
+        const crashes = [crash];
+        crashAt((_, entries) =>
+          JSON.stringify(entries).includes('isFollowUp') ? crashes.pop() : undefined,
+        );
+        await run('1d');
+        expect(steps.log).toEqual(['echo ann', 'echo bob', 'echo cy']);
+      },
+    );
+
+    it('passes on no signal that its follow-up has got too, and none to another key', async () => {
+      const { flows, run, steps, jobs } = await open();
+      steps.effect = async () => {
+        for (const { id } of (await jobs.list({ name: 'Flows.keyed' })).items) {
+          if (id !== other) await jobs.signal(id, new Approved('both'), { dedupeKey: 1 });
+        }
+      };
+      let other;
+      flows.body = async (flow, key, round) => {
+        if (round === 2) {
+          await flow.sleep('1h');
+          const wait = async () => (await flow.waitFor(Approved, { timeout: '1h' }))?.by;
+          return [key, await wait(), await wait()];
+        }
+        other = (await enqueued(flows.keyed('b', 2))).id;
+        await flows.keyed(key, 2);
+        await steps.echo();
+      };
+      await flows.keyed('a');
+      await run('1d');
+      const results = (await jobs.list({ name: 'Flows.keyed' })).items.map(({ id }) =>
+        jobs.get(id),
+      );
+      expect((await Promise.all(results)).map(({ result }) => result).sort()).toEqual([
+        ['a', 'both', undefined],
+        ['b', undefined, undefined],
+        undefined,
+      ]);
     });
 
     it('ends a backoff, and no sleep, under skipBackoff', async () => {
