@@ -20,6 +20,7 @@ export class Answer<Value = unknown> extends Promise<Value> {
   #isFulfilled = false;
   /** The `resolve` of each promise that follows this one. */
   readonly #followers: object[] = [];
+  #lastReject: object | undefined;
   /** What the body's own calls of `then` and `catch` have given. */
   readonly #derived: { readonly isAwaited: boolean }[] = [];
 
@@ -61,6 +62,15 @@ export class Answer<Value = unknown> extends Promise<Value> {
     return this.#derived.length === 0 && followers.every((each) => decidedRaces.has(each));
   }
 
+  /** Whether only one `Promise.all` or race follows the two. It gives all its members one `reject`. */
+  isBeside(other: Answer): boolean {
+    return this.#lastReject === other.#lastReject && this.#isOnlyAMember && other.#isOnlyAMember;
+  }
+
+  get #isOnlyAMember(): boolean {
+    return this.#followers.length === 1 && this.#looks === 1 && this.#derived.length === 0;
+  }
+
   override then<Fulfilled = Value, Rejected = never>(
     onFulfilled?: Handler<Value, Fulfilled>,
     onRejected?: Handler<unknown, Rejected>,
@@ -68,6 +78,7 @@ export class Answer<Value = unknown> extends Promise<Value> {
     const chained = this.#chain(onFulfilled, onRejected);
     if (onFulfilled?.name === '' && onRejected?.name === '') {
       this.#followers.push(onFulfilled);
+      this.#lastReject = onRejected;
       if (this.#isFulfilled) decidedRaces.add(onFulfilled);
       return chained;
     }

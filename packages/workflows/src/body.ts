@@ -49,6 +49,8 @@ export class Body implements WorkflowDiverter {
   readonly #changes = new Map<string, boolean>();
   /** The errors that it was given, each with the name of its operation. */
   readonly #errors = new Map<unknown, string>();
+  /** Of its waits for signals, also of those that have ended. */
+  readonly #waits = new Map<string, Answer>();
   #turn: { asked: Operation[]; changes: string[] } | undefined;
   #turns = 0;
   #stretch = 0;
@@ -116,6 +118,11 @@ export class Body implements WorkflowDiverter {
     this.#turn = undefined;
     if (!this.end && this.open.size === 0) this.failForStrayAwait();
     return turn;
+  }
+
+  /** Whether it needs both of these waits for signals or neither, as in one `Promise.all`. */
+  areTogether(left: string, right: string): boolean {
+    return this.#waits.get(left)!.isBeside(this.#waits.get(right)!);
   }
 
   /** The operation that has given the body this error, or a cause of it. */
@@ -234,8 +241,11 @@ export class Body implements WorkflowDiverter {
     const candidates = names.map((each) => `${each}#${count}`);
     const name = candidates.find((each) => this.history.requests.has(each)) ?? candidates[0]!;
     const operation = { name, answer: new Answer(), stretch: this.#stretch, terms, wish, duration };
-    // This runs before the code that follows an `await` of the wait, or of a race with it.
-    if (wish.kind === 'signal') void Promise.resolve().then(() => this.#stretch++);
+    if (wish.kind === 'signal') {
+      this.#waits.set(name, operation.answer);
+      // This runs before the code that follows an `await` of the wait, or of a race with it.
+      void Promise.resolve().then(() => this.#stretch++);
+    }
     this.open.set(name, operation);
     this.#turn!.asked.push(operation);
     return operation.answer;

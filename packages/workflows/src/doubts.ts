@@ -38,6 +38,7 @@ export class Doubts {
   constructor(
     private readonly journal: Journal,
     private readonly waits: Waits,
+    private readonly body: () => Body,
     private readonly newBody: () => Body,
   ) {}
 
@@ -65,15 +66,16 @@ export class Doubts {
   }
 
   /** Moves a signal in doubt to an open wait, if the body would then go on without its holder. */
-  async tryOtherWaits({ open }: Body): Promise<Body | undefined> {
-    const waits = [...open.values()].filter(
+  async tryOtherWaits(): Promise<Body | undefined> {
+    const waits = [...this.body().open.values()].filter(
       ({ wish, answer }) => wish.kind === 'signal' && !answer.isLost,
     );
     if (waits.length === 0) return undefined;
     for (const doubt of this.#all().filter((each) => this.#isWorthTrying(each))) {
       this.#tried.add(doubt.signal.position);
       const others = waits.filter((wait) => this.waits.takes(wait, doubt.signal));
-      const trial = others.length > 0 ? await this.#replayWithout(doubt.holder) : undefined;
+      const isWorthIt = others.some(({ name }) => !this.body().areTogether(doubt.holder, name));
+      const trial = isWorthIt ? await this.#replayWithout(doubt.holder) : undefined;
       if (!trial) continue;
       // The body may need several. The oldest is tried last, so that it gets the oldest signal.
       for (const { name } of others.reverse()) {
@@ -98,15 +100,12 @@ export class Doubts {
    *
    * @param last the operation whose outcome has ended the body
    */
-  async findSwallowed(
-    { end }: Body,
-    last: string,
-  ): Promise<{ holder: string; wait: string } | undefined> {
+  async findSwallowed(last: string): Promise<{ holder: string; wait: string } | undefined> {
     const needs = async (name: string): Promise<boolean> => {
       const trial = this.newBody();
       if (name === last || (await trial.replay(name))) return true;
       if (!trial.end && trial.open.has(last)) await trial.takeTurn(last);
-      return !isDeepStrictEqual(trial.end, end);
+      return !isDeepStrictEqual(trial.end, this.body().end);
     };
     for (const doubt of this.#all()) {
       const waits = this.#wentWithout(doubt);
@@ -155,6 +154,7 @@ export class Doubts {
       .filter((name) => {
         const request = this.#requestOf(name);
         if (request.kind !== 'signal' || signal.at > (request.until ?? Infinity)) return false;
+        if (this.body().areTogether(holder, name)) return false;
         return (
           request.terms!.includes(signal.key) || haveSameClasses(request, this.#requestOf(holder))
         );
@@ -163,9 +163,14 @@ export class Doubts {
 
   /** Gives nothing if the body has used that signal, which ends the doubt. */
   async #replayWithout(holder: string): Promise<Body | undefined> {
+    const history = this.#history;
+    if (!history.get(holder).isInDoubt) return undefined;
     const body = this.newBody();
     if (!(await body.replay(holder)) && !body.end) return body;
-    this.#history.update(holder, { isInDoubt: undefined });
+    for (const { holder: name } of this.#all()) {
+      const isUsed = name === holder || this.body().areTogether(holder, name);
+      if (isUsed) history.update(name, { isInDoubt: undefined });
+    }
     return undefined;
   }
 

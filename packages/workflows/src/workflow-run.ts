@@ -60,8 +60,9 @@ export class WorkflowRun {
     this.#attempts = new Attempts(host, workflow, journal, recoversWorkflow, this.#wake);
     this.#children = new Children(host, workflow.id, journal);
     this.#waits = new Waits(journal, workflow.method.codec);
-    this.#doubts = new Doubts(journal, this.#waits, () => this.#newBody());
-    this.#open = new OpenOperations(journal, this.#attempts, () => this.#body);
+    const body = (): Body => this.#body;
+    this.#doubts = new Doubts(journal, this.#waits, body, () => this.#newBody());
+    this.#open = new OpenOperations(journal, this.#attempts, body);
   }
 
   get #history(): History {
@@ -123,8 +124,7 @@ export class WorkflowRun {
       const ended = this.#waits.next(open.awaited);
       // A trial costs a replay, so a body that has steps to start is left to them.
       const isAtAWait = journal.signals.length > 0 && (ended || open.due.length === 0);
-      if (isAtAWait && this.#goOnWith(await this.#doubts.tryOtherWaits(this.#body)))
-        return undefined;
+      if (isAtAWait && this.#goOnWith(await this.#doubts.tryOtherWaits())) return undefined;
       if (ended) return this.#endWait(ended);
     }
 
@@ -187,7 +187,7 @@ export class WorkflowRun {
     const { asked, changes } = turn;
     const { end, fault } = this.#body;
     if (fault) return { type: 'dead', error: fault };
-    const swallowed = end && (await this.#doubts.findSwallowed(this.#body, name));
+    const swallowed = end && (await this.#doubts.findSwallowed(name));
     if (swallowed) {
       const { holder, wait } = swallowed;
       return this.#misused(`has never used the signal of ${holder}, which ${wait} went without`);

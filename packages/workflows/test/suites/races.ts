@@ -95,6 +95,21 @@ export const racesSuite: Suite = (open) =>
       ]);
     });
 
+    it('costs the members of one large Promise.all no replay each', async () => {
+      const { start, jobs } = await open();
+      let runs = 0;
+      const id = await start(async (flow) => {
+        runs++;
+        const wait = () => flow.waitFor(Approved, NEVER);
+        const first = await Promise.all(Array.from({ length: 30 }, wait));
+        return [...first, ...(await Promise.all(Array.from({ length: 30 }, wait)))];
+      });
+      const sent = Array.from({ length: 60 }, (_, index) => new Approved(`${index}`));
+      for (const signal of sent) await jobs.signal(id, signal);
+      await jobs.runDue();
+      expect([(await jobs.get(id)).result, runs]).toEqual([sent, 2]);
+    });
+
     it('is not suspected for ever where any two of three waits would do', async () => {
       const { start, jobs, run } = await open();
       const id = await start(async (flow) => {
