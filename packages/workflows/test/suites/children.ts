@@ -1,6 +1,6 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { enqueued, resultOf, withJobOptions } from 'nestjs-async/durable';
-import { until } from '@nestjs-async/test-support';
+import { latch, until } from '@nestjs-async/test-support';
 import type { Suite } from '../engines.js';
 import { fail, failingFor } from '../support.js';
 
@@ -25,13 +25,37 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       });
     });
 
-    it("fails for a child whose id belongs to another method's job", async () => {
-      const { finish, children } = await open();
-      const named = withJobOptions(children, { id: 'order:5' });
-      await named.later('a');
-      const job = await finish(() => resultOf(named.work('b')), '1d');
-      expect(job.state).toBe('dead');
-      expect(job.error.message).toContain("its id 'order:5' belongs to a job of");
+    it.each([
+      ['a child', (_flow, call) => resultOf(call())],
+      ['a join', (flow, call) => flow.join(call)],
+    ])(
+      "fails for %s whose id belongs to another method's job, and leaves that job",
+      async (_, use) => {
+        const { finish, run, children, jobs } = await open();
+        const named = withJobOptions(children, { id: 'order:5' });
+        await withJobOptions(children, { id: 'order:5', delay: '30d' }).later('a');
+        const job = await finish((flow) => use(flow, () => named.work('b')), '1d');
+        expect(job).toMatchObject({ state: 'dead', children: undefined });
+        expect(job.error.message).toContain("its id 'order:5' belongs to a job of");
+        expect(await jobs.get('order:5')).toMatchObject({ state: 'delayed', parent: undefined });
+        expect((await jobs.list({ parent: job.id })).items).toEqual([]);
+
+        await jobs.delete('order:5');
+        await jobs.retry(job.id);
+        await run();
+        expect([(await jobs.get(job.id)).state, children.log]).toEqual(['completed', ['b']]);
+      },
+    );
+
+    it("awaits the job that has a child's id under the method's former name", async () => {
+      const { finish, children, engine } = await open();
+      const named = withJobOptions(children, { id: 'order:5', delay: '1m' });
+      const add = engine.writer.add.bind(engine.writer);
+      jest
+        .spyOn(engine.writer, 'add')
+        .mockImplementationOnce(([job]) => add([{ ...job, name: 'Jobs.before' }]));
+      await named.work('old');
+      expect((await finish(() => resultOf(named.work('new')), '1h')).result).toBe('old');
     });
 
     it.each(['24h', 0])(
@@ -125,6 +149,34 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       await run('1s');
       expect((await jobs.get(id)).state).toBe('completed');
       expect(children.log).toEqual(['a']);
+    });
+
+    it('counts a child once that two workers have completed', async () => {
+      const first = await open();
+      const second = await open({}, { keepsJobs: true });
+      const [reached, gate] = [latch(), latch()];
+      first.children.effect = () => (reached.open(), gate.opened);
+      const bodyOn =
+        ({ children }) =>
+        (flow) =>
+          flow.join(async () => (await children.work('twice'), children.later('slow')));
+      second.flows.body = bodyOn(second);
+      const id = await first.start(bodyOn(first));
+      const running = first.run();
+      await reached.opened;
+      await until(async () => (await first.jobs.get(id)).waitingFor === 'children');
+      await second.engine.worker.evict((await first.jobs.workers())[0].id, 0);
+      await second.run();
+      gate.open();
+      await running;
+
+      expect([first.children.log, second.children.log]).toEqual([['twice'], ['twice']]);
+      expect(await first.jobs.get(id)).toMatchObject({
+        state: 'delayed',
+        children: counts({ total: 2, completed: 1 }),
+      });
+      await second.run('1h');
+      expect((await first.jobs.get(id)).result).toEqual(counts({ total: 2, completed: 2 }));
     });
 
     it('ends a join that has no child', async () => {
