@@ -24,6 +24,7 @@ CREATE TYPE nestjs_async.durable_new_job AS (
 	parent text COLLATE pg_catalog."C",
 	parent_group text,
 	wants_outcome boolean,
+	former_names text[],
 	is_chosen_id boolean,
 	is_announced boolean,
 	is_watched boolean,
@@ -815,7 +816,7 @@ BEGIN
     SELECT (SELECT json_strip_nulls(json_build_object(
               'version', j.inbox_version,
               'age', durable_in_millis(now() - j.created_at) + coalesce(j.skipped, 0),
-              'signals', ARRAY(SELECT json_build_object('key', key, 'value', value, 'position', position, 'at', at)
+              'signals', ARRAY(SELECT json_build_object('key', key, 'value', value, 'dedupe', dedupe, 'position', position, 'at', at)
                                  FROM durable_signals WHERE job_id = r.id AND position > r.after ORDER BY position),
               'groups', ARRAY(
                 SELECT counts || coalesce((
@@ -901,6 +902,13 @@ CREATE FUNCTION nestjs_async.durable_keep_finished(queue text) RETURNS double pr
 BEGIN
   RETURN coalesce((SELECT keep_finished FROM durable_queues WHERE name = queue COLLATE "default"), 86400000);
 END $$;
+CREATE FUNCTION nestjs_async.durable_keys(dedupe_key text, order_key text, debounce_until timestamp with time zone, concurrency_key text, rate_key text) RETURNS json
+    LANGUAGE sql STABLE
+    AS $$
+  SELECT CASE WHEN concat(dedupe_key, order_key, concurrency_key, rate_key) <> '' THEN json_build_object(
+           'dedupe', dedupe_key, 'order', CASE WHEN debounce_until IS NULL THEN order_key END,
+           'debounce', CASE WHEN debounce_until IS NOT NULL THEN json_build_object('key', order_key) END,
+           'concurrency', nullif(concurrency_key, ''), 'rate', nullif(rate_key, '')) END $$;
 CREATE FUNCTION nestjs_async.durable_limit_name(key text) RETURNS text
     LANGUAGE sql IMMUTABLE
     AS $$ SELECT left(key, length(key) - strpos(reverse(key), ':')) COLLATE "default" $$;
@@ -909,7 +917,15 @@ CREATE FUNCTION nestjs_async.durable_link(given nestjs_async.durable_new_job[], 
     AS $$
 DECLARE
   linked text[];
+  taken json;
 BEGIN
+  -- A call that is refused for its id has nothing to do with the job that has that id.
+  IF EXISTS (SELECT FROM unnest(given) WHERE is_chosen_id AND parent IS NOT NULL) THEN
+    taken := durable_taken_ids(given, leads);
+    given := ARRAY(SELECT g FROM unnest(given) g WHERE NOT EXISTS (
+      SELECT FROM json_to_recordset(taken) t (id text, name text, holder text)
+       WHERE g.parent IS NOT NULL AND t.id = g.id AND t.name = g.name AND t.holder <> ALL (coalesce(g.former_names, '{}'))));
+  END IF;
   -- It waits for a job that is ending, which the next statement then finds in the history.
   UPDATE durable_jobs j SET parent = coalesce(j.parent, g.parent), is_watched = j.is_watched OR g.is_watched
     FROM (SELECT coalesce(leads->>id, id) AS id, min(parent) AS parent,
@@ -1227,22 +1243,18 @@ BEGIN
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'finishedAt', durable_epoch(finished_at), 'isExpired', nullif(expires_at <= now(), false),
               'isStopping', nullif(expires_at = 'infinity', false),
-              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'keys', durable_keys(dedupe_key, order_key, debounce_until, concurrency_key, rate_key),
               'endsItself', CASE WHEN is_workflow THEN (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
               'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children)
        FROM durable_history WHERE id = g.id),
     (SELECT json_build_object(
               'id', id, 'queue', queue, 'name', name, 'state', state, 'priority', -rank, 'tags', coalesce(tags, '{}'),
-              'keys', CASE WHEN concat(dedupe_key, order_key, concurrency_key, rate_key) <> '' THEN json_build_object(
-                'dedupe', dedupe_key, 'order', CASE WHEN debounce_until IS NULL THEN order_key END,
-                'debounce', CASE WHEN debounce_until IS NOT NULL THEN json_build_object('key', order_key) END,
-                'concurrency', nullif(concurrency_key, ''), 'rate', nullif(rate_key, '')) END,
               'classes', classes, 'call', CASE WHEN with_call THEN call END, 'progress', progress, 'attempt', attempt,
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', false,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'startedAt', durable_epoch(started_at), 'worker', CASE WHEN state = 'running' THEN worker END,
-              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'keys', durable_keys(dedupe_key, order_key, debounce_until, concurrency_key, rate_key),
               'endsItself', CASE WHEN is_workflow THEN stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
               'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children,

@@ -8,7 +8,13 @@ export { isControl } from './command.js';
 export type * from './command.js';
 export { isStoreFull } from './job-engine.js';
 export type * from './job-engine.js';
-export { dependenciesOf, EXPIRY_GRACE_MILLIS, isFinished, JOB_STATES } from './job.js';
+export {
+  dependenciesOf,
+  duplicateKeyOf,
+  EXPIRY_GRACE_MILLIS,
+  isFinished,
+  JOB_STATES,
+} from './job.js';
 export { kindOf, labelsFor, labelsOf, MAX_ATTEMPTS_KEPT } from './job.js';
 export type * from './job.js';
 export { HEARTBEAT_MILLIS, isAlive, Liveness, type Eviction } from './liveness.js';

@@ -151,7 +151,7 @@ export interface StoredJob {
   readonly waitingFor?: WaitReason;
   readonly priority: number;
   readonly tags: readonly string[];
-  /** Of a job that has not finished. A debounce comes without its `maxWait`. */
+  /** A debounce comes without its `maxWait`. */
   readonly keys?: JobKeys;
   /** Those of its payload. An engine need give them only for a waiting job that has any. */
   readonly classes?: readonly string[];
@@ -182,8 +182,6 @@ export interface StoredJob {
    * it cannot be deleted, and it does not expire: its id must not run twice at once.
    */
   readonly isStopping?: boolean;
-  /** Its dedupe or debounce key. */
-  readonly key?: string;
   readonly isWorkflow?: boolean;
   /** A workflow that is claimed or has entries, and so may have steps to undo. */
   readonly endsItself?: boolean;
@@ -216,6 +214,11 @@ export interface StoredJobFilter {
 
 export function kindOf({ queue, name, call, setup = '' }: Omit<NewJob, 'id'>): JobKind {
   return { queue, name, classes: call.classes ?? [], setup };
+}
+
+/** The key by which a later call is dropped for the job, or merged into it. */
+export function duplicateKeyOf({ keys }: { readonly keys?: JobKeys }): string | undefined {
+  return keys?.dedupe ?? keys?.debounce?.key;
 }
 
 /** The keys, and the id, by which it matters to the job which calls came before it. */

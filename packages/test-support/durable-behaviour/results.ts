@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { currentJob, enqueued, JobCancelledError, JobDeadlockError } from 'nestjs-async/durable';
 import { Durable, JobNotFoundError, resultOf, withJobOptions } from 'nestjs-async/durable';
 import { lastValueFrom, tap } from 'rxjs';
@@ -29,6 +29,26 @@ export function describeResults(start: Start) {
       const values = [{ at: new Date(0) }, 0, null, false, undefined];
       expect(await Promise.all(values.map((value) => resultOf(maths.work(value))))).toEqual(values);
       expect(await maths.work(1)).toBeUndefined();
+    });
+
+    it('is told of the end, and needs no poll', async () => {
+      const { maths, worker, jobs } = await startBoth();
+      // No poll comes due.
+      const clock = jest.spyOn(performance, 'now').mockReturnValue(performance.now());
+      try {
+        for (const value of [1, 2, 3]) {
+          const gate = latch();
+          worker.behaviour = () => gate.opened.then(() => value);
+          const call = maths.work();
+          const result = resultOf(call);
+          const { id } = await enqueued(call);
+          await until(async () => (await jobs.get(id)).state === 'running');
+          gate.open();
+          expect(await result).toBe(value);
+        }
+      } finally {
+        clock.mockRestore();
+      }
     });
 
     it("rejects with the job's error, at a cancel and at its timeout", async () => {

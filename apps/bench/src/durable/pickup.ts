@@ -1,5 +1,6 @@
-import { postgresOutbox } from 'nestjs-async/durable';
-import { compare, target, withScratchDatabase } from '../harness.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { postgresOutbox, resultOf } from 'nestjs-async/durable';
+import { compare, percentile, target, withScratchDatabase } from '../harness.js';
 import { boot, inTransaction, withClient } from './application.js';
 import {
   bullmq,
@@ -29,6 +30,23 @@ async function fromTransaction(database: string, dataUrl: string): Promise<numbe
   ).finally(() => producer.app.close());
 }
 
+/** From the end of the method until `resultOf` has it, in an application with no workers. */
+async function medianNoticeOfEnd(database: string): Promise<number> {
+  let endedAt = 0;
+  const waiter = await boot({ database });
+  const worker = await boot({ database }, PLAIN, async () => {
+    await sleep(10);
+    endedAt = performance.now();
+  });
+  const delays: number[] = [];
+  for (let id = 0; id < PICKUPS; id++) {
+    await resultOf(waiter.call(id));
+    delays.push(performance.now() - endedAt);
+  }
+  await Promise.all([waiter.app.close(), worker.app.close()]);
+  return percentile(delays, 50);
+}
+
 export async function pickup(): Promise<void> {
   const millis = await compare({
     title: `Median pickup of ${PICKUPS} jobs on an idle queue`,
@@ -50,4 +68,6 @@ export async function pickup(): Promise<void> {
     atMost: 2.5,
   });
   target('through an outbox', millis['@Durable through an outbox'], { atMost: 20 }, ' ms');
+  const notice = await withScratchDatabase(medianNoticeOfEnd);
+  target('a waiter learns of the end', notice, { atMost: 20 }, ' ms');
 }

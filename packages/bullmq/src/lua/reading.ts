@@ -22,7 +22,6 @@ local function describe(job)
   return {
     id = job.id, queue = job.queue, name = job.name, state = state, priority = job.priority,
     waitingFor = state == 'waiting' and waitReason(job) or job.suspendedFor,
-    keys = not isFinished(job) and keysOf(job) or nil,
     classes = state == 'waiting' and job.classes or nil,
     tags = job.tags, attempt = job.attempt, recovered = job.recovered == true, isExpired = isExpired,
     call = input.withCall and not isExpired and call('HGET', jobKey(job.id), 'call') or nil,
@@ -31,7 +30,7 @@ local function describe(job)
     runAt = job.runAt - (job.finishedAt and 0 or offset), finishedAt = job.finishedAt,
     startedAt = state == 'running' and job.startedAt or nil,
     worker = state == 'running' and job.worker or nil,
-    key = job.dedupe or job.debounce, isStopping = job.token and isFinished(job) or nil,
+    keys = keysOf(job), isStopping = job.token and isFinished(job) or nil,
     endsItself = endsItself(job),
     isCancelling = job.isWorkflow and call('SISMEMBER', base .. 'signal-keys:' .. job.id, '${CANCEL_SIGNAL}') == 1 or nil,
     isWorkflow = job.isWorkflow, parent = job.parents and job.parents[1].id, children = job.children,

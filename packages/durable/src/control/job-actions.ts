@@ -1,5 +1,5 @@
 import { batchesOf, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
-import { waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
+import { duplicateKeyOf, waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
 import type { ActionTerms, JobAction, JobEngine, JobState } from 'nestjs-async/internal/engine';
 import type { NeededKey, RetryTerms, StoredJob } from 'nestjs-async/internal/engine';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
@@ -136,7 +136,9 @@ export class JobActions {
     const { items, next } = await listJobs(this.engine.reader, selection, {
       limit: MAX_PAGE_LIMIT,
     });
-    return next === undefined ? [...new Set(items.flatMap(({ key }) => key ?? []))] : undefined;
+    return next === undefined
+      ? [...new Set(items.flatMap((job) => duplicateKeyOf(job) ?? []))]
+      : undefined;
   }
 
   /** The dead letters that `JobControls.retry` would take. */

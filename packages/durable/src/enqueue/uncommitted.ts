@@ -1,4 +1,9 @@
-import { isControl, type Command, type JobAction } from 'nestjs-async/internal/engine';
+import {
+  duplicateKeyOf,
+  isControl,
+  type Command,
+  type JobAction,
+} from 'nestjs-async/internal/engine';
 import type { JobState, NewJob, ScheduleChange, StoredJob } from 'nestjs-async/internal/engine';
 import type { Transaction } from 'nestjs-async/transactions';
 
@@ -9,7 +14,7 @@ export type JobFacts = Pick<
 > &
   Pick<
     StoredJob,
-    'key' | 'waitingFor' | 'isStopping' | 'isWorkflow' | 'endsItself' | 'isCancelling'
+    'keys' | 'waitingFor' | 'isStopping' | 'isWorkflow' | 'endsItself' | 'isCancelling'
   >;
 
 /** A new job, or an action on one, or a signal to it. */
@@ -106,7 +111,8 @@ export class Uncommitted {
     for (const id of this.#jobs.keys()) {
       const last = this.#jobs.of(id).findLast((event) => event !== 'promote' && event !== 'signal');
       if (last === 'retry') retried.push(id);
-      else if (typeof last === 'object' && last.key !== undefined) keys.add(last.key);
+      const key = typeof last === 'object' ? duplicateKeyOf(last) : undefined;
+      if (key !== undefined) keys.add(key);
     }
     return { keys, retried };
   }
@@ -121,11 +127,10 @@ export class Uncommitted {
 }
 
 function factsOf(job: NewJob): JobFacts {
-  const { id, queue, name, tags = [], delay = 0, runAt = 0, parent, isWorkflow } = job;
+  const { id, queue, name, tags = [], delay = 0, runAt = 0, parent, isWorkflow, keys } = job;
   const createdAt = Date.now();
   const state = delay > 0 || runAt > createdAt ? 'delayed' : 'waiting';
-  const key = job.keys?.dedupe ?? job.keys?.debounce?.key;
-  return { id, queue, name, state, tags, createdAt, parent: parent?.id, isWorkflow, key };
+  return { id, queue, name, state, tags, createdAt, parent: parent?.id, isWorkflow, keys };
 }
 
 /** An action is recorded only for a job that it changes. */

@@ -3,6 +3,13 @@
 import { ENTRY_POINT } from './function.js';
 
 export const READING = `
+CREATE FUNCTION durable_keys(dedupe_key text, order_key text, debounce_until timestamptz, concurrency_key text, rate_key text)
+  RETURNS json LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN concat(dedupe_key, order_key, concurrency_key, rate_key) <> '' THEN json_build_object(
+           'dedupe', dedupe_key, 'order', CASE WHEN debounce_until IS NULL THEN order_key END,
+           'debounce', CASE WHEN debounce_until IS NOT NULL THEN json_build_object('key', order_key) END,
+           'concurrency', nullif(concurrency_key, ''), 'rate', nullif(rate_key, '')) END $$;
+
 -- A delayed job whose time has come is waiting, whether or not a worker has noticed.
 CREATE FUNCTION durable_state(stage text, run_at timestamptz, started_at timestamptz) RETURNS text
   LANGUAGE sql STABLE AS $$
@@ -21,22 +28,18 @@ BEGIN
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'finishedAt', durable_epoch(finished_at), 'isExpired', nullif(expires_at <= now(), false),
               'isStopping', nullif(expires_at = 'infinity', false),
-              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'keys', durable_keys(dedupe_key, order_key, debounce_until, concurrency_key, rate_key),
               'endsItself', CASE WHEN is_workflow THEN (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
               'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children)
        FROM durable_history WHERE id = g.id),
     (SELECT json_build_object(
               'id', id, 'queue', queue, 'name', name, 'state', state, 'priority', -rank, 'tags', coalesce(tags, '{}'),
-              'keys', CASE WHEN concat(dedupe_key, order_key, concurrency_key, rate_key) <> '' THEN json_build_object(
-                'dedupe', dedupe_key, 'order', CASE WHEN debounce_until IS NULL THEN order_key END,
-                'debounce', CASE WHEN debounce_until IS NOT NULL THEN json_build_object('key', order_key) END,
-                'concurrency', nullif(concurrency_key, ''), 'rate', nullif(rate_key, '')) END,
               'classes', classes, 'call', CASE WHEN with_call THEN call END, 'progress', progress, 'attempt', attempt,
               'attempts', coalesce(attempts, '{}'), 'error', error, 'recovered', false,
               'createdAt', durable_epoch(created_at), 'runAt', durable_epoch(run_at),
               'startedAt', durable_epoch(started_at), 'worker', CASE WHEN state = 'running' THEN worker END,
-              'key', coalesce(dedupe_key, CASE WHEN debounce_until IS NOT NULL THEN order_key END),
+              'keys', durable_keys(dedupe_key, order_key, debounce_until, concurrency_key, rate_key),
               'endsItself', CASE WHEN is_workflow THEN stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = g.id LIMIT 1) END,
               'isCancelling', CASE WHEN is_workflow THEN (SELECT true FROM durable_signals WHERE job_id = g.id AND dedupe = '#cancel') END,
               'isWorkflow', nullif(is_workflow, false), 'parent', parent, 'children', children,
