@@ -54,16 +54,20 @@ export const wakeUpsSuite: Suite = (open) =>
       const [hasRead, gate] = [latch(), latch()];
       steps.effect = () => gate.opened;
       const read = engine.workflows.inboxes.bind(engine.workflows);
-      jest.spyOn(engine.workflows, 'inboxes').mockImplementation(async (requests) => {
+      const reads = jest.spyOn(engine.workflows, 'inboxes').mockImplementation(async (requests) => {
         hasRead.open();
         return (await read(requests)).map((inbox) => ({ ...inbox, version: 0, signals: [] }));
       });
-      const id = await start(async () => (await steps.echo(), steps.echo('next')));
+      const id = await start(async () => {
+        for (let step = 0; step < 30; step++) await steps.echo();
+      });
       await until(() => steps.log.length === 1);
       await jobs.signal(id, new Approved());
       await hasRead.opened;
       gate.open();
-      await eventually(async () => expect((await jobs.get(id)).state).toBe('completed'), 20_000);
+      expect((await jobs.finished(id)).state).toBe('completed');
+      // Each heartbeat may tell of it again.
+      expect(reads.mock.calls.length).toBeLessThan(10);
     });
 
     it('survives slow calls, lost replies and writes that are sent twice', async () => {
