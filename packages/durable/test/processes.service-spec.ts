@@ -49,6 +49,22 @@ describe.each(['PostgreSQL', 'Redis'] as const)('on %s', (engine) => {
     },
   );
 
+  scenario('a blocked process holds up no limit', async (world) => {
+    const producer = await world.startApp({ workers: false });
+    await world.startProcess();
+    const { work, jobs } = await world.startApp();
+    await jobs.pause('work', { local: true });
+    await producer.work.run('blocking');
+    await until(() => world.runs.length === 1);
+
+    await jobs.resume('work', { local: true });
+    await Promise.all(Array.from({ length: 10 }, () => work.runLimited()));
+    await until(
+      async () => (await jobs.count({ name: 'Work.runLimited', state: 'completed' })) === 10,
+    );
+    expect(await jobs.get(world.runs[0].id)).toMatchObject({ state: 'running' });
+  });
+
   scenario("a process that only calls runDue() frees a dead worker's job", async (world) => {
     const producer = await world.startApp({ workers: false });
     const doomed = await world.startProcess({ holds: true, lease: '1s' });

@@ -33,6 +33,9 @@ class Work {
     this.runs.push({ order, attempt: currentTask().attempt });
     await this.behaviour(order);
   }
+
+  @Durable('work', { rateLimit: { max: 100, per: '1s' } })
+  async runLimited(): Promise<void> {}
 }
 
 type Body = (world: ReturnType<typeof worldOn>) => Promise<void>;
