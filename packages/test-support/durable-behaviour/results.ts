@@ -186,6 +186,15 @@ export function describeDeadlocks(start: Start) {
         return { errors, isDone };
       }
       const roomy = await startParents('roomy', { concurrencyLimit: { max: 3 } }, 2);
+      // Its wait outlives it, and so holds nothing.
+      const gone = await start({ name: 'gone', queue: 'gone', concurrencyLimit: { max: 1 } });
+      const [outlived, childRuns] = [latch(), latch()];
+      gone.work.behaviour = (role) => {
+        if (role === 'child') return (childRuns.open(), gate.opened);
+        resultOf(gone.work.run('child')).then(() => outlived.open('ended'), outlived.open);
+      };
+      await gone.work.run('parent');
+      await childRuns.opened;
       const stuck = [
         await startParents('limited', { concurrencyLimit: { max: 2 } }, 2),
         await startParents('debounced', { debounce: { wait: 0 } }, 1),
@@ -194,7 +203,7 @@ export function describeDeadlocks(start: Start) {
       gate.open();
       for (const { isDone } of [roomy, ...stuck]) await until(isDone);
 
-      expect(roomy.errors).toEqual([]);
+      expect([roomy.errors, await outlived.opened]).toEqual([[], 'ended']);
       for (const { errors } of stuck) {
         expect(errors[0]).toBeInstanceOf(JobDeadlockError);
         expect(errors[0].message).toMatch(/another key/);

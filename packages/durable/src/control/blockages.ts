@@ -1,6 +1,6 @@
 import type { Blockage, StoredJob, WorkerInfo } from 'nestjs-async/internal/engine';
 
-/** Past this many, only the queues of awaited jobs are told. Their keys follow as the others end. */
+/** For a job that awaits more than this, the heartbeat carries only their queues, until fewer are left. */
 const MAX_NEEDS = 100;
 
 type Needy = Pick<StoredJob, 'queue' | 'keys'>;

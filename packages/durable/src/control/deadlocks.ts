@@ -41,6 +41,7 @@ export interface DeadlockParts {
   readonly workers: {
     /** The queues that have no free slot here, each with the ids of the jobs in its slots. */
     fullQueues(): Map<string, string[]>;
+    isRunning(id: string): boolean;
     /** Tells the other workers. */
     describeBlocked(blocked: readonly Blockage[]): void;
   };
@@ -104,7 +105,12 @@ export class Deadlocks {
     const confirmed = suspects.filter(
       ({ held }) => now - this.#suspectedAt.get(held)! >= CONFIRMATION_MILLIS,
     );
-    for (const blockage of confirmed) this.#break(blockage);
+    for (const blockage of new Map(confirmed.map((each) => [each.held, each])).values()) {
+      this.#announce(blockage);
+    }
+    for (const blockage of confirmed) {
+      for (const wait of blockage.waits) wait.fail(errorOf(blockage, wait));
+    }
   }
 
   /** The waits of a job that are no longer ordinary. */
@@ -136,7 +142,8 @@ export class Deadlocks {
   *#blockedKeys(): Generator<LocalBlockage> {
     for (const [id, job] of this.#waiters) {
       const waits = this.#longWaitsOf(id);
-      if (!job || waits.length === 0) continue;
+      // A wait that the job did not await can outlive it.
+      if (!job || waits.length === 0 || !this.parts.workers.isRunning(id)) continue;
       const limit = this.parts.methods.find(job.name)?.method.concurrencyLimit;
       for (const [held, places] of placesOf(job, limit?.max)) {
         yield { held, places, queue: job.queue, waits };
@@ -150,14 +157,15 @@ export class Deadlocks {
     this.parts.workers.describeBlocked(blocked);
   }
 
-  #break({ held, places, queue, waits }: LocalBlockage): void {
-    const { runtime, log } = this.parts;
-    const errorOf = ({ awaited }: JobWait): Error =>
-      new JobDeadlockError(queue, awaited!.name, places === undefined ? 'slots' : 'key');
+  #announce(blockage: LocalBlockage): void {
+    const { held, queue, waits } = blockage;
     this.#suspectedAt.delete(held);
     this.#lastSeenAt.set(queue, performance.now());
-    log.warnOfDeadlock(errorOf(waits[0]!));
-    runtime.events.publish({ type: 'durable.deadlock', queue });
-    for (const wait of waits) wait.fail(errorOf(wait));
+    this.parts.log.warnOfDeadlock(errorOf(blockage, waits[0]!));
+    this.parts.runtime.events.publish({ type: 'durable.deadlock', queue });
   }
+}
+
+function errorOf({ queue, places }: LocalBlockage, { awaited }: JobWait): Error {
+  return new JobDeadlockError(queue, awaited!.name, places === undefined ? 'slots' : 'key');
 }

@@ -80,17 +80,18 @@ export class JobActions {
       plan: async (earlier) => {
         const all = await this.#pick(action, selection, earlier);
         if (action === 'cancel' || action === 'delete') all.reverse();
-        const parts = batchesOf(all, undefined, { maxItems: MAX_PAGE_LIMIT });
-        const controls = Array.from(parts, (ids) => {
-          // A job that this transaction cancels finishes only at the commit.
-          const isTouched = ids.some((id) => earlier.has(id));
-          return {
-            control: action,
-            ids,
-            ...terms,
-            ...(isTouched && { finishedBefore: undefined }),
-          };
-        });
+        // A job that this transaction cancels finishes only at the commit.
+        const isLate = (id: string): boolean =>
+          terms?.finishedBefore !== undefined && earlier.has(id);
+        const groups = [
+          { ids: all.filter((id) => !isLate(id)), terms },
+          { ids: all.filter(isLate), terms: { ...terms, finishedBefore: undefined } },
+        ];
+        const controls = groups.flatMap((group) =>
+          Array.from(batchesOf(group.ids, undefined, { maxItems: MAX_PAGE_LIMIT }), (ids) => {
+            return { control: action, ids, ...group.terms };
+          }),
+        );
         return { controls, answer: all.length };
       },
     });

@@ -48,6 +48,8 @@ export class Workers implements Watcher {
   #watching: Promise<void> | undefined;
   #lingering: Promise<void> | undefined;
   #isStarted = false;
+  /** The ids of the jobs whose attempt is under way. */
+  readonly #running = new Set<string>();
   /** How many calls of `runDue` are running the queues that this process does not serve. */
   #runsOfAll = 0;
 
@@ -80,7 +82,7 @@ export class Workers implements Watcher {
         parts.workflows,
         new AttemptRunner(runtime, () => this.#checkClaims()),
       ),
-      running: new Set(),
+      running: this.#running,
       onTrouble,
     };
   }
@@ -110,6 +112,10 @@ export class Workers implements Watcher {
     for (const [queue, { jobsIfFull }] of this.#workers)
       if (jobsIfFull) full.set(queue, jobsIfFull);
     return full;
+  }
+
+  isRunning(id: string): boolean {
+    return this.#running.has(id);
   }
 
   /** The jobs that are due, and that no worker in the cluster can run. */

@@ -42,7 +42,7 @@ BEGIN
 END $$;
 
 -- What is left to relay, and a command that was refused or, if it is a signal, that nobody got.
--- For taken_ids, see durable_taken_ids. The next step does well to start at ahead, if there is one.
+-- For taken_ids, see durable_taken_ids. ahead is the seq of a row that has to be relayed first.
 CREATE FUNCTION durable_relayed(command json, refusal text, taken_ids json, ahead bigint) RETURNS json
   LANGUAGE plpgsql AS $$
 BEGIN
@@ -88,7 +88,7 @@ BEGIN
        WHERE seq < since AND not_before <= now()
          AND (control IS NOT NULL OR EXISTS (SELECT FROM unnest(keys) key WHERE (key IN (SELECT unnest(about))) IS TRUE))
        ORDER BY seq LIMIT 1);
-    -- Rows are locked in their order, so that one is left to the next step.
+    -- Locking that earlier row now could deadlock with another relay, so the next call takes it.
     IF in_the_way IS NOT NULL THEN RETURN durable_relayed(NULL, NULL, NULL, in_the_way); END IF;
   END IF;
 
