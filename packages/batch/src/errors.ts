@@ -14,7 +14,8 @@ export class JobAlreadyCompletedError extends ConflictException {
   ) {
     super(
       `The job '${job}' has already completed with these parameters, in execution ${executionId}. ` +
-        'To run it again, give it different parameters.',
+        'To run it again, give it different parameters. To make up for skipped items, run it ' +
+        'on a source with only those, mended: skippedItems() lists them.',
     );
   }
 }
@@ -75,7 +76,9 @@ export class SourceChangedError extends Error {
       `The source of the step '${step}' has changed at or before position ${inspect(position)}, ` +
         'up to which it has been read. Going on would lose or repeat items. Restore that part, ' +
         'change only what follows it, and launch the job again. Or remove what was written, and ' +
-        'launch the job with other parameters to start from the beginning.',
+        'launch the job with other parameters to start from the beginning. Items that were ' +
+        'skipped in that part need a launch of their own, on a source with only those, mended: ' +
+        'skippedItems() lists them.',
     );
   }
 }

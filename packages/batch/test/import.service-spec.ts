@@ -1,5 +1,7 @@
 import { Readable } from 'node:stream';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
+import pg from 'pg';
 import { bulkWriter, chunkStep, csvReader, CsvRowError } from 'nestjs-async/batch';
 import { SkipLimitExceededError, SourceChangedError } from 'nestjs-async/batch';
 import type { ChunkStepOptions, CsvRow } from 'nestjs-async/batch';
@@ -85,7 +87,7 @@ describe('a file that is mended after it has passed the skip limit', () => {
     file.lines = mended;
     const { error } = await launcher.run('job');
     expect(error).toBeInstanceOf(SourceChangedError);
-    expect(String(error)).toMatch(/at or before position 5.*launch the job again/);
+    expect(String(error)).toMatch(/at or before position 5.*launch the job again.*skippedItems/);
     expect(await outputOf(pool)).toEqual([1, 2, 3]);
 
     file.lines = [1, 'bad', ...range(2, 6)];
@@ -110,6 +112,50 @@ describe('a file that is mended after it has passed the skip limit', () => {
     expect((await launcher.run('job')).status).toBe('completed');
     expect(await outputOf(pool)).toEqual(range(1, 6));
   });
+});
+
+it.each([
+  ['a duplicate key', 1, '23505'],
+  ['an integer overflow', 2 ** 31, '22003'],
+])('names the chunk with %s, and leaves the error as it is', async (_, id, code) => {
+  await pool.query('ALTER TABLE output ADD PRIMARY KEY (id)');
+  const { launcher } = await bootImport([...range(1, 5), id, 7, 8, 9]);
+  const warn = jest.spyOn(Logger.prototype, 'warn');
+  const { error, executionId } = await launcher.run('job');
+  const logged = warn.mock.calls.join();
+  warn.mockRestore();
+
+  expect(error).toBeInstanceOf(pg.DatabaseError);
+  expect(error).toMatchObject({ code, message: expect.not.stringContaining('positions') });
+  const advice = /positions 6 to 9.*'skip'.*'onConflict'/;
+  expect(logged).toMatch(advice);
+  const stored = (await launcher.execution(executionId)).error;
+  expect(stored).toContain((error as Error).message);
+  expect(stored).toMatch(advice);
+});
+
+it('leads to the skipped rows, which a launch of their own imports', async () => {
+  const files = { all: 'id\n1\nbad\n3\n', mended: 'id\n2\n', whole: 'id\n1\n2\n3\n4\n' };
+  await pool.query('ALTER TABLE output ADD PRIMARY KEY (id)');
+  const { launcher } = await bootJob({ database }, ({ path }) => [
+    chunkStep({
+      name: 'import',
+      reader: csvReader({ open: () => [files[path as string]], columns: ['id'] }),
+      writer: bulkWriter<CsvRow<'id'>>({
+        table: 'output',
+        columns: { id: ({ values }) => values.id },
+        onConflict: 'ignore',
+      }),
+      skip: { for: [pg.DatabaseError], keepItem: true },
+    }),
+  ]);
+  const { executionId } = await launcher.run('job', { path: 'all' });
+  await expect(launcher.run('job', { path: 'all' })).rejects.toThrow('skippedItems() lists them');
+  expect((await launcher.skippedItems(executionId)).items).toMatchObject([{ position: 3 }]);
+  await launcher.run('job', { path: 'mended' });
+  expect(await outputOf(pool)).toEqual([1, 2, 3]);
+  const { steps } = await launcher.run('job', { path: 'whole' });
+  expect(steps).toMatchObject([{ written: 1, ignored: 3 }]);
 });
 
 it('refuses a source of your own that changes between a failed read and its retry', async () => {

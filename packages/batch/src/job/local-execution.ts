@@ -121,7 +121,13 @@ export class LocalExecution {
   async end(failure: { error: unknown } | undefined): Promise<JobResult> {
     const { job } = this.launch;
     const { status } = this.resultOf(failure);
-    const error = failure && describeError(failure.error);
+    let error = failure && describeError(failure.error);
+    const advice = this.#steps?.find(({ run }) => run.advice)?.run.advice;
+    if (error && advice) {
+      logger.warn(`The job '${job}' has failed. ${advice}`);
+      // Described again, since a position may hold text that cannot be stored.
+      error = { ...error, message: `${error.message}\n${describeError(advice).message}` };
+    }
     try {
       const { database, schema } = this.parts.repository;
       const ending = { status, isStopRequested: this.#stoppedBy === 'user', error } as const;

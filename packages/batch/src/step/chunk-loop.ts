@@ -4,7 +4,7 @@ import { causeChain } from 'nestjs-async/internal/codec';
 import { traceOutput } from '../postgres/source-row.js';
 import { ChunkReader, type Chunk, type Entry } from './chunk-reader.js';
 import type { ChunkSettings } from './chunk-settings.js';
-import { ChunkWriter } from './chunk-writer.js';
+import { adviceOn, ChunkWriter } from './chunk-writer.js';
 import { TimeSlice } from './time-slice.js';
 import type { StepRun } from './step-run.js';
 
@@ -37,7 +37,10 @@ export class ChunkLoop {
         // An earlier read of the next chunk would delay the write of this one.
         writer.onWriting = settings.reader.readAhead && !isLast ? readAhead : undefined;
         await this.#process(entries);
-        await writer.write(entries, isLast, settings.retry);
+        await writer.write(entries, isLast, settings.retry).catch((error: unknown) => {
+          run.advice = adviceOn(error, run.name, entries);
+          throw error;
+        });
       }
     } catch (error) {
       // A read that is under way would keep the reader from closing.

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { halveRefused, hasMethods, nextTurn, type RetryPolicy } from 'nestjs-async/internal';
 import { causeChain } from 'nestjs-async/internal/codec';
 import { codeOf } from 'nestjs-async/internal/sql';
@@ -16,6 +17,22 @@ function isDataError(error: unknown): boolean {
   return causeChain(error)
     .flatMap((link) => [link, (Object(link) as { parent?: unknown }).parent])
     .some((link) => /^(2[23]\w{3}|P20\d\d)$/.test(codeOf(link) ?? ''));
+}
+
+/** A database says what it has refused, but not which item that was. */
+export function adviceOn(
+  error: unknown,
+  step: string,
+  entries: readonly Entry[],
+): string | undefined {
+  if (entries.length === 0 || error instanceof SkipLimitExceededError || !isDataError(error))
+    return undefined;
+  const [first, last] = [entries[0]!, entries.at(-1)!].map(({ position }) => inspect(position));
+  return (
+    `The database has refused an item of the step '${step}', in the chunk of positions ${first} ` +
+    `to ${last}. Mend it and launch the job again, or let the step's 'skip' cover this error, ` +
+    "which finds the item. For a duplicate key, bulkWriter has 'onConflict'."
+  );
 }
 
 /** Commits the chunks of one step, without the items that the writer refuses. */

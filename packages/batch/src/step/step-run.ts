@@ -56,6 +56,8 @@ function talliesOf({ read = 0, filtered = 0, ignored = 0, skips = [] }: Advance)
 
 /** One step within one execution. It commits work together with the checkpoint that records it. */
 export class StepRun {
+  /** About the error that has failed the step. It is kept apart, since programs match on that error. */
+  advice: string | undefined;
   readonly #host: StepHost;
   readonly #store: StepStore;
   #state: StepState;
