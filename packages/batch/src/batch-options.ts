@@ -1,4 +1,4 @@
-import { AsyncConfigurationError, type Duration } from 'nestjs-async';
+import { type Duration } from 'nestjs-async';
 import { functionOf, invalidOption, parseDuration, parseFlag } from 'nestjs-async/internal';
 import { parsePositiveDuration, readOptions } from 'nestjs-async/internal';
 import { parseDatabase, parseSchemaName, type DatabaseSource } from 'nestjs-async/internal/sql';
@@ -49,12 +49,6 @@ const parsers = {
 };
 
 export function parseBatchOptions(given: BatchModuleOptions): BatchSettings {
-  if (Object.keys(given).length === 0) {
-    throw new AsyncConfigurationError(
-      'BatchModule is imported without options. It is global: import it once, as ' +
-        'BatchModule.forRoot({ database }) or with forRootAsync.',
-    );
-  }
   const options = readOptions(given, parsers, 'BatchModule');
   return {
     database: parseDatabase(options.database, 'BatchModule.database'),

@@ -22,6 +22,7 @@ async function create(runtime: AsyncRuntime, options: BatchModuleOptions): Promi
 @Module({})
 export class BatchModule extends defineCompanion<BatchModuleOptions>({
   name: 'BatchModule',
+  needs: 'database',
   provide: JobLauncher,
   create,
 }) {}

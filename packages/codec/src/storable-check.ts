@@ -11,6 +11,7 @@ const MAX_DEPTH = 200;
 
 const LEAVES = new Set(['Date', 'RegExp', 'URL', 'URLSearchParams']);
 
+const LEAVE_OUT = 'A transaction, a connection or a service cannot be stored: leave it out.';
 const LISTED = 'to DurableModule.forRoot({ classes })';
 
 /** An argument of a `@Durable` call cannot be stored, or is too large. Nothing was stored. */
@@ -136,7 +137,8 @@ export class StorableCheck extends ValueWalker {
       const name = storedNameOf(type);
       this.refuse(
         `is an instance of ${name}, and would come back without its class. Pass plain data, or ` +
-          `add ${name} ${LISTED}. If it is part of a library's object, add that ${USE_A_CODEC}.`,
+          `add ${name} ${LISTED}. If it is part of a library's object, add that ${USE_A_CODEC}. ` +
+          LEAVE_OUT,
       );
     }
     if (!isChecked) this.#checkedClasses.push(type);
@@ -185,7 +187,7 @@ export class StorableCheck extends ValueWalker {
   #refuseInstance(value: object, reason: string): never {
     this.refuse(
       `is an instance of ${value.constructor?.name}, ${reason}. ` +
-        `Pass plain data, or add its class ${LISTED} ${USE_A_CODEC}.`,
+        `Pass plain data, or add its class ${LISTED} ${USE_A_CODEC}. ${LEAVE_OUT}`,
     );
   }
 

@@ -54,14 +54,18 @@ export type ExecutorBackendFactory = (executor: string, runtime: AsyncRuntime) =
 
 /** Lets a companion's providers inject `AsyncRuntime`, and says so if `AsyncModule` is missing. */
 export function runtimeProvider(companion: string): Provider {
+  return requireRuntime(
+    `${companion} needs AsyncModule. Add AsyncModule.forRoot() to the application's imports.`,
+  );
+}
+
+export function requireRuntime(messageIfMissing: string): Provider {
   return {
     provide: AsyncRuntime,
     inject: [{ token: ASYNC_RUNTIME, optional: true }],
     useFactory(runtime: AsyncRuntime | undefined): AsyncRuntime {
       if (runtime) return runtime;
-      throw new AsyncConfigurationError(
-        `${companion} needs AsyncModule. Add AsyncModule.forRoot() to the application's imports.`,
-      );
+      throw new AsyncConfigurationError(messageIfMissing);
     },
   };
 }

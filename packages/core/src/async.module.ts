@@ -5,7 +5,7 @@ import type {
   FactoryProvider,
 } from '@nestjs/common';
 import type { AsyncModuleOptions } from './async-options.js';
-import { ASYNC_RUNTIME, AsyncRuntime, runtimeProvider } from './async-runtime.js';
+import { ASYNC_RUNTIME, AsyncRuntime, requireRuntime } from './async-runtime.js';
 import { canaryProviders } from './container/canary.js';
 import { earlyProvider, type NestContainer } from './container/nest-container.js';
 import { TaskEvents } from './events/task-events.js';
@@ -21,11 +21,15 @@ import { Runtime } from './runtime.js';
 
 const UNCONFIGURED_RUNTIME = Symbol('unconfigured runtime');
 
+const WITHOUT_FOR_ROOT =
+  'AsyncModule is imported without forRoot. It is global: import it once, as ' +
+  'AsyncModule.forRoot() or with forRootAsync.';
+
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<AsyncModuleOptions>().setClassMethodName('forRoot').build();
 
 /** Global. Import it once, with `forRoot` or `forRootAsync`. */
-@Module({ providers: [runtimeProvider('An import of AsyncModule without forRoot')] })
+@Module({ providers: [requireRuntime(WITHOUT_FOR_ROOT)] })
 export class AsyncModule extends ConfigurableModuleClass {
   static override forRoot(options: AsyncModuleOptions = {}): DynamicModule {
     return withRuntime(super.forRoot(options), Object.keys(options.executors ?? {}));

@@ -6,7 +6,7 @@ export { MAX_BATCH_BYTES, MAX_BATCH_ITEMS } from './companion/batcher.js';
 export { defineCompanion, type CompanionModule } from './companion/define-companion.js';
 export { halveRefused } from './companion/halve-refused.js';
 export { HandlerRegistry } from './companion/handler-registry.js';
-export { JobCrashedError, JobNotFoundError } from './companion/job-errors.js';
+export { INEXACT_JOB_NAME, JobCrashedError, JobNotFoundError } from './companion/job-errors.js';
 export { Lease, LeaseLostError, type Renewal } from './companion/lease.js';
 export { refuseMinifiedName, type NameOrigin } from './companion/minified-names.js';
 export { DEFAULT_PAGE_LIMIT, MAX_PAGE_LIMIT, pageOf, parsePageLimit } from './companion/paging.js';

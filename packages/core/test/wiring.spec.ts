@@ -166,7 +166,9 @@ it('refuses a second forRoot, none at all, and a companion alone', async () => {
   const alone = (metadata) => Test.createTestingModule(metadata).compile();
 
   await expect(boot({ imports: [AsyncModule.forRoot()] })).rejects.toThrow('imported twice');
-  await expect(alone({ imports: [AsyncModule] })).rejects.toThrow('Add AsyncModule.forRoot()');
+  await expect(alone({ imports: [AsyncModule] })).rejects.toThrow(
+    'AsyncModule is imported without forRoot. It is global: import it once, as AsyncModule.forRoot()',
+  );
   const Batch = defineCompanion({ name: 'BatchModule', create: () => ({}) });
   await expect(alone({ imports: [Batch.forRoot()] })).rejects.toThrow(
     'BatchModule needs AsyncModule',

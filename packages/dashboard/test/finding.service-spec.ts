@@ -24,6 +24,7 @@ describe.each(ENGINES)('searching for jobs, on %s', (engine) => {
       ['Id or tag', 'Order: 65', ['order:65'], ['order 65']],
       ['Id or tag', 'remind', ['Payments.remind'], ['order 650']],
       ['Method', 'Payments', ['Payments.remind', 'Payments.charge'], ['order 650', 'order 65']],
+      ['Method', 'remind', ['Payments.remind'], ['order 650']],
       ['Error', 'declined', ['CardDeclined'], ['order 65']],
     ] as const) {
       await search(label, text);

@@ -142,6 +142,7 @@ export interface Backlog {
   readonly slot: number;
 }
 
+/** Activity figures, which can miss a killed worker's last two seconds. `count` is exact. */
 export interface OutcomeCounts {
   /** It leaves out the jobs that `@Recover` completed. */
   readonly completed: number;

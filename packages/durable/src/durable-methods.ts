@@ -102,6 +102,21 @@ export class DurableMethods {
     return method ? this.namesOf(method) : [name];
   }
 
+  /** For an unknown name: those of the methods that it names without their class, case or spaces. */
+  namesLike(name: string): string[] {
+    if (this.#known(name)) return [];
+    const plain = (text: string): string => text.toLowerCase().replace(/\s/g, '');
+    const spellingsOf = (method: DurableMethod): string[] =>
+      [...this.namesOf(method), method.target.name].flatMap((each) => [
+        each,
+        each.slice(each.lastIndexOf('.') + 1),
+      ]);
+    const alike = [...this.all(), ...this.#producers.values()].filter((method) =>
+      spellingsOf(method).some((each) => plain(each) === plain(name)),
+    );
+    return [...new Set(alike.map((method) => method.name))];
+  }
+
   /** A job keeps the name that it was stored under, and is shown with today's. */
   presentName(name: string): string {
     return this.#known(name)?.name ?? name;

@@ -24,7 +24,7 @@ import { Ticker } from './schedules/ticker.js';
 import { StoreLog } from './store-log.js';
 import type { StoredSchedules } from './stored-schedules.js';
 import { Workers } from './worker/workers.js';
-import { WorkflowControls } from './workflows/workflow-controls.js';
+import { describeReceivers, WorkflowControls } from './workflows/workflow-controls.js';
 import { WorkflowSupport } from './workflows/workflow-support.js';
 
 /** Builds the parts of durable jobs for one application, and leads them through its life. */
@@ -123,9 +123,10 @@ export class DurableRuntime implements LifecycleParticipant {
         const task = { id, name, args: argumentsOf(methods, taken), executor: undefined };
         runtime.errors.report(takenIdError(name, id, holder), task);
       },
-      onUndelivered: ({ key }, ids) => {
+      onUndelivered: ({ key, tags }, ids) => {
         const error = new Error(
-          `The signal ${key} was committed, but no workflow was there to get it.`,
+          `The signal ${key} was committed, but no workflow was there to get it. ` +
+            `It was sent to ${describeReceivers(ids, tags)}.`,
         );
         const task = { id: ids[0], name: 'DurableJobs.signal', args: [], executor: undefined };
         runtime.errors.report(error, task);

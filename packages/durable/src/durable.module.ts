@@ -23,6 +23,7 @@ class DurableProducersModule {}
 @Module({ imports: [TransactionTrackingModule] })
 export class DurableModule extends defineCompanion<DurableModuleOptions>({
   name: 'DurableModule',
+  needs: 'database',
   parts: [
     [DurableJobs, ({ jobs }: DurableRuntime) => jobs],
     [StoredSchedules, ({ schedules }: DurableRuntime) => schedules],

@@ -247,6 +247,25 @@ describe('wiring', () => {
     expect(await jobs.count({ queue: 'early' })).toBe(1);
   });
 
+  it('names forRoot for an import without it', async () => {
+    await expect(boot({ imports: [DurableModule] })).rejects.toThrow(
+      'import it once, as DurableModule.forRoot({ database })',
+    );
+  });
+
+  it('says to leave a transaction out of the arguments', async () => {
+    class EntityManager {}
+    class Connection {
+      #socket = 1;
+      read = () => this.#socket;
+    }
+    const Mailer = mailer();
+    const { app } = await bootDurable({ database, workers: false }, { providers: [Mailer] });
+    for (const tx of [new EntityManager(), new Connection()]) {
+      await expect(app.get(Mailer).send(tx)).rejects.toThrow('cannot be stored: leave it out.');
+    }
+  });
+
   it('names the module that is missing', async () => {
     await expect(boot({ providers: [mailer()] })).rejects.toThrow('Add DurableModule.forRoot');
     const alone = Test.createTestingModule({ imports: [DurableModule.forRoot({ database })] });

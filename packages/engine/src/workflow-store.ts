@@ -26,9 +26,11 @@ export interface NewSignal {
   readonly value?: Payload;
   /** A workflow gets at most one signal with this. So sending it again after a failure is safe. */
   readonly dedupe: string;
+  /** The tags that it was sent to, only if no workflow had them. They are for the report of that. */
+  readonly tags?: readonly string[];
 }
 
-export interface StoredSignal extends Omit<NewSignal, 'dedupe'> {
+export interface StoredSignal extends Omit<NewSignal, 'dedupe' | 'tags'> {
   readonly dedupe?: string;
   /** Higher for each later signal of the workflow, and above 0. */
   readonly position: number;

@@ -47,6 +47,27 @@ export function describeOperators(start: Start) {
       expect(await jobs.workers()).toEqual([]);
     });
 
+    it.each(['run', 'work.RUN', 'Work. run'])("is told the full name for '%s'", async (name) => {
+      const { add, jobs } = await start({}, idle);
+      await add(1);
+      for (const call of ['list', 'count', 'cancelAll', 'deleteAll', 'retryAll', 'promoteAll']) {
+        await expect(jobs[call]({ name })).rejects.toThrow("Use the full name: 'Work.run'.");
+      }
+      expect(await jobs.cancelAll({ name: 'Other.run' })).toBe(0);
+      expect(await jobs.cancelAll({ name: 'Work.run' })).toBe(1);
+    });
+
+    it("may use such a name if another service's worker or jobs have it", async () => {
+      const { jobs } = await start({}, idle);
+      const other = await start({ name: 'run', queue: 'other', delay: '1d' });
+      await until(async () => (await jobs.workers()).length === 1);
+      expect(await jobs.count({ name: 'run' })).toBe(0);
+      await other.add(1);
+      await other.app.close();
+      expect(await jobs.cancelAll({ name: 'run', tag: 'none' })).toBe(0);
+      expect(await jobs.cancelAll({ name: 'run' })).toBe(1);
+    });
+
     it('pauses one process, and the others go on', async () => {
       const [paused, other] = [await start(), await start()];
       await paused.jobs.pause('work', { local: true });

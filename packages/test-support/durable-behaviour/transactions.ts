@@ -17,6 +17,27 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
   const undo = (work) => commit(async (tx) => (await work(tx), rollBack())).catch(ignoreRollback);
 
   describe('controls in a transaction', () => {
+    it("refuse a method's name without its class", async () => {
+      const { jobs } = await start(reminders, idle);
+      const cancel = () => jobs.cancelAll({ name: 'run', tag: 'reminder' });
+      await expect(commit(cancel)).rejects.toThrow("Use the full name: 'Work.run'.");
+    });
+
+    it('name the tag or the id of a signal that finds no workflow', async () => {
+      class Paid {}
+      const { jobs, uncaught, advance } = await start({}, { ...idle, classes: [Paid] });
+      await commit(async () => {
+        await jobs.signal({ tag: 'order:7' }, new Paid());
+        await jobs.signal('checkout-8', new Paid());
+      });
+      await advance();
+      await until(() => uncaught.length === 2);
+      expect(uncaught.map(({ error }) => String(error))).toEqual([
+        expect.stringContaining("It was sent to the tag 'order:7'."),
+        expect.stringContaining("It was sent to the id 'checkout-8'."),
+      ]);
+    });
+
     it('happen if and only if it commits, and answer either way', async () => {
       const { add, work, jobs, advance } = await start({ delay: (_, wait) => wait }, idle);
       work.behaviour = (name) => name === 'dead' && Promise.reject(new Gone());

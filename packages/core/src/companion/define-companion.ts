@@ -14,6 +14,8 @@ export interface CompanionDefinition<Options, Injected extends unknown[]> {
   readonly parts?: readonly (readonly [InjectionToken, (created: never) => unknown])[];
   /** What `create` gets after the options. */
   readonly inject?: { [Index in keyof Injected]: InjectionToken };
+  /** An option without which it cannot work, for the error about an import with no options. */
+  readonly needs?: keyof Options & string;
   /** Calls `create` for each import, for a module whose options are meant to add up. */
   readonly addsUp?: boolean;
   create(runtime: AsyncRuntime, options: Options, ...injected: Injected): unknown;
@@ -41,6 +43,12 @@ export function defineCompanion<Options extends object, Injected extends unknown
 
   function createOnce(runtime: AsyncRuntime, given?: Options, ...injected: Injected): unknown {
     const options = given ?? ({} as Options);
+    if (definition.needs && Object.keys(options).length === 0) {
+      throw new AsyncConfigurationError(
+        `${name} is imported without options. It is global: import it once, as ` +
+          `${name}.forRoot({ ${definition.needs} }) or with forRootAsync.`,
+      );
+    }
     const create = (): unknown => definition.create(runtime, options, ...injected);
     if (definition.addsUp) return create();
     const first = runtime.shared(name, () => ({ options, created: create() }));

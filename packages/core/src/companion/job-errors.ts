@@ -36,3 +36,6 @@ export class JobCrashedError extends Error {
 
 recogniseAcrossBuilds(JobNotFoundError, 'JobNotFoundError');
 recogniseAcrossBuilds(JobCrashedError, 'JobCrashedError');
+
+/** The `code` of the error for a filter whose `name` is only close to a method's. */
+export const INEXACT_JOB_NAME = 'INEXACT_JOB_NAME';

@@ -1,6 +1,6 @@
 import { BadRequestException } from '@nestjs/common';
 import type { DurableJobs, JobFilter, JobQuery, JobRecord, JobState } from 'nestjs-async/durable';
-import { MAX_PAGE_LIMIT } from 'nestjs-async/internal';
+import { INEXACT_JOB_NAME, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import type { Query } from './section.js';
 
 const JOBS_PER_PAGE = 20;
@@ -46,6 +46,16 @@ export function filterOf(query: Query): PageFilter {
   return Object.fromEntries(entries.filter(([, value]) => value)) as PageFilter;
 }
 
+/** `DurableJobs` refuses a name that is only close to a method's. Here it just finds nothing. */
+export async function unlessMisnamed<Answer>(read: Promise<Answer>): Promise<Answer | undefined> {
+  try {
+    return await read;
+  } catch (error) {
+    if ((error as { code?: unknown } | undefined)?.code === INEXACT_JOB_NAME) return undefined;
+    throw error;
+  }
+}
+
 /** One page of jobs. An id in the place of a tag finds its job, whatever the rest of the filter is. */
 export async function findJobs(
   jobs: DurableJobs,
@@ -54,10 +64,11 @@ export async function findJobs(
 ): Promise<Found> {
   const byId = filter.tag && (await jobs.get(filter.tag));
   if (byId) return { items: [byId], foundBy: 'id' };
-  const page =
+  const reading: Promise<Found> =
     filter.parent && !filter.state
-      ? await listFailedFirst(jobs, filter, after)
-      : await jobs.list({ ...filter, after, limit: JOBS_PER_PAGE });
+      ? listFailedFirst(jobs, filter, after)
+      : jobs.list({ ...filter, after, limit: JOBS_PER_PAGE });
+  const page = (await unlessMisnamed(reading)) ?? { items: [] };
   const isTyped = (filter.tag ?? filter.name ?? filter.error) !== undefined;
   return page.items.length === 0 && !after && isTyped ? findAlike(jobs, filter) : page;
 }

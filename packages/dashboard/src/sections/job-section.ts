@@ -4,7 +4,7 @@ import { MAX_PAGE_LIMIT } from 'nestjs-async/internal';
 import type { SharedReads } from '../shared-reads.js';
 import type { Formatter } from '../text.js';
 import { JobRows } from './job-rows.js';
-import { filterOf, findJobs } from './job-search.js';
+import { filterOf, findJobs, unlessMisnamed } from './job-search.js';
 import type { Handler, PageView, Query, Section } from './section.js';
 import { liveWorkers } from './worker-section.js';
 
@@ -65,7 +65,8 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
       async 'job-count'(query) {
         const filter = filterOf(query);
         const key = JSON.stringify(['job-count', filter]);
-        return { count: (await reads.scan(key, () => jobs.count(filter))).answer };
+        const { answer = 0 } = await reads.scan(key, () => unlessMisnamed(jobs.count(filter)));
+        return { count: answer };
       },
       async job(query) {
         const id = query.text('id');

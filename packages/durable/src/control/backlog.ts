@@ -6,7 +6,7 @@ type Kind = Pick<StoredJob, 'queue' | 'name' | 'classes'>;
 /** Whether the worker has the method of such a job, and the classes of its arguments. */
 export function hasCodeFor(
   { methods, missingClasses = {} }: StoredWorker,
-  { name, classes = [] }: Kind,
+  { name, classes = [] }: Omit<Kind, 'queue'>,
 ): boolean {
   const missing = Object.hasOwn(missingClasses, name) ? missingClasses[name]! : [];
   return Object.hasOwn(methods, name) && !classes.some((label) => missing.includes(label));

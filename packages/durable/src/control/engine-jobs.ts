@@ -1,5 +1,7 @@
-import type { Numeric } from 'nestjs-async';
+import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
 import { MAX_PAGE_LIMIT, parseFlag, parseText, readOptions } from 'nestjs-async/internal';
+import { INEXACT_JOB_NAME, quoted } from 'nestjs-async/internal';
+import { JOB_STATES } from 'nestjs-async/internal/engine';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
 import type { JobEngine, Page, StoredJob } from 'nestjs-async/internal/engine';
 import { concatMap, distinctUntilChanged, Observable } from 'rxjs';
@@ -15,7 +17,7 @@ import type { Subjects } from '../outbox/relay.js';
 import type { WorkflowControls } from '../workflows/workflow-controls.js';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
 import type { PromoteJobOptions, StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
-import { hasWorker } from './backlog.js';
+import { hasCodeFor, hasWorker } from './backlog.js';
 import { ACTS_ON, type FindTerms, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
 import type { JobResults } from './job-results.js';
@@ -70,15 +72,18 @@ export class EngineJobs extends DurableJobs {
     const request = { ...withDefaultLimit({ limit, after }), order, withCall: withArguments };
     const selection = toSelection(filter, this.#parts.methods);
     return this.#parts.transactions.read(subjectsOf(selection), async () => {
+      await this.#refuseInexactName('list', filter.name);
       const page = await listJobs(this.#engine.reader, selection, request);
       return { items: await this.#recordsOf(page.items), next: page.next };
     });
   }
 
   async count(given: JobFilter & Pick<JobQuery, 'join'> = {}): Promise<number> {
-    const selection = toSelection(readOptions(given, countParsers, 'count'), this.#parts.methods);
+    const filter = readOptions(given, countParsers, 'count');
+    const selection = toSelection(filter, this.#parts.methods);
     const { reader } = this.#engine;
     return this.#parts.transactions.read(subjectsOf(selection), async () => {
+      await this.#refuseInexactName('count', filter.name);
       if (!selection.ids) return reader.count(selection);
       return (await listJobs(reader, selection, { limit: MAX_PAGE_LIMIT })).items.length;
     });
@@ -287,7 +292,26 @@ export class EngineJobs extends DurableJobs {
     const fields = readOptions(given, filterParsers, `${action}All`);
     if (action === 'cancel' || action === 'delete') requireNarrowing(given, `${action}All()`);
     const { actions, methods } = this.#parts;
-    return actions.actOnAll(action, toSelection(fields, methods, ACTS_ON[action]));
+    return actions.actOnAll(action, toSelection(fields, methods, ACTS_ON[action]), () =>
+      this.#refuseInexactName(`${action}All`, fields.name),
+    );
+  }
+
+  /** `'remind'` for `'Mail.remind'` would match nothing in silence. But it may be another service's. */
+  async #refuseInexactName(call: string, name: string | undefined): Promise<void> {
+    if (name === undefined) return;
+    const meant = this.#parts.methods.namesLike(name);
+    if (meant.length === 0) return;
+    const { reader } = this.#engine;
+    const stored = await reader.listIds({ name, states: JOB_STATES }, { limit: 1 });
+    if (stored.items.length > 0) return;
+    if ((await reader.workers()).some((worker) => hasCodeFor(worker, { name }))) return;
+    const error = new AsyncConfigurationError(
+      `${call}() was given the name '${name}', which no job has. Use the full name: ` +
+        `${quoted(meant)}. If '${name}' is another service's method, declare it with ` +
+        'DurableModule.forProducers().',
+    );
+    throw Object.assign(error, { code: INEXACT_JOB_NAME });
   }
 }
 

@@ -56,13 +56,15 @@ export class JobActions {
     });
   }
 
-  actOnAll(action: JobAction, selection: Selection): Promise<number> {
+  /** @param check reads the store, so it must wait until the caller's transaction is joined */
+  actOnAll(action: JobAction, selection: Selection, check: () => Promise<void>): Promise<number> {
     // These are the fields of a filter that a job can stop matching between its pick and the action.
     const terms = { states: selection.states, finishedBefore: selection.finishedBefore };
     return this.transactions.change(`DurableJobs.${action}All`, {
       subjects: subjectsOf(selection),
       findKeys: () => this.#keysOf(selection),
       apply: async () => {
+        await check();
         const { reader } = this.engine;
         let count = 0;
         if (!selection.ids && (action === 'cancel' || action === 'delete')) {
@@ -78,6 +80,7 @@ export class JobActions {
         return count;
       },
       plan: async (earlier) => {
+        await check();
         const all = await this.#pick(action, selection, earlier);
         if (action === 'cancel' || action === 'delete') all.reverse();
         const parts = batchesOf(all, undefined, { maxItems: MAX_PAGE_LIMIT });

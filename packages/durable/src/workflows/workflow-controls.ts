@@ -48,20 +48,18 @@ export class WorkflowControls {
           count += await engine.workflows.signal(ids, signal);
         }
         if (count > 0) return count;
-        const { tag = [], ids: [id] = [] } = selection;
+        const { tag = [], ids = [] } = selection;
         const tags = [tag].flat();
-        const wanted =
-          id === undefined
-            ? `the tag${tags.length > 1 ? 's' : ''} ${quoted(tags)}`
-            : `the id '${id}'`;
+        const wanted = describeReceivers(ids, tags);
         const message = `${signal.key} was not sent: no workflow with ${wanted} is unfinished or dead.`;
-        throw new JobNotFoundError(id ?? tags.join(', '), message);
+        throw new JobNotFoundError(ids[0] ?? tags.join(', '), message);
       },
       async plan(earlier) {
         const found = await actions.select(selection, earlier, ({ isWorkflow }) => !!isWorkflow);
         // With no receiver it is written all the same, so that it is reported after the commit.
         const ids = found.length > 0 ? found : (selection.ids ?? []);
-        return { controls: [{ control: 'signal', ids, signal }], answer: found.length };
+        const sent = ids.length > 0 ? signal : { ...signal, tags: [selection.tag ?? []].flat() };
+        return { controls: [{ control: 'signal', ids, signal: sent }], answer: found.length };
       },
     });
   }
@@ -126,6 +124,12 @@ function nextSleepOf(steps: readonly WorkflowStep[]): string | undefined {
   if (steps.some(({ waitingFor }) => waitingFor === 'retry')) return undefined;
   const sleeps = steps.filter(({ waitingFor }) => waitingFor === 'sleep');
   return sleeps.sort((one, other) => Number(one.until) - Number(other.until))[0]?.name;
+}
+
+export function describeReceivers(ids: readonly string[], tags: readonly string[] = []): string {
+  const [kind, values] = ids.length > 0 ? ['id', ids] : ['tag', tags];
+  const rest = values.length > 10 ? ` and ${values.length - 10} more` : '';
+  return `the ${kind}${values.length > 1 ? 's' : ''} ${quoted(values.slice(0, 10))}${rest}`;
 }
 
 function receiversOf(to: SignalTarget): Pick<Selection, 'ids' | 'tag'> {
