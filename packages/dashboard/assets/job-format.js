@@ -48,16 +48,35 @@ export const fullTime = (instant, now) =>
 
 export const shortId = (id) => (id.length > 12 ? `…${id.slice(-8)}` : id);
 
+/** Why there is another run, by the outcome of the one before it. */
+const SEQUELS = {
+  crashed: 'after a crash',
+  interrupted: 'after an interruption',
+  postponed: 'after a postponement',
+};
+
 /**
  * A retried dead letter counts its attempts from 1 again. That shows as a number that falls, or
  * that stays after a failure: only a run that was cut short shares its number with the next.
  */
 export function attemptTitles(attempts) {
   let retries = 0;
+  let run = 1;
   return attempts.map(({ attempt }, index) => {
     const { attempt: before, outcome = 'failed' } = attempts[index - 1] ?? {};
     if (attempt < before || (attempt === before && outcome === 'failed')) retries++;
-    return retries > 0 ? `Attempt ${attempt} after retry ${retries}` : `Attempt ${attempt}`;
+    const sequel = attempt === before && SEQUELS[outcome];
+    run = sequel ? run + 1 : 1;
+    const title = retries > 0 ? `Attempt ${attempt} after retry ${retries}` : `Attempt ${attempt}`;
+    return sequel ? `${title}, run ${run}, ${sequel}` : title;
+  });
+}
+
+/** It is a workflow's steps that make attempts. The workflow itself only runs again. */
+export function runTitles(runs) {
+  return runs.map((_, index) => {
+    const title = `Run ${index + 1} of the workflow`;
+    return index > 0 ? `${title}, ${SEQUELS[runs[index - 1].outcome] ?? 'after a retry'}` : title;
   });
 }
 

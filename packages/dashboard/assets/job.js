@@ -2,7 +2,7 @@ import { currentAddress, linkTo, recall } from './address.js';
 import { byId, h, isInUse } from './dom.js';
 import { badge, duration, errorText, link, moment, note, titled } from './format.js';
 import { jobButtons } from './job-actions.js';
-import { attemptTitles, fullTime, progressView } from './job-format.js';
+import { attemptTitles, fullTime, progressView, runTitles } from './job-format.js';
 import { shortId, stateBadge, tagLinks, waitOf } from './job-format.js';
 import { addPanel, CLUSTER, problemText, table } from './panel.js';
 import { ask, poll } from './server.js';
@@ -21,9 +21,9 @@ const OUTCOMES = {
   cancelled: ['Cancelled', 'plain'],
 };
 
-const ATTEMPT_COLUMNS = [
+const attemptColumns = (isWorkflow) => [
   {
-    label: 'Attempts, the latest first',
+    label: isWorkflow ? 'Runs, the latest first' : 'Attempts, the latest first',
     kind: 'main',
     cell: ({ title, outcome, error }) =>
       titled([title, badge(...OUTCOMES[outcome])], errorText(error)),
@@ -64,11 +64,11 @@ function factsOf(job, steps, now) {
 }
 
 function jobView({ job, steps, now }, controls) {
-  const { name, error, attempts } = job;
+  const { name, error, attempts, isWorkflow } = job;
   const facts = factsOf(job, steps, now)
     .filter(([, value]) => value)
     .map(([term, value]) => h('div', { key: term }, h('dt', {}, term), h('dd', {}, value)));
-  const titles = attemptTitles(attempts);
+  const titles = isWorkflow ? runTitles(attempts) : attemptTitles(attempts);
   const rows = attempts.map((each, index) => {
     return { id: `${each.attempt} ${each.startedAt}`, title: titles[index], ...each };
   });
@@ -89,7 +89,7 @@ function jobView({ job, steps, now }, controls) {
     ),
     steps && timelineView(job, steps, now, controls),
     rows.length > 0
-      ? table(ATTEMPT_COLUMNS, rows.reverse(), now)
+      ? table(attemptColumns(isWorkflow), rows.reverse(), now)
       : !steps && h('p', { class: 'empty' }, 'No attempt was made.'),
   ];
 }

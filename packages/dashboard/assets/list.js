@@ -86,6 +86,9 @@ export function addList(list, { readOnly, signal }) {
         shown?.items.length > 0
           ? table(columns, shown.items, shown.now)
           : emptyText && h('p', { class: 'empty' }, emptyText),
+        shown?.items.length > 0 &&
+          list.footnote &&
+          h('p', { class: 'note footnote' }, list.footnote),
       ],
     });
   }

@@ -88,6 +88,9 @@ export const queueList = () => ({
   read: queueReader(),
   every: 2000,
   empty: 'There is no queue yet.',
+  footnote:
+    "Last hour shows activity: it lags by two seconds, and can miss a killed worker's last two. " +
+    'The counts under Jobs are exact.',
   columns: [
     { label: 'Queue', kind: 'main', cell: queueCell },
     jobCount('Waiting', 'ready', 'waiting', (stats) => (isBehind(stats) ? 'warn strong' : '')),

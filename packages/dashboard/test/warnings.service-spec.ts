@@ -1,6 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
+import { Recover } from 'nestjs-async';
 import { Durable } from 'nestjs-async/durable';
+import { Workflow } from 'nestjs-async/workflows';
 import { until } from '@nestjs-async/test-support';
 import { alerts, open, pageWidth, PHONE, polled, section, spotOf } from './browser.js';
 import { declined, ENGINES, range, useShop } from './shop.js';
@@ -17,6 +19,20 @@ const providersFor = (queues: string[]) =>
     }
     return Idle;
   });
+
+class Refused extends Error {}
+
+@Injectable()
+class Orders {
+  @Workflow()
+  async place(outcome: string) {
+    if (outcome === 'refused') throw new Refused();
+    if (outcome === 'dead') throw new TypeError('a bug');
+  }
+
+  @Recover(Refused)
+  async apologise() {}
+}
 
 describe.each(ENGINES)('warnings and workers, on %s', (engine) => {
   it('says what holds a backlog', async () => {
@@ -44,6 +60,24 @@ describe.each(ENGINES)('warnings and workers, on %s', (engine) => {
     await jobs.retryAll();
     await Promise.all(range(70).map((order) => payments.charge(order)));
     await page.getByText('Nothing needs attention.').waitFor();
+  });
+
+  it("takes a job's @Recover for a failure, and not a workflow's", async () => {
+    const { origin, app, payments, jobs } = await serveShop(engine, { providers: [Orders] });
+    const place = async (...outcomes: string[]) => {
+      for (const outcome of outcomes) await app.get(Orders).place(outcome);
+    };
+    await place('shipped', 'dead', 'refused', 'refused', 'refused');
+    for (const order of range(5)) await payments.refund(order);
+    await until(async () => (await jobs.count({ state: ['completed', 'dead'] })) === 10);
+    const page = await open(`${origin}/tasks`);
+    await alerts(page).getByText('Payments.refund: 10 of its last 10 attempts').waitFor();
+    await alerts(page).getByText('Orders.place: 1 new dead letter').waitFor();
+    expect(await alerts(page).getByText('attempts have failed').count()).toBe(1);
+    await section(page, 'Durable queues').getByText('Last hour shows activity').waitFor();
+
+    await place(...Array(5).fill('dead'));
+    await alerts(page).getByText('Orders.place: 6 of its last 10 attempts').waitFor();
   });
 
   it('warns of a queue with no worker, and follows a worker from its start to its end', async () => {

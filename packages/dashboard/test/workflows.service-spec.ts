@@ -1,7 +1,11 @@
 import { describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { proxyOf } from 'nestjs-async';
 import type { DashboardOptions } from 'nestjs-async/dashboard';
 import { enqueued } from 'nestjs-async/durable';
+import { Step, Workflow } from 'nestjs-async/workflows';
 import { until } from '@nestjs-async/test-support';
+import { aborted } from '@nestjs-async/test-support/durable-behaviour/start';
 import { open, pageWidth, PHONE } from './browser.js';
 import { Approved, Checkout, Warehouse, WITH_CHECKOUT } from './checkout.js';
 import { declined, ENGINES, useShop } from './shop.js';
@@ -64,6 +68,34 @@ describe.each(ENGINES)("a workflow's page, on %s", (engine) => {
     await page.getByRole('button', { name: 'Retry from this step' }).click();
     await page.locator('.job').getByText('Completed').waitFor();
     expect(warehouse.log).toEqual(['reserve', 'reserve', 'ship']);
+    await page.getByText('Run 3 of the workflow, after a retry').waitFor();
+  });
+
+  it('tells apart the runs that share an attempt', async () => {
+    let calls = 0;
+    @Injectable()
+    class Delivery {
+      @Workflow()
+      async run() {
+        await proxyOf(this).drive();
+        throw new TypeError('a bug');
+      }
+
+      @Step()
+      async drive() {
+        if (++calls === 1) throw await aborted();
+      }
+    }
+    const setup = { providers: [Delivery], core: { shutdownTimeout: 500 } };
+    const first = await serveShop(engine, setup);
+    const { id } = await enqueued(first.app.get(Delivery).run());
+    await until(() => calls === 1);
+    await first.app.close();
+    const { origin, jobs } = await serveShop(engine, { ...setup, store: first.store });
+    await jobs.finished(id);
+    const page = await open(`${origin}/tasks#/job?id=${id}`);
+    await page.getByText('Run 1 of the workflow').waitFor();
+    await page.getByText(/Run 2 of the workflow, after (an interruption|a crash)/).waitFor();
   });
 
   it('has a bar for each join, which leads to its own children, the failed ones first', async () => {

@@ -2,6 +2,7 @@ import type { DeadLetterGroup, DurableJobs, MethodOutcomes } from 'nestjs-async/
 import type { QueueStats, WaitReason } from 'nestjs-async/durable';
 import { endsWithin } from 'nestjs-async/internal';
 import type { SharedReads } from '../shared-reads.js';
+import { unlessMisnamed } from './job-search.js';
 import { sliceOf, type Section } from './section.js';
 import { liveWorkers } from './worker-section.js';
 
@@ -85,6 +86,32 @@ export function queueSection(jobs: DurableJobs, reads: SharedReads): Section {
     );
   }
 
+  /** Only a stored job can tell, since this process may not have the method. */
+  async function isWorkflow({ queue, name }: MethodRef): Promise<boolean> {
+    const { answer } = await reads.scan(`workflow ${queue} ${name}`, () =>
+      unlessMisnamed(jobs.list({ queue, name, limit: 1 })),
+    );
+    return answer?.items[0]?.isWorkflow === true;
+  }
+
+  /** A job's `@Recover` follows a failure. A workflow's follows a refusal, which is a normal end. */
+  async function findFailing(
+    short: MethodOutcomes[],
+    long: MethodOutcomes[],
+  ): Promise<MethodAttempts[]> {
+    const suspects = failingOf(short, long);
+    const workflows: MethodRef[] = [];
+    for (const method of long) {
+      const isInDoubt = method.recovered > 0 && suspects.some((each) => isSameMethod(each, method));
+      if (isInDoubt && (await isWorkflow(method))) workflows.push(method);
+    }
+    const withoutRefusals = (method: MethodOutcomes): MethodOutcomes =>
+      workflows.some((each) => isSameMethod(each, method))
+        ? { ...method, completed: method.completed + method.recovered, recovered: 0 }
+        : method;
+    return failingOf(short.map(withoutRefusals), long.map(withoutRefusals));
+  }
+
   async function judgeMethods(): Promise<void> {
     const [short, long] = await Promise.all([
       jobs.outcomes({ minutes: MINUTES.short }),
@@ -97,7 +124,7 @@ export function queueSection(jobs: DurableJobs, reads: SharedReads): Section {
       const kept = totalOf(groups.filter((group) => isSameMethod(group, { queue, name })));
       return kept > 0 ? { queue, name, count: Math.min(dead, kept), minutes: MINUTES.long } : [];
     });
-    methods = { failing: failingOf(short, long), newlyDead };
+    methods = { failing: await findFailing(short, long), newlyDead };
   }
 
   async function readStatus(): Promise<object> {
