@@ -56,12 +56,14 @@ it('lists every page in the index', () => {
   expect(pages.filter((page) => !listed.includes(page))).toEqual([]);
 });
 
-it('links from the README only to files that an installed package has too', () => {
-  const packed = [
-    'README.md',
-    'LICENSE',
-    ...JSON.parse(readFileSync('package.json', 'utf8')).files,
-  ];
-  const targets = linksOf('README.md').map(({ target }) => target);
-  expect(targets.filter((target) => !packed.includes(target.split('/')[0]))).toEqual([]);
+it('links from a packed page only to files that an installed package has too', () => {
+  const { files } = JSON.parse(readFileSync('package.json', 'utf8'));
+  const packed = ['README.md', 'LICENSE', 'package.json', ...files];
+  const isPacked = (file: string) => packed.some((each) => `${file}/`.startsWith(`${each}/`));
+  const dead = pages.filter(isPacked).flatMap((page) =>
+    linksOf(page)
+      .filter(({ target }) => !isPacked(target))
+      .map(({ target }) => ({ page, target })),
+  );
+  expect(dead).toEqual([]);
 });
