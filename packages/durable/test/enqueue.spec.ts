@@ -29,6 +29,7 @@ describe('on the one connection of PGlite', () => {
   describeControlsInTransactions(
     starterFor(() => ({ database })),
     () => orm,
+    { hasOneConnection: true },
   );
 });
 

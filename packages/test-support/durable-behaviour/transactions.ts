@@ -12,7 +12,11 @@ const rollBack = () => Promise.reject(new Error('changed my mind'));
 const ignoreRollback = (error) => expect(error.message).toBe('changed my mind');
 
 /** @param orm on the database of the jobs, or of the outbox that `start` gives its module */
-export function describeControlsInTransactions(start: Start, orm: () => Orm) {
+export function describeControlsInTransactions(
+  start: Start,
+  orm: () => Orm,
+  { hasOneConnection = false } = {},
+) {
   const commit = (work) => trackTransaction(orm().begin, work);
   const undo = (work) => commit(async (tx) => (await work(tx), rollBack())).catch(ignoreRollback);
 
@@ -107,9 +111,15 @@ export function describeControlsInTransactions(start: Start, orm: () => Orm) {
       ]);
     });
 
-    it('leave a pause and a concurrency to take effect at once', async () => {
+    it('leave a pause and a concurrency to take effect whatever the outcome', async () => {
       const { jobs } = await start({}, idle);
-      await undo(() => Promise.all([jobs.pause('work'), jobs.setConcurrency('work', 3)]));
+      let changes;
+      await undo(() => {
+        changes = Promise.all([jobs.pause('work'), jobs.setConcurrency('work', 3)]);
+        // They need a connection of their own to take effect at once.
+        return hasOneConnection ? undefined : changes;
+      });
+      await changes;
       expect(await jobs.queueStats()).toMatchObject([{ isPaused: true, concurrency: 3 }]);
     });
 
