@@ -99,9 +99,11 @@ function confirmation(action, subject, facts, jobs) {
 function* requestsFor(action, jobs) {
   const { states } = ACTIONS[action];
   // To stop it is no more than was agreed to, whichever of these states it is in by now.
-  const mayMove = (job) => action === 'cancel' && (job.isWorkflow || job.state === 'running');
+  const mayMove = (job) =>
+    action === 'cancel' && job.state !== 'dead' && (job.isWorkflow || job.state === 'running');
+  const seen = [...new Set([...states, ...jobs.map(({ state }) => state)])];
   const groups = [
-    ...states.map((state) => [[state], jobs.filter((job) => job.state === state && !mayMove(job))]),
+    ...seen.map((state) => [[state], jobs.filter((job) => job.state === state && !mayMove(job))]),
     [states, jobs.filter(mayMove)],
   ];
   for (const [state, group] of groups) {
@@ -124,12 +126,19 @@ function* partsOf(jobs) {
   if (part.length > 0) yield part;
 }
 
-/** A suspended workflow is woken on its own page, where the sleep has a name. */
-const isOffered = (action, { waitingFor }) =>
-  action !== 'promote' || !['sleep', 'signal', 'children'].includes(waitingFor);
+function isOffered(action, { state, isWorkflow, waitingFor }) {
+  // It may have steps to undo. No bulk action does that to dead letters.
+  if (action === 'cancel' && state === 'dead') return isWorkflow;
+  // A suspended workflow is woken on its own page, where the sleep has a name.
+  if (action === 'promote' && ['sleep', 'signal', 'children'].includes(waitingFor)) return false;
+  return actionsFor(state).includes(action);
+}
 
 function jobButton(action, job) {
-  const { label, done, isDangerous, otherRefusal = '' } = ACTIONS[action];
+  const { label, done, isDangerous } = ACTIONS[action];
+  // A dead workflow needs its key for a cancel, as for a retry.
+  const needsKey = action === 'cancel' && job.state === 'dead';
+  const { otherRefusal = '' } = ACTIONS[needsKey ? 'retry' : action];
   const { id, name, isWorkflow, arguments: shown } = job;
   const subject = isWorkflow ? 'this workflow' : 'this job';
 
@@ -147,7 +156,7 @@ function jobButton(action, job) {
 }
 
 export const jobButtons = (job) =>
-  actionsFor(job.state)
+  actionsFor()
     .filter((action) => isOffered(action, job))
     .map((action) => jobButton(action, job));
 

@@ -66,6 +66,19 @@ describe.each(ENGINES)("a workflow's page, on %s", (engine) => {
     expect(warehouse.log).toEqual(['reserve', 'reserve', 'ship']);
   });
 
+  it('cancels a dead one, which runs its undos', async () => {
+    const { checkout, warehouse, openJob } = await serveCheckout();
+    warehouse.isDown = true;
+    const page = await openJob((await enqueued(checkout.express(7))).id, PHONE);
+    await page.getByRole('button', { name: 'Retry Checkout.express' }).waitFor();
+    warehouse.isDown = false;
+    expect(await pageWidth(page)).toBe(320);
+    await page.getByRole('button', { name: 'Cancel Checkout.express' }).click();
+    await page.getByRole('button', { name: 'Cancel this workflow' }).click();
+    await page.locator('.timeline').getByText('Undone').waitFor();
+    expect(warehouse.log).toEqual(['reserve', 'release']);
+  });
+
   it('has a bar for each join, which leads to its own children, the failed ones first', async () => {
     const { checkout, payments, jobs, openJob } = await serveCheckout();
     payments.failWith = (order) => order <= 2 && declined();

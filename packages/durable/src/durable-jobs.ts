@@ -235,7 +235,10 @@ export abstract class DurableJobs {
   /** A job's arguments, which may hold secrets. `undefined` if there is no such job. */
   abstract argumentsOf(id: string): Promise<unknown[] | undefined>;
 
-  /** A waiting job never runs, and a running one is aborted. False if it has finished already. */
+  /**
+   * A waiting job never runs, and a running one is aborted. A workflow runs its undos, also if it is
+   * dead. False for any other job that has finished, and if a newer job has a dead workflow's key.
+   */
   abstract cancel(id: string): Promise<boolean>;
 
   /** Makes a delayed job due now. False if it is not delayed. */
@@ -266,7 +269,10 @@ export abstract class DurableJobs {
   /** Promotes the delayed jobs that match, and gives their number. */
   abstract promoteAll(filter?: JobFilter): Promise<number>;
 
-  /** Cancels the unfinished jobs that match, and gives their number. It refuses an empty filter. */
+  /**
+   * Cancels the unfinished jobs that match, and gives their number. It takes dead workflows only if
+   * `state` names `'dead'`. It refuses an empty filter.
+   */
   abstract cancelAll(filter: JobFilter): Promise<number>;
 
   /** Deletes the jobs that match and are not running. It refuses an empty filter. */

@@ -86,7 +86,8 @@ export interface JobControls {
   /**
    * Unfinished jobs are `cancelled` at once, and none of them starts after this has resolved. One
    * that is claimed keeps its keys and its places under limits until its claim ends. A workflow
-   * with `endsItself` gets `CANCEL_SIGNAL` instead, once, and ends by itself.
+   * with `endsItself` gets `CANCEL_SIGNAL` instead, once, and ends by itself. If `terms.states` names
+   * `dead`, a dead workflow that `retry` would take is retried and cancelled in one step.
    */
   cancel(ids: readonly string[], terms?: ActionTerms): Promise<number>;
   /** Makes delayed jobs due now. A suspended workflow also gets `PROMOTE_SIGNAL`. */

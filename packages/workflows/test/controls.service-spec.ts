@@ -2,7 +2,7 @@ import { describe, expect, it, jest } from '@jest/globals';
 import { withJobOptions } from 'nestjs-async/durable';
 import { pairsOf } from '@nestjs-async/test-support/durable-behaviour/pairs';
 import { onBothEngines } from './engines.js';
-import { Approved, fail } from './support.js';
+import { Approved, fail, failingFor } from './support.js';
 
 const rollBack = () => Promise.reject(new Error('changed my mind'));
 
@@ -63,6 +63,96 @@ onBothEngines((open, inTransaction) => {
       expect(await statesOf('dead')).toEqual(['Steps.echo#1 completed']);
     });
   });
+
+  describe.each(['outside a transaction', 'in a transaction'])(
+    'cancel of a dead workflow, %s',
+    (where) => {
+      const act = (work) => (where === 'in a transaction' ? inTransaction(work) : work());
+      const FAILED = ['reserve a', 'echo b', 'echo b', 'echo b'];
+
+      async function openFailing() {
+        const opened = await open();
+        const { steps, flows } = opened;
+        steps.effect = failingFor('b', () => new Error('Down.'));
+        flows.body = () => steps.reserve('a').then(() => steps.echo('b'));
+        const add = async (id, options = {}) => {
+          await withJobOptions(flows, { id, ...options }).run();
+          await opened.run('1h');
+        };
+        const stateOf = async (id) => (await opened.jobs.get(id)).state;
+        return { ...opened, add, stateOf };
+      }
+
+      it('runs its undos, and does not repeat the failed step', async () => {
+        const { add, jobs, steps, run, stateOf } = await openFailing();
+        await add('dead');
+        await expect(inTransaction(() => jobs.cancel('dead').then(rollBack))).rejects.toThrow();
+        expect(await stateOf('dead')).toBe('dead');
+        const twice = async () => [await jobs.cancel('dead'), await jobs.cancel('dead')];
+        expect(await act(twice)).toEqual([true, false]);
+        await run('1h');
+        expect([await stateOf('dead'), steps.log]).toEqual([
+          'cancelled',
+          [...FAILED, 'release a a'],
+        ]);
+      });
+
+      it('goes on with an undo that had spent its attempts', async () => {
+        const { add, jobs, steps, run, stateOf } = await openFailing();
+        await add('dead');
+        steps.undoEffect = () => fail(new Error('Down too.'));
+        await jobs.cancel('dead');
+        await run('1h');
+        expect(await stateOf('dead')).toBe('dead');
+        steps.undoEffect = () => {};
+        expect(await act(() => jobs.cancel('dead'))).toBe(true);
+        await run();
+        expect(await stateOf('dead')).toBe('cancelled');
+      });
+
+      it('ends one with no step at once, and leaves a plain dead letter', async () => {
+        const { add, jobs, flows, children, stateOf } = await openFailing();
+        flows.body = children.effect = () => fail(new TypeError('A bug.'));
+        await withJobOptions(children, { id: 'plain' }).work();
+        await add('empty');
+        const both = async () => [await jobs.cancel('empty'), await jobs.cancel('plain')];
+        expect(await act(both)).toEqual([true, false]);
+        expect([await stateOf('empty'), await stateOf('plain')]).toEqual(['cancelled', 'dead']);
+      });
+
+      it('leaves it as it is while another job has its key', async () => {
+        const { add, jobs, steps, run, stateOf } = await openFailing();
+        await add('older', { dedupeKey: 'one' });
+        await add('newer', { dedupeKey: 'one' });
+        const both = async () => [await jobs.cancel('newer'), await jobs.cancel('older')];
+        expect(await act(both)).toEqual([true, false]);
+        await run();
+        steps.effect = (value) => value;
+        await jobs.retry('older');
+        await run();
+        expect([await stateOf('newer'), await stateOf('older')]).toEqual([
+          'cancelled',
+          'completed',
+        ]);
+      });
+
+      it('is part of cancelAll only if the filter names that state', async () => {
+        const { add, jobs, run, stateOf } = await openFailing();
+        await add('dead');
+        const cancelAll = (filter) => act(() => jobs.cancelAll({ tag: 'flow', ...filter }));
+        expect(await cancelAll({})).toBe(0);
+        expect(await cancelAll({ ids: ['dead'] })).toBe(0);
+        expect(await cancelAll({ state: 'dead', finishedBefore: new Date(1) })).toBe(0);
+        await add('delayed', { delay: '9d' });
+        expect(await cancelAll({ state: ['delayed', 'dead'] })).toBe(2);
+        await run();
+        expect([await stateOf('dead'), await stateOf('delayed')]).toEqual([
+          'cancelled',
+          'cancelled',
+        ]);
+      });
+    },
+  );
 
   describe('promote with a sleep', () => {
     /** The timeout comes first, so the workflow is due at the same time during both sleeps. */

@@ -58,31 +58,8 @@ local function changeEach(change)
 end
 `;
 
-export const cancel = /* lua */ `${FOR_EACH}
-return changeEach(function(job)
-  if isFinished(job) then return false end
-  if endsItself(job) then
-    if job.state == 'delayed' then requeue(job, math.min(now, job.runAt)) end
-    return deliver(job, { key = '${CANCEL_SIGNAL}', dedupe = '${CANCEL_SIGNAL}' })
-  end
-  dequeue(job)
-  finish(job, 'cancelled')
-  return true
-end)
-`;
-
-export const promote = /* lua */ `${FOR_EACH}
-return changeEach(function(job)
-  if job.state ~= 'delayed' or job.runAt <= now then return false end
-  if job.suspendedFor then
-    return deliver(job, { key = '${PROMOTE_SIGNAL}', dedupe = '${PROMOTE_SIGNAL}' .. stamp() })
-  end
-  requeue(job, now)
-  return true
-end)
-`;
-
-export const retry = /* lua */ `${FOR_EACH}
+/** `retryJob` gives false for a job that is not dead, or cannot have its keys back. */
+const RETRY_JOB = /* lua */ `${FOR_EACH}
 local function takeKeys(job)
   local lastId = job.debounce and call('LINDEX', debounceKey(job), -1)
   local last = lastId and load(lastId)
@@ -99,7 +76,7 @@ for _, id in ipairs(input.ids) do
   if key then newest[key] = math.max(newest[key] or 0, tonumber(job.created)) end
 end
 
-return changeEach(function(job)
+local function retryJob(job)
   local isOutdated = tonumber(job.created) < (newest[job.dedupe or job.debounce or ''] or 0)
   if job.state ~= 'dead' or isOutdated or not takeKeys(job) then return false end
   if input.entries then writeEntries(job, input.entries) end
@@ -107,7 +84,42 @@ return changeEach(function(job)
   job.attempt, job.crashes, job.loneCrashes, job.hasLapsed, job.recovered = 1, nil, nil, nil, nil
   enqueue(job, now)
   return true
+end
+`;
+
+export const cancel = /* lua */ `${RETRY_JOB}
+local function cancelJob(job)
+  if endsItself(job) then
+    if job.state == 'delayed' then requeue(job, math.min(now, job.runAt)) end
+    return deliver(job, { key = '${CANCEL_SIGNAL}', dedupe = '${CANCEL_SIGNAL}' })
+  end
+  dequeue(job)
+  finish(job, 'cancelled')
+  return true
+end
+
+return changeEach(function(job)
+  if not isFinished(job) then return cancelJob(job) end
+  if not (states and job.isWorkflow and retryJob(job)) then return false end
+  -- No worker sees it between the retry and the cancel, so the failed step is not repeated.
+  cancelJob(job)
+  return true
 end)
+`;
+
+export const promote = /* lua */ `${FOR_EACH}
+return changeEach(function(job)
+  if job.state ~= 'delayed' or job.runAt <= now then return false end
+  if job.suspendedFor then
+    return deliver(job, { key = '${PROMOTE_SIGNAL}', dedupe = '${PROMOTE_SIGNAL}' .. stamp() })
+  end
+  requeue(job, now)
+  return true
+end)
+`;
+
+export const retry = /* lua */ `${RETRY_JOB}
+return changeEach(retryJob)
 `;
 
 export const remove = /* lua */ `${FOR_EACH}

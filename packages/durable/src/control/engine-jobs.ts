@@ -16,7 +16,7 @@ import type { WorkflowControls } from '../workflows/workflow-controls.js';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
 import type { PromoteJobOptions, StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
 import { hasWorker } from './backlog.js';
-import { ACTS_ON, type FindTerms, type JobActions } from './job-actions.js';
+import { ACTS_ON, UNFINISHED, type FindTerms, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
 import type { JobResults } from './job-results.js';
 import { shutDown, type JobWatches } from './job-watches.js';
@@ -131,7 +131,8 @@ export class EngineJobs extends DurableJobs {
   }
 
   cancel(id: string): Promise<boolean> {
-    return this.#actOnOne('cancel', id);
+    // An engine cancels a dead workflow only if the terms name that state.
+    return this.#actOnOne('cancel', id, () => Promise.resolve({ states: ACTS_ON.cancel }));
   }
 
   async promote(id: string, options: PromoteJobOptions = {}): Promise<boolean> {
@@ -287,7 +288,9 @@ export class EngineJobs extends DurableJobs {
     const fields = readOptions(given, filterParsers, `${action}All`);
     if (action === 'cancel' || action === 'delete') requireNarrowing(given, `${action}All()`);
     const { actions, methods } = this.#parts;
-    return actions.actOnAll(action, toSelection(fields, methods, ACTS_ON[action]));
+    // A wide filter must not undo old dead letters that nobody has thought of.
+    const states = action === 'cancel' && !fields.state ? UNFINISHED : ACTS_ON[action];
+    return actions.actOnAll(action, toSelection(fields, methods, states));
   }
 }
 

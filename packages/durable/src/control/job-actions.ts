@@ -9,8 +9,10 @@ import type { JobWatches } from './job-watches.js';
 import { findJobs, idPages, isMatch, listJobs } from './selection.js';
 import { spellingOf, subjectsOf, type Selection } from './selection.js';
 
+export const UNFINISHED: JobState[] = ['waiting', 'delayed', 'running'];
+
 export const ACTS_ON: Record<JobAction, JobState[]> = {
-  cancel: ['waiting', 'delayed', 'running'],
+  cancel: [...UNFINISHED, 'dead'],
   promote: ['delayed'],
   retry: ['dead'],
   delete: ['waiting', 'delayed', 'completed', 'dead', 'cancelled'],
@@ -20,7 +22,8 @@ type JobTest = (job: JobFacts) => boolean;
 
 /** What an engine asks of a job besides its state. A transaction's answer must ask the same. */
 const ALSO_NEEDS: Partial<Record<JobAction, JobTest>> = {
-  cancel: ({ isCancelling }) => !isCancelling,
+  cancel: ({ state, isWorkflow, isCancelling }) =>
+    state === 'dead' ? !!isWorkflow : !isCancelling,
   delete: ({ isStopping }) => !isStopping,
 };
 
@@ -128,7 +131,13 @@ export class JobActions {
   /** The jobs that the action would change. */
   async #pick(action: JobAction, selection: Selection, earlier: Uncommitted): Promise<string[]> {
     const ids = await this.select(selection, earlier, ALSO_NEEDS[action]);
-    return action === 'retry' ? this.#withFreeKeys(ids, earlier) : ids;
+    if (action === 'retry') return this.#withFreeKeys(ids, earlier);
+    if (action !== 'cancel' || !selection.states.includes('dead')) return ids;
+    // A dead workflow comes back to run its undos, so it needs its keys as for a retry.
+    const dead = await this.select({ ids, states: ['dead'] }, earlier);
+    const refused = new Set(dead);
+    for (const id of await this.#withFreeKeys(dead, earlier)) refused.delete(id);
+    return ids.filter((id) => !refused.has(id));
   }
 
   /** A call in an outbox that has the key of a job is about that job, and must come before the action. */
@@ -145,9 +154,10 @@ export class JobActions {
   async #withFreeKeys(ids: string[], earlier: Uncommitted): Promise<string[]> {
     const needed = await this.#neededKeys(ids);
     if (needed.length === 0) return ids;
-    const { keys: held, retried } = earlier.unfinished();
+    const { keys: held, touched } = earlier.unfinished();
+    const retried = await this.select({ ids: touched, states: UNFINISHED }, earlier);
     for (const { key } of await this.#neededKeys(retried)) held.add(key);
-    const holders = { ids: needed.flatMap((each) => each.holders), states: ACTS_ON.cancel };
+    const holders = { ids: needed.flatMap((each) => each.holders), states: UNFINISHED };
     const stillHolding = new Set(await this.select(holders, earlier));
     const refused = new Set<string>();
     for (const { id, key, holders } of needed.sort((a, b) => b.position - a.position)) {

@@ -81,11 +81,11 @@ export class Uncommitted {
 
   /** The ids that a filter may match only because of this transaction, in the order of their calls. */
   candidates(isMatch: (job: JobFacts) => boolean, states: readonly JobState[]): string[] {
-    // A cancel or a signal makes a suspended workflow due.
+    // A signal makes a suspended workflow due, and a cancel a dead one too.
     const wantsWoken = states.includes('waiting') && !states.includes('delayed');
     const mayMatch = (event: JobEvent): boolean => {
       if (typeof event === 'object') return isMatch(event);
-      if (event === 'cancel') return wantsWoken || states.includes('cancelled');
+      if (event === 'cancel') return states.includes('waiting') || states.includes('cancelled');
       return event === 'signal' ? wantsWoken : event !== 'delete';
     };
     return [...this.#jobs.keys()].filter((id) => {
@@ -105,16 +105,19 @@ export class Uncommitted {
     return since.includes('cancel') || since.includes('delete');
   }
 
-  /** The jobs that it leaves unfinished: the dedupe or debounce keys of its own, and the retried ids. */
-  unfinished(): { keys: Set<string>; retried: string[] } {
-    const [keys, retried] = [new Set<string>(), [] as string[]];
+  /**
+   * The jobs that it leaves unfinished: the dedupe or debounce keys of its own, and the ids of those
+   * that it may have brought back from the dead letters.
+   */
+  unfinished(): { keys: Set<string>; touched: string[] } {
+    const [keys, touched] = [new Set<string>(), [] as string[]];
     for (const id of this.#jobs.keys()) {
       const last = this.#jobs.of(id).findLast((event) => event !== 'promote' && event !== 'signal');
-      if (last === 'retry') retried.push(id);
+      if (last === 'retry' || last === 'cancel') touched.push(id);
       const key = typeof last === 'object' ? duplicateKeyOf(last) : undefined;
       if (key !== undefined) keys.add(key);
     }
-    return { keys, retried };
+    return { keys, touched };
   }
 
   scheduleKeys(): Iterable<string> {
@@ -143,6 +146,11 @@ function after(job: JobFacts | undefined, event: JobEvent): JobFacts | undefined
   if (event !== 'cancel') return { ...job, state: 'waiting', finishedAt: undefined };
   const isRunning = job.state === 'running';
   if (job.endsItself)
-    return { ...job, state: isRunning ? 'running' : 'waiting', isCancelling: true };
+    return {
+      ...job,
+      state: isRunning ? 'running' : 'waiting',
+      finishedAt: undefined,
+      isCancelling: true,
+    };
   return { ...job, state: 'cancelled', finishedAt: Date.now(), isStopping: isRunning };
 }
