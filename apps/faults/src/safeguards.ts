@@ -209,7 +209,7 @@ const ofWorkflows: Safeguard[] = [
   {
     name: 'undoing the steps that have completed',
     figures: ['unreleased'],
-    cut: [patch('workflows/unwinding', '#stepsToUndo() {', '$& return [];')],
+    cut: [patch('workflows/unwinding', 'function stepsToUndoIn(history) {', '$& return [];')],
   },
   {
     name: 'waiting for every child',

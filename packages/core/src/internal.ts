@@ -30,6 +30,7 @@ export { FoldedLog, kindOf } from './log/folded-log.js';
 export { logError } from './log/log-error.js';
 export { marksOf } from './method/annotation.js';
 export { ASYNC, RETRYABLE } from './method/decorators.js';
+export { replacementOf } from './method/method-proxy.js';
 export { methodBehind } from './method/proxy-registry.js';
 export { currentDiverter, divertCalls, type CallDiverter } from './method/call-diverter.js';
 export { hasMethods } from './options/has-methods.js';

@@ -42,6 +42,10 @@ export class StoreLog {
     this.#log.warn('deadlock', message);
   }
 
+  warnOfWorkflow(name: string, message: string): void {
+    this.#log.warn(`workflow ${name}`, message);
+  }
+
   close(): void {
     this.#isClosed = true;
     this.#log.flush();

@@ -191,7 +191,7 @@ export class Attempts {
   async #asTask(work: Work, attempt: number, run = work.run): Promise<TaskEnd> {
     const { tasks, executors } = this.host.runtime;
     const { name, id, args, context, call } = work;
-    const executor = call?.method.executor ?? STEP_EXECUTOR;
+    const executor = (work.isReplaced ? undefined : call?.method.executor) ?? STEP_EXECUTOR;
     const isElsewhere = call && executors.find(executor)?.hasBackend;
     const timeout = work.timeout ?? call?.method.timeout;
     const options = { executor, name, args, context, timeout, attempt, details: { id } };

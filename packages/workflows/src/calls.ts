@@ -56,8 +56,13 @@ export class Calls {
     const terms = classes.map((type) => this.#signalNameOf(type, label)).sort();
     if (terms.length === 0) throw invalidOption(label, 'at least one class', given);
     const { timeout } = readOptions(options, { timeout: (value: unknown) => value }, label);
+    if (timeout === undefined) {
+      throw new WorkflowUsageError(
+        `${label} needs a timeout. Give it { timeout: '3d' }, a Date as the timeout, or { timeout: 'never' }.`,
+      );
+    }
     const isEndless = typeof timeout === 'string' && timeout.trim().toLowerCase() === 'never';
-    const timeoutLabel = `${label}.timeout, if it is neither 'never' nor a Date,`;
+    const timeoutLabel = `${label}.timeout can be 'never' or a Date. Otherwise it`;
     const duration = isEndless ? undefined : parseWait(timeout, timeoutLabel);
     return { names: ['waitFor'], wish: { kind: 'signal', classes }, terms, duration };
   }

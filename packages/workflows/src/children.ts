@@ -1,8 +1,8 @@
 import type { TaskMethod } from 'nestjs-async/extension';
 import { divertCalls, keepReceipt, MAX_BATCH_BYTES, MAX_BATCH_ITEMS } from 'nestjs-async/internal';
 import { keyOf, type History, type PreparedJob } from 'nestjs-async/internal/durable';
-import type { WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
-import type { ChildCounts, JobState, ParentLink } from 'nestjs-async/internal/engine';
+import type { WorkflowCall, WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
+import type { ChildCounts, JobKeys, JobState, ParentLink } from 'nestjs-async/internal/engine';
 import { currentTransaction } from 'nestjs-async/transactions';
 import { CallCounts } from './call-counts.js';
 import { WorkflowUsageError } from './errors.js';
@@ -16,11 +16,17 @@ export const hasEnded = ({ total, completed, recovered, dead, cancelled }: Child
 const linkFor = ({ job, method }: PreparedJob, link: ParentLink): ParentLink =>
   job.isChosenId ? { ...link, formerNames: method.formerNames } : link;
 
+/** Throws for a job that could never start as a child. */
+type ChildCheck = (child: PreparedJob) => void;
+
 /** The jobs that one workflow stores. Each has an id that it gets again if its operation is repeated. */
 export class Children {
+  /** Of the workflow itself, once they have been read. */
+  #keys: JobKeys | undefined;
+
   constructor(
     private readonly host: WorkflowHost,
-    private readonly parent: string,
+    private readonly workflow: WorkflowCall,
     private readonly journal: Journal,
   ) {}
 
@@ -33,17 +39,22 @@ export class Children {
   }
 
   /** For a call in the body. It gives the id of the job that does the work. */
-  store(name: string, prepared: PreparedJob, isChild: boolean): Promise<string> {
+  async store(name: string, prepared: PreparedJob, isChild: boolean): Promise<string> {
+    if (isChild) {
+      await this.#readKeys();
+      this.#refuseHeldKey(prepared);
+    }
     const id = prepared.job.isChosenId ? prepared.job.id : this.#prefixOf(name);
-    const link = { id: this.parent, group: this.groupOf(name), wantsOutcome: true };
+    const link = { id: this.workflow.id, group: this.groupOf(name), wantsOutcome: true };
     const parent = isChild ? linkFor(prepared, link) : undefined;
     return this.host.persistently(() => prepared.store({ id, parent }));
   }
 
   /** Runs the callback of a join, and resolves when all its jobs are stored. */
   async fill(name: string, addJobs: () => unknown): Promise<void> {
-    const link = { id: this.parent, group: this.groupOf(name) };
-    const calls = new JoinCalls(this.host, this.#prefixOf(name), link);
+    const link = { id: this.workflow.id, group: this.groupOf(name) };
+    await this.#readKeys();
+    const calls = new JoinCalls(this.host, this.#prefixOf(name), link, this.#refuseHeldKey);
     try {
       await divertCalls(calls, addJobs);
     } finally {
@@ -83,15 +94,36 @@ export class Children {
     return haveEnded();
   }
 
+  /** Only a workflow with an order key or a debounce pays for this read, once in a claim. */
+  async #readKeys(): Promise<void> {
+    const { id, method } = this.workflow;
+    if (this.#keys || !(method.orderKey ?? method.debounce)) return;
+    const [job] = await this.host.persistently(() => this.host.engine.reader.get([id]));
+    this.#keys = job?.keys ?? {};
+  }
+
+  /** A workflow keeps these keys while it waits, so it and its child would wait for each other. */
+  readonly #refuseHeldKey: ChildCheck = ({ job: { keys }, method }) => {
+    const { order, debounce } = this.#keys ?? {};
+    const isOrder = order !== undefined && order === keys?.order;
+    const isDebounce = debounce !== undefined && debounce.key === keys?.debounce?.key;
+    if (!isOrder && !isDebounce) return;
+    throw new WorkflowUsageError(
+      `${this.workflow.method.target.name} waits for ${method.target.name}, which has the same ` +
+        `${isOrder ? 'order' : 'debounce'} key and so cannot start until the workflow has ended. ` +
+        'Give the child another key, or do not wait for it.',
+    );
+  };
+
   /** It begins with a time, as other ids do, so that new jobs lie together in an index. */
   #prefixOf(name: string): string {
     const time = this.#history.requests.get(name)!.at.toString(16).padStart(12, '0');
-    return `${time}-${hashOf(JSON.stringify([this.parent, this.groupOf(name)]), 20)}`;
+    return `${time}-${hashOf(JSON.stringify([this.workflow.id, this.groupOf(name)]), 20)}`;
   }
 
   async #forEachPage(states: JobState[], act: (ids: string[]) => Promise<unknown>): Promise<void> {
     const { reader } = this.host.engine;
-    const filter = { parent: this.parent, states };
+    const filter = { parent: this.workflow.id, states };
     let after: string | undefined;
     do {
       const request = { limit: MAX_BATCH_ITEMS, after };
@@ -115,6 +147,7 @@ class JoinCalls implements WorkflowDiverter {
     private readonly host: WorkflowHost,
     private readonly prefix: string,
     private readonly parent: ParentLink,
+    private readonly check: ChildCheck,
   ) {}
 
   call(method: TaskMethod, _instance: object, args: unknown[]): Promise<unknown> | undefined {
@@ -154,6 +187,7 @@ class JoinCalls implements WorkflowDiverter {
       );
     }
     const prepared = this.host.prepare(method, args);
+    this.check(prepared);
     const { job } = prepared;
     const id = job.isChosenId ? job.id : this.#idOf(prepared, args);
     const change = { id, parent: linkFor(prepared, this.parent) };

@@ -26,6 +26,18 @@ export function undoableOf(steps: Steps, history: History, name: string): Undoab
   return isReadable ? undoable : undefined;
 }
 
+/** Those that have completed or may have, the last to be asked first. */
+export function stepsToUndoIn(history: History): string[] {
+  return [...history.requests.values()]
+    .map(({ request }) => request)
+    .filter(({ name, hasUndo, isAtomic }) => {
+      const { outcome } = history.get(name);
+      return hasUndo && (outcome ? !outcome.failure : !isAtomic);
+    })
+    .map(({ name }) => name)
+    .reverse();
+}
+
 export function missingUndo(workflow: string, name: string): WorkflowMismatchError {
   const problem = `${name} may have to be undone, but no step of that name has an undo that can read it`;
   return new WorkflowMismatchError(workflow, problem);
@@ -51,7 +63,7 @@ export class Unwinding {
     const { history } = journal;
     const { target, codec } = this.workflow.method;
     if (!history.state.unwinding) {
-      const steps = this.#stepsToUndo().filter((name) => !unstarted.has(name));
+      const steps = stepsToUndoIn(history).filter((name) => !unstarted.has(name));
       const hasChildren = [...history.requests.values()].some(
         ({ request }) =>
           ['child', 'join'].includes(request.kind) && !history.get(request.name).outcome,
@@ -77,19 +89,6 @@ export class Unwinding {
     if (journal.isCancelled || !thrown) return { type: 'cancelled' };
     const classes = [...target.errorClasses, ...this.parts.steps.errorClasses];
     return { type: 'refused', error: refusal?.error ?? readRefusal(thrown, codec, classes) };
-  }
-
-  /** Those that have completed or may have, the last to be asked first. */
-  #stepsToUndo(): string[] {
-    const { history } = this.journal;
-    return [...history.requests.values()]
-      .map(({ request }) => request)
-      .filter(({ name, hasUndo, isAtomic }) => {
-        const { outcome } = history.get(name);
-        return hasUndo && (outcome ? !outcome.failure : !isAtomic);
-      })
-      .map(({ name }) => name)
-      .reverse();
   }
 
   /** Gives nothing once the undo has completed. */

@@ -1,4 +1,5 @@
 import type { ContextSnapshot, MethodCall } from 'nestjs-async/extension';
+import { replacementOf } from 'nestjs-async/internal';
 import type { ValueCodec } from 'nestjs-async/internal/codec';
 import type { OperationRecord, WorkflowCall, WorkflowHost } from 'nestjs-async/internal/durable';
 import type { Children } from './children.js';
@@ -16,6 +17,8 @@ export interface Work {
   readonly run: () => unknown;
   /** If `run` calls a method with decorators, whose `@Async`, `@Retryable` and `@Recover` hold. */
   readonly call?: MethodCall;
+  /** A test has put a spy in the place of the method, which no thread could reach. */
+  readonly isReplaced?: boolean;
   readonly timeout?: number;
   readonly isAtomic?: boolean;
   /** Storing jobs is its purpose, so a full store is no failure of its own. */
@@ -40,6 +43,7 @@ export function workOf(
     const { target, codec, timeout, atomic } = step;
     // A copy, because a change to the body's own objects would not be there on replay.
     const args = codec.decode(wish.args).args as unknown[];
+    const replacement = replacementOf(instance, target.key);
     return {
       name: target.name,
       id,
@@ -49,7 +53,8 @@ export function workOf(
       timeout,
       isAtomic: atomic,
       call: { method: target, instance },
-      run: () => target.call(instance, args),
+      isReplaced: !!replacement,
+      run: () => (replacement ? replacement(...args) : target.call(instance, args)),
       keep: (result) => ({
         outcome: { value: result === undefined ? undefined : codec.encode({ result }) },
       }),

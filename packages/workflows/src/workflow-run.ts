@@ -1,7 +1,7 @@
 import { JobCancelledError } from 'nestjs-async/durable';
 import type { TaskMethod } from 'nestjs-async/extension';
 import { startTimer } from 'nestjs-async/internal';
-import { describeError } from 'nestjs-async/internal/codec';
+import { describeError, errorClassName } from 'nestjs-async/internal/codec';
 import { START, type ClaimedWorkflow, type History } from 'nestjs-async/internal/durable';
 import type { WorkflowEnding, WorkflowHost } from 'nestjs-async/internal/durable';
 import { Attempts } from './attempts.js';
@@ -16,7 +16,7 @@ import { OpenOperations } from './open-operations.js';
 import { requestOf, type Operation } from './operations.js';
 import type { Steps } from './steps.js';
 import { handBack, noteFit } from './unfit.js';
-import { Unwinding } from './unwinding.js';
+import { stepsToUndoIn, Unwinding } from './unwinding.js';
 import { Waits, type EndedWait } from './waits.js';
 import { workOf } from './work.js';
 
@@ -58,7 +58,7 @@ export class WorkflowRun {
     const { host, recoversWorkflow } = parts;
     const journal = (this.#journal = new Journal(host, workflow));
     this.#attempts = new Attempts(host, workflow, journal, recoversWorkflow, this.#wake);
-    this.#children = new Children(host, workflow.id, journal);
+    this.#children = new Children(host, workflow, journal);
     this.#waits = new Waits(journal, workflow.method.codec);
     const body = (): Body => this.#body;
     this.#doubts = new Doubts(journal, this.#waits, body, () => this.#newBody());
@@ -253,7 +253,20 @@ export class WorkflowRun {
       const forgotten = { outcome: undefined, order: undefined, at: undefined, isLost: undefined };
       this.#attempts.giveUp(source, error, forgotten);
     }
+    if (!source) this.#explainBug(error);
     return { type: 'dead', error };
+  }
+
+  /** In the log, because the error itself must reach `resultOf` as the body has thrown it. */
+  #explainBug(error: unknown): void {
+    const { target } = this.workflow.method;
+    if (stepsToUndoIn(this.#history).length === 0 && !target.recoveryFor(error)) return;
+    this.parts.host.warn(
+      target.name,
+      `${target.name} has thrown ${errorClassName(error)}, which counts as a bug, so it is a dead letter ` +
+        'and no undo or @Recover has run. To refuse, throw a class of your own that the workflow ' +
+        'names in @Recover(…) or noRetryFor. To run the undos of this one, call jobs.cancel(id).',
+    );
   }
 
   async #unwind(refusal?: { error: unknown }): Promise<WorkflowEnding> {

@@ -79,6 +79,19 @@ describe.each(POSTGRES_ORMS)('with $name', ({ open, isPool }) => {
     expect(job.attempts.map(({ outcome }) => outcome)).toEqual(['interrupted', 'completed']);
     expect([job.result, await count(), children.log]).toEqual([new Date(7), 1, ['receipt']]);
   });
+
+  it('rolls back if its result cannot be stored, and goes on after the cure', async () => {
+    class UpdateResult {}
+    const { finish, ledger, book, count, jobs, run } = await start();
+    ledger.work = () => book(() => new UpdateResult());
+    const { id, state } = await finish(() => ledger.book());
+    expect([state, await count()]).toEqual(['dead', 0]);
+
+    ledger.work = () => book(() => 7);
+    await jobs.retry(id);
+    await run();
+    expect([(await jobs.get(id)).result, await count()]).toEqual([7, 1]);
+  });
 });
 
 describe('an atomic step', () => {

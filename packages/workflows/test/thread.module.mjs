@@ -53,6 +53,10 @@ if (isMainThread) {
   const result = await resultOf(app.get(Monthly).run());
   const jobs = app.get(DurableJobs);
   const steps = await jobs.steps((await jobs.list()).items[0].id);
-  console.log(JSON.stringify({ ...result, attempts: steps.map(({ attempts }) => attempts) }));
+  app.get(Reports).render = async () => ({ isFake: true });
+  const { isFake } = await resultOf(app.get(Monthly).run());
+  console.log(
+    JSON.stringify({ ...result, isFake, attempts: steps.map(({ attempts }) => attempts) }),
+  );
   await app.close();
 }

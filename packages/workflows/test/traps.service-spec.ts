@@ -1,8 +1,10 @@
 import { onBothEngines } from './engines.js';
 import { childrenSuite } from './suites/children.js';
 import { failuresSuite } from './suites/failures.js';
+import { mistakesSuite } from './suites/mistakes.js';
 import { racesSuite } from './suites/races.js';
 import { replaySuite } from './suites/replay.js';
+import { spiesSuite } from './suites/spies.js';
 import { storedSuite } from './suites/stored.js';
 import { waitsSuite } from './suites/waits.js';
 import { wakeUpsSuite } from './suites/wake-ups.js';
@@ -15,4 +17,6 @@ onBothEngines(
   failuresSuite,
   childrenSuite,
   storedSuite,
+  mistakesSuite,
+  spiesSuite,
 );

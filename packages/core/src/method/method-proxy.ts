@@ -1,8 +1,8 @@
 import type { MethodKey } from './annotation.js';
 import { currentDiverter } from './call-diverter.js';
-import { layoutOfInstance, type ClassLayout } from './class-layout.js';
+import { isDivertible, layoutOfInstance, type ClassLayout } from './class-layout.js';
 import { methodsOf, type DecoratedMethod } from './decorated-method.js';
-import { registerProxy, registerWrapper, unwrap } from './proxy-registry.js';
+import { methodBehind, registerProxy, registerWrapper, unwrap } from './proxy-registry.js';
 
 type AnyFunction = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -51,13 +51,22 @@ export class ProxyFactory {
       return wrapper;
     };
 
+    /** A spy in front of a step would be called by each replay, so the diverter comes first. */
+    const divertField = (key: MethodKey, field: AnyFunction): AnyFunction => {
+      const diverter = layout.intercepted.has(key) && currentDiverter();
+      const method = diverter && methodsOf(layout).find((each) => each.key === key);
+      if (!method || !method.marks.some(isDivertible)) return field;
+      return (...args) => currentDiverter()?.call(method, target, args) ?? field.apply(proxy, args);
+    };
+
     const proxy: object = new Proxy(target, {
       get: (_, key) => {
         const value = (target as Record<MethodKey, unknown>)[key];
         if (typeof value !== 'function') return value === target ? proxy : value;
         const cached = wrappers.get(key);
         if (cached?.original === value) return cached.wrapper;
-        if (!isMethod(target, key, value as AnyFunction, layout)) return value;
+        if (!isMethod(target, key, value as AnyFunction, layout))
+          return divertField(key, value as AnyFunction);
         const wrapper = wrapMethod(key, value as AnyFunction);
         wrappers.set(key, { original: value, wrapper });
         return wrapper;
@@ -72,6 +81,17 @@ export class ProxyFactory {
     });
     return proxy;
   }
+}
+
+/** The function, such as a spy, that has been put on an instance in the place of its method. */
+export function replacementOf(instance: object, key: MethodKey): AnyFunction | undefined {
+  const target = unwrap(instance);
+  const field: unknown = Reflect.getOwnPropertyDescriptor(target, key)?.value;
+  // A spy that has been restored leaves our own wrapper there.
+  if (typeof field !== 'function' || methodBehind(field)) return undefined;
+  const replacement = field as AnyFunction;
+  if (isMethod(target, key, replacement, layoutOfInstance(target)!)) return undefined;
+  return replacement.bind(target);
 }
 
 function divertible(

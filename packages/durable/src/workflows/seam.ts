@@ -42,6 +42,8 @@ export interface WorkflowHost {
   prepare(method: TaskMethod, args: readonly unknown[]): PreparedJob;
   /** Waits until what transactions have committed to an outbox is in the engine. */
   flush(): Promise<void>;
+  /** Repeats for one workflow method are folded. */
+  warn(workflow: string, message: string): void;
 }
 
 /** The call of a workflow's method. */

@@ -8,6 +8,7 @@ import { findJobs, idPages } from '../control/selection.js';
 import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
 import { WORKFLOW } from '../durable.decorator.js';
+import type { StoreLog } from '../store-log.js';
 import { readCall } from '../stored-call.js';
 import { RetryingWriter } from '../worker/retrying-writer.js';
 import { History } from './history.js';
@@ -19,6 +20,7 @@ export interface WorkflowParts {
   readonly settings: DurableSettings;
   readonly engine: JobEngine;
   readonly methods: DurableMethods;
+  readonly log: StoreLog;
   readonly onTrouble: (error: unknown) => void;
   readonly flush: () => Promise<void>;
   readonly prepare: (method: DurableMethod, args: readonly unknown[]) => PreparedJob;
@@ -74,6 +76,10 @@ export class WorkflowSupport implements WorkflowHost {
 
   flush(): Promise<void> {
     return this.parts.flush();
+  }
+
+  warn(workflow: string, message: string): void {
+    this.parts.log.warnOfWorkflow(workflow, message);
   }
 
   persistently<Result>(work: () => Promise<Result>): Promise<Result> {

@@ -278,7 +278,10 @@ export const waitsSuite: Suite = (open, inTransaction) =>
       const { finish } = await open();
       const messageOf = async (body) => (await finish(body)).error.message;
       expect(await messageOf((flow) => flow.waitFor(Approved))).toContain(
-        "timeout, if it is neither 'never'",
+        'Flows.run: waitFor() needs a timeout.',
+      );
+      expect(await messageOf((flow) => flow.waitFor(Approved, { timeout: 'soon' }))).toContain(
+        "timeout can be 'never' or a Date. Otherwise it must be",
       );
       expect(await messageOf((flow) => flow.waitFor(class Unlisted {}, NEVER))).toContain(
         'Unlisted, which nobody could send',
