@@ -6,6 +6,7 @@ export type { DurableMethod } from './durable-methods.js';
 export { withinACentury } from './durable-options.js';
 export { DURABLE, WORKFLOW, type DurableMethodDecorator } from './durable.decorator.js';
 export { parseLabel } from './method-options.js';
+export { revisionOf } from './stored-call.js';
 export { postponementOf } from './worker/attempt-runner.js';
 export { History, keyOf, methodNameOf, START, undoOf } from './workflows/history.js';
 export type { OperationOutcome, OperationRecord, Request } from './workflows/history.js';

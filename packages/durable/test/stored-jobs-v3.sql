@@ -248,9 +248,22 @@ CREATE FUNCTION nestjs_async.durable_cancel(ids text[], terms json) RETURNS json
     AS $$
 DECLARE
   jobs record;
+  dead text[];
   total integer := 0;
 BEGIN
-  ids := durable_hold(durable_resolve(ids), terms);
+  ids := durable_resolve(ids);
+  IF 'dead' = ANY ((json_populate_record(NULL::durable_terms, terms)).states) THEN
+    SELECT array_agg(id) INTO dead FROM durable_history WHERE id = ANY (ids) AND is_workflow AND state || '' = 'dead';
+  END IF;
+  IF dead IS NOT NULL THEN
+    -- The keys of both tables in one call, so that they are taken in the usual order.
+    PERFORM durable_lock(ARRAY(
+      SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
+        FROM (SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_jobs WHERE id = ANY (ids)
+              UNION ALL
+              SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_history WHERE id = ANY (dead)) found));
+  END IF;
+  ids := durable_hold(ids, terms);
   SELECT array_agg(id) FILTER (WHERE NOT ends_itself) AS plain, array_agg(id) FILTER (WHERE ends_itself) AS workflows,
          bool_or(stage = 'claimed' AND NOT ends_itself) AS was_claimed
     INTO jobs
@@ -262,6 +275,12 @@ BEGIN
     PERFORM durable_make_due(jobs.workflows);
   END IF;
   IF jobs.plain IS NOT NULL THEN total := total + cardinality(durable_cancel_now(jobs.plain)); END IF;
+  -- No worker sees these between the retry and the cancel, so the failed step is not repeated.
+  IF dead IS NOT NULL THEN
+    dead := durable_hold_finished(dead, terms);
+    total := total + durable_retry(dead, '{}');
+    PERFORM durable_cancel(dead, '{}');
+  END IF;
   RETURN json_build_object('count', total, 'wasClaimed', jobs.was_claimed);
 END $$;
 CREATE FUNCTION nestjs_async.durable_cancel_now(ids text[]) RETURNS text[]
@@ -1318,7 +1337,7 @@ BEGIN
        WHERE seq < since AND not_before <= now()
          AND (control IS NOT NULL OR EXISTS (SELECT FROM unnest(keys) key WHERE (key IN (SELECT unnest(about))) IS TRUE))
        ORDER BY seq LIMIT 1);
-    -- Rows are locked in their order, so that one is left to the next step.
+    -- Locking that earlier row now could deadlock with another relay, so the next call takes it.
     IF in_the_way IS NOT NULL THEN RETURN durable_relayed(NULL, NULL, NULL, in_the_way); END IF;
   END IF;
   BEGIN

@@ -46,7 +46,10 @@ export class Doubts {
     return this.journal.history;
   }
 
-  /** For each turn that is recorded. A new wait gets a signal in doubt, as it may follow the race. */
+  /**
+   * Call it after each recorded turn. If the body now waits for a signal that is in doubt, the wait
+   * that holds it has probably lost a race, so the signal is taken back for the new wait.
+   */
   async afterTurn(name: string, turn: TurnResult): Promise<Body | undefined> {
     const history = this.#history;
     if (name !== this.#movedTo) this.#tried.clear();
@@ -136,7 +139,10 @@ export class Doubts {
       .map((signal) => ({ holder: holders.get(signal.position)!, signal }));
   }
 
-  /** A trial ends all like waits, so the silent end of one shows nothing new. That saves many replays. */
+  /**
+   * A trial already gives the signal to every wait for its class. So when one more of those ends, and
+   * the body asks for nothing, another trial would show the same. Leaving it out saves many replays.
+   */
   #isWorthTrying({ holder, signal }: Doubt): boolean {
     const history = this.#history;
     const last = history.turns.at(-1)!;

@@ -1,7 +1,7 @@
 import type { ContextSnapshot, MethodCall } from 'nestjs-async/extension';
 import { replacementOf } from 'nestjs-async/internal';
 import type { ValueCodec } from 'nestjs-async/internal/codec';
-import type { OperationRecord, WorkflowCall, WorkflowHost } from 'nestjs-async/internal/durable';
+import type { ClaimedWorkflow, OperationRecord, WorkflowHost } from 'nestjs-async/internal/durable';
 import type { Children } from './children.js';
 import { isFollowUp } from './follow-up.js';
 import type { Operation } from './operations.js';
@@ -33,7 +33,7 @@ export interface Work {
 export function workOf(
   host: WorkflowHost,
   { name, wish }: Operation,
-  workflow: WorkflowCall,
+  workflow: ClaimedWorkflow,
   children: Children,
 ): Work {
   const { method } = workflow;
@@ -83,7 +83,7 @@ export function workOf(
       jobId: jobId as string,
       ...(kind === 'child'
         ? { isStored: true }
-        : { outcome: {}, isFollowUp: isFollowUp(host, workflow, prepared) || undefined }),
+        : { outcome: {}, isFollowUp: isFollowUp(workflow, prepared) || undefined }),
     }),
   };
 }

@@ -308,7 +308,7 @@ export class WorkflowRun {
     }
     const { end } = this.#body;
     if (end && 'result' in end) {
-      await passSignalsOn(this.parts.host, this.workflow.id, this.#journal, this.#doubts);
+      await passSignalsOn(this.parts.host, this.workflow, this.#journal, this.#doubts);
       return { type: 'completed', result: end.result };
     }
 
@@ -322,7 +322,9 @@ export class WorkflowRun {
 
   #misused(problem: string): WorkflowEnding {
     const { name } = this.workflow.method.target;
-    const cure = 'Give each branch a signal class of its own.';
+    const cure =
+      'Give each branch a signal class of its own. No undo has run for this workflow: ' +
+      'jobs.cancel(id) runs them, and jobs.retry(id, { from }) repeats it from a step.';
     return { type: 'dead', error: new WorkflowUsageError(`${name} ${problem}. ${cure}`) };
   }
 

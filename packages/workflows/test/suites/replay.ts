@@ -2,7 +2,7 @@ import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promi
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { describe, expect, it, jest } from '@jest/globals';
-import { currentJob, Durable, enqueued } from 'nestjs-async/durable';
+import { currentJob, Durable, enqueued, withJobOptions } from 'nestjs-async/durable';
 import { replayWorkflows, skipBackoff } from 'nestjs-async/testing';
 import { currentWorkflow, Workflow } from 'nestjs-async/workflows';
 import { latch, until } from '@nestjs-async/test-support';
@@ -504,6 +504,34 @@ export const replaySuite: Suite = (open) =>
         ['a', 'both', undefined],
         ['b', undefined, undefined],
         undefined,
+      ]);
+    });
+
+    it('passes signals on under a dedupe key that was given at the call', async () => {
+      const { flows, run, steps, jobs } = await open();
+      const keyed = (round) => withJobOptions(flows, { dedupeKey: 'own' }).keyed('a', round);
+      flows.body = async (flow, _key, round) => {
+        await steps.echo((await flow.waitFor(Approved, { timeout: 'never' })).by);
+        await keyed(round + 1);
+      };
+      const { id } = await enqueued(keyed(1));
+      for (const by of ['ann', 'bob']) await jobs.signal(id, new Approved(by));
+      await run('1d');
+      expect(steps.log).toEqual(['echo ann', 'echo bob']);
+    });
+
+    it('reports an unused signal if its follow-up has ended first', async () => {
+      const { flows, run, jobs, uncaught } = await open();
+      flows.body = async (flow, key, round) => {
+        if (round === 2) return;
+        await flows.keyed(key, 2);
+        await flow.sleep('1h');
+      };
+      const { id } = await enqueued(flows.keyed('a'));
+      await jobs.signal(id, new Approved('ann'));
+      await run('1d');
+      expect(uncaught.map(({ error }) => error.message)).toEqual([
+        expect.stringContaining('has not used the signal Approved, and its follow-up'),
       ]);
     });
 
