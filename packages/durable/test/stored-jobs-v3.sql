@@ -132,7 +132,8 @@ BEGIN
   IF has.follow_ups THEN
     WITH freed AS (
       UPDATE durable_jobs j SET dedupe_key = NULL FROM unnest(fresh) g
-       WHERE j.id = ANY (ARRAY[g.caller]) AND coalesce(j.dedupe_key, '') = g.dedupe_key AND j.stage <> 'stopping'
+       WHERE j.id = ANY (ARRAY[g.caller]) AND coalesce(j.dedupe_key, '') = g.dedupe_key
+         AND NOT durable_is_leaving(j.id, j.stage, j.inbox_version)
       RETURNING g.dedupe_key, j.id)
     SELECT jsonb_object_agg(dedupe_key, id) INTO passed FROM freed;
   END IF;
@@ -144,7 +145,8 @@ BEGIN
          jsonb_object_agg((job).id, holder) FILTER (WHERE holder <> (job).id)
     INTO kept, leads
     FROM (SELECT job, n, CASE WHEN key IS NULL THEN (job).id ELSE coalesce(
-                   (SELECT id FROM durable_jobs WHERE dedupe_key = (job).dedupe_key AND stage <> 'stopping' LIMIT 1),
+                   (SELECT id FROM durable_jobs
+                     WHERE dedupe_key = (job).dedupe_key AND NOT durable_is_leaving(id, stage, inbox_version) LIMIT 1),
                    debounced->>key,
                    CASE WHEN bool_or((job).caller = passed->>key) OVER (PARTITION BY key ORDER BY n) IS NOT TRUE
                         THEN passed->>key END,
@@ -247,29 +249,32 @@ CREATE FUNCTION nestjs_async.durable_cancel(ids text[], terms json) RETURNS json
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
+  takes_dead boolean := 'dead' = ANY ((json_populate_record(NULL::durable_terms, terms)).states);
   jobs record;
+  held text[];
   dead text[];
   total integer := 0;
 BEGIN
   ids := durable_resolve(ids);
-  IF 'dead' = ANY ((json_populate_record(NULL::durable_terms, terms)).states) THEN
-    SELECT array_agg(id) INTO dead FROM durable_history WHERE id = ANY (ids) AND is_workflow AND state || '' = 'dead';
-  END IF;
-  IF dead IS NOT NULL THEN
+  IF takes_dead THEN
     -- The keys of both tables in one call, so that they are taken in the usual order.
     PERFORM durable_lock(ARRAY(
       SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
         FROM (SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_jobs WHERE id = ANY (ids)
               UNION ALL
-              SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_history WHERE id = ANY (dead)) found));
+              SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_history WHERE id = ANY (ids) AND is_workflow) found));
   END IF;
-  ids := durable_hold(ids, terms);
+  held := durable_hold(ids, terms);
+  -- Only now, since a workflow may have died while that waited for its row.
+  IF takes_dead THEN
+    SELECT array_agg(id) INTO dead FROM durable_history WHERE id = ANY (ids) AND is_workflow AND state || '' = 'dead';
+  END IF;
   SELECT array_agg(id) FILTER (WHERE NOT ends_itself) AS plain, array_agg(id) FILTER (WHERE ends_itself) AS workflows,
          bool_or(stage = 'claimed' AND NOT ends_itself) AS was_claimed
     INTO jobs
     FROM (SELECT id, stage, is_workflow AND (
                    stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL) AS ends_itself
-            FROM durable_jobs j WHERE id = ANY (ids)) found;
+            FROM durable_jobs j WHERE id = ANY (held)) found;
   IF jobs.workflows IS NOT NULL THEN
     total := durable_deliver(jobs.workflows, '#cancel', NULL, '#cancel');
     PERFORM durable_make_due(jobs.workflows);
@@ -595,13 +600,15 @@ BEGIN
   IF unfinished <> '{}' THEN
     WITH deleted AS (
       DELETE FROM durable_jobs WHERE id = ANY (unfinished) AND stage <> 'claimed'
-      RETURNING id, order_key, parent, is_workflow)
+      RETURNING id, order_key, dedupe_key, parent, is_workflow)
     SELECT count(*)::int, array_agg(id) AS ids, array_agg(id) FILTER (WHERE is_workflow) AS workflows,
            array_agg(order_key) FILTER (WHERE order_key IS NOT NULL) AS order_keys,
+           array_agg(dedupe_key) FILTER (WHERE dedupe_key IS NOT NULL AND is_workflow) AS dedupe_keys,
            array_agg(id) FILTER (WHERE parent IS NOT NULL) AS children
       INTO gone FROM deleted;
     total := gone.count;
-    PERFORM durable_pass_on(gone.order_keys, NULL), durable_tell_parents(gone.children), durable_forget(gone.ids, gone.workflows);
+    PERFORM durable_pass_on(gone.order_keys, gone.dedupe_keys), durable_tell_parents(gone.children),
+            durable_forget(gone.ids, gone.workflows);
   END IF;
   RETURN total + durable_delete_history(durable_hold_finished(ids, terms));
 END $$;
@@ -674,6 +681,7 @@ CREATE FUNCTION nestjs_async.durable_finish(settlements nestjs_async.durable_set
 DECLARE
   ids text[];
   order_keys text[];
+  dedupe_keys text[];
   children text[];
   stopping durable_jobs[];
 BEGIN
@@ -703,9 +711,11 @@ BEGIN
       FROM gone
         ON CONFLICT (id) DO NOTHING)
   SELECT array_agg(id), array_agg(order_key) FILTER (WHERE order_key IS NOT NULL),
+         -- A workflow with something in its inbox may have been leaving.
+         array_agg(dedupe_key) FILTER (WHERE dedupe_key IS NOT NULL AND inbox_version > 0),
          array_agg(id) FILTER (WHERE parent IS NOT NULL),
          array_agg(still_claimed) FILTER (WHERE (still_claimed).id IS NOT NULL)
-    INTO ids, order_keys, children, stopping FROM gone;
+    INTO ids, order_keys, dedupe_keys, children, stopping FROM gone;
   IF stopping IS NOT NULL THEN
     INSERT INTO durable_jobs (seq, kind, created_at, run_at, rank, id, stage, worker, token,
                               concurrency_key, dedupe_key, order_key, queue, name, setup)
@@ -714,7 +724,7 @@ BEGIN
            concurrency_key, dedupe_key, order_key, queue, name, setup FROM unnest(stopping);
     PERFORM durable_tell('claims ' || worker) FROM unnest(stopping);
   END IF;
-  IF order_keys IS NOT NULL THEN PERFORM durable_pass_on(order_keys, NULL); END IF;
+  IF order_keys || dedupe_keys IS NOT NULL THEN PERFORM durable_pass_on(order_keys, dedupe_keys); END IF;
   IF children IS NOT NULL THEN PERFORM durable_tell_parents(children); END IF;
   RETURN coalesce(ids, '{}');
 END $$;
@@ -873,6 +883,13 @@ BEGIN
   INSERT INTO durable_limit_events (kind, concurrency_key, rate_key, rank)
   SELECT kind, concurrency_key, rate_key, rank FROM inserted
    WHERE stage = 'ready' AND concurrency_key || rate_key <> '' GROUP BY 1, 2, 3, 4 ORDER BY min(seq);
+END $$;
+CREATE FUNCTION nestjs_async.durable_is_leaving(job_id text, stage text, inbox_version integer) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+BEGIN
+  IF stage = 'stopping' OR inbox_version = 0 THEN RETURN stage = 'stopping'; END IF;
+  RETURN EXISTS (SELECT FROM durable_signals s WHERE s.job_id = durable_is_leaving.job_id AND dedupe = '#cancel');
 END $$;
 CREATE FUNCTION nestjs_async.durable_is_pending(about text[], wanted_labels text[]) RETURNS boolean
     LANGUAGE plpgsql
@@ -1455,8 +1472,9 @@ BEGIN
          concurrency_key = coalesce(g.concurrency_key, ''), rate_key = coalesce(g.rate_key, ''), order_key = g.order_key,
          debounce_until = CASE WHEN g.is_debounced
                                THEN coalesce(j.debounce_until, now() + durable_millis(g.max_wait), 'infinity') END,
-         dedupe_key = CASE WHEN j.dedupe_key = g.dedupe_key OR (g.nth = 1 AND (
-           SELECT true FROM durable_jobs WHERE dedupe_key = g.dedupe_key LIMIT 1) IS NULL) THEN g.dedupe_key END,
+         dedupe_key = CASE WHEN j.dedupe_key = g.dedupe_key OR durable_is_leaving(j.id, j.stage, j.inbox_version) THEN j.dedupe_key
+                           WHEN g.nth = 1 AND (SELECT true FROM durable_jobs WHERE dedupe_key = g.dedupe_key LIMIT 1) IS NULL
+                           THEN g.dedupe_key END,
          stage = CASE WHEN j.order_key IS DISTINCT FROM g.order_key THEN 'behind' ELSE j.stage END
     FROM (SELECT *, row_number() OVER (PARTITION BY dedupe_key ORDER BY ordinality) AS nth
             FROM unnest(given) WITH ORDINALITY ORDER BY id) g
@@ -1673,8 +1691,9 @@ BEGIN
     RETURNING json_build_array(j.id, j.kind, j.seq,
       CASE WHEN pg_column_size(j.call) > 2000 THEN NULL WHEN octet_length(j.call::text) <= 4000 THEN j.call END, -j.rank,
       CASE WHEN j.attempt > 1 OR j.has_lapsed OR j.is_workflow OR num_nonnulls(j.scheduled_for, j.order_key, j.parent) > 0
-           THEN json_build_array(j.attempt, j.crashes, j.lone_crashes, j.has_lapsed, j.scheduled_for, j.order_key, j.parent,
-                  j.is_workflow AND (j.inbox_version > 0 OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL))
+           THEN json_build_array(j.attempt, j.crashes, j.lone_crashes, j.has_lapsed, j.scheduled_for,
+                  j.is_workflow AND (j.inbox_version > 0 OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL),
+                  array_remove(ARRAY[j.order_key, j.parent, CASE WHEN j.is_workflow THEN j.dedupe_key END], NULL))
            END) AS job)
   SELECT json_agg(job) INTO jobs FROM taken;
   RETURN json_build_object('started', started, 'jobs', jobs);
@@ -1802,7 +1821,8 @@ BEGIN
      AND (j.order_key IS NULL OR j.id = (
            SELECT id FROM durable_jobs WHERE order_key = j.order_key ORDER BY stage = 'behind', seq LIMIT 1))
      AND (j.dedupe_key IS NULL OR (
-           SELECT true FROM durable_jobs WHERE dedupe_key = j.dedupe_key AND stage = 'stopping' LIMIT 1) IS NULL);
+           SELECT true FROM durable_jobs
+            WHERE dedupe_key = j.dedupe_key AND id <> j.id AND durable_is_leaving(id, stage, inbox_version) LIMIT 1) IS NULL);
 END $$;
 CREATE FUNCTION nestjs_async.durable_update_groups(visits nestjs_async.durable_visit[], served tid[]) RETURNS boolean
     LANGUAGE plpgsql

@@ -45,7 +45,7 @@ export const EXPIRY_GRACE_MILLIS = 3_000;
 export interface JobKeys {
   /**
    * While an unfinished job has this key, no other job is stored with it. After a cancel, the next
-   * job of the key is stored, and starts once the claim of the cancelled one has ended.
+   * job of the key is stored, and starts once the cancelled one has ended its claim or its undos.
    */
   readonly dedupe?: string;
   /**

@@ -9,8 +9,8 @@ interface PostgresClaim extends Claim {
   call: Payload;
   /** Tells the job from a later one with its id. */
   readonly seq: number;
-  /** The keys whose locks its settlement will need. */
-  readonly locks?: readonly (string | null)[];
+  /** The keys whose locks its settlement will need. A stray claim that is handed back has none. */
+  readonly locks?: readonly string[];
 }
 
 /** What few jobs have. */
@@ -20,9 +20,8 @@ type Details = [
   loneCrashes: number,
   hasLapsed: boolean,
   scheduledFor: number | null,
-  orderKey: string | null,
-  parent: string | null,
   hasHistory: boolean,
+  locks: readonly string[],
 ];
 
 /** What `durable_take` gives. Its first jobs are marked as running. */
@@ -38,7 +37,7 @@ export interface ClaimedPart {
   ][];
 }
 
-const USUAL: Details = [1, 0, 0, false, null, null, null, false];
+const USUAL: Details = [1, 0, 0, false, null, false, []];
 
 /** Stands for the call of a job that was deleted after its claim, and so will not be started. */
 const NO_CALL: Payload = { payload: '' };
@@ -57,7 +56,7 @@ export class Claims {
     for (const { started, jobs } of parts) {
       jobs.forEach(([id, kind, seq, call, priority, details], index) => {
         const { queue, name } = this.kinds.find(kind)!;
-        const [attempt, crashes, loneCrashes, hasLapsed, tick, orderKey, parent, hasHistory] =
+        const [attempt, crashes, loneCrashes, hasLapsed, tick, hasHistory, locks] =
           details ?? USUAL;
         const isStarted = index < started;
         claims.push({
@@ -75,7 +74,7 @@ export class Claims {
           mustAsk: hasLapsed && !isStarted,
           scheduledFor: tick ?? undefined,
           hasHistory: hasHistory || undefined,
-          locks: (orderKey ?? parent) ? [orderKey, parent] : undefined,
+          locks,
         });
       });
     }
@@ -104,11 +103,10 @@ export class Claims {
     if (settlements.length === 0) return [];
     const ending: { id: string }[] = [];
     const waiting: { id: string }[] = [];
-    const locks: (string | null)[] = [];
+    const locks: string[] = [];
     for (const settlement of settlements) {
       (settlement.state === 'waiting' ? waiting : ending).push(rowOf(settlement));
-      const claim = settlement.claim as PostgresClaim;
-      if (claim.locks) locks.push(...claim.locks);
+      locks.push(...((settlement.claim as PostgresClaim).locks ?? []));
     }
     const values = [asJson(ending.sort(byId)), asJson(waiting.sort(byId)), locks];
     const late = new Set(await this.store.call<string[]>('durable_settle', values));

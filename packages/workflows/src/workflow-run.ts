@@ -76,7 +76,9 @@ export class WorkflowRun {
     this.workflow.watchInbox((version) => journal.noteVersion(version) && this.#wake());
     try {
       if (claim.hasHistory) await journal.load();
-      const ending = await this.#drive();
+      let ending = await this.#drive();
+      if (ending.type === 'dead' && (await this.#isCancelledMeanwhile()))
+        ending = await this.#cancel();
       await this.#attempts.finish();
       await journal.save();
       return ending;
@@ -107,10 +109,7 @@ export class WorkflowRun {
     if (this.workflow.signal.aborted) throw new Interrupted();
     if (attempts.trouble?.error instanceof Interrupted) throw attempts.trouble.error;
     if (journal.isStale) await journal.read(open.groups);
-    if (journal.isCancelled) {
-      await attempts.finish({ reason: new JobCancelledError(this.workflow.method.target.name) });
-      return this.#unwind();
-    }
+    if (journal.isCancelled) return this.#cancel();
     const failure = this.#failure();
     if (failure) return { type: 'dead', error: failure.error };
     if (journal.takePromotion()) open.promote();
@@ -142,7 +141,7 @@ export class WorkflowRun {
       );
     }
     if (attempts.isIdle) return this.#rest();
-    await this.#news();
+    await this.#news(open.nextDeadline);
     return undefined;
   }
 
@@ -269,6 +268,25 @@ export class WorkflowRun {
     );
   }
 
+  /** A workflow that is about to die waits for its running steps, and a cancel counts until then. */
+  async #isCancelledMeanwhile(): Promise<boolean> {
+    const journal = this.#journal;
+    if (this.#history.state.unwinding) return false;
+    for (;;) {
+      this.#hasNews = false;
+      const { isIdle } = this.#attempts;
+      await journal.read([]);
+      if (journal.isCancelled || isIdle) return journal.isCancelled;
+      await this.#news(Infinity);
+    }
+  }
+
+  async #cancel(): Promise<WorkflowEnding> {
+    const reason = new JobCancelledError(this.workflow.method.target.name);
+    await this.#attempts.finish({ reason });
+    return this.#unwind();
+  }
+
   async #unwind(refusal?: { error: unknown }): Promise<WorkflowEnding> {
     const { host, steps } = this.parts;
     const parts = { host, steps, attempts: this.#attempts, children: this.#children };
@@ -328,9 +346,9 @@ export class WorkflowRun {
     return { type: 'dead', error: new WorkflowUsageError(`${name} ${problem}. ${cure}`) };
   }
 
-  /** Resolves when an attempt has ended, the inbox has changed, or a deadline has come. */
-  async #news(): Promise<void> {
-    const left = this.#open.nextDeadline - this.#journal.age;
+  /** Resolves when an attempt has ended, the inbox has changed, or the deadline has come. */
+  async #news(deadline: number): Promise<void> {
+    const left = deadline - this.#journal.age;
     const timer =
       left < Infinity ? startTimer(Math.max(Math.ceil(left), 1), this.#wake) : undefined;
     if (!this.#hasNews) await new Promise<void>((resolve) => (this.#onNews = resolve));

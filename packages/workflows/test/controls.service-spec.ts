@@ -1,8 +1,13 @@
+import { once } from 'node:events';
 import { describe, expect, it, jest } from '@jest/globals';
-import { withJobOptions } from 'nestjs-async/durable';
+import { currentTask } from 'nestjs-async';
+import { enqueued, withJobOptions } from 'nestjs-async/durable';
+import pg from 'pg';
+import { latch, until } from '@nestjs-async/test-support';
+import { usePostgres } from '@nestjs-async/test-support/databases';
 import { pairsOf } from '@nestjs-async/test-support/durable-behaviour/pairs';
 import { onBothEngines } from './engines.js';
-import { Approved, fail, failingFor } from './support.js';
+import { Approved, bootWorkflows, fail, failingFor } from './support.js';
 
 const rollBack = () => Promise.reject(new Error('changed my mind'));
 
@@ -136,6 +141,21 @@ onBothEngines((open, inTransaction) => {
         ]);
       });
 
+      it('takes one whose follow-up has its key', async () => {
+        const { jobs, flows, steps, run, stateOf } = await openFailing();
+        flows.body = async (flow, key, round) => {
+          if (round === 2) return flow.sleep('9d');
+          await steps.reserve('a');
+          await flows.keyed(key, 2);
+          throw new TypeError('A bug.');
+        };
+        const { id } = await enqueued(flows.keyed('a'));
+        await run();
+        expect(await act(() => jobs.cancel(id))).toBe(true);
+        await run();
+        expect([await stateOf(id), steps.log]).toEqual(['cancelled', ['reserve a', 'release a a']]);
+      });
+
       it('is part of cancelAll only if the filter names that state', async () => {
         const { add, jobs, run, stateOf } = await openFailing();
         await add('dead');
@@ -153,6 +173,81 @@ onBothEngines((open, inTransaction) => {
       });
     },
   );
+
+  describe('a call with the dedupe key of a workflow that is being cancelled', () => {
+    /** The first workflow reserves, and then sleeps or dies. Its undo fails once, and so takes a minute. */
+    async function openKeyed(isDead = false) {
+      const opened = await open();
+      const { flows, steps, run } = opened;
+      flows.body = async (flow, _key, round) => {
+        await steps.reserve(round);
+        if (round === 1) await (isDead ? fail(new TypeError('A bug.')) : flow.sleep('9d'));
+      };
+      steps.undoEffect = jest.fn().mockImplementationOnce(() => fail(new Error('Down.')));
+      const { id } = await enqueued(flows.keyed('a', 1));
+      await run();
+      return { ...opened, id };
+    }
+
+    it.each([
+      ['waits', 'outside a transaction'],
+      ['waits', 'in a transaction'],
+      ['is dead', 'outside a transaction'],
+      ['is dead', 'in a transaction'],
+    ])('starts once, after the undos of one that %s, %s', async (state, where) => {
+      const { id, jobs, flows, steps, run } = await openKeyed(state === 'is dead');
+      const restart = async () => {
+        await jobs.cancel(id);
+        for (const round of [2, 3]) await flows.keyed('a', round);
+      };
+      await (where === 'in a transaction' ? inTransaction(restart) : restart());
+      await run();
+      expect(steps.log).toEqual(['reserve 1', 'release 1 1']);
+      await run('2m');
+      expect(steps.log).toEqual(['reserve 1', 'release 1 1', 'release 1 1', 'reserve 2']);
+    });
+
+    it.each(['is deleted', 'dies of its undo'])('starts if that one %s', async (end) => {
+      const { id, jobs, flows, steps, run } = await openKeyed();
+      steps.undoEffect = () => fail(new Error('Down.'));
+      await jobs.cancel(id);
+      await flows.keyed('a', 2);
+      await run();
+      if (end === 'is deleted') await jobs.delete(id);
+      await run('2m');
+      expect(steps.log.at(-1)).toBe('reserve 2');
+    });
+
+    it('can be cancelled in turn, and the next one still waits', async () => {
+      const { id, jobs, flows, steps, run } = await openKeyed();
+      await jobs.cancel(id);
+      await jobs.cancel((await enqueued(flows.keyed('a', 2))).id);
+      await flows.keyed('a', 3);
+      await run('2m');
+      expect(steps.log).toEqual(['reserve 1', 'release 1 1', 'release 1 1', 'reserve 3']);
+    });
+  });
+
+  it('takes a cancel that comes while a dying workflow waits for its other steps', async () => {
+    const { start, jobs, steps, run } = await open();
+    const [started, bug] = [latch(), latch()];
+    steps.effect = async (value) => {
+      if (value !== 'slow') return value;
+      started.open();
+      await once(currentTask().signal, 'abort');
+    };
+    const id = await start(async () => {
+      await steps.reserve('a');
+      await Promise.race([steps.echo('slow'), steps.other('quick')]);
+      bug.open();
+      throw new TypeError('A bug.');
+    });
+    const running = run();
+    await Promise.all([started.opened, bug.opened]);
+    expect(await jobs.cancel(id)).toBe(true);
+    await running;
+    expect([(await jobs.get(id)).state, steps.log.at(-1)]).toEqual(['cancelled', 'release a a']);
+  });
 
   describe('promote with a sleep', () => {
     /** The timeout comes first, so the workflow is due at the same time during both sleeps. */
@@ -222,5 +317,30 @@ onBothEngines((open, inTransaction) => {
       await withJobOptions(children, { tags: 'order:5' }).work('plain');
       expect(await inTransaction(() => jobs.signal({ tag: 'order:5' }, new Approved()))).toBe(1);
     });
+  });
+});
+
+describe('on PostgreSQL, a cancel that has to wait for the row of a dying workflow', () => {
+  const url = usePostgres();
+
+  it('runs its undos', async () => {
+    const { finish, jobs, steps, run } = await bootWorkflows({ database: url() });
+    const { id } = await finish((flow) => steps.reserve('a').then(() => flow.sleep('9d')));
+    const worker = new pg.Client(url());
+    await worker.connect();
+    try {
+      await worker.query('BEGIN');
+      const ending = JSON.stringify([{ id, state: 'dead' }]);
+      await worker.query("SELECT nestjs_async.durable_settle($1, NULL, '{}')", [ending]);
+      const cancelled = jobs.cancel(id);
+      const blocked = 'SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))';
+      await until(async () => (await worker.query(blocked)).rowCount);
+      await worker.query('COMMIT');
+      expect(await cancelled).toBe(true);
+    } finally {
+      await worker.end();
+    }
+    await run();
+    expect(steps.log).toEqual(['reserve a', 'release a a']);
   });
 });

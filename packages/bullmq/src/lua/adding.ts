@@ -38,8 +38,16 @@ local function jobWithId(new)
 end
 
 local function jobWithKey(new)
-  local holder = new.dedupe and call('HGET', base .. 'dedupe', new.dedupe)
-  if holder and holder ~= new.caller and load(holder) then return load(holder) end
+  local holderId = new.dedupe and call('HGET', base .. 'dedupe', new.dedupe)
+  local holder = holderId and load(holderId)
+  if holder and isCancelling(holder) then
+    call('SADD', base .. 'stopping:' .. new.dedupe, holder.id)
+  elseif holder and holder.id == new.caller then
+    holder.dedupe = nil
+    save(holder)
+  elseif holder then
+    return holder
+  end
 
   local lastId = new.debounce and call('LINDEX', debounceKey(new), -1)
   local last = lastId and load(lastId)

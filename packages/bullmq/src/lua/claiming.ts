@@ -237,7 +237,7 @@ return found
 
 export const revise = /* lua */ `${SAME_KIND}
 local function replaceKeys(job, new)
-  if job.dedupe ~= new.dedupe then
+  if job.dedupe ~= new.dedupe and not isCancelling(job) then
     releaseDedupe(job)
     local isFree = new.dedupe and call('HSETNX', base .. 'dedupe', new.dedupe, job.id) == 1
     job.dedupe = isFree and new.dedupe or nil

@@ -22,6 +22,23 @@ local function releaseDedupe(job)
   end
 end
 
+-- The cancelled job has ended, so the next job of its key may start.
+local function releaseStopping(job)
+  if job.dedupe and call('SREM', base .. 'stopping:' .. job.dedupe, job.id) == 1 then
+    unblock(call('HGET', base .. 'dedupe', job.dedupe))
+  end
+end
+
+-- The ids of the unfinished jobs with the key. Beside the usual one, a workflow may be running its undos.
+local function dedupeHolders(key)
+  local holders = { call('HGET', base .. 'dedupe', key) or nil }
+  for _, id in ipairs(call('SMEMBERS', base .. 'stopping:' .. key)) do
+    local job = load(id)
+    if job and not isFinished(job) then holders[#holders + 1] = id end
+  end
+  return holders
+end
+
 local function untag(job)
   for _, tag in ipairs(job.tags or {}) do call('ZREM', base .. 'tag:' .. tag, job.id) end
 end
@@ -59,9 +76,7 @@ local function endClaim(job)
   if not isFinished(job) then return end
   if job.keep then keepFor(job, job.keep) end
   releaseDebounce(job)
-  if job.dedupe and call('SREM', base .. 'stopping:' .. job.dedupe, job.id) == 1 then
-    unblock(call('HGET', base .. 'dedupe', job.dedupe))
-  end
+  releaseStopping(job)
 end
 
 local function settingsOf(queue) return readJson('declared', queue) or {} end
@@ -102,6 +117,7 @@ local function finish(job, state, keep, outcome)
     tellWorker(job)
   else
     releaseDebounce(job)
+    if job.isWorkflow then releaseStopping(job) end
   end
   if job.parents then
     for _, link in ipairs(job.parents) do countEnd(job, link, outcome or {}) end
@@ -137,6 +153,7 @@ local function erase(job)
     dequeue(job)
     releaseDedupe(job)
     releaseDebounce(job)
+    if job.isWorkflow then releaseStopping(job) end
     for _, link in ipairs(job.parents or {}) do countChild(link, 'cancelled', 1) end
   end
   if job.isExpired then call('ZREM', base .. 'expired', job.id) else unlist(job) end

@@ -1,3 +1,5 @@
+import { CANCEL_SIGNAL } from 'nestjs-async/internal/engine';
+
 /** What reaches a workflow from outside: signals, and the ends of its children. */
 export const INBOXES = /* lua */ `
 local function growInbox(job)
@@ -14,6 +16,10 @@ local function deliver(job, signal)
   call('RPUSH', base .. 'signals:' .. job.id, cjson.encode(stored))
   growInbox(job)
   return true
+end
+
+local function isCancelling(job)
+  return job.isWorkflow and call('SISMEMBER', base .. 'signal-keys:' .. job.id, '${CANCEL_SIGNAL}') == 1
 end
 
 -- Whether a cancel only asks the job to end, since it may have steps to undo.

@@ -64,7 +64,8 @@ local function takeKeys(job)
   local lastId = job.debounce and call('LINDEX', debounceKey(job), -1)
   local last = lastId and load(lastId)
   if last and not isFinished(last) then return false end
-  if job.dedupe and call('HSETNX', base .. 'dedupe', job.dedupe, job.id) == 0 then return false end
+  if job.dedupe and #dedupeHolders(job.dedupe) > 0 then return false end
+  if job.dedupe then call('HSET', base .. 'dedupe', job.dedupe, job.id) end
   if job.debounce then call('RPUSH', debounceKey(job), job.id) end
   return true
 end

@@ -12,7 +12,7 @@
 //   due-kinds:<queue>, due-queues set     where there are due jobs
 //   delayed-kinds                 zset    by when their first job is due
 //   prioritized:<queue>           zset    the due jobs that have a priority, by when they became due
-//   dedupe, stopping:<key>        hash, set   who holds a dedupe key: unfinished, and finished but claimed
+//   dedupe, stopping:<key>        hash, set   who holds a dedupe key: unfinished, and cancelled but not ended
 //   debounce:<key>                list    the jobs that hold a debounce key
 //   limits, holders:<limit>, rates        what was declared, and its use
 //   workers, heartbeats, claims:<worker>  hash, hash, set

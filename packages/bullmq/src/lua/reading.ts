@@ -1,5 +1,3 @@
-import { CANCEL_SIGNAL } from 'nestjs-async/internal/engine';
-
 export const get = /* lua */ `
 local function waitReason(job)
   if controlsOf(job.queue).isPaused then return 'resume' end
@@ -32,7 +30,7 @@ local function describe(job)
     worker = state == 'running' and job.worker or nil,
     keys = keysOf(job), isStopping = job.token and isFinished(job) or nil,
     endsItself = endsItself(job),
-    isCancelling = job.isWorkflow and call('SISMEMBER', base .. 'signal-keys:' .. job.id, '${CANCEL_SIGNAL}') == 1 or nil,
+    isCancelling = isCancelling(job) or nil,
     isWorkflow = job.isWorkflow, parent = job.parents and job.parents[1].id, children = job.children,
   }
 end
@@ -156,7 +154,7 @@ export const deadGroups = /* lua */ `return call('HGETALL', base .. 'dead-groups
 
 export const neededKeys = /* lua */ `
 local function holdersOf(job)
-  if job.dedupe then return { call('HGET', base .. 'dedupe', job.dedupe) or nil } end
+  if job.dedupe then return dedupeHolders(job.dedupe) end
   local holders = {}
   for _, id in ipairs(call('LRANGE', debounceKey(job), 0, -1)) do
     local holder = load(id)

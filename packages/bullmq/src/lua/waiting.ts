@@ -49,6 +49,7 @@ local function debounceKey(job) return base .. 'debounce:' .. job.debounce end
 local function waitsForEarlierJob(job)
   return job.debounce and call('LINDEX', debounceKey(job), 0) ~= job.id
     or job.dedupe and call('EXISTS', base .. 'stopping:' .. job.dedupe) == 1
+      and call('SISMEMBER', base .. 'stopping:' .. job.dedupe, job.id) == 0
 end
 
 -- Takes a job out of wherever it waits.

@@ -36,7 +36,7 @@ const rateOf = (job: ClaimedJob): { per: number } | undefined => job.handler.met
 /** A token is spent at the claim, so jobs that start much later than this would start in a bunch. */
 const patienceOf = ({ per }: { per: number }): number => Math.min(per / 20, UNASKED_START_MILLIS);
 
-/** Whether its outcome may wait for others. Not if it holds a key, or has seen a crash. */
+/** Whether its outcome may wait for others. Not if its method has a key, or it has seen a crash. */
 function mayGather({ claim, handler: { method } }: ClaimedJob): boolean {
   const { dedupeKey, debounce, orderKey, concurrencyLimit } = method;
   return !claim.mustAsk && !(dedupeKey ?? debounce ?? orderKey ?? concurrencyLimit);

@@ -141,7 +141,8 @@ BEGIN
   IF has.follow_ups THEN
     WITH freed AS (
       UPDATE durable_jobs j SET dedupe_key = NULL FROM unnest(fresh) g
-       WHERE j.id = ANY (ARRAY[g.caller]) AND coalesce(j.dedupe_key, '') = g.dedupe_key AND j.stage <> 'stopping'
+       WHERE j.id = ANY (ARRAY[g.caller]) AND coalesce(j.dedupe_key, '') = g.dedupe_key
+         AND NOT durable_is_leaving(j.id, j.stage, j.inbox_version)
       RETURNING g.dedupe_key, j.id)
     SELECT jsonb_object_agg(dedupe_key, id) INTO passed FROM freed;
   END IF;
@@ -154,7 +155,8 @@ BEGIN
          jsonb_object_agg((job).id, holder) FILTER (WHERE holder <> (job).id)
     INTO kept, leads
     FROM (SELECT job, n, CASE WHEN key IS NULL THEN (job).id ELSE coalesce(
-                   (SELECT id FROM durable_jobs WHERE dedupe_key = (job).dedupe_key AND stage <> 'stopping' LIMIT 1),
+                   (SELECT id FROM durable_jobs
+                     WHERE dedupe_key = (job).dedupe_key AND NOT durable_is_leaving(id, stage, inbox_version) LIMIT 1),
                    debounced->>key,
                    CASE WHEN bool_or((job).caller = passed->>key) OVER (PARTITION BY key ORDER BY n) IS NOT TRUE
                         THEN passed->>key END,

@@ -68,8 +68,9 @@ BEGIN
     RETURNING json_build_array(j.id, j.kind, j.seq,
       CASE WHEN pg_column_size(j.call) > 2000 THEN NULL WHEN octet_length(j.call::text) <= 4000 THEN j.call END, -j.rank,
       CASE WHEN j.attempt > 1 OR j.has_lapsed OR j.is_workflow OR num_nonnulls(j.scheduled_for, j.order_key, j.parent) > 0
-           THEN json_build_array(j.attempt, j.crashes, j.lone_crashes, j.has_lapsed, j.scheduled_for, j.order_key, j.parent,
-                  j.is_workflow AND (j.inbox_version > 0 OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL))
+           THEN json_build_array(j.attempt, j.crashes, j.lone_crashes, j.has_lapsed, j.scheduled_for,
+                  j.is_workflow AND (j.inbox_version > 0 OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL),
+                  array_remove(ARRAY[j.order_key, j.parent, CASE WHEN j.is_workflow THEN j.dedupe_key END], NULL))
            END) AS job)
   SELECT json_agg(job) INTO jobs FROM taken;
   RETURN json_build_object('started', started, 'jobs', jobs);

@@ -39,29 +39,32 @@ END $$;
 
 CREATE FUNCTION durable_cancel(ids text[], terms json) RETURNS json ${ENTRY_POINT} AS $$
 DECLARE
+  takes_dead boolean := 'dead' = ANY ((json_populate_record(NULL::durable_terms, terms)).states);
   jobs record;
+  held text[];
   dead text[];
   total integer := 0;
 BEGIN
   ids := durable_resolve(ids);
-  IF 'dead' = ANY ((json_populate_record(NULL::durable_terms, terms)).states) THEN
-    SELECT array_agg(id) INTO dead FROM durable_history WHERE id = ANY (ids) AND is_workflow AND state || '' = 'dead';
-  END IF;
-  IF dead IS NOT NULL THEN
+  IF takes_dead THEN
     -- The keys of both tables in one call, so that they are taken in the usual order.
     PERFORM durable_lock(ARRAY(
       SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
         FROM (SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_jobs WHERE id = ANY (ids)
               UNION ALL
-              SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_history WHERE id = ANY (dead)) found));
+              SELECT id, order_key, dedupe_key, parent, is_workflow FROM durable_history WHERE id = ANY (ids) AND is_workflow) found));
   END IF;
-  ids := durable_hold(ids, terms);
+  held := durable_hold(ids, terms);
+  -- Only now, since a workflow may have died while that waited for its row.
+  IF takes_dead THEN
+    SELECT array_agg(id) INTO dead FROM durable_history WHERE id = ANY (ids) AND is_workflow AND state || '' = 'dead';
+  END IF;
   SELECT array_agg(id) FILTER (WHERE NOT ends_itself) AS plain, array_agg(id) FILTER (WHERE ends_itself) AS workflows,
          bool_or(stage = 'claimed' AND NOT ends_itself) AS was_claimed
     INTO jobs
     FROM (SELECT id, stage, is_workflow AND (
                    stage = 'claimed' OR (SELECT true FROM durable_entries WHERE job_id = j.id LIMIT 1) IS NOT NULL) AS ends_itself
-            FROM durable_jobs j WHERE id = ANY (ids)) found;
+            FROM durable_jobs j WHERE id = ANY (held)) found;
   IF jobs.workflows IS NOT NULL THEN
     total := durable_deliver(jobs.workflows, '#cancel', NULL, '#cancel');
     PERFORM durable_make_due(jobs.workflows);
@@ -145,13 +148,15 @@ BEGIN
   IF unfinished <> '{}' THEN
     WITH deleted AS (
       DELETE FROM durable_jobs WHERE id = ANY (unfinished) AND stage <> 'claimed'
-      RETURNING id, order_key, parent, is_workflow)
+      RETURNING id, order_key, dedupe_key, parent, is_workflow)
     SELECT count(*)::int, array_agg(id) AS ids, array_agg(id) FILTER (WHERE is_workflow) AS workflows,
            array_agg(order_key) FILTER (WHERE order_key IS NOT NULL) AS order_keys,
+           array_agg(dedupe_key) FILTER (WHERE dedupe_key IS NOT NULL AND is_workflow) AS dedupe_keys,
            array_agg(id) FILTER (WHERE parent IS NOT NULL) AS children
       INTO gone FROM deleted;
     total := gone.count;
-    PERFORM durable_pass_on(gone.order_keys, NULL), durable_tell_parents(gone.children), durable_forget(gone.ids, gone.workflows);
+    PERFORM durable_pass_on(gone.order_keys, gone.dedupe_keys), durable_tell_parents(gone.children),
+            durable_forget(gone.ids, gone.workflows);
   END IF;
   RETURN total + durable_delete_history(durable_hold_finished(ids, terms));
 END $$;

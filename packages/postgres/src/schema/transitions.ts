@@ -70,6 +70,13 @@ CREATE TRIGGER durable_job_deleted AFTER DELETE ON durable_jobs FOR EACH ROW
 -- Whatever session_replication_role the application has set.
 ALTER TABLE durable_jobs ENABLE ALWAYS TRIGGER durable_job_updated, ENABLE ALWAYS TRIGGER durable_job_deleted;
 
+-- Whether the job is cancelled and has not ended yet. A call with its dedupe key is stored, and waits for it.
+CREATE FUNCTION durable_is_leaving(job_id text, stage text, inbox_version integer) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF stage = 'stopping' OR inbox_version = 0 THEN RETURN stage = 'stopping'; END IF;
+  RETURN EXISTS (SELECT FROM durable_signals s WHERE s.job_id = durable_is_leaving.job_id AND dedupe = '#cancel');
+END $$;
+
 -- Lets those of the jobs go on that no other job holds up any more. The caller has their keys' locks.
 CREATE FUNCTION durable_unblock(ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -78,7 +85,8 @@ BEGIN
      AND (j.order_key IS NULL OR j.id = (
            SELECT id FROM durable_jobs WHERE order_key = j.order_key ORDER BY stage = 'behind', seq LIMIT 1))
      AND (j.dedupe_key IS NULL OR (
-           SELECT true FROM durable_jobs WHERE dedupe_key = j.dedupe_key AND stage = 'stopping' LIMIT 1) IS NULL);
+           SELECT true FROM durable_jobs
+            WHERE dedupe_key = j.dedupe_key AND id <> j.id AND durable_is_leaving(id, stage, inbox_version) LIMIT 1) IS NULL);
 END $$;
 
 -- Jobs with these keys have left the table, so the next of each may go on.
@@ -150,6 +158,7 @@ CREATE FUNCTION durable_finish(settlements durable_settlement[]) RETURNS text[] 
 DECLARE
   ids text[];
   order_keys text[];
+  dedupe_keys text[];
   children text[];
   stopping durable_jobs[];
 BEGIN
@@ -179,9 +188,11 @@ BEGIN
       FROM gone
         ON CONFLICT (id) DO NOTHING)
   SELECT array_agg(id), array_agg(order_key) FILTER (WHERE order_key IS NOT NULL),
+         -- A workflow with something in its inbox may have been leaving.
+         array_agg(dedupe_key) FILTER (WHERE dedupe_key IS NOT NULL AND inbox_version > 0),
          array_agg(id) FILTER (WHERE parent IS NOT NULL),
          array_agg(still_claimed) FILTER (WHERE (still_claimed).id IS NOT NULL)
-    INTO ids, order_keys, children, stopping FROM gone;
+    INTO ids, order_keys, dedupe_keys, children, stopping FROM gone;
 
   IF stopping IS NOT NULL THEN
     INSERT INTO durable_jobs (seq, kind, created_at, run_at, rank, id, stage, worker, token,
@@ -191,7 +202,7 @@ BEGIN
            concurrency_key, dedupe_key, order_key, queue, name, setup FROM unnest(stopping);
     PERFORM durable_tell('claims ' || worker) FROM unnest(stopping);
   END IF;
-  IF order_keys IS NOT NULL THEN PERFORM durable_pass_on(order_keys, NULL); END IF;
+  IF order_keys || dedupe_keys IS NOT NULL THEN PERFORM durable_pass_on(order_keys, dedupe_keys); END IF;
   IF children IS NOT NULL THEN PERFORM durable_tell_parents(children); END IF;
   RETURN coalesce(ids, '{}');
 END $$;

@@ -143,8 +143,9 @@ BEGIN
          concurrency_key = coalesce(g.concurrency_key, ''), rate_key = coalesce(g.rate_key, ''), order_key = g.order_key,
          debounce_until = CASE WHEN g.is_debounced
                                THEN coalesce(j.debounce_until, now() + durable_millis(g.max_wait), 'infinity') END,
-         dedupe_key = CASE WHEN j.dedupe_key = g.dedupe_key OR (g.nth = 1 AND (
-           SELECT true FROM durable_jobs WHERE dedupe_key = g.dedupe_key LIMIT 1) IS NULL) THEN g.dedupe_key END,
+         dedupe_key = CASE WHEN j.dedupe_key = g.dedupe_key OR durable_is_leaving(j.id, j.stage, j.inbox_version) THEN j.dedupe_key
+                           WHEN g.nth = 1 AND (SELECT true FROM durable_jobs WHERE dedupe_key = g.dedupe_key LIMIT 1) IS NULL
+                           THEN g.dedupe_key END,
          stage = CASE WHEN j.order_key IS DISTINCT FROM g.order_key THEN 'behind' ELSE j.stage END
     FROM (SELECT *, row_number() OVER (PARTITION BY dedupe_key ORDER BY ordinality) AS nth
             FROM unnest(given) WITH ORDINALITY ORDER BY id) g
