@@ -42,7 +42,7 @@ const underADeploy: Safeguard[] = [
   {
     name: 'order keys',
     figures: ['disordered'],
-    cut: [patch('durable/job-keys', 'if (orderKey) {', 'if (false) {')],
+    cut: [patch('durable/job-keys', 'if (!orderKey)', 'if (true)')],
   },
   {
     name: 'limits by key',

@@ -1027,6 +1027,9 @@ CREATE FUNCTION nestjs_async.durable_next_groups(kinds bigint[], at timestamp wi
     AS $$
 BEGIN
   RETURN ARRAY(
+    WITH freed AS MATERIALIZED (
+      SELECT jsonb_object_agg(concurrency_key, count) AS places
+        FROM (SELECT concurrency_key, count(*) FROM durable_limit_events WHERE kind = 0 AND concurrency_key <> '' GROUP BY 1) e)
     SELECT (g.ctid, g.kind, g.concurrency_key, g.rate_key, g.rank, g.turn, p.free - p.owed, t.free - t.owed,
             CASE WHEN t.free <= t.owed THEN 'r' || g.rate_key WHEN p.free <= p.owed THEN 'c' || g.concurrency_key END,
             CASE WHEN t.free = 0 THEN t.next_at WHEN t.free <= t.owed OR p.free > 0 THEN at + interval '20 milliseconds'
@@ -1036,7 +1039,8 @@ BEGIN
                      LATERAL (SELECT ctid, * FROM durable_groups WHERE kind = k AND blocked_by IS NULL
                                ORDER BY rank, turn LIMIT most) g
                ORDER BY rank, turn LIMIT most) first) g
-           LEFT JOIN LATERAL (SELECT * FROM durable_places(g.concurrency_key),
+           LEFT JOIN LATERAL (SELECT free, owed + coalesce(((SELECT places FROM freed)->>g.concurrency_key)::int, 0) AS owed
+                                FROM durable_places(g.concurrency_key),
                                      durable_owed('c' || g.concurrency_key, kinds, at, g.rank, g.turn) OFFSET 0) p ON true
            LEFT JOIN LATERAL (SELECT * FROM durable_tokens(g.rate_key, at),
                                      durable_owed('r' || g.rate_key, kinds, at, g.rank, g.turn) OFFSET 0) t ON true

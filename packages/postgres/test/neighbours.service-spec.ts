@@ -203,3 +203,25 @@ it('works on when the database is restored to before this process had booted', a
   const ids = await main.add({ keys }, { keys: { concurrency: 'tenant:a' } }, {});
   expect(idsOf(await main.claim()).sort()).toEqual([ids[0], ids[2]].sort());
 });
+
+it('gives a place that comes free in the middle of a claim to the most urgent job', async () => {
+  const { main } = store;
+  const concurrencyLimit = { name: 'tenant', max: 1, hasKey: true };
+  await main.declare({ methods: [{ ...METHOD, concurrencyLimit }] });
+  const keys = { concurrency: 'tenant:a' };
+  await main.add({ keys });
+  const running = await main.start();
+  await main.add({ keys, priority: -10 });
+
+  // This holds the claim up while it takes in the news of that job.
+  const blocker = await database.connect();
+  await blocker.query('BEGIN; SELECT FROM nestjs_async.durable_limit_events FOR UPDATE');
+  const other = await store.join();
+  const claiming = other.claim();
+  await until(isWaitingForLock);
+  const [urgent] = await main.add({ keys, priority: 10 });
+  await main.complete(running);
+  await blocker.query('ROLLBACK').finally(() => blocker.release());
+
+  expect(idsOf([...(await claiming), ...(await other.claim())])).toEqual([urgent]);
+});
