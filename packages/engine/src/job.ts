@@ -21,6 +21,8 @@ export const JOB_STATES = [
  */
 export type JobState = (typeof JOB_STATES)[number];
 
+export const UNFINISHED: JobState[] = ['waiting', 'delayed', 'running'];
+
 export function isFinished(state: JobState): boolean {
   return state === 'completed' || state === 'dead' || state === 'cancelled';
 }

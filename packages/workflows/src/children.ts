@@ -2,6 +2,7 @@ import type { TaskMethod } from 'nestjs-async/extension';
 import { divertCalls, keepReceipt, MAX_BATCH_BYTES, MAX_BATCH_ITEMS } from 'nestjs-async/internal';
 import { keyOf, type History, type PreparedJob } from 'nestjs-async/internal/durable';
 import type { WorkflowCall, WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
+import { UNFINISHED } from 'nestjs-async/internal/engine';
 import type { ChildCounts, JobKeys, JobState, ParentLink } from 'nestjs-async/internal/engine';
 import { currentTransaction } from 'nestjs-async/transactions';
 import { CallCounts } from './call-counts.js';
@@ -90,7 +91,7 @@ export class Children {
     };
     if (groups.length === 0 || (await haveEnded())) return true;
     const { controls } = this.host.engine;
-    await this.#forEachPage(['waiting', 'delayed', 'running'], (ids) => controls.cancel(ids));
+    await this.#forEachPage(UNFINISHED, (ids) => controls.cancel(ids));
     return haveEnded();
   }
 

@@ -1,7 +1,7 @@
 import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
 import { MAX_PAGE_LIMIT, parseFlag, parseText, readOptions } from 'nestjs-async/internal';
 import { INEXACT_JOB_NAME, quoted } from 'nestjs-async/internal';
-import { JOB_STATES } from 'nestjs-async/internal/engine';
+import { JOB_STATES, UNFINISHED } from 'nestjs-async/internal/engine';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
 import type { JobEngine, Page, StoredJob } from 'nestjs-async/internal/engine';
 import { concatMap, distinctUntilChanged, Observable } from 'rxjs';
@@ -18,7 +18,7 @@ import type { WorkflowControls } from '../workflows/workflow-controls.js';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
 import type { PromoteJobOptions, StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
 import { hasCodeFor, hasWorker } from './backlog.js';
-import { ACTS_ON, UNFINISHED, type FindTerms, type JobActions } from './job-actions.js';
+import { ACTS_ON, type FindTerms, type JobActions } from './job-actions.js';
 import { toRecord } from './job-record.js';
 import type { JobResults } from './job-results.js';
 import { shutDown, type JobWatches } from './job-watches.js';

@@ -1,5 +1,5 @@
 import { batchesOf, MAX_PAGE_LIMIT } from 'nestjs-async/internal';
-import { duplicateKeyOf, waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
+import { duplicateKeyOf, UNFINISHED, waitOutUnaskedStarts } from 'nestjs-async/internal/engine';
 import type { ActionTerms, JobAction, JobEngine, JobState } from 'nestjs-async/internal/engine';
 import type { NeededKey, RetryTerms, StoredJob } from 'nestjs-async/internal/engine';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
@@ -8,8 +8,6 @@ import type { Subjects } from '../outbox/relay.js';
 import type { JobWatches } from './job-watches.js';
 import { findJobs, idPages, isMatch, listJobs } from './selection.js';
 import { spellingOf, subjectsOf, type Selection } from './selection.js';
-
-export const UNFINISHED: JobState[] = ['waiting', 'delayed', 'running'];
 
 export const ACTS_ON: Record<JobAction, JobState[]> = {
   cancel: [...UNFINISHED, 'dead'],

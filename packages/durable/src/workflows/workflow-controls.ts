@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { batchesOf, invalidOption, quoted, readOptions } from 'nestjs-async/internal';
 import { storedNameOf, type ValueCodec } from 'nestjs-async/internal/codec';
+import { UNFINISHED } from 'nestjs-async/internal/engine';
 import type { ActionTerms, Entry, JobEngine } from 'nestjs-async/internal/engine';
 import type { NewSignal, StoredJob } from 'nestjs-async/internal/engine';
 import type { JobActions } from '../control/job-actions.js';
@@ -22,7 +23,7 @@ const SENDER = 'DurableJobs.signal';
 const AFTER_ALL_SIGNALS = 2 ** 31 - 1;
 
 /** A dead letter keeps its signals for when it is retried. */
-const RECEIVERS: Selection['states'] = ['waiting', 'delayed', 'running', 'dead'];
+const RECEIVERS: Selection['states'] = [...UNFINISHED, 'dead'];
 
 export interface ControlParts {
   readonly engine: JobEngine;

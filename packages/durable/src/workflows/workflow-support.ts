@@ -2,6 +2,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime, TaskMethod } from 'nestjs-async/extension';
 import type { StoredClass, ValueCodec, ValueCodecs } from 'nestjs-async/internal/codec';
 import { nextTurn, runAsTask } from 'nestjs-async/internal';
+import { UNFINISHED } from 'nestjs-async/internal/engine';
 import type { Checkpoint, Inbox, InboxRequest } from 'nestjs-async/internal/engine';
 import type { JobEngine, StoredJob } from 'nestjs-async/internal/engine';
 import { findJobs, idPages } from '../control/selection.js';
@@ -101,7 +102,7 @@ export class WorkflowSupport implements WorkflowHost {
   async findUnfit(): Promise<{ id: string; name: string; error: Error }[]> {
     const { reader } = this.engine;
     const unfit = [];
-    const states = ['waiting', 'delayed', 'running', 'dead'] as const;
+    const states = [...UNFINISHED, 'dead'] as const;
     for await (const ids of idPages(reader, { states }, 'oldest')) {
       for (const found of await findJobs(reader, ids)) {
         // One at a time, because their arguments may be large.
