@@ -60,6 +60,11 @@ export class RedisWorkflowStore implements WorkflowStore {
     return rows.map((row) => (row ? toInbox(row) : undefined));
   }
 
+  async parentsOf(ids: readonly string[]): Promise<string[]> {
+    const lists: LuaList<string>[] = await this.store.runForEach('parentsOf', ids);
+    return lists.flatMap(fromLua);
+  }
+
   async signal(all: readonly string[], { key, dedupe, value }: NewSignal): Promise<number> {
     const signal = { key, dedupe, value: toText(value) };
     let count = 0;

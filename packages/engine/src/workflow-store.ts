@@ -86,6 +86,8 @@ export interface WorkflowStore {
   entries(id: string): Promise<{ key: string; data: string }[]>;
   /** `undefined` for a job that does not exist. */
   inboxes(requests: readonly InboxRequest[]): Promise<(Inbox | undefined)[]>;
+  /** The workflows of which one of these jobs is an unfinished child, in any order and with repeats. */
+  parentsOf(ids: readonly string[]): Promise<string[]>;
   /**
    * Adds the signal to the inbox of each workflow that is unfinished or dead.
    *

@@ -4,6 +4,8 @@ import type { ApplicationTransactions } from './application-transactions.js';
 import type { Inbox } from './inbox.js';
 import { asJson, byId, SLOW, type Store } from './store.js';
 
+const BY_INDEX = { ...SLOW, settings: { enable_seqscan: 'off' } };
+
 /** One statement can write a key only once, so the last data of each wins. */
 function entryRows(writer: string, entries: readonly Entry[]): object[] {
   const latest = new Map(entries.map(({ key, data }) => [key, data]));
@@ -58,7 +60,7 @@ export class PostgresWorkflowStore implements WorkflowStore {
     return this.store.rows(
       `SELECT key, data FROM ${this.store.schema}.durable_entries WHERE job_id = $1 ORDER BY seq`,
       [id],
-      { ...SLOW, settings: { enable_seqscan: 'off' } },
+      BY_INDEX,
     );
   }
 
@@ -70,6 +72,16 @@ export class PostgresWorkflowStore implements WorkflowStore {
     let answer = await read();
     if (answer.isPending) answer = await this.inbox.flushFor([]).then(read);
     return answer.inboxes.map((inbox) => inbox ?? undefined);
+  }
+
+  async parentsOf(ids: readonly string[]): Promise<string[]> {
+    const rows = await this.store.rows<{ id: string }>(
+      `SELECT DISTINCT parent_id || '' AS id FROM ${this.store.schema}.durable_children
+        WHERE job_id = ANY ($1) AND state || '' = 'unfinished'`,
+      [ids],
+      BY_INDEX,
+    );
+    return rows.map(({ id }) => id);
   }
 
   async signal(ids: readonly string[], signal: NewSignal): Promise<number> {

@@ -537,6 +537,20 @@ export function describeWorkflows(store: Store) {
       expect(idsOf(await main.claim())).toEqual([id]);
     });
 
+    it('name each parent that they still have, until they end', async () => {
+      const { main } = store;
+      const parents = [await suspendedParent(), await suspendedParent(), await suspendedParent()];
+      const twin = { id: 'a', isChosenId: true };
+      for (const { child } of parents) await main.add({ ...child, ...twin });
+      await main.engine.controls.delete([parents.pop().id]);
+      const parentsOf = (...ids) => main.engine.workflows.parentsOf(ids);
+
+      expect((await parentsOf('a', 'unknown')).sort()).toEqual(idsOf(parents).sort());
+      expect(await parentsOf(parents[0].id)).toEqual([]);
+      await main.fail(await startChild());
+      expect(await parentsOf('a')).toEqual([]);
+    });
+
     it('run on when their parent has gone', async () => {
       const { main } = store;
       const { id, child } = await suspendedParent();

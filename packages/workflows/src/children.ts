@@ -1,35 +1,26 @@
-import type { TaskMethod } from 'nestjs-async/extension';
-import { divertCalls, keepReceipt, MAX_BATCH_BYTES, MAX_BATCH_ITEMS } from 'nestjs-async/internal';
+import { divertCalls, MAX_BATCH_ITEMS } from 'nestjs-async/internal';
 import { keyOf, type History, type PreparedJob } from 'nestjs-async/internal/durable';
-import type { WorkflowCall, WorkflowDiverter, WorkflowHost } from 'nestjs-async/internal/durable';
-import { UNFINISHED } from 'nestjs-async/internal/engine';
-import type { ChildCounts, JobKeys, JobState, ParentLink } from 'nestjs-async/internal/engine';
-import { currentTransaction } from 'nestjs-async/transactions';
-import { CallCounts } from './call-counts.js';
-import { WorkflowUsageError } from './errors.js';
+import type { WorkflowCall, WorkflowHost } from 'nestjs-async/internal/durable';
+import { UNFINISHED, type ChildCounts, type JobState } from 'nestjs-async/internal/engine';
+import { Ancestry } from './ancestry.js';
+import { JoinCalls, linkFor } from './join-calls.js';
 import type { Journal } from './journal.js';
 import { hashOf } from './operations.js';
 
 export const hasEnded = ({ total, completed, recovered, dead, cancelled }: ChildCounts): boolean =>
   completed + recovered + dead + cancelled >= total;
 
-/** By its former names, the store tells an older job of the call's method from another method's. */
-const linkFor = ({ job, method }: PreparedJob, link: ParentLink): ParentLink =>
-  job.isChosenId ? { ...link, formerNames: method.formerNames } : link;
-
-/** Throws for a job that could never start as a child. */
-type ChildCheck = (child: PreparedJob) => void;
-
 /** The jobs that one workflow stores. Each has an id that it gets again if its operation is repeated. */
 export class Children {
-  /** Of the workflow itself, once they have been read. */
-  #keys: JobKeys | undefined;
+  readonly #ancestry: Ancestry;
 
   constructor(
     private readonly host: WorkflowHost,
     private readonly workflow: WorkflowCall,
     private readonly journal: Journal,
-  ) {}
+  ) {
+    this.#ancestry = new Ancestry(host, workflow);
+  }
 
   get #history(): History {
     return this.journal.history;
@@ -41,21 +32,21 @@ export class Children {
 
   /** For a call in the body. It gives the id of the job that does the work. */
   async store(name: string, prepared: PreparedJob, isChild: boolean): Promise<string> {
-    if (isChild) {
-      await this.#readKeys();
-      this.#refuseHeldKey(prepared);
-    }
-    const id = prepared.job.isChosenId ? prepared.job.id : this.#prefixOf(name);
+    const { keys, isChosenId } = prepared.job;
+    if (isChild && (keys?.order ?? keys?.debounce)) (await this.#ancestry.keyCheck())(prepared);
+    const id = isChosenId ? prepared.job.id : this.#prefixOf(name);
     const link = { id: this.workflow.id, group: this.groupOf(name), wantsOutcome: true };
     const parent = isChild ? linkFor(prepared, link) : undefined;
-    return this.host.persistently(() => prepared.store({ id, parent }));
+    const jobId = await this.host.persistently(() => prepared.store({ id, parent }));
+    if (isChild && (isChosenId || jobId !== id)) await this.#ancestry.refuseCircle();
+    return jobId;
   }
 
   /** Runs the callback of a join, and resolves when all its jobs are stored. */
   async fill(name: string, addJobs: () => unknown): Promise<void> {
     const link = { id: this.workflow.id, group: this.groupOf(name) };
-    await this.#readKeys();
-    const calls = new JoinCalls(this.host, this.#prefixOf(name), link, this.#refuseHeldKey);
+    const check = await this.#ancestry.keyCheck();
+    const calls = new JoinCalls(this.host, this.#prefixOf(name), link, check);
     try {
       await divertCalls(calls, addJobs);
     } finally {
@@ -63,6 +54,7 @@ export class Children {
     }
     // An earlier attempt may have left children in an outbox.
     await this.host.flush();
+    await this.#ancestry.refuseCircle();
   }
 
   /** Gives the dead children of an operation new attempts. */
@@ -82,9 +74,7 @@ export class Children {
 
   /** Cancels the unfinished children, and tells whether all have ended. A workflow takes its time. */
   async cancel(): Promise<boolean> {
-    const groups = [...this.#history.requests.values()]
-      .filter(({ request }) => request.kind === 'child' || request.kind === 'join')
-      .map(({ request }) => keyOf(request));
+    const groups = this.#groups;
     const haveEnded = async (): Promise<boolean> => {
       await this.journal.read(groups);
       return [...this.journal.groups.values()].every(hasEnded);
@@ -92,29 +82,22 @@ export class Children {
     if (groups.length === 0 || (await haveEnded())) return true;
     const { controls } = this.host.engine;
     await this.#forEachPage(UNFINISHED, (ids) => controls.cancel(ids));
-    return haveEnded();
+    // In a circle, each would wait for the next one's undos.
+    return (await haveEnded()) || this.journal.use(() => this.#ancestry.isInCircle());
   }
 
-  /** Only a workflow with an order key or a debounce pays for this read, once in a claim. */
-  async #readKeys(): Promise<void> {
-    const { id, method } = this.workflow;
-    if (this.#keys || !(method.orderKey ?? method.debounce)) return;
-    const [job] = await this.host.persistently(() => this.host.engine.reader.get([id]));
-    this.#keys = job?.keys ?? {};
+  /** Gives up the children that are dead workflows, so that their undos run. */
+  async cancelDead(): Promise<void> {
+    if (this.#groups.length === 0) return;
+    const { controls } = this.host.engine;
+    await this.#forEachPage(['dead'], (ids) => controls.cancel(ids, { states: ['dead'] }));
   }
 
-  /** A workflow keeps these keys while it waits, so it and its child would wait for each other. */
-  readonly #refuseHeldKey: ChildCheck = ({ job: { keys }, method }) => {
-    const { order, debounce } = this.#keys ?? {};
-    const isOrder = order !== undefined && order === keys?.order;
-    const isDebounce = debounce !== undefined && debounce.key === keys?.debounce?.key;
-    if (!isOrder && !isDebounce) return;
-    throw new WorkflowUsageError(
-      `${this.workflow.method.target.name} waits for ${method.target.name}, which has the same ` +
-        `${isOrder ? 'order' : 'debounce'} key and so cannot start until the workflow has ended. ` +
-        'Give the child another key, or do not wait for it.',
-    );
-  };
+  get #groups(): string[] {
+    return [...this.#history.requests.values()]
+      .filter(({ request }) => request.kind === 'child' || request.kind === 'join')
+      .map(({ request }) => keyOf(request));
+  }
 
   /** It begins with a time, as other ids do, so that new jobs lie together in an index. */
   #prefixOf(name: string): string {
@@ -132,98 +115,5 @@ export class Children {
       if (items.length > 0) await this.journal.use(() => act([...items]));
       after = next;
     } while (after !== undefined);
-  }
-}
-
-/** Takes the `@Durable` calls of a join's callback. They resolve at once, and are stored in batches. */
-class JoinCalls implements WorkflowDiverter {
-  /** It is all that a stored child leaves in memory. */
-  readonly #counts = new CallCounts();
-  readonly #writes = new Set<Promise<unknown>>();
-  #bytes = 0;
-  #failure: { readonly error: unknown } | undefined;
-  #isClosed = false;
-
-  constructor(
-    private readonly host: WorkflowHost,
-    private readonly prefix: string,
-    private readonly parent: ParentLink,
-    private readonly check: ChildCheck,
-  ) {}
-
-  call(method: TaskMethod, _instance: object, args: unknown[]): Promise<unknown> | undefined {
-    if (!method.storesCalls) return undefined;
-    const receipt = this.#store(method, args);
-    void this.#track(receipt);
-
-    const isFull = this.#writes.size > 2 * MAX_BATCH_ITEMS || this.#bytes > 2 * MAX_BATCH_BYTES;
-    const mustWait = isFull || this.#failure || this.#isClosed || currentTransaction();
-    const call = mustWait ? receipt.then(() => this.#throwIfFailed()) : Promise.resolve();
-    // `close` fails the join, so a call that nobody awaits needs no other report.
-    if (!this.#isClosed) call.catch(() => {});
-    keepReceipt(call, receipt, args);
-    return call;
-  }
-
-  resultOf(): Promise<never> {
-    const error = new WorkflowUsageError(
-      "resultOf() was called in a join's callback, where it would hold a slot that the child may " +
-        'need. Make a plain call there, or use resultOf() in the body.',
-    );
-    this.#failure ??= { error };
-    return Promise.reject(error);
-  }
-
-  /** Waits for the writes, and rejects if one has failed. */
-  async close(): Promise<void> {
-    while (this.#writes.size > 0) await Promise.all(this.#writes);
-    this.#isClosed = true;
-    this.#throwIfFailed();
-  }
-
-  async #store(method: TaskMethod, args: unknown[]): Promise<{ id: string }> {
-    if (this.#isClosed) {
-      throw new WorkflowUsageError(
-        `${method.name} was called after the callback of its join had ended. Await it there.`,
-      );
-    }
-    const prepared = this.host.prepare(method, args);
-    this.check(prepared);
-    const { job } = prepared;
-    const id = job.isChosenId ? job.id : this.#idOf(prepared, args);
-    const change = { id, parent: linkFor(prepared, this.parent) };
-    const transaction = currentTransaction();
-    // What a transaction has committed reaches the engine a little later, and the join must not count
-    // its children before that. A parent takes an id only once, so the job is also stored directly.
-    if (transaction?.isOpen) {
-      transaction.afterCompletion(
-        (outcome) => outcome === 'committed' && this.#track(prepared.store(change)),
-      );
-    }
-    this.#bytes += job.call.payload.length;
-    try {
-      return { id: await prepared.store(change) };
-    } finally {
-      this.#bytes -= job.call.payload.length;
-    }
-  }
-
-  /** It never rejects. */
-  #track(stored: Promise<unknown>): Promise<unknown> {
-    const write: Promise<unknown> = stored
-      .catch((error: unknown) => (this.#failure ??= { error }))
-      .then(() => this.#writes.delete(write));
-    this.#writes.add(write);
-    return write;
-  }
-
-  /** Not from the order of the calls, which a query may change when the callback runs again. */
-  #idOf({ method }: PreparedJob, args: unknown[]): string {
-    const hash = hashOf(`${method.oldestName} ${method.codec.encode({ args }).payload}`, 24);
-    return `${this.prefix}-${hash}-${this.#counts.add(hash)}`;
-  }
-
-  #throwIfFailed(): void {
-    if (this.#failure) throw this.#failure.error;
   }
 }

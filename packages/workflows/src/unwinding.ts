@@ -70,6 +70,8 @@ export class Unwinding {
       );
       // With nothing to take back, a retry may replay code that has learnt to catch the error.
       if (refusal && steps.length === 0 && !hasChildren) return { type: 'refused', ...refusal };
+      // Only once, because a child whose undo fails is dead again.
+      if (journal.isCancelled) await this.parts.children.cancelDead();
       const thrown = refusal && storeRefusal(refusal.error, codec, target);
       history.updateState({ unwinding: { steps, thrown } });
       await journal.save();

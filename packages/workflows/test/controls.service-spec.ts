@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { describe, expect, it, jest } from '@jest/globals';
 import { currentTask } from 'nestjs-async';
-import { enqueued, withJobOptions } from 'nestjs-async/durable';
+import { enqueued, resultOf, withJobOptions } from 'nestjs-async/durable';
 import pg from 'pg';
 import { latch, until } from '@nestjs-async/test-support';
 import { usePostgres } from '@nestjs-async/test-support/databases';
@@ -101,6 +101,30 @@ onBothEngines((open, inTransaction) => {
           [...FAILED, 'release a a'],
         ]);
       });
+
+      it.each([
+        ['work', 'cancelled', ['release 2 2', 'release 1 1', 'release 0 0']],
+        ['fail', 'dead', ['release 2 2', 'release 2 2', 'release 1 1', 'release 0 0']],
+      ])(
+        'reaches the children that it died of, once, if their undos %s',
+        async (undos, state, log) => {
+          const { jobs, flows, steps, run, stateOf } = await openFailing();
+          if (undos === 'fail') steps.undoEffect = failingFor(2, () => new Error('Down too.'));
+          const start = (depth) => withJobOptions(flows, { id: `depth ${depth}` }).run(depth);
+          flows.body = async (flow, depth) => {
+            await steps.reserve(depth);
+            if (depth === 2) await steps.echo('b');
+            else await (depth === 1 ? resultOf(start(2)) : flow.join(() => start(1)));
+          };
+          await start(0);
+          await run('1h');
+          steps.log.length = 0;
+          await act(() => jobs.cancel('depth 0'));
+          await run('1h');
+          const states = await Promise.all([0, 1, 2].map((depth) => stateOf(`depth ${depth}`)));
+          expect([states, steps.log]).toEqual([['cancelled', 'cancelled', state], log]);
+        },
+      );
 
       it('goes on with an undo that had spent its attempts', async () => {
         const { add, jobs, steps, run, stateOf } = await openFailing();

@@ -55,6 +55,19 @@ end
 return found
 `;
 
+export const parentsOf = /* lua */ `
+local found = {}
+for index, id in ipairs(input) do
+  local job = load(id)
+  found[index] = {}
+  for _, link in ipairs(job and not isFinished(job) and job.parents or {}) do
+    local parent = load(link.id)
+    if parent and parent.created == link.created then table.insert(found[index], link.id) end
+  end
+end
+return found
+`;
+
 export const signal = /* lua */ `
 local count, seen = 0, {}
 for _, id in ipairs(input.ids) do
