@@ -13,6 +13,10 @@ async function openSmallRedis(settings: Record<string, string> = {}) {
   return { server, worker: await openProcess({ connection: server.url }) };
 }
 
+async function usedMemoryOf(server) {
+  return Number(/used_memory:(\d+)/.exec(String(await server.command('INFO', 'memory')))![1]);
+}
+
 async function runAll(worker: Process) {
   const ran: string[] = [];
   for (let claims; (claims = await worker.claim(50, 'mail', 50)).length > 0;) {
@@ -36,6 +40,19 @@ describe('a Redis that a backlog has filled', () => {
     expect(await runAll(worker)).toEqual(stored);
     expect(await worker.add(...jobs(20))).toHaveLength(20);
     expect(worker.troubles).toEqual([]);
+  });
+
+  it('takes the jobs that running jobs need, up to a reserve', async () => {
+    const { server, worker } = await openSmallRedis();
+    const fill = async (usesReserve: boolean) => {
+      let count = 0;
+      const add = () => worker.add(...jobs(10).map((job) => ({ ...job, usesReserve })));
+      while (count < 10_000 && (await add().catch(() => {}))) count += 10;
+      return count;
+    };
+    await fill(false);
+    expect(await fill(true)).toBeGreaterThan(30);
+    expect((await usedMemoryOf(server)) / (7 * 2 ** 20)).toBeLessThan(1.1);
   });
 
   it('lets processes boot and beat, operators act, and workflows go on', async () => {
@@ -96,10 +113,13 @@ describe('history', () => {
     for (let round = 0; round < 8; round++)
       await worker.add(...jobs(50)).then(() => runAll(worker));
     await until(async () => (await server.command('ZCARD', 'nestjs-async:mail:completed')) === 400);
-    const used = /used_memory:(\d+)/.exec(String(await server.command('INFO', 'memory')))![1];
-    await server.command('CONFIG', 'SET', 'maxmemory', Math.round(Number(used) * 1.04));
 
-    await until(async () => (await worker.engine.reader.count({ states: ['completed'] })) < 400);
+    // Redis frees its clients' buffers a little later, so the limit follows what it uses.
+    await until(async () => {
+      const limit = Math.round((await usedMemoryOf(server)) * 1.04);
+      await server.command('CONFIG', 'SET', 'maxmemory', limit);
+      return (await worker.engine.reader.count({ states: ['completed'] })) < 400;
+    });
     expect(await server.command('SET', 'theirs', '1')).toBe('OK');
   });
 });

@@ -3,7 +3,7 @@ import { AsyncConfigurationError } from 'nestjs-async';
 import type { PortableContext } from 'nestjs-async/extension';
 import { parseDuration, type RetryPolicy } from 'nestjs-async/internal';
 import type { Payload } from 'nestjs-async/internal/codec';
-import type { NewJob, Revision } from 'nestjs-async/internal/engine';
+import { TENANT_PREFIX, type NewJob, type Revision } from 'nestjs-async/internal/engine';
 import type { DurableMethod } from './durable-methods.js';
 import { withinACentury } from './durable-options.js';
 import { keysOf } from './job-keys.js';
@@ -28,7 +28,7 @@ export type JobDraft = { -readonly [Name in keyof NewJob]: NewJob[Name] };
 /** A delay that is this close to `Date.now()` was meant as a time, and not as over 50 years. */
 const NEAR_NOW_MILLIS = 5 * 365 * 24 * 60 * 60 * 1_000;
 
-export const tenantTag = (tenant: string): string => `tenant:${tenant}`;
+export const tenantTag = (tenant: string): string => TENANT_PREFIX + tenant;
 
 /** It throws what a class's own `decode` throws. */
 export function readCall(

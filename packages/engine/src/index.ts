@@ -16,6 +16,7 @@ export {
   JOB_STATES,
 } from './job.js';
 export { kindOf, labelsFor, labelsOf, MAX_ATTEMPTS_KEPT, UNFINISHED } from './job.js';
+export { TENANT_PREFIX, tenantTagOf } from './job.js';
 export type * from './job.js';
 export { HEARTBEAT_MILLIS, isAlive, Liveness, type Eviction } from './liveness.js';
 export type * from './operator.js';

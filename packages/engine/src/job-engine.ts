@@ -24,10 +24,12 @@ export interface EngineContext {
   onTaken?(taken: TakenId): void;
 }
 
-/** A call whose chosen id leads to a job with another name. It has added nothing. */
+/** A call whose chosen id leads to a job with another name, or of another tenant. It has added nothing. */
 export interface TakenId extends Pick<NewJob, 'id' | 'name' | 'call'> {
   /** The name of the job that has the id. */
   readonly holder: string;
+  /** The call's own `tenantTagOf`, only if that job has another. */
+  readonly tenant?: string | null;
 }
 
 export interface QueueDeclaration {

@@ -105,6 +105,8 @@ export interface NewJob {
   readonly isAnnounced?: boolean;
   /** As if `JobReader.follow` had been called for the job that does its work. */
   readonly isWatched?: boolean;
+  /** A job must store it in order to end. So a store that is full takes it, up to a small reserve. */
+  readonly usesReserve?: boolean;
   /** It has entries and an inbox, and can be suspended. See `WorkflowStore`. */
   readonly isWorkflow?: boolean;
 }
@@ -216,6 +218,12 @@ export interface StoredJobFilter {
 
 export function kindOf({ queue, name, call, setup = '' }: Omit<NewJob, 'id'>): JobKind {
   return { queue, name, classes: call.classes ?? [], setup };
+}
+
+export const TENANT_PREFIX = 'tenant:';
+
+export function tenantTagOf(tags: readonly string[] = []): string | undefined {
+  return tags.findLast((tag) => tag.startsWith(TENANT_PREFIX));
 }
 
 /** The key by which a later call is dropped for the job, or merged into it. */

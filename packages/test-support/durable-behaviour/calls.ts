@@ -216,6 +216,14 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       await expect(tenants.run(tenant, add)).rejects.toThrow(/The tenant .* not empty/);
     });
 
+    it("is refused another tenant's schedule key", async () => {
+      const { work, schedules } = await start({}, options);
+      const upsert = (every) => schedules.upsert('report', { every }, work.run, []);
+      for (const every of ['1h', '2h']) await tenants.run('a', upsert, every);
+      await expect(tenants.run('b', upsert, '3h')).rejects.toThrow('belongs to another tenant');
+      expect(await schedules.get('report')).toMatchObject({ every: 7_200_000, tags: ['tenant:a'] });
+    });
+
     it('has its jobs picked by a list of tags, of which all must match', async () => {
       const { add, jobs } = await start({ tags: (order) => `order:${order}` }, options);
       const addFor = (tenant, order) => tenants.run(tenant, () => add(order));

@@ -11,7 +11,7 @@ import {
   type Suspension,
 } from 'nestjs-async/internal/engine';
 import { until } from '../waiting.js';
-import { failure, HOUR, idsOf, MINUTE, payload, type Store } from './store.js';
+import { failure, HOUR, idsOf, MINUTE, newJob, payload, type Store } from './store.js';
 
 const STEP = { key: 'charge#1', data: '"paid"' };
 const NO_CHILDREN = { total: 0, completed: 0, recovered: 0, dead: 0, cancelled: 0 };
@@ -536,6 +536,23 @@ export function describeWorkflows(store: Store) {
       });
       expect(idsOf(await main.claim())).toEqual([id]);
     });
+
+    it.each(['one call', 'two calls'])(
+      "do not include another tenant's job with the chosen id, in %s",
+      async (calls) => {
+        const parents = [await suspendedParent(), await suspendedParent(), await suspendedParent()];
+        const jobs = [['tenant:a'], ['own', 'tenant:b'], []].map((tags, index) =>
+          newJob({ ...parents[index].child, id: 'a', isChosenId: true, tags }),
+        );
+        const taken = [];
+        for (const batch of calls === 'one call' ? [jobs] : [jobs.slice(0, 1), jobs.slice(1)])
+          await store.main.engine.writer.add(batch, (each) => taken.push(each));
+
+        expect(taken).toMatchObject([{ id: 'a', tenant: 'tenant:b' }]);
+        const groups = await Promise.all(parents.map(({ group }) => group()));
+        expect(groups.map(({ total }) => total)).toEqual([1, 0, 1]);
+      },
+    );
 
     it('name each parent that they still have, until they end', async () => {
       const { main } = store;

@@ -1,6 +1,22 @@
+import { TENANT_PREFIX } from 'nestjs-async/internal/engine';
+
+/** How far past `maxmemory` the jobs that running jobs store may take Redis. */
+const RESERVE = 1.05;
+
 /** Gives an id for each job. A full Redis stores none, and the answer says whether to try again. */
 export const add = /* lua */ `
-if isFull then return { isFull = true, hasMadeRoom = dropHistory(math.max(#input, 50)) } end
+local function fitsReserve()
+  for _, new in ipairs(input) do
+    if not new.usesReserve then return false end
+  end
+  local share = memoryUse()
+  return share and share < ${RESERVE}
+end
+
+if isFull then
+  local hasMadeRoom = dropHistory(math.max(#input, 50))
+  if hasMadeRoom or not fitsReserve() then return { isFull = true, hasMadeRoom = hasMadeRoom } end
+end
 
 -- Gives when the call is due.
 local function takeFields(job, new)
@@ -83,14 +99,25 @@ local function adopt(parent, job, new)
   if isFinished(job) then countEnd(job, link, {}) end
 end
 
+local function tenantTagOf(job)
+  local found
+  for _, tag in ipairs(job.tags or {}) do
+    if tag:find('${TENANT_PREFIX}', 1, true) == 1 then found = tag end
+  end
+  return found
+end
+
 local taken
 -- A job that has the call's own key is of the same method, in another release.
 local function noteIfTaken(new, holder)
-  if not (holder and new.isChosenId) or holder.name == new.name then return end
+  if not (holder and new.isChosenId) then return end
+  local own, theirs = tenantTagOf(new), tenantTagOf(holder)
+  local tenant = theirs and own ~= theirs and own or nil
+  if holder.name == new.name and not tenant then return end
   if new.dedupe and new.dedupe == holder.dedupe or new.debounce and new.debounce == holder.debounce then return end
   taken = taken or {}
-  table.insert(taken, { id = new.id, name = new.name, call = new.call, holder = holder.name })
-  return true
+  table.insert(taken, { id = new.id, name = new.name, call = new.call, holder = holder.name, tenant = tenant })
+  return taken[#taken]
 end
 
 local function isFormerName(link, name)
@@ -109,7 +136,8 @@ local function addOne(new)
 
   local known = jobWithId(new)
   -- A call that is refused for its id has nothing to do with the job that has that id.
-  if noteIfTaken(new, known) and parent and not isFormerName(new.parent, known.name) then return known.id end
+  local refusal = noteIfTaken(new, known)
+  if refusal and parent and (refusal.tenant or not isFormerName(new.parent, known.name)) then return known.id end
   local job = known or jobWithKey(new) or create(new)
   if not known and job.id ~= new.id and (new.isAnnounced or new.isChosenId) then
     call('HSET', base .. 'aliases', new.id, job.id)

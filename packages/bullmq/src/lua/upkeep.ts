@@ -33,11 +33,8 @@ end
 -- History gives way a little early, so that Redis's other users are not refused because of it.
 -- Under an eviction policy, it is normal for the memory to be used up.
 local function isNearlyFull()
-  local info = redis.pcall('INFO', 'memory')
-  if type(info) ~= 'string' or not info:find('maxmemory_policy:noeviction', 1, true) then return false end
-  local function read(field) return tonumber(info:match('\\n' .. field .. ':(%d+)')) or 0 end
-  local max = read('maxmemory')
-  return max > 0 and read('used_memory') - read('mem_not_counted_for_evict') > 0.9 * max
+  local share, evicts = memoryUse()
+  return share and not evicts and share > 0.9
 end
 
 local hasMore = (isFull or isNearlyFull()) and dropHistory(100)

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { AsyncConfigurationError } from 'nestjs-async';
 import { invalidOption, MAX_PAGE_LIMIT, methodBehind, readOptions } from 'nestjs-async/internal';
-import type { Page, ScheduleChange } from 'nestjs-async/internal/engine';
+import { tenantTagOf, type Page, type ScheduleChange } from 'nestjs-async/internal/engine';
 import type { ScheduleEntry, ScheduleStore } from 'nestjs-async/internal/engine';
 import { pageParsers, withDefaultLimit } from '../control/queries.js';
 import type { DurableMethods } from '../durable-methods.js';
@@ -54,10 +54,17 @@ export class EngineSchedules extends StoredSchedules {
     if (!Array.isArray(args)) throw invalidOption(`${label}: args`, 'a list', args);
     const method = methods.of(target);
     const job = newJob(method, args, method.contexts.capture(), settings.tenant?.());
+    const tenant = settings.tenant && tenantTagOf(job.tags);
     // Each tick has an id of its own.
     Reflect.deleteProperty(job, 'id');
 
-    const entry = await this.#change('upsert', key, async () => {
+    const entry = await this.#change('upsert', key, async (read) => {
+      const owner = tenant && tenantTagOf((await read())?.job.tags);
+      if (owner && owner !== tenant) {
+        throw new AsyncConfigurationError(
+          `${label} belongs to another tenant. All tenants share one set of keys, so put the tenant in each.`,
+        );
+      }
       const now = await store.now();
       const tick = nextTick(cadence, now, now);
       return { type: 'put', key, revision: randomUUID(), cadence, job, tick };

@@ -78,8 +78,9 @@ BEGIN
   IF EXISTS (SELECT FROM unnest(given) WHERE is_chosen_id AND parent IS NOT NULL) THEN
     taken := durable_taken_ids(given, leads);
     given := ARRAY(SELECT g FROM unnest(given) g WHERE NOT EXISTS (
-      SELECT FROM json_to_recordset(taken) t (id text, name text, holder text)
-       WHERE g.parent IS NOT NULL AND t.id = g.id AND t.name = g.name AND t.holder <> ALL (coalesce(g.former_names, '{}'))));
+      SELECT FROM json_to_recordset(taken) t (id text, name text, holder text, tenant text)
+       WHERE g.parent IS NOT NULL AND t.id = g.id AND t.name = g.name
+         AND CASE WHEN t.tenant IS NULL THEN t.holder <> ALL (coalesce(g.former_names, '{}')) ELSE t.tenant = ANY (g.tags) END));
   END IF;
 
   -- It waits for a job that is ending, which the next statement then finds in the history.
@@ -190,17 +191,22 @@ BEGIN
   RETURN leads;
 END $$;
 
--- The calls whose chosen id leads to a job with another name, or NULL. A job that has the call's own
--- dedupe or debounce key is of the same method, in another release.
+CREATE FUNCTION durable_tenant_tag(tags text[]) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+  SELECT tag FROM unnest(tags) WITH ORDINALITY t (tag, n) WHERE starts_with(tag, 'tenant:') ORDER BY n DESC LIMIT 1 $$;
+
+-- The calls whose chosen id leads to a job with another name or tenant, or NULL. A job that has the
+-- call's own dedupe or debounce key is of the same method, in another release.
 CREATE FUNCTION durable_taken_ids(given durable_new_job[], leads jsonb) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
   RETURN (
-    SELECT json_agg(json_build_object('id', g.id, 'name', g.name, 'call', g.call, 'holder', h.name))
+    SELECT json_agg(json_build_object('id', g.id, 'name', g.name, 'call', g.call, 'holder', h.name, 'tenant', tenant))
       FROM (SELECT *, coalesce(leads->>id, id) AS job_id FROM unnest(given) WHERE is_chosen_id) g,
-           LATERAL (SELECT name, dedupe_key, order_key FROM durable_jobs WHERE id = g.job_id
+           LATERAL (SELECT name, dedupe_key, order_key, tags FROM durable_jobs WHERE id = g.job_id
                     UNION ALL
-                    SELECT name, dedupe_key, order_key FROM durable_history WHERE id = g.job_id LIMIT 1) h
-     WHERE h.name <> g.name
+                    SELECT name, dedupe_key, order_key, tags FROM durable_history WHERE id = g.job_id LIMIT 1) h,
+           LATERAL (SELECT CASE WHEN own <> theirs THEN own END AS tenant
+                      FROM durable_tenant_tag(g.tags) own, durable_tenant_tag(h.tags) theirs) t
+     WHERE (h.name <> g.name OR tenant IS NOT NULL)
        AND (h.dedupe_key = g.dedupe_key OR (g.is_debounced AND h.order_key = g.order_key)) IS NOT TRUE);
 END $$;
 
