@@ -7,7 +7,9 @@ export async function proxyTo(serverUrl: string) {
   const sockets = new Set<Socket>();
   const silent = new WeakSet<Socket>();
   let isCut = false;
-  let trap: { pattern: RegExp; lose: 'request' | 'answer'; spring: () => void } | undefined;
+  let trap:
+    | { pattern: RegExp; lose: 'request' | 'answer'; spring: () => void; lastWord?: Buffer }
+    | undefined;
 
   const server = createServer({ noDelay: true }, (client) => {
     if (isCut) return void client.destroy();
@@ -16,6 +18,7 @@ export async function proxyTo(serverUrl: string) {
       if (!trap?.pattern.test(bytes.toString('latin1')) || silent.has(client)) return;
       if (trap.lose === 'answer') upstream.write(bytes);
       silent.add(client).add(upstream);
+      if (trap.lastWord) client.end(trap.lastWord, () => upstream.destroy());
       trap.spring();
       trap = undefined;
     });
@@ -46,6 +49,12 @@ export async function proxyTo(serverUrl: string) {
     /** Silences the next connection that sends `pattern`, and resolves when that has happened. */
     silenceAt: (pattern: RegExp, lose: 'request' | 'answer' = 'request') =>
       new Promise<void>((spring) => (trap = { pattern, lose, spring })),
+    /** Ends the next connection that sends `pattern` with this error of PostgreSQL's. */
+    failAt(pattern: RegExp, code: string, severity = 'FATAL') {
+      const lastWord = Buffer.from(`E\0\0\0\0S${severity}\0VFATAL\0C${code}\0Mbusy\0\0`);
+      lastWord.writeInt32BE(lastWord.length - 1, 1);
+      return new Promise<void>((spring) => (trap = { pattern, lose: 'request', spring, lastWord }));
+    },
     async close() {
       cut();
       await once(server.close(), 'close');

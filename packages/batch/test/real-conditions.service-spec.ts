@@ -92,6 +92,28 @@ it('fails the attempt whose connection goes silent, and lets a slow one be', asy
   expect((await pool.query('SELECT FROM copies')).rowCount).toBe(90);
 });
 
+it.each([
+  ['marks a step as running', /SET status = 'running', total/],
+  ['opens a chunk', /pg_try_advisory_xact_lock_shared/],
+  ['records the end', /stop_requested = stop_requested OR/],
+])('completes if a busy pooler refuses the statement that %s', async (_, statement) => {
+  const proxy = closeAfterTest(await proxyTo(database));
+  const { launcher } = await bootJob({ database: proxy.url }, () => [copyStep()]);
+  const sprung = proxy.failAt(statement, 'XX000');
+  const { status, executionId } = await launcher.run('job');
+  await sprung;
+  expect([status, (await launcher.execution(executionId))?.status]).toEqual([
+    'completed',
+    'completed',
+  ]);
+  expect(await outputOf(pool)).toEqual(range(1, 10));
+});
+
+it('fails the boot if the login is refused', async () => {
+  const url = Object.assign(new URL(database), { username: 'nobody_here', password: 'wrong' });
+  await expect(bootJob({ database: url.href }, () => [])).rejects.toThrow('nobody_here');
+});
+
 it('lets a slow statement of an ORM be while a pooler answers no question about it', async () => {
   const proxy = closeAfterTest(await proxyTo(database));
   const orm = closeAfterTest(await openTypeOrm(database));

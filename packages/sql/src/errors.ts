@@ -25,11 +25,13 @@ const OUTAGE_CODES = new Set([
   ...['EHOSTUNREACH', 'EHOSTDOWN', 'ENETUNREACH', 'ENETDOWN', 'ENOTFOUND', 'EAI_AGAIN'],
   ...['08000', '08001', '08003', '08004', '08006', '08007'], // connection exceptions
   ...['53000', '53100', '53200', TOO_MANY_CONNECTIONS], // out of disk, memory or connections
-  ...['57P01', '57P02', '57P03'], // shutdown, crash and recovery
-  ...['57014', '57P05', '25P03', '25P04', LOCK_NOT_AVAILABLE], // the server's timeouts
+  ...['57014', LOCK_NOT_AVAILABLE], // the server's timeouts
   ...['40001', '40P01'], // it gave way to another transaction
   '25006', // read-only: a primary has become a standby
 ]);
+
+/** A refused login, a shutdown or crash, a session's timeout, and the server's or a pooler's own faults. */
+const FATAL_CODES = /^(28...|57P..|25P0[34]|58...|XX000)$/;
 
 /** pg gives these no code. */
 const LOST_CONNECTION =
@@ -38,16 +40,28 @@ const LOST_CONNECTION =
 interface DriverError {
   readonly code?: string;
   readonly severity?: string;
+  /** The server's source file that raised it. */
+  readonly file?: string;
   readonly syscall?: string;
   readonly message?: string;
+}
+
+/**
+ * Whether the server may be closing the connection. pg gives the severity only in the server's
+ * language, so the code counts too, and so does the file that checks a login to a database.
+ */
+export function isFatal(error: unknown): boolean {
+  const { code = '', severity, file } = Object(error) as DriverError;
+  return (
+    severity === 'FATAL' || severity === 'PANIC' || file === 'postinit.c' || FATAL_CODES.test(code)
+  );
 }
 
 /** Whether the trouble is the database's and not the statement's, so that trying again can help. */
 export function isOutage(error: unknown): boolean {
   return causeChain(error).some((link) => {
-    const { code = '', severity, syscall, message = '' } = Object(link) as DriverError;
-    // PgBouncer reports a lost server so. As a mere ERROR, the code means a malformed statement.
-    if (code === '08P01') return severity === 'FATAL';
+    if (isFatal(link)) return true;
+    const { code = '', syscall, message = '' } = Object(link) as DriverError;
     return OUTAGE_CODES.has(code) || syscall === 'connect' || LOST_CONNECTION.test(message);
   });
 }

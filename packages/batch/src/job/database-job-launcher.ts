@@ -192,8 +192,9 @@ export class DatabaseJobLauncher extends JobLauncher {
     cancellation: AbortSignal,
     callerSignal?: AbortSignal,
   ): Promise<JobResult> {
-    const { repository, settings } = this.#parts;
+    const { repository, settings, log } = this.#parts;
     return awaitResult(repository, executionId, {
+      log,
       interval: Math.min(settings.pollInterval, MAX_RESULT_INTERVAL),
       shutdown: this.#shutdown.signal,
       isLeft: () => callerSignal !== undefined && isHandedOver(callerSignal),

@@ -1,6 +1,5 @@
-import { sleep } from 'nestjs-async/internal';
-import type { ErrorDescription } from 'nestjs-async/internal/codec';
-import { isOutage } from 'nestjs-async/internal/sql';
+import { sleep, type FoldedLog } from 'nestjs-async/internal';
+import { messageOf, type ErrorDescription } from 'nestjs-async/internal/codec';
 import { JobNotFoundError } from '../errors.js';
 import { ExecutionHistory } from '../repository/execution-history.js';
 import { requestStop } from '../repository/execution-store.js';
@@ -10,6 +9,7 @@ import type { JobExecution, JobResult } from './job-execution.js';
 
 export interface RemoteWait {
   readonly interval: number;
+  readonly log: FoldedLog;
   /** Ends the wait, with the result of a shutdown. */
   readonly shutdown: AbortSignal;
   /** The same, once the waiting task has gone to another process. */
@@ -25,7 +25,7 @@ export interface RemoteWait {
 export async function awaitResult(
   repository: Repository,
   executionId: string,
-  { interval, shutdown, isLeft, cancellation }: RemoteWait,
+  { interval, log, shutdown, isLeft, cancellation }: RemoteWait,
 ): Promise<JobResult> {
   const history = new ExecutionHistory(repository);
   let latest: JobExecution | undefined;
@@ -40,7 +40,11 @@ export async function awaitResult(
       }
       if (cancellation.aborted && !latest.isStopping) await requestStop(repository, latest.id);
     } catch (error) {
-      if (!isOutage(error)) return { status: 'failed', steps: [], executionId, error };
+      if (error instanceof JobNotFoundError) {
+        return { status: 'failed', steps: [], executionId, error };
+      }
+      // That we cannot see the execution says nothing about how it is doing.
+      log.warn('result', `Could not read the execution ${executionId}: ${messageOf(error)}`);
     }
     await sleep(interval, shutdown).catch(() => {});
   } while (!shutdown.aborted && !isLeft());

@@ -1,6 +1,6 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import { causeChain } from 'nestjs-async/internal/codec';
-import { codeOf, DatabaseTimeoutError, PoolUsedUpError } from 'nestjs-async/internal/sql';
+import { codeOf, isOutage, PoolUsedUpError } from 'nestjs-async/internal/sql';
 import type { Database, Queryable } from 'nestjs-async/internal/sql';
 import { currentTransaction, trackTransaction } from 'nestjs-async/transactions';
 import type { BeginTransaction } from '../batch-options.js';
@@ -49,10 +49,10 @@ function isSerializationFailure(error: unknown): boolean {
   return causeChain(error).some((link) => codeOf(link) === '40001');
 }
 
-/** A silent connection or a lock on our table has held up the opening. A full pool is the user's to mend. */
+/** An outage or a lock on our table has held up the opening. A full pool is the user's to mend. */
 function hasNotBegun(error: unknown): boolean {
-  const isTimeout = error instanceof DatabaseTimeoutError && !(error instanceof PoolUsedUpError);
-  return isTimeout || error instanceof TransactionNotBegunError;
+  if (error instanceof PoolUsedUpError) return false;
+  return isOutage(error) || error instanceof TransactionNotBegunError;
 }
 
 /** Commits the user's work together with its checkpoint, once, however often it is attempted. */

@@ -2,14 +2,14 @@ import type { Socket } from 'node:net';
 import { LONGEST_TIMER } from 'nestjs-async/internal';
 import type { Client, PoolClient, Submittable } from 'pg';
 import { startDeadline } from '../deadline.js';
-import { codeOf, DatabaseTimeoutError } from '../errors.js';
+import { codeOf, DatabaseTimeoutError, isFatal } from '../errors.js';
 import { Reply, type DataRow, type RowDescription, type Wire } from '../protocol.js';
 
 /** The server ends a statement at its timeout. This is the time for that news to arrive. */
 const GRACE = 1_000;
 
-/** The server is closing the connection, or has become a standby while another is the primary. */
-const NEEDS_NEW_CONNECTION = /^(08|57P|25P03|25006)/;
+/** The connection is broken, or the server has become a standby while another is the primary. */
+const NEEDS_NEW_CONNECTION = /^(08|25006)/;
 
 type QueryClass = new (text: string, callback: (error?: Error | null) => void) => Submittable;
 
@@ -45,7 +45,7 @@ export class Connection implements Wire {
       const query = new Query(text, (error) => {
         timer.cancel();
         if (!error) return resolve(reply);
-        if (NEEDS_NEW_CONNECTION.test(codeOf(error) ?? '')) this.discard();
+        if (isFatal(error) || NEEDS_NEW_CONNECTION.test(codeOf(error) ?? '')) this.discard();
         reject(this.#failure ?? error);
       });
       const timer = startDeadline(timeout + GRACE, () => reject(this.giveUp(timeout + GRACE)));

@@ -230,11 +230,33 @@ describe('a statement', () => {
     expect(await valueOf(database, '1')).toBe(1);
   });
 
-  it('meets no outage in a missing grant or a missing database', async () => {
+  it.each([
+    ['XX000', 'FATAL'],
+    ['XX000', 'ВАЖНО'],
+    ['28P01', 'ВАЖНО'],
+    ['22023', 'FATAL'],
+  ])('meets an outage in %s %s, and gets a new connection', async (code, severity) => {
+    const { proxy, database } = await behindProxy({ max: 1 });
+    void proxy.failAt(/doomed/, code, severity);
+    expect(isOutage(await failureOf(database.query('SELECT 1 AS doomed')))).toBe(true);
+    expect(await valueOf(database, '1')).toBe(1);
+  });
+
+  it('meets an outage in a refused login, in any language', async () => {
+    const closed = await createDatabase();
+    cleanUps.push(closed.drop);
+    await admin.query(
+      `ALTER DATABASE "${new URL(closed.url).pathname.slice(1)}" ALLOW_CONNECTIONS false`,
+    );
+    for (const url of [closed.url, `${scratch.url}_missing`]) {
+      const error = await failureOf((await open(url)).query('SELECT'));
+      expect(isOutage(Object.assign(error, { severity: 'ВАЖНО' }))).toBe(true);
+    }
+  });
+
+  it('meets no outage in a missing grant', async () => {
     const denied = admin.query('SET LOCAL ROLE pg_monitor; SELECT FROM pg_authid');
     expect(isOutage(await failureOf(denied))).toBe(false);
-    const nowhere = await open(`${scratch.url}_missing`);
-    expect(isOutage(await failureOf(nowhere.query('SELECT')))).toBe(false);
   });
 
   it('costs one deadline and one log line when every connection goes silent', async () => {
