@@ -20,6 +20,10 @@ async function read(
 const valuesOf = async (...args: Parameters<typeof read>) =>
   (await read(...args)).map(({ values }) => values);
 
+/** The numbers of the rows, with a minus for one that is unreadable. */
+const rowsOf = async (...args: Parameters<typeof read>) =>
+  (await read(...args)).map((item) => ('position' in item ? -Number(item.position) : item.row));
+
 const PEOPLE = [
   { email: 'a@x.io', name: 'Zoë' },
   { email: '007', name: 'Lee, "Bo"; Jr\nII' },
@@ -161,6 +165,60 @@ it.each([
   expect(await valuesOf(file)).toEqual([{ email: 'a', name }]);
 });
 
+it.each([
+  ['a,Lee, Bo,Oslo,\nb,Ann,Rome,\nc,Kim, Jo,Bern,\n', [-2, 3, -4]],
+  ['a,Lee, Bo,Oslo,\nc,Kim, Jo,Bern,\nb,Ann,Rome,hi', [-2, -3, 4]],
+  ['a,Lee, Bo,Oslo,\nb,Ann\n', [-2, 3]],
+  ['a,Lee, Bo,Oslo,,\nb,Ann,Rome,,\nc,Kim,Bern,hi,\nEnd\n', [-2, 3, 4, 5]],
+  ['a,Lee,Oslo,,\nemail,name,city,note\nb,Ann,Rome,,\n', [2, -3, 4]],
+])('takes a separator after %j for a habit only if the other rows have it', async (body, rows) => {
+  const file = `email,name,city,note\n${body}`;
+  expect(await rowsOf(file)).toEqual(rows);
+  expect(await rowsOf('', { open: () => [...file] })).toEqual(rows);
+  expect(await rowsOf(file, {}, 2)).toEqual(rows.slice(1));
+});
+
+it('streams a file with a separator after each row', async () => {
+  let rows = 0;
+  function* open() {
+    yield 'email,name\n';
+    while (++rows < 5000) yield 'a,b,\n';
+  }
+  for await (const item of await csvReader({ open, columns }).read(0, undefined as never)) {
+    expect(item).toMatchObject({ row: 2 });
+    break;
+  }
+  expect(rows).toBeLessThan(1010);
+});
+
+describe('two files that were joined', () => {
+  it.each(['email,name', '\uFEFF"email","name"', 'Email,NAME'])('has no row %j', async (header) => {
+    expect(await rowsOf(`email,name\na,b\n${header}\nc,d\n`)).toEqual([2, -3, 4]);
+  });
+
+  it('fails if the second has its columns in other places', async () => {
+    await expect(read('email,name\na,b\nid,name,email\n1,d,c\n')).rejects.toThrow(
+      'Row 3 of the CSV file is a second header',
+    );
+  });
+
+  it("takes no value that is a column's name for a header", async () => {
+    const file = 'id,name\n1,name\nname,2\n';
+    expect(await rowsOf(file, { columns: ['name'] })).toEqual([2, 3]);
+  });
+});
+
+it.each([
+  ['b, "Lee, Bo",', -2],
+  ['b, "Lee, Bo"', -2],
+  ['b, "Lee",Oslo', -2],
+  ['b,Lee, "Oslo"', 2],
+  ['b, "Ace" Berg,Oslo', 2],
+  ['b," ""Lee",Oslo', 2],
+])('minds a space before an opening quote in %j', async (line, row) => {
+  expect(await rowsOf(`email,name,city\n${line}\n`)).toEqual([row]);
+});
+
 describe('with no header', () => {
   const options = { header: false, columns: ['day', 'amount', 'payee'] };
   const values = { day: '01.02.', amount: '12,50', payee: 'Zoë' };
@@ -192,6 +250,24 @@ describe('with no header', () => {
       { row: 3 },
       { row: 4 },
     ]);
+  });
+
+  it.each([
+    ['Statement,,\na,b,c\nd,e,f\n', [-1, 2, 3]],
+    ['Account 123, March 2026\na,b,c\nd,e\nf,g,h\n', [-1, 2, 3, 4]],
+    ['Statement,,\n\nAccount 123, March 2026,\na,b,c\nd,e,f\n', [-1, -3, 4, 5]],
+    ['a,b\nc,d,e\nf,g,h\n', [1, 2, 3]],
+    ['a, b\nc, d, e\nf, g, h\n', [1, 2, 3]],
+    ['a,,\nb,c,d\ne,,\nf,g,h\n', [1, 2, 3, 4]],
+    ['a,,\nb,,\nc,d,e\n', [1, 2, 3]],
+    ['a,,\n', [1]],
+  ])('tells a title from a short row in %j', async (file, rows) => {
+    expect(await rowsOf(file, options)).toEqual(rows);
+  });
+
+  it('lets no title decide about the spaces around values', async () => {
+    const items = await read('Account 123, March 2026\na,b, c\nd,e,f\n', options);
+    expect(items[1].values.payee).toBe(' c');
   });
 
   it('reads an empty file, and one with a single column', async () => {

@@ -2,7 +2,7 @@ import { parse, type Options } from 'csv-parse/sync';
 import { quoted } from 'nestjs-async/internal';
 
 export const SEPARATORS = [',', ';', '\t', '|'];
-const MAX_ROWS_TO_SEARCH = 1000;
+export const MAX_ROWS_TO_SEARCH = 1000;
 const MAX_NAMES_SHOWN = 50;
 
 /** Excel obeys this first line, and does not show it as a row. */
@@ -39,6 +39,10 @@ export interface Layout {
   readonly width: number;
   /** The same without those that a separator at the end of the header adds. */
   readonly namedWidth: number;
+  /** The fields of the header, if there is one. */
+  readonly names: readonly string[];
+  /** With no header, the rows up to this number are a title. */
+  readonly lastTitleRow: number;
   /** For each wanted column, its place in a row. */
   readonly places: readonly number[];
   /** There are spaces around the separators, so those around a value are layout too. */
@@ -79,6 +83,8 @@ export function layoutFromHeader(
       separator,
       row,
       end,
+      names,
+      lastTitleRow: 0,
       width: names.length,
       namedWidth: names.findLastIndex((name) => name.trim() !== '') + 1,
       places: columns.map((column) => placeOf(column, best)),
@@ -106,12 +112,13 @@ export function layoutFromRows(
 ): Layout {
   const splits = separators.map((separator) => {
     const asItIs = linesIn(head, separator);
-    const first = asItIs.filter(hasContent).find(({ fields }) => fields.length > 1);
-    const isPadded = first !== undefined && hasPadding(first, separator);
+    const split = asItIs.filter(hasContent).filter(({ fields }) => fields.length > 1);
+    const isPadded = split.filter((line) => hasPadding(line, separator)).length > split.length / 2;
     const lines = isPadded ? linesIn(head, separator, true) : asItIs;
-    const widths = lines.filter(hasContent).map(({ fields }) => fields.length);
+    const rows = lines.filter(hasContent);
+    const widths = rows.map(({ fields }) => fields.length);
     const median = widths.sort((left, right) => left - right)[widths.length >> 1] ?? 0;
-    return { separator, median, isPadded, end: lines.find(({ row }) => row === 0)?.end ?? 0 };
+    return { separator, rows, median, isPadded, end: lines.find(({ row }) => row === 0)?.end ?? 0 };
   });
   const fitting = splits.filter(({ median }) => median >= Math.max(columns.length, 2));
   const needsChoice = splits.length > 1 && splits.some(({ median }) => median > 0);
@@ -123,10 +130,57 @@ export function layoutFromRows(
         "or set its 'separator'.",
     );
   }
-  const { separator, median, isPadded, end } = fitting[0] ?? splits[0]!;
+  const { separator, rows, median, isPadded, end } = fitting[0] ?? splits[0]!;
   const width = Math.max(median, columns.length);
   const places = [...columns.keys()];
-  return { separator, row: 0, end, width, namedWidth: width, places, isPadded };
+  const lastTitleRow = lastTitleRowOf(rows, width);
+  return {
+    separator,
+    row: 0,
+    end,
+    names: [],
+    lastTitleRow,
+    width,
+    namedWidth: width,
+    places,
+    isPadded,
+  };
+}
+
+/**
+ * A title is one value, or a phrase whose commas have split it. A short row can look the same, so
+ * the first rows are a title only if they are few, and no later row is like them.
+ */
+function lastTitleRowOf(rows: readonly Line[], width: number): number {
+  const likeTitle = rows.map(({ fields }) => {
+    const rest = fields.slice(1).filter((field) => field.trim() !== '');
+    return rest.length < width - 1 && rest.every((field) => field.startsWith(' '));
+  });
+  const count = likeTitle.indexOf(false);
+  const isTitle = count > 0 && count <= rows.length / 2 && !likeTitle.includes(true, count);
+  return isTitle ? rows[count - 1]!.row : 0;
+}
+
+/**
+ * Whether a row is the header of a second file that was joined to the first. It throws if the rows
+ * below it have the columns in other places.
+ */
+export function isSecondHeader(
+  fields: readonly string[],
+  row: number,
+  { names, places }: Layout,
+): boolean {
+  const found = fields.map(comparable);
+  const known = names.map(comparable);
+  if (!places.every((place) => found.includes(known[place]!))) return false;
+  // One value that equals a column's name can be chance.
+  const named = known.filter((name) => name !== '');
+  if (named.filter((name) => found.includes(name)).length < Math.min(named.length, 2)) return false;
+  if (places.every((place) => found[place] === known[place])) return true;
+  throw new Error(
+    `Row ${row} of the CSV file is a second header, with the columns in other places. ` +
+      'Import the files one by one.',
+  );
 }
 
 function hasPadding({ fields }: Line, separator: string): boolean {

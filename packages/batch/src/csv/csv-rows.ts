@@ -2,7 +2,8 @@ import { Parser, type Options } from 'csv-parse';
 import { parse } from 'csv-parse/sync';
 import { CsvRowError } from '../errors.js';
 import { unreadable, type Unreadable } from '../step/item-reader.js';
-import { DIALECT, layoutFromHeader, layoutFromRows, type Layout } from './csv-layout.js';
+import { DIALECT, isSecondHeader, layoutFromHeader, layoutFromRows } from './csv-layout.js';
+import { MAX_ROWS_TO_SEARCH, type Layout } from './csv-layout.js';
 
 export interface CsvRow<Column extends string = string> {
   /** The number that a spreadsheet shows for it. */
@@ -22,6 +23,13 @@ export interface CsvSettings {
 
 type Page = (CsvRow | Unreadable)[];
 
+interface ParsedRow {
+  readonly row: number;
+  readonly fields: string[];
+  readonly raw: string;
+  readonly isHeader: boolean;
+}
+
 /** How much of the file is searched for its layout. */
 const MAX_HEAD_BYTES = 262_144;
 /** csv-parse leaves the last few bytes of a piece unread until it has seen what follows. */
@@ -29,6 +37,11 @@ const LOOKAHEAD_BYTES = 8;
 
 /** A quote inside has ended the quoting early, so the parser has kept the outer quotes as text. */
 const BADLY_QUOTED = /^".*("$|\\")/s;
+
+/** After a space a quote is mere text. So the parser has kept the quotes, or has split the value. */
+const QUOTED_AFTER_SPACE = /^ +".*" *$/s;
+const isSplitAfterSpace = (field: string): boolean =>
+  /^ +"/.test(field) && field.split('"').length % 2 === 0;
 
 const isBlank = (field: string): boolean => field.trim() === '';
 
@@ -93,12 +106,17 @@ class CsvBody {
   #hasSeenSeparator = false;
   /** The fields that a row may have. */
   #maxWidth: number | undefined;
+  /** The first rows, until they have settled `#maxWidth`. */
+  readonly #held: ParsedRow[] = [];
+  /** The wanted columns as the header spells them. A row that lacks one needs no full comparison. */
+  readonly #names: string[];
 
   constructor(
     private readonly layout: Layout,
     private readonly settings: CsvSettings,
   ) {
     this.#row = layout.row;
+    this.#names = layout.places.flatMap((place) => layout.names[place]?.trim().toLowerCase() ?? []);
     this.#options = { ...DIALECT, delimiter: layout.separator, trim: layout.isPadded };
     this.#parser = new Parser({
       ...this.#options,
@@ -107,7 +125,7 @@ class CsvBody {
       on_record: (parsed, { bytes }) => {
         const { record, raw } = parsed as unknown as { record: string[]; raw: string };
         this.#checkSize(bytes);
-        this.#add(record, raw, this.#row + 1);
+        this.#take(record, raw, this.#row + 1);
         [this.#row, this.#rowEnd] = [this.#row + 1, bytes];
         return null;
       },
@@ -122,7 +140,8 @@ class CsvBody {
     const error = await new Promise<Error | null | undefined>((done) =>
       piece ? this.#parser.write(piece, done) : this.#parser.end(done as () => void),
     );
-    if (error) throw 'code' in error ? this.#badQuote(error) : error;
+    if (error) throw 'code' in error ? this.#badQuote(this.#row + 1, error) : error;
+    if (!piece) this.#settleWidth();
     // csv-parse's own limit does not count separators, and a line can hold nothing else.
     this.#bytesGiven += piece?.length ?? 0;
     this.#checkSize(this.#bytesGiven - LOOKAHEAD_BYTES);
@@ -135,11 +154,36 @@ class CsvBody {
       throw tooLarge(`Row ${this.#row + 1}`, maxRecordSize);
   }
 
-  #add(fields: string[], raw: string, row: number): void {
+  #take(fields: string[], raw: string, row: number): void {
     if (fields.every(isBlank)) return;
-    const { width, places } = this.layout;
-    // Some programs end every row but the header with a separator. The first row tells.
-    this.#maxWidth ??= fields.slice(width).every(isBlank) ? Math.max(fields.length, width) : width;
+    const isHeader =
+      this.settings.hasHeader &&
+      this.#names.every((name) => raw.toLowerCase().includes(name)) &&
+      isSecondHeader(fields, row, this.layout);
+    const parsed = { row, fields, raw, isHeader };
+    if (this.#maxWidth !== undefined) return this.#add(parsed);
+
+    this.#held.push(parsed);
+    const isEnough = this.#held.length === MAX_ROWS_TO_SEARCH || this.#rowEnd > MAX_HEAD_BYTES;
+    if (isEnough || (fields.length === this.layout.width && !isHeader)) this.#settleWidth();
+  }
+
+  /**
+   * Some programs end every row but the header with a separator. A row with a split value and an
+   * empty last column looks the same, so most rows must be too long, and none of the header's width.
+   */
+  #settleWidth(): void {
+    const { width } = this.layout;
+    const held = this.#held.splice(0);
+    const widths = held.filter(({ isHeader }) => !isHeader).map(({ fields }) => fields.length);
+    const whole = widths.filter((each) => each >= width);
+    this.#maxWidth ??= whole.length > widths.length / 2 ? Math.min(...whole) : width;
+    for (const parsed of held) this.#add(parsed);
+  }
+
+  #add(parsed: ParsedRow): void {
+    const { row, fields } = parsed;
+    const { places } = this.layout;
     this.#hasSeenSeparator ||= fields.length > 1;
     if (row <= this.settings.after) return;
 
@@ -149,23 +193,32 @@ class CsvBody {
       values[column] = field.includes('\r') ? field.replace(/\r\n?/g, '\n') : field;
     });
     const item = { row, values };
-    const problem = this.#problemOf(fields, raw);
+    const problem = this.#problemOf(parsed);
     this.#page.push(
       problem ? unreadable(row, new CsvRowError(row, problem), { ...item, fields }) : item,
     );
   }
 
-  #problemOf(fields: string[], raw: string): string | undefined {
-    const { width, namedWidth, places, separator } = this.layout;
+  #problemOf({ row, fields, raw, isHeader }: ParsedRow): string | undefined {
+    const { width, namedWidth, places, separator, lastTitleRow } = this.layout;
+    if (isHeader) return 'repeats the header.';
     const hasStrayQuote = fields.some((field) => field[0] === '"') && !this.#isWellQuoted(raw);
     // The quote has joined several rows into one, and we cannot tell where they end.
-    if (hasStrayQuote && fields.some((field) => /[\r\n]/.test(field))) throw this.#badQuote();
+    if (hasStrayQuote && fields.some((field) => /[\r\n]/.test(field))) throw this.#badQuote(row);
     if (hasStrayQuote && places.some((place) => BADLY_QUOTED.test(fields[place] ?? ''))) {
       return 'has a quote inside a quoted value. Write it as two quotes, with no backslash.';
     }
 
-    if (!this.settings.hasHeader && width > 1 && !this.#hasSeenSeparator) {
-      return `${this.#countOf(fields)}. It seems to be a title.`;
+    const hasLateQuote =
+      raw.includes(' "') &&
+      (fields.some(isSplitAfterSpace) ||
+        places.some((place) => QUOTED_AFTER_SPACE.test(fields[place] ?? '')));
+    if (hasLateQuote && !this.#isWellQuoted(raw)) {
+      return 'has a space before the quote that opens a value. Remove that space.';
+    }
+
+    if (row <= lastTitleRow || (!this.settings.hasHeader && width > 1 && !this.#hasSeenSeparator)) {
+      return 'has fewer values than the rows below it. It seems to be a title.';
     }
     const isTooLong = fields.length > this.#maxWidth! || !fields.slice(width).every(isBlank);
     if (isTooLong || (hasStrayQuote && fields.length < namedWidth)) {
@@ -193,9 +246,9 @@ class CsvBody {
     }
   }
 
-  #badQuote(cause?: Error): Error {
+  #badQuote(row: number, cause?: Error): Error {
     return new Error(
-      `Row ${this.#row + 1} of the CSV file has a quote that is not closed at the end of its ` +
+      `Row ${row} of the CSV file has a quote that is not closed at the end of its ` +
         'value. Close it, and write a quote inside a value as two quotes.',
       cause && { cause },
     );
