@@ -27,7 +27,7 @@ const ACTIONS = {
     states: ['delayed'],
     done: 'Made due now',
     consequence: 'Their delays and backoffs end at once.',
-    forWorkflows: 'A workflow that sleeps is woken.',
+    forWorkflows: 'No workflow is woken from a sleep.',
     isOldestFirst: true,
   },
   cancel: {
@@ -43,7 +43,7 @@ const ACTIONS = {
     states: ['delayed', 'waiting', 'completed', 'dead', 'cancelled'],
     done: 'Deleted',
     consequence: 'A deleted job never runs, and its history is gone. This cannot be undone.',
-    forWorkflows: 'A workflow runs none of its undos.',
+    forWorkflows: 'A workflow runs none of its undos, and its children go on. Cancel stops them.',
     isDangerous: true,
   },
 };
@@ -169,7 +169,7 @@ async function select(action, filter) {
   do {
     if (after) tell(`Counting: ${plural(jobs.length, 'job')} so far…`, 'busy');
     const page = await ask('GET', 'selection', { ...filter, among, after }, SEARCH_TIMEOUT);
-    jobs.push(...page.items);
+    jobs.push(...page.items.filter((job) => isOffered(action, job)));
     after = page.next;
   } while (after);
   tell('');

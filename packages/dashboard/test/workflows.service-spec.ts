@@ -1,9 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { proxyOf } from 'nestjs-async';
+import { proxyOf, Retryable } from 'nestjs-async';
 import type { DashboardOptions } from 'nestjs-async/dashboard';
-import { enqueued } from 'nestjs-async/durable';
-import { Step, Workflow } from 'nestjs-async/workflows';
+import { enqueued, withJobOptions } from 'nestjs-async/durable';
+import { currentWorkflow, Step, Workflow } from 'nestjs-async/workflows';
 import { until } from '@nestjs-async/test-support';
 import { aborted } from '@nestjs-async/test-support/durable-behaviour/start';
 import { open, pageWidth, PHONE } from './browser.js';
@@ -45,6 +45,61 @@ describe.each(ENGINES)("a workflow's page, on %s", (engine) => {
     await step('Warehouse.reserve#1').getByText('Undone').waitFor();
     await step('sleep#2').getByText('Abandoned').waitFor();
     expect([warehouse.log, await pageWidth(page)]).toEqual([['reserve', 'release'], 320]);
+  });
+
+  it('lets "Run now" end a delay or a backoff, and never a sleep', async () => {
+    const failed = new Set<number>();
+    @Injectable()
+    class Trial {
+      @Workflow()
+      async run(order: number) {
+        await proxyOf(this).ship(order);
+        await currentWorkflow().sleep('30d');
+      }
+
+      @Step()
+      @Retryable({ maxAttempts: 2, backoff: '1h' })
+      async ship(order: number) {
+        if (failed.has(order)) return;
+        failed.add(order);
+        throw new RangeError('no courier');
+      }
+    }
+    const { app, origin, jobs, payments, act } = await serveShop(engine, { providers: [Trial] });
+    const reaches = (id: string, reason: string) =>
+      until(async () => (await jobs.get(id))?.waitingFor === reason);
+    const runNow = async (id: string) => (await act(`promote-jobs?id=${id}&state=delayed`)).json();
+    const trial = withJobOptions(app.get(Trial), { delay: '1h' });
+    const ids: string[] = [];
+    for (const order of [1, 2, 3]) {
+      const { id } = await enqueued(trial.run(order));
+      expect(await runNow(id)).toEqual({ count: 1 });
+      await reaches(id, 'retry');
+      ids.push(id);
+    }
+    await jobs.promote(ids[0]);
+    await reaches(ids[0], 'sleep');
+    expect(await runNow(ids[0])).toEqual({ count: 0 });
+
+    await payments.remind(4);
+    const page = await open(`${origin}/tasks#/jobs?state=delayed`);
+    await page.getByRole('button', { name: 'Run all now' }).click();
+    const proceed = page.getByRole('button', { name: 'Run 3 jobs now' });
+    await proceed.waitFor();
+    await jobs.promote(ids[1]);
+    await reaches(ids[1], 'sleep');
+    await proceed.click();
+    await page.getByText('Made due now: 2 jobs. Left alone: 1 job.').waitFor();
+    for (const id of ids) await reaches(id, 'sleep');
+  });
+
+  it('says that the children of one that is deleted go on', async () => {
+    const { checkout, jobs, openJob } = await serveCheckout();
+    const { id } = await enqueued(checkout.bill(0));
+    await until(async () => (await jobs.count({ state: 'delayed' })) === 2);
+    const page = await openJob(id);
+    await page.getByRole('button', { name: 'Delete Checkout.bill' }).click();
+    await page.getByRole('dialog').getByText('its children go on').waitFor();
   });
 
   it('shows the attempts of a failed step, and retries from there or from earlier', async () => {

@@ -8,7 +8,7 @@ import { filterOf, findJobs, unlessMisnamed } from './job-search.js';
 import type { Handler, PageView, Query, Section } from './section.js';
 import { liveWorkers } from './worker-section.js';
 
-const ACTIONS = ['retry', 'promote', 'cancel', 'delete'] as const;
+const ACTIONS = ['retry', 'cancel', 'delete'] as const;
 
 /**
  * The jobs that the operator has agreed to, as they were then. A dead letter that was retried and
@@ -42,10 +42,25 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
     if (Object.keys(filter).length === 0) throw new BadRequestException('The filter is empty.');
     const state = query.list('among') as JobState[];
     const page = await jobs.list({ ...filter, state, after: query.after, limit: MAX_PAGE_LIMIT });
-    const items = page.items.map(({ id, state, finishedAt, isWorkflow }) => {
-      return { id, state, finishedAt, isWorkflow };
+    const items = page.items.map(({ id, state, waitingFor, finishedAt, isWorkflow }) => {
+      return { id, state, waitingFor, finishedAt, isWorkflow };
     });
     return { items, next: page.next };
+  }
+
+  /** A workflow that was shown in a backoff may be in a sleep by now, and is `delayed` in both. */
+  async function promote(query: Query): Promise<object> {
+    const filter = confirmedJobs(query);
+    const { items } = await jobs.list({ ...filter, limit: MAX_PAGE_LIMIT });
+    const workflows = new Set(items.filter(({ isWorkflow }) => isWorkflow).map(({ id }) => id));
+    const plain = new Set(items.filter(({ isWorkflow }) => !isWorkflow).map(({ id }) => id));
+    // In the page's order, which is the oldest first.
+    const ids = query.list('id').filter((id) => plain.has(id));
+    let count = ids.length > 0 ? await jobs.promoteAll({ ...filter, ids }) : 0;
+    for (const id of query.list('id')) {
+      if (workflows.has(id) && (await jobs.promote(id, { sleep: false }))) count++;
+    }
+    return { count };
   }
 
   const actions = ACTIONS.map((action): [string, Handler] => [
@@ -74,6 +89,6 @@ export function jobSection(jobs: DurableJobs, formatter: Formatter, reads: Share
       },
       selection: readSelection,
     },
-    actions: Object.fromEntries(actions),
+    actions: { ...Object.fromEntries(actions), 'promote-jobs': promote },
   };
 }

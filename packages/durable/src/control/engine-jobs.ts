@@ -14,7 +14,7 @@ import { parseQueueName } from '../durable-options.js';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
 import type { Subjects } from '../outbox/relay.js';
-import type { WorkflowControls } from '../workflows/workflow-controls.js';
+import { parseSleep, type WorkflowControls } from '../workflows/workflow-controls.js';
 import type { RetryJobOptions, SignalOptions, SignalTarget } from '../workflows/workflow-step.js';
 import type { PromoteJobOptions, StepsOptions, WorkflowStep } from '../workflows/workflow-step.js';
 import { hasCodeFor, hasWorker } from './backlog.js';
@@ -141,7 +141,7 @@ export class EngineJobs extends DurableJobs {
   }
 
   async promote(id: string, options: PromoteJobOptions = {}): Promise<boolean> {
-    const { sleep } = readOptions(options, { sleep: parseText }, 'promote');
+    const { sleep } = readOptions(options, { sleep: parseSleep }, 'promote');
     if (sleep === undefined) return this.#actOnOne('promote', id);
     return this.#actOnOne('promote', id, (found) =>
       this.#parts.workflows.termsOfSleep(found, sleep),

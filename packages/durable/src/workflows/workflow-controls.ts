@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { AsyncConfigurationError } from 'nestjs-async';
-import { batchesOf, invalidOption, quoted, readOptions } from 'nestjs-async/internal';
+import { batchesOf, invalidOption, parseText, quoted, readOptions } from 'nestjs-async/internal';
 import { storedNameOf, type ValueCodec } from 'nestjs-async/internal/codec';
 import { UNFINISHED } from 'nestjs-async/internal/engine';
 import type { ActionTerms, Entry, JobEngine } from 'nestjs-async/internal/engine';
@@ -75,18 +75,24 @@ export class WorkflowControls {
     return inbox ? timelineOf(history, state, inbox, withValues ? codecOf : undefined) : [];
   }
 
-  /** What a workflow must still be like for `promote` to end this sleep. `undefined` if it would not. */
-  async termsOfSleep(given: string, sleep: string): Promise<ActionTerms | undefined> {
+  /**
+   * What a job must still be like for `promote` to end this sleep, or with `false` a delay or a
+   * backoff. `undefined` if it would not.
+   */
+  async termsOfSleep(given: string, sleep: string | false): Promise<ActionTerms | undefined> {
     const { reader, workflows } = this.parts.engine;
     const [found] = await reader.get([given]);
-    if (!found?.isWorkflow) return undefined;
+    if (!found?.isWorkflow) return sleep === false ? {} : undefined;
     // In this order, a workflow that wakes between the reads no longer meets the terms.
     const [inbox] = await workflows.inboxes([
       { id: found.id, after: AFTER_ALL_SIGNALS, groups: [] },
     ]);
     const [job] = await reader.get([found.id]);
     if (!inbox || job?.state !== 'delayed') return undefined;
-    if (nextSleepOf(await this.steps(job, false)) !== sleep) return undefined;
+    // It has a delay as any job may, and no suspension.
+    if (sleep === false && !job.waitingFor) return {};
+    if (sleep === false && job.waitingFor !== 'retry') return undefined;
+    if ((nextSleepOf(await this.steps(job, false)) ?? false) !== sleep) return undefined;
     return { suspension: { runAt: job.runAt, version: inbox.version } };
   }
 
@@ -118,6 +124,10 @@ export class WorkflowControls {
       dedupe: dedupeKey === undefined ? randomUUID() : digest('signal', dedupeKey),
     };
   }
+}
+
+export function parseSleep(value: unknown, label: string): string | false {
+  return value === false ? value : parseText(value, label);
 }
 
 /** The sleep that `promote` ends: the one that is due first, unless there is a backoff to end. */

@@ -74,8 +74,11 @@ export interface RetryJobOptions {
 }
 
 export interface PromoteJobOptions {
-  /** The `name` of a workflow's sleep. Nothing is done unless this is the wait that would end. */
-  sleep?: string;
+  /**
+   * The `name` of a workflow's sleep. Nothing is done unless this is the wait that would end. With
+   * `false`, only a delay or a backoff is ended.
+   */
+  sleep?: string | false;
 }
 
 /** The id of a workflow, or a tag, or a list of tags of which a workflow must have all. */
