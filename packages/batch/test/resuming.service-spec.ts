@@ -1,9 +1,10 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
 import { actionStep, JobAlreadyRunningError, JobCrashedError } from 'nestjs-async/batch';
 import type { BatchModuleOptions, JobLauncher, Step } from 'nestjs-async/batch';
 import { ContextPropagationModule } from 'nestjs-async/context';
-import { latch, until } from '@nestjs-async/test-support';
+import { closeAfterTest, latch, until } from '@nestjs-async/test-support';
 import {
   bootJob,
   completion,
@@ -212,6 +213,36 @@ describe('a process with workers: false', () => {
     await bootJob(eager, () => [actionStep({ name: 'call', action })]);
     const { error } = await (await bootApi()).launcher.run('job');
     expect(error).toMatchObject({ name: 'TypeError', cause: { message: 'dns' } });
+  });
+
+  function watchWarnings() {
+    const warn = jest.spyOn(Logger.prototype, 'warn');
+    closeAfterTest({ close: async () => warn.mockRestore() });
+    return (text: string) => warn.mock.calls.filter(([line]) => String(line).includes(text));
+  }
+
+  it('says once that no worker has taken a launch, also if nobody awaits it', async () => {
+    const warnings = watchWarnings();
+    const { launcher } = await bootApi();
+    await launcher.stop((await launcher.start('job', { n: 1 })).executionId);
+    const { executionId } = await launcher.start('job');
+    await until(() => warnings(`execution ${executionId}`).length > 0);
+    await bootJob(eager, copy);
+    await completion(launcher);
+    expect(warnings(`execution ${executionId}`)).toEqual([
+      [expect.stringContaining("No worker has taken the job 'job'")],
+    ]);
+  });
+
+  it('waits on while it cannot read the execution, and ends if that is deleted', async () => {
+    const warnings = watchWarnings();
+    const { launcher } = await bootApi();
+    const { result } = await launcher.start('job');
+    await pool.query('ALTER TABLE nestjs_async.batch_steps RENAME TO away');
+    await until(() => warnings('Could not read').length > 0);
+    await pool.query('ALTER TABLE nestjs_async.away RENAME TO batch_steps');
+    await pool.query('DELETE FROM nestjs_async.batch_instances');
+    expect(await result).toMatchObject({ status: 'failed', error: { name: 'JobNotFoundError' } });
   });
 
   it('can stop a launch that is waiting', async () => {

@@ -113,6 +113,11 @@ function outboxProblem({ outboxBacklog, error }) {
 const batchProblem = (job) =>
   problem('batch', job, [link(linkTo('batch'), job), ': its latest execution has failed.']);
 
+function untakenProblem(job) {
+  const text = ': no worker has taken this batch job. None has it, or none has a free slot.';
+  return problem('batch', `untaken ${job}`, [link(linkTo('batch'), job), text]);
+}
+
 /** The worst first. */
 export function problemsOf(status) {
   const { process, durable = {}, batch } = status;
@@ -127,6 +132,7 @@ export function problemsOf(status) {
     outboxProblem(durable),
     ...process.executors.flatMap(executorProblems),
     ...(batch?.failed ?? []).map(batchProblem),
+    ...(batch?.untaken ?? []).map(untakenProblem),
   ]
     .filter(Boolean)
     .sort((one, other) => one.rank - other.rank || other.size - one.size);

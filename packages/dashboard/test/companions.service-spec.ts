@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { BatchJob, BatchModule, chunkStep, JobLauncher } from 'nestjs-async/batch';
 import { postgresLockStore, Scheduled, Scheduler, SchedulingModule } from 'nestjs-async/scheduling';
+import pg from 'pg';
 import { closeAfterTest, createDatabase, latch, proxyTo } from '@nestjs-async/test-support';
 import { alerts, open, section } from './browser.js';
 import { serve } from './serve.js';
@@ -123,6 +124,25 @@ describe('batch jobs on the page', () => {
     proxy.mend();
     await page.locator('#connection', { hasText: 'Live' }).waitFor();
     await page.getByText('Not up to date.').waitFor({ state: 'detached' });
+  });
+
+  it('warns of a launch that no worker has taken for 30 s', async () => {
+    @BatchJob('orphan')
+    class Orphan {
+      steps = () => [];
+    }
+    const options = { database: database.url, schema: 'no_worker', workers: false };
+    const { app, origin, read } = await serve({
+      imports: [BatchModule.forRoot(options)],
+      providers: [Orphan],
+    });
+    await app.get(JobLauncher).start('orphan');
+    expect((await read('status')).batch.untaken).toEqual([]);
+    const pool = new pg.Pool({ connectionString: database.url });
+    await pool.query("UPDATE no_worker.batch_executions SET started_at = now() - interval '31 s'");
+    await pool.end();
+    const page = await open(`${origin}/tasks`);
+    await alerts(page).getByText('orphan: no worker has taken this batch job').waitFor();
   });
 
   it('takes a repository that does not answer for an outage, and asks it only once', async () => {

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { currentTask, TaskAbandonedError, TaskRejectedError } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
 import { FoldedLog, inCleanContext, invalidOption, type Page } from 'nestjs-async/internal';
-import { LeaseLostError, logError } from 'nestjs-async/internal';
+import { LeaseLostError, logError, startTimer } from 'nestjs-async/internal';
 import { encodeCanonical } from 'nestjs-async/internal/codec';
 import { migrate, quoteIdentifier, type Database } from 'nestjs-async/internal/sql';
 import type { BatchSettings } from '../batch-options.js';
@@ -23,6 +23,9 @@ import { storeContext } from './stored-context.js';
 
 /** The longest pause between two looks at an execution that another process runs. */
 const MAX_RESULT_INTERVAL = 1_000;
+
+/** A worker with a free slot takes a launch at its next poll. */
+const POLLS_BEFORE_WARNING = 6;
 
 interface Launched {
   readonly executionId: string;
@@ -231,6 +234,24 @@ export class DatabaseJobLauncher extends JobLauncher {
     const executionId = await LockedInstance.use(repository, launch, (instance) =>
       instance.addExecution(undefined),
     );
+    this.#warnIfUntaken(job, executionId);
     return { executionId, local: undefined, context };
+  }
+
+  #warnIfUntaken(job: string, executionId: string): void {
+    const { settings, log } = this.#parts;
+    const delay = POLLS_BEFORE_WARNING * settings.pollInterval;
+    const check = async (): Promise<void> => {
+      if (this.#shutdown.signal.aborted) return;
+      if ((await this.execution(executionId))?.status !== 'waiting') return;
+      log.warn(
+        'untaken',
+        `No worker has taken the job '${job}' (execution ${executionId}) in ${delay / 1_000} s. ` +
+          'This process has workers: false. Check that another has the job, and a free slot.',
+      );
+    };
+    inCleanContext(() =>
+      startTimer(delay, () => void check().catch(() => {}), { background: true }),
+    );
   }
 }

@@ -4,6 +4,9 @@ import type { SharedReads } from '../shared-reads.js';
 import { clip, storedErrorText, type Formatter } from '../text.js';
 import { PAGE_SIZE, type PageView, type Section } from './section.js';
 
+/** Several of a worker's polls. */
+const UNTAKEN_MILLIS = 30_000;
+
 export function batchSection(
   launcher: JobLauncher,
   formatter: Formatter,
@@ -23,12 +26,19 @@ export function batchSection(
     };
   }
 
-  /** The jobs whose latest execution has failed and will not go on by itself. */
+  /** The jobs whose latest execution has failed and will not go on by itself, and those that lack a worker. */
   async function readStatus(): Promise<object> {
     const { items } = await readPage();
     const latest = items.filter((each) => each === items.find(({ job }) => job === each.job));
     const failed = latest.filter((each) => each.status === 'failed' && !each.willResume);
-    return { failed: failed.map(({ job }) => job) };
+    const untaken = items.filter(
+      ({ status, startedAt }) =>
+        status === 'waiting' && Date.now() - startedAt.getTime() > UNTAKEN_MILLIS,
+    );
+    return {
+      failed: failed.map(({ job }) => job),
+      untaken: [...new Set(untaken.map(({ job }) => job))],
+    };
   }
 
   return {
