@@ -22,6 +22,20 @@ export function scopeInEffect(innermost: Frame | undefined): TransactionScope | 
   return frame?.scope.current;
 }
 
+/** Runs `work` outside of the scopes that pass the test, and still inside the others. */
+export function outsideOf<Result>(
+  isLeft: (scope: TransactionScope) => boolean,
+  work: () => Result,
+): Result {
+  const without = (frame: Frame | undefined): Frame | undefined => {
+    if (!frame) return undefined;
+    const outer = without(frame.outer);
+    return isLeft(frame.scope) ? outer : { ...frame, outer };
+  };
+  const innermost = frames.getStore();
+  return innermost ? frames.run(without(innermost), work) : work();
+}
+
 /** The transaction that the calling code runs in, or ran in if it has outlived it. */
 export function currentTransaction(): Transaction | undefined {
   return scopeInEffect(frames.getStore());

@@ -1,6 +1,6 @@
 // The end of a transaction whose handle has `commit` and `rollback`.
 import { endsWithin, processWide } from 'nestjs-async/internal';
-import { frames } from './current-transaction.js';
+import { frames, outsideOf } from './current-transaction.js';
 import { newestScope, unendedScope } from './known-scopes.js';
 import type { TransactionScope } from './transaction-scope.js';
 
@@ -27,6 +27,11 @@ function endingFor(scope: TransactionScope): Ending {
 
 const ignore = (): void => {};
 
+/** The ORM awaits the application's hooks, and a job that they called in the scope would await the ORM. */
+function sendEnd<Result>(scope: TransactionScope | undefined, send: () => Result): Result {
+  return outsideOf((each) => !!scope?.contains(each), send);
+}
+
 export async function commitScope<Result>(
   id: object,
   commit: () => PromiseLike<Result>,
@@ -42,7 +47,7 @@ export async function commitScope<Result>(
     scope.mayCommit = true;
     let result: Result;
     try {
-      result = await commit();
+      result = await sendEnd(scope, commit);
     } catch (error) {
       noteFailedCommit(scope);
       throw error;
@@ -88,9 +93,10 @@ export async function rollBackScope(
   if (!scope) {
     const last = newestScope(id);
     // The ORM would throw, and hide the error that the commit has given.
-    return last && endings.get(last.outermost)?.isRolledBackByUs ? undefined : rollback();
+    if (last && endings.get(last.outermost)?.isRolledBackByUs) return undefined;
+    return sendEnd(last, rollback);
   }
-  if (endings.get(scope)?.isInDoubt) return rollback();
+  if (endings.get(scope)?.isInDoubt) return sendEnd(scope, rollback);
   const rollingBack = rollBack(scope, rollback);
   endingFor(scope).rolledBack = rollingBack.catch(ignore);
   return rollingBack.finally(() => runListeners(scope));
@@ -105,7 +111,7 @@ async function rollBack(
   if (scope.hasWrites) await endsWithin(WRITES_BEFORE_ROLLBACK_MS, scope.writesSettled());
   scope.close();
   try {
-    return await rollback();
+    return await sendEnd(scope, rollback);
   } finally {
     scope.end('rolled-back');
   }

@@ -88,10 +88,17 @@ export class TransactionScope implements Transaction {
     return this.parent && this.#state === 'committed' ? this.parent.#owner : this;
   }
 
-  /** The scope that new work belongs to. A savepoint with no callback holds all that follows it. */
+  /** The scope that new work belongs to. A savepoint with no callback holds all until it closes. */
   get current(): TransactionScope {
     const owner = this.#owner;
-    return owner.#savepoints.findLast((each) => !each.hasCallback)?.current ?? owner;
+    return (
+      owner.#savepoints.findLast((each) => !each.hasCallback && each.#state === 'open')?.current ??
+      owner
+    );
+  }
+
+  contains(scope: TransactionScope | undefined): boolean {
+    return scope !== undefined && (scope === this || this.contains(scope.parent));
   }
 
   get sql(): TransactionSql | undefined {
@@ -259,12 +266,8 @@ export class TransactionScope implements Transaction {
   /** A write that failed in this scope, or in a savepoint inside it that was not rolled back. */
   #failedWrite(): { error: unknown } | undefined {
     return this.#shared.failedWrites.find(
-      ({ scope }) => scope.status === 'active' && this.#contains(scope as TransactionScope),
+      ({ scope }) => scope.status === 'active' && this.contains(scope as TransactionScope),
     );
-  }
-
-  #contains(scope: TransactionScope | undefined): boolean {
-    return scope !== undefined && (scope === this || this.#contains(scope.parent));
   }
 
   #rawSql(dialect: 'sql' | 'mysql'): TransactionSql | undefined {

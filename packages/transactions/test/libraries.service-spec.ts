@@ -4,6 +4,7 @@ import { EntitySchema, RequestContext, TransactionPropagation } from '@mikro-orm
 import { Inject, Injectable } from '@nestjs/common';
 import { SequelizeModule } from '@nestjs/sequelize';
 import { TypeOrmModule } from '@nestjs/typeorm';
+import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import {
   currentTransaction,
   NoTransactionError,
@@ -13,7 +14,7 @@ import {
 } from 'nestjs-async/transactions';
 import { Sequelize } from 'sequelize-typescript';
 import { DataSource, EntityManager, EntitySchema as TypeOrmSchema } from 'typeorm';
-import { closeAfterTest } from '@nestjs-async/test-support';
+import { boot, closeAfterTest } from '@nestjs-async/test-support';
 import { useMariaDb, usePostgres } from '@nestjs-async/test-support/databases';
 import * as orms from '@nestjs-async/test-support/orms';
 import { boom, bootShop, ignore, insertOrder, savedOrders } from '@nestjs-async/test-support/shop';
@@ -85,6 +86,89 @@ it('pg: asks the server only if a statement has failed or is under way', async (
   });
   await expect(placing).rejects.toThrow('cannot commit');
   expect(await outcome()).toEqual({ ...kept(1), rolledBack: [2] });
+});
+
+describe('a job from a hook', () => {
+  @Injectable()
+  class Mailer {
+    @Durable()
+    async send(_text: string) {}
+  }
+
+  let schemas = 0;
+
+  async function mailing(opening: Promise<orms.Orm>) {
+    const orm = closeAfterTest(await opening);
+    const options = { database: url(), schema: `hooks_${++schemas}`, workers: false } as const;
+    const { app } = await boot({
+      imports: [DurableModule.forRoot(options)],
+      providers: [Mailer, { provide: 'orm', useValue: orm.client }],
+    });
+    const send = (text: string) => app.get(Mailer).send(text);
+    const sent = async () =>
+      (await app.get(DurableJobs).list({ withArguments: true })).items.map(({ args }) => args![0]);
+    return { orm, send, sent };
+  }
+
+  const subscribe = {
+    TypeORM: (db, subscriber: object) => db.subscribers.push(subscriber),
+    MikroORM: (db, subscriber: object) => db.em.getEventManager().registerSubscriber(subscriber),
+  };
+
+  describe.each(['TypeORM', 'MikroORM'] as const)('of %s', (name) => {
+    it.each([
+      ['beforeTransactionCommit', 'commit'],
+      ['afterTransactionCommit', 'commit'],
+      ['beforeTransactionRollback', 'rollback'],
+      ['afterTransactionRollback', 'rollback'],
+    ] as const)('is stored at once in %s, also inside withinTransaction', async (hook, end) => {
+      const { orm, send, sent } = await mailing(
+        orms[name === 'TypeORM' ? 'openTypeOrm' : 'openMikroOrm'](url()),
+      );
+      subscribe[name](orm.client, { [hook]: () => send(hook) });
+      const tx = await orm.beginManually!();
+      await withinTransaction(tx.handle, tx[end]);
+      expect(await sent()).toEqual([hook]);
+    });
+  });
+
+  it.each(['commit', 'rollback'] as const)(
+    "at the %s of TypeORM's savepoint follows the transaction around it",
+    async (end) => {
+      const { orm, send, sent } = await mailing(orms.openTypeOrm(url()));
+      const hook = ({ queryRunner }) => queryRunner.isTransactionActive && send('savepoint');
+      subscribe.TypeORM(orm.client, {
+        afterTransactionCommit: hook,
+        afterTransactionRollback: hook,
+      });
+      await orm.begin(async ({ queryRunner }) => {
+        await queryRunner.startTransaction();
+        await queryRunner[`${end}Transaction`]();
+        expect(await sent()).toEqual([]);
+      });
+      expect(await sent()).toEqual(['savepoint']);
+    },
+  );
+
+  it("at the end of Sequelize's savepoint follows the transaction around it", async () => {
+    const { orm, send, sent } = await mailing(orms.openSequelize(url()));
+    await orm.begin(async (transaction) => {
+      const savepoint = await orm.client.transaction({ transaction });
+      savepoint.afterCommit(() => send('savepoint'));
+      await withinTransaction(savepoint, () => savepoint.commit());
+      expect(await sent()).toEqual([]);
+    });
+    expect(await sent()).toEqual(['savepoint']);
+  });
+
+  it("in MikroORM's onFlush follows a flush inside transactional()", async () => {
+    const { orm, send, sent } = await mailing(orms.openMikroOrm(url()));
+    await orm.query(insertOrder(1));
+    subscribe.MikroORM(orm.client, { onFlush: () => send('onFlush') });
+    const placing = orm.begin(async (em) => void em.create('Order', { id: 1, code: 2 }));
+    await expect(placing).rejects.toThrow('duplicate key');
+    expect(await sent()).toEqual([]);
+  });
 });
 
 describe('TypeORM', () => {

@@ -1,4 +1,4 @@
-import { frames, type Frame } from '../current-transaction.js';
+import { outsideOf } from '../current-transaction.js';
 import { isObject } from '../known-scopes.js';
 import { intercept, peek, peekMethods } from './support.js';
 
@@ -22,16 +22,14 @@ export function isTransactionHost(value: unknown): value is TransactionHost {
  */
 export function followSuspensions(host: TransactionHost): void {
   const handles = new WeakSet<object>();
-  const withoutOwn = (frame: Frame | undefined): Frame | undefined => {
-    if (!frame) return undefined;
-    const outer = withoutOwn(frame.outer);
-    return handles.has(frame.scope.outermost.handle as object) ? outer : { ...frame, outer };
-  };
   intercept(host, 'setTxInstance', (set, [handle]) => {
     if (isObject(handle)) handles.add(handle);
     set(handle);
   });
   intercept(host, 'withoutTransaction', (without, [work]) =>
-    frames.run(withoutOwn(frames.getStore()), without, work),
+    outsideOf(
+      (scope) => handles.has(scope.outermost.handle as object),
+      () => without(work),
+    ),
   );
 }
