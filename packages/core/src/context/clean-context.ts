@@ -29,7 +29,31 @@ function takeResource(): AsyncResource {
   return spareResources.pop()!;
 }
 
+interface Namespace {
+  active: object | null;
+  enter(context: object): void;
+  exit(context: object): void;
+}
+
+/**
+ * By default typeorm-transactional keeps its transaction in cls-hooked, which a change of resource
+ * does not clear. The work would write into its caller's transaction, or into another request's.
+ */
+function outsideClsHookedTransaction<Result>(work: () => Result): Result {
+  const { namespaces } = process as { namespaces?: Record<string, Namespace | null> };
+  const namespace = namespaces?.['@transactional/namespace'];
+  if (!namespace?.active) return work();
+  const empty = {};
+  namespace.enter(empty);
+  try {
+    return work();
+  } finally {
+    namespace.exit(empty);
+  }
+}
+
 /** Runs `work` with every AsyncLocalStorage empty. What it enters there reaches no other call. */
 export function inCleanContext<Result>(work: () => Result): Result {
-  return (needsOwnResource ? takeResource() : root).runInAsyncScope(work);
+  const resource = needsOwnResource ? takeResource() : root;
+  return resource.runInAsyncScope(outsideClsHookedTransaction<Result>, undefined, work);
 }
