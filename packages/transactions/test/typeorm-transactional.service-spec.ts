@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Async } from 'nestjs-async';
+import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import {
   NoTransactionError,
   trackTransactionsOf,
@@ -14,12 +15,15 @@ import {
   IsolationLevel,
   Propagation,
   runInTransaction,
+  runOnTransactionCommit,
   StorageDriver,
   Transactional,
 } from 'typeorm-transactional';
-import { latch } from '@nestjs-async/test-support';
+import { storage } from 'typeorm-transactional/dist/storage/index.js';
+import { boot, latch } from '@nestjs-async/test-support';
 import { usePostgres } from '@nestjs-async/test-support/databases';
 import { boom, bootShop, ignore, savedOrders } from '@nestjs-async/test-support/shop';
+import { provide } from './contract-suite.js';
 
 const Order = new EntitySchema<{ id: number }>({
   name: 'orders',
@@ -30,8 +34,6 @@ const url = usePostgres();
 let source: DataSource;
 let orders: Repository<{ id: number }>;
 
-beforeAll(() => void initializeTransactionalContext({ storageDriver: StorageDriver.AUTO }));
-
 @Injectable()
 class Audit {
   @Async()
@@ -40,6 +42,27 @@ class Audit {
     await orders.insert({ id });
   }
 }
+
+@Injectable()
+class Mailer {
+  @Durable()
+  async send(_id: number) {}
+}
+
+const add = () => addTransactionalDataSource(source);
+const addWithLine = () => withTypeOrmTransactionEvents(add());
+
+const SET_UPS: Record<string, () => Promise<unknown>> = {
+  'a provider': () => provide(add()),
+  'a provider that is added later': () => provide(source).then(add),
+  withTypeOrmTransactionEvents: addWithLine,
+  'that, after trackTransactionsOf': () => (trackTransactionsOf(source), addWithLine()),
+  'that, before trackTransactionsOf': () => addWithLine().then(trackTransactionsOf),
+};
+
+const CASES = [StorageDriver.AUTO, StorageDriver.CLS_HOOKED].flatMap((driver) =>
+  Object.keys(SET_UPS).map((setUp) => ({ driver, setUp })),
+);
 
 async function shop() {
   const booted = await bootShop({ providers: [Audit] });
@@ -50,12 +73,13 @@ async function shop() {
   return { ...booted, place, saved: () => savedOrders({ query: (text) => source.query(text) }) };
 }
 
-describe.each(['never', 'before', 'after'])('with trackTransactionsOf called %s', (order) => {
+describe.each(CASES)('$driver, $setUp', ({ driver, setUp }) => {
   beforeAll(async () => {
+    // The library keeps its first driver.
+    Object.assign(storage, { driver: undefined });
+    initializeTransactionalContext({ storageDriver: driver });
     source = new DataSource({ type: 'postgres', url: url(), entities: [Order], poolSize: 4 });
-    if (order === 'before') trackTransactionsOf(source);
-    await withTypeOrmTransactionEvents(addTransactionalDataSource(source));
-    if (order === 'after') trackTransactionsOf(source);
+    await SET_UPS[setUp]!();
     orders = (await source.initialize()).getRepository(Order);
   });
   beforeEach(() => orders.clear());
@@ -109,6 +133,53 @@ describe.each(['never', 'before', 'after'])('with trackTransactionsOf called %s'
     expect(witness.idsAt('after-commit')).toEqual([2]);
   });
 
+  it('keeps each of many tasks out of every transaction, with no module but AsyncModule', async () => {
+    const { app } = await boot({ providers: [Audit] });
+    const ids = Array.from({ length: 40 }, (_, id) => id);
+    for (const id of ids) {
+      const placing = runInTransaction(async () => {
+        await app.get(Audit).record(id);
+        await orders.insert({ id: 100 });
+        throw boom;
+      });
+      await expect(placing).rejects.toBe(boom);
+    }
+    expect(await savedOrders({ query: (text) => source.query(text) })).toEqual(ids);
+  });
+
+  it('keeps a job with its row under NOT_SUPPORTED', async () => {
+    const imports = [DurableModule.forRoot({ database: url(), workers: false })];
+    const { app } = await boot({ imports, providers: [Mailer] });
+    const place = (id: number) => orders.insert({ id }).then(() => app.get(Mailer).send(id));
+    const placing = runInTransaction(async () => {
+      await place(1);
+      await runInTransaction(() => place(2), { propagation: Propagation.NOT_SUPPORTED });
+      await place(3);
+      throw boom;
+    });
+    await expect(placing).rejects.toBe(boom);
+    const { items } = await app.get(DurableJobs).list({ state: 'waiting', withArguments: true });
+    for (const { id } of items) await app.get(DurableJobs).cancel(id);
+    expect([items.map(({ args }) => args), await orders.find()]).toEqual([[[2]], [{ id: 2 }]]);
+  });
+
+  it("leaves the library's commit hooks outside of the transaction", async () => {
+    const { place } = await shop();
+    const runner = await new Promise((resolve) => {
+      void runInTransaction(async () => {
+        runOnTransactionCommit(() => resolve(source.manager.queryRunner));
+        await place(1);
+      });
+    });
+    expect(runner).toBeUndefined();
+  });
+
+  it('adds no error to a transaction with no job or event, unless asked', async () => {
+    const insert = () => orders.insert({ id: 1 }).then(ignore, ignore);
+    const outcome = await runInTransaction(() => insert().then(insert)).catch(() => 'refused');
+    expect(outcome).toBe(setUp.startsWith('a provider') ? undefined : 'refused');
+  });
+
   it('takes a swallowed SQL error for a rollback', async () => {
     const { witness, place } = await shop();
     const placing = runInTransaction(() => place(1).then(() => place(1).catch(ignore)));
@@ -139,10 +210,4 @@ describe.each(['never', 'before', 'after'])('with trackTransactionsOf called %s'
       /'other'.*addTransactionalDataSource/,
     );
   });
-});
-
-it('refuses cls-hooked', async () => {
-  initializeTransactionalContext({ storageDriver: StorageDriver.CLS_HOOKED });
-  addTransactionalDataSource(source);
-  await expect(withTypeOrmTransactionEvents(source)).rejects.toThrow('StorageDriver.AUTO');
 });

@@ -9,24 +9,29 @@ import {
   type Method,
   type OrmAdapter,
 } from './support.js';
+import { ADDED_AS, followPropagation } from './typeorm-transactional.js';
 
 interface DataSource {
+  [ADDED_AS]?: string;
   options: { type: string };
   manager: EntityManager;
   createQueryRunner(...args: unknown[]): QueryRunner;
   createEntityManager(...args: unknown[]): EntityManager;
 }
 
-interface EntityManager {
+interface OnDataSource {
+  dataSource?: DataSource;
+  /** The name of `dataSource` before TypeORM 1.0. */
+  connection: DataSource;
+}
+
+interface EntityManager extends OnDataSource {
   queryRunner?: QueryRunner;
   /** An isolation level may come before the callback. */
   transaction(...args: unknown[]): Promise<unknown>;
 }
 
-interface QueryRunner {
-  dataSource?: DataSource;
-  /** The name of `dataSource` before TypeORM 1.0. */
-  connection: DataSource;
+interface QueryRunner extends OnDataSource {
   manager: EntityManager;
   broadcaster: Broadcaster;
   isReleased: boolean;
@@ -53,13 +58,15 @@ const trackers = processWide('typeorm-trackers', () => hiddenField<Tracker>());
 const runnerOf = (handle: Handle): QueryRunner | undefined =>
   'startTransaction' in handle ? handle : handle.queryRunner;
 
+const sourceOf = (handle: Handle): DataSource => handle.dataSource ?? handle.connection;
+
 export const typeOrm: OrmAdapter<DataSource, Handle> = {
   isHandle: (value) =>
     hasMethods(runnerOf(value as Handle), 'startTransaction', 'commitTransaction'),
 
   describe(handle) {
     const runner = runnerOf(handle)!;
-    const { type } = (runner.dataSource ?? runner.connection).options;
+    const { type } = sourceOf(runner).options;
     // The plain result has another shape for UPDATE and DELETE.
     const raw = sqlFrom(async (text, values) => (await runner.query(text, values, true)).records);
     return {
@@ -102,7 +109,10 @@ function trackManager(manager: EntityManager, tracker: Tracker): EntityManager {
     if (!work) return transaction(...args);
     const begin = (run: Work): Promise<unknown> =>
       transaction(...args.map((arg) => (arg === work ? run : arg)));
-    return tracker.run(begin, work, self.queryRunner);
+    const source = sourceOf(self);
+    if (self.queryRunner || source[ADDED_AS] === undefined)
+      return tracker.run(begin, work, self.queryRunner);
+    return tracker.run(begin, (handle) => followPropagation(source, handle, () => work(handle)));
   });
   return manager;
 }
