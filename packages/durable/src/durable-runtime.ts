@@ -70,7 +70,7 @@ export class DurableRuntime implements LifecycleParticipant {
       onTrouble,
       workers,
     });
-    const results = new JobResults(watches, deadlocks);
+    const results = new JobResults({ runtime, engine, watches, deadlocks, catchUp, onTrouble });
     const keepsFinished = (queue: string): boolean => keepFinishedOf(settings, queue) > 0;
     const transactions = new TransactionWriter(engine.writer.transactional, outbox, keepsFinished);
     this.#enqueuer = new Enqueuer({ runtime, settings, engine, outbox, transactions, results });

@@ -28,23 +28,30 @@ export class JobCancelledError extends Error {
   }
 }
 
-/** Ends the waits of jobs that hold all the slots which the jobs that they wait for would need. */
+/** Ends the waits of jobs that wait for each other, or hold what the jobs that they wait for need. */
 export class JobDeadlockError extends Error {
   override readonly name = 'JobDeadlockError';
 
   constructor(
     readonly queue: string,
     awaited: string,
-    held: 'slots' | 'key' = 'slots',
+    held: 'slots' | 'key' | 'job' = 'slots',
   ) {
     super(
-      held === 'slots'
-        ? `Every slot of the queue '${queue}' has a job that waits for another job, such as ${awaited}, ` +
-            'which can get no slot. Make the waiting method a @Workflow, which holds no slot while it ' +
-            'waits, or give the awaited method a queue of its own.'
-        : `A job of the queue '${queue}' waits for ${awaited}, which cannot start while jobs that ` +
-            'wait hold its order key, its debounce key or its concurrency limit. Give the awaited ' +
-            'job another key, or do not wait for it.',
+      {
+        slots:
+          `Every slot of the queue '${queue}' has a job that waits for another job, such as ${awaited}, ` +
+          'which can get no slot. Make the waiting method a @Workflow, which holds no slot while it ' +
+          'waits, or give the awaited method a queue of its own.',
+        key:
+          `A job of the queue '${queue}' waits for ${awaited}, which cannot start while jobs that ` +
+          'wait hold its order key, its debounce key or its concurrency limit. Give the awaited ' +
+          'job another key, or do not wait for it.',
+        job:
+          `A job of the queue '${queue}' waits for ${awaited}, which in turn cannot end before ` +
+          'that job has. A call with the dedupe key or the id of a running job stands for that ' +
+          'job. Give the call another key or id, or do not wait for it.',
+      }[held],
     );
   }
 }

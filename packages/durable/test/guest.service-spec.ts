@@ -10,7 +10,7 @@ import {
 } from '@jest/globals';
 import { createDatabase, latch, until } from '@nestjs-async/test-support';
 import { Gone, starterFor } from '@nestjs-async/test-support/durable-behaviour/start';
-import { currentJob, Durable } from 'nestjs-async/durable';
+import { currentJob, Durable, resultOf } from 'nestjs-async/durable';
 import { threadPool } from 'nestjs-async/threads';
 import { trackTransaction } from 'nestjs-async/transactions';
 import pg from 'pg';
@@ -230,6 +230,17 @@ describe("one job's trouble", () => {
       { state: 'completed' },
     ]);
     expect(uncaught).toMatchObject([{ task: { args: [2] } }]);
+  });
+
+  it.each([
+    ['that result', "result::text NOT LIKE '%poison%'"],
+    ['every result', 'result IS NULL'],
+  ])('gives resultOf an error if the store refuses %s', async (_, check) => {
+    const { work, uncaught } = await start();
+    await refuse(check, 'durable_history');
+    work.behaviour = () => currentJob().setResult('poison');
+    await expect(resultOf(work.run())).rejects.toThrow('has no result. The store has refused');
+    expect(uncaught).toHaveLength(1);
   });
 });
 

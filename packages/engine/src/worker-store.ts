@@ -19,20 +19,30 @@ export interface WorkerInfo {
   readonly missingClasses?: Readonly<Record<string, readonly string[]>>;
   /** It has shut down and claims nothing more, but the body of a job has yet to stop. */
   readonly isLeaving?: boolean;
-  /** What its jobs hold while they await other jobs: all slots of a queue, or places of a key. */
+  /** What its jobs hold while they await other jobs: all slots of a queue, places of a key, or their own end. */
   readonly blocked?: readonly Blockage[];
   /** Another whenever a field above changes. An engine need not write them again until it does. */
   readonly revision: number;
 }
 
 export interface Blockage {
-  /** The name of a queue, or an order, debounce or concurrency key. */
+  readonly type: 'slots' | 'key' | 'job';
+  /** The name of a queue; an order, debounce or concurrency key; or the id of the job that waits. */
   readonly held: string;
   /** Only for a key, of which it is one place: how many it has in all. */
   readonly places?: number;
-  /** For each awaited job, the queue and the keys that it needs. */
-  readonly needs: readonly (readonly string[])[];
+  readonly needs: readonly Need[];
 }
+
+/** For an awaited job: its id if it is running, and otherwise what it needs to start. */
+export type Need =
+  | { readonly id: string }
+  | {
+      readonly queue: string;
+      readonly name: string;
+      readonly classes?: readonly string[];
+      readonly keys: readonly string[];
+    };
 
 /** What the store knows of whether a worker is alive. */
 export interface WorkerSigns extends Pick<WorkerInfo, 'id' | 'lease' | 'isLeaving' | 'revision'> {

@@ -1,4 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
+import { Async } from 'nestjs-async';
 import { currentJob, enqueued, JobCancelledError, JobDeadlockError } from 'nestjs-async/durable';
 import { Durable, JobNotFoundError, resultOf, withJobOptions } from 'nestjs-async/durable';
 import { lastValueFrom, tap } from 'rxjs';
@@ -13,6 +14,13 @@ class Maths {
   @Durable('maths')
   async work(value?: unknown): Promise<unknown> {
     return this.behaviour(value);
+  }
+}
+
+class Helper {
+  @Async()
+  async run(work: () => unknown): Promise<unknown> {
+    return await work();
   }
 }
 
@@ -33,6 +41,8 @@ export function describeResults(start: Start) {
 
     it('is told of the end, and needs no poll', async () => {
       const { maths, worker, jobs } = await startBoth();
+      const farOff = await enqueued(withJobOptions(maths, { delay: '1d' }).work());
+      jobs.finished(farOff.id).catch(() => {});
       // No poll comes due.
       const clock = jest.spyOn(performance, 'now').mockReturnValue(performance.now());
       try {
@@ -93,6 +103,88 @@ export function describeResults(start: Start) {
       await until(async () => (await jobs.count({ state: 'delayed' })) === 1);
       await jobs.cancel(id);
       expect(await ended.opened).toBeInstanceOf(JobCancelledError);
+    });
+  });
+
+  describe('a job that is stopped while it awaits others', () => {
+    class Children {
+      @Durable('children', { delay: '1d' })
+      async plain(): Promise<void> {}
+
+      @Durable('children', { debounce: { wait: '1d', key: (key) => key } })
+      async debounced(_key: string, _by?: string): Promise<void> {}
+    }
+
+    async function startParent(method = {}) {
+      const parent = await start(method, {}, [Children, Helper]);
+      const { app, jobs } = parent;
+      const child = (tag, options = {}) =>
+        withJobOptions(app.get(Children), { tags: [tag], ...options });
+      const tagsOf = async (state) =>
+        (await jobs.list({ queue: 'children', state })).items.flatMap(({ tags }) => tags).sort();
+      return { ...parent, child, tagsOf, helper: app.get(Helper) };
+    }
+
+    it('cancels those that its calls have created, and no other', async () => {
+      const { add, work, jobs, child, helper, tagsOf } = await startParent();
+      await child('duplicate', { dedupeKey: 'taken' }).plain();
+      await child('same id', { id: 'taken' }).plain();
+      const ended = latch();
+      work.behaviour = async () => {
+        helper.run(() => resultOf(child('fired').plain())).catch(() => {});
+        resultOf(child('not awaited').plain()).catch(() => {});
+        await Promise.allSettled([
+          resultOf(child('duplicate', { dedupeKey: 'taken' }).plain()),
+          resultOf(child('same id', { id: 'taken' }).plain()),
+          resultOf(child('own').plain()),
+          resultOf(child('own key', { dedupeKey: 'free' }).plain()),
+          resultOf(child('own debounce').debounced('a')),
+          resultOf(child('replaced').debounced('b')),
+          helper.run(() => resultOf(child('own by helper').plain())),
+          enqueued(child('finished').plain()).then(({ id }) => jobs.finished(id)),
+        ]);
+        await resultOf(child('clean-up').plain()).catch(() => ended.open());
+      };
+      const id = await add();
+      await until(async () => (await tagsOf('delayed')).length === 10);
+      await child('replaced').debounced('b', 'somebody else');
+      await jobs.cancel(id);
+      await ended.opened;
+
+      expect(await tagsOf('cancelled')).toEqual([
+        'own',
+        'own by helper',
+        'own debounce',
+        'own key',
+      ]);
+      expect(await tagsOf('delayed')).toHaveLength(7);
+    });
+
+    it('cancels one at its timeout, also if it was busy until then', async () => {
+      const { add, work, child, tagsOf } = await startParent({ timeout: 1 });
+      const [timedOut, ended] = [latch(), latch()];
+      work.behaviour = async () => {
+        // Due after the job's own timer.
+        setTimeout(timedOut.open, 2);
+        await timedOut.opened;
+        await resultOf(child('own').plain()).catch(() => ended.open());
+      };
+      await add();
+      await ended.opened;
+      expect(await tagsOf('cancelled')).toEqual(['own']);
+    });
+
+    it('cancels none at the end of the wait alone, or at a shutdown', async () => {
+      const { app, add, work, child } = await startParent();
+      const { tagsOf, jobs } = await startParent({ name: 'Other.run' });
+      work.behaviour = async () => {
+        await resultOf(child('given up').plain(), { timeout: 1 }).catch(() => {});
+        await resultOf(child('awaited').plain());
+      };
+      await add();
+      await until(async () => (await jobs.count({ queue: 'children' })) === 2);
+      await app.close();
+      expect(await tagsOf('delayed')).toEqual(['awaited', 'given up']);
     });
   });
 
@@ -208,6 +300,74 @@ export function describeDeadlocks(start: Start) {
         expect(errors[0]).toBeInstanceOf(JobDeadlockError);
         expect(errors[0].message).toMatch(/another key/);
       }
+    });
+
+    it('get an error through a helper, beside a worker that lacks the method, and in a circle', async () => {
+      const outcomes = {};
+      const note = (name, wait) =>
+        wait.then(
+          () => void (outcomes[name] ??= 'ended'),
+          (error) => void (outcomes[name] ??= error),
+        );
+      const startAlone = (name) =>
+        start({ name, queue: name }, { queues: { [name]: { concurrency: 1 } } }, [Helper]);
+
+      // It keeps its slot, but awaits neither its helper nor its own end.
+      const [fired, gate] = [await startAlone('fired'), latch()];
+      fired.work.behaviour = (role) => {
+        if (role === 'child') return;
+        void fired.app.get(Helper).run(() => note('fired', resultOf(fired.work.run('child'))));
+        void note('own end', fired.jobs.finished(currentJob().id));
+        return gate.opened;
+      };
+      await fired.add();
+
+      const helped = await startAlone('helped');
+      const helper = helped.app.get(Helper);
+      helped.work.behaviour = (role) =>
+        role === 'child' ||
+        helper.run(() => helper.run(() => note('helped', resultOf(helped.work.run('child')))));
+
+      const shared = await startAlone('shared');
+      await start({ name: 'other', queue: 'shared' });
+      shared.work.behaviour = (role) =>
+        role === 'child' || note('shared', resultOf(shared.work.run('child')));
+
+      // Each process runs one of the two jobs, and stores the other's as a duplicate.
+      const circle = { name: 'circle', queue: 'circle', dedupeKey: (key) => key };
+      const one = { queues: { circle: { concurrency: 2 } } };
+      const [a, b] = [await start(circle, one), await start(circle, one)];
+      const bothRun = latch();
+      a.work.behaviour = (key) =>
+        key === 'bystander'
+          ? note('bystander', resultOf(a.work.run('b')))
+          : bothRun.opened.then(() => note('circle', resultOf(a.work.run('b'))));
+      b.work.behaviour = () => (bothRun.open(), note('circle', resultOf(b.work.run('a'))));
+      await b.jobs.pause('circle', { local: true });
+      await a.add('a');
+      await until(() => a.work.runs.length === 1);
+      await a.jobs.pause('circle', { local: true });
+      await b.jobs.resume('circle', { local: true });
+      await b.add('b');
+      await bothRun.opened;
+      await b.jobs.pause('circle', { local: true });
+      await a.jobs.resume('circle', { local: true });
+      await Promise.all([a.add('bystander'), helped.add(), shared.add()]);
+
+      await until(() =>
+        ['helped', 'shared', 'circle', 'bystander'].every((each) => outcomes[each]),
+      );
+      gate.open();
+      await until(() => outcomes['fired'] && outcomes['own end']);
+      expect(outcomes).toEqual({
+        helped: expect.any(JobDeadlockError),
+        shared: expect.any(JobDeadlockError),
+        circle: expect.any(JobDeadlockError),
+        bystander: 'ended',
+        fired: 'ended',
+        'own end': 'ended',
+      });
+      expect(outcomes['circle'].message).toMatch(/'circle' waits for circle.*in turn/);
     });
 
     it('go on waiting while another process is merely busy', async () => {

@@ -268,5 +268,24 @@ export function describeControlsInTransactions(
       await undo(() => void (undone = resultOf(work.run())));
       await expect(undone).rejects.toThrow('rolled back');
     });
+
+    it('passes a cancel on to the job that it has stored, and not to an earlier one', async () => {
+      const { add, work, jobs } = await start();
+      const child = (dedupeKey) => withJobOptions(work, { delay: '1d', dedupeKey }).run();
+      await child('taken');
+      const [committed, ended] = [latch(), latch()];
+      work.behaviour = async () => {
+        const results = await commit(() => [resultOf(child('taken')), resultOf(child('free'))]);
+        committed.open();
+        await Promise.allSettled(results);
+        ended.open();
+      };
+      const id = await add();
+      await committed.opened;
+      await jobs.cancel(id);
+      await ended.opened;
+      const { items } = await jobs.list({ order: 'oldest' });
+      expect(items.map(({ state }) => state)).toEqual(['delayed', 'cancelled', 'cancelled']);
+    });
   });
 }

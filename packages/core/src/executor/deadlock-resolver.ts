@@ -53,6 +53,10 @@ export class DeadlockResolver {
     if (kind !== 'callback') this.checkSoon();
   }
 
+  waitersFor(task: Task): Task[] {
+    return this.#graph.waitersFor(task);
+  }
+
   onEnd(task: Task): void {
     if (!this.#graph.isEmpty) this.#graph.remove(task);
     if (this.#deadlines.size === 0) return;

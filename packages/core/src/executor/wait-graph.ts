@@ -26,6 +26,12 @@ export class WaitGraph {
     return waits.filter(([, kind]) => kind === 'result').map(([task]) => task);
   }
 
+  /** The tasks that await its result. */
+  waitersFor(task: Task): Task[] {
+    const waiters = [...(this.#waiters.get(task.executor)?.get(task) ?? [])];
+    return waiters.filter((waiter) => this.#awaited.get(waiter)!.get(task) === 'result');
+  }
+
   add(waiter: Task, task: Task, kind: WaitKind): void {
     const kinds = entryOf(this.#awaited, waiter, () => new Map<Task, WaitKind>());
     if (STRENGTH[kind] >= STRENGTH[kinds.get(task) ?? kind]) kinds.set(task, kind);

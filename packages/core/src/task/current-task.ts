@@ -13,14 +13,22 @@ export interface TaskJob {
   report?(error: unknown): void;
 }
 
+/** A task, as the code that it waits for sees it. */
+export interface Waiter {
+  /** It has been stopped and has noticed, so what it calls now is cleaning up. */
+  readonly knowsOfStop: boolean;
+  /** Its own job, or else the jobs that await it, also through other tasks. */
+  blockedJobs(): TaskJob[];
+}
+
 /** The view is behind a getter, so a task that never asks for it does not pay for it. */
 export interface TaskScope {
   readonly view: TaskView | undefined;
   readonly job?: TaskJob;
   /** The task that cannot go on while this code waits. */
-  readonly blocks?: object;
+  readonly blocks?: Waiter;
   /** The task whose stop reaches the calls that this code makes and awaits. */
-  readonly stopsWith?: object;
+  readonly stopsWith?: Waiter;
   /** Set under `emitAsync`, whose caller waits for the listeners. */
   readonly awaitsListeners?: boolean;
 }

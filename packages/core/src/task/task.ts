@@ -28,7 +28,10 @@ export interface TaskDefinition {
   readonly executor: string;
   readonly timeout: number | undefined;
   readonly errors: UncaughtErrors;
-  readonly waits: { add(waiter: Task, awaited: Task, kind: WaitKind): void };
+  readonly waits: {
+    add(waiter: Task, awaited: Task, kind: WaitKind): void;
+    waitersFor(task: Task): Task[];
+  };
   readonly stops: { passOn(owner: Task, reason: unknown): void };
   readonly run: (task: Task) => unknown;
 }
@@ -204,6 +207,11 @@ export class Task implements Call, TaskScope, BackendTask {
     return this;
   }
 
+  get knowsOfStop(): boolean {
+    const lazy = this.#lazy;
+    return lazy?.aborted !== undefined && (this.isSignalRead || lazy.stoppedCalls !== undefined);
+  }
+
   set onAbort(listener: ((reason: unknown) => void) | undefined) {
     (this.#lazy ??= {}).onAbort = listener;
   }
@@ -214,7 +222,7 @@ export class Task implements Call, TaskScope, BackendTask {
    */
   belongToCaller(): void {
     const caller = taskScopes.getStore()?.stopsWith;
-    if (caller instanceof Task && !caller.#knowsOfStop) (this.#lazy ??= {}).owner = caller;
+    if (caller instanceof Task && !caller.knowsOfStop) (this.#lazy ??= {}).owner = caller;
   }
 
   /** Comes right before it is cancelled. Its owner will not end before it has. */
@@ -309,6 +317,18 @@ export class Task implements Call, TaskScope, BackendTask {
     if (aborted && this.owner) this.definition.stops.passOn(waiter, aborted.reason);
   }
 
+  blockedJobs(): TaskJob[] {
+    const jobs: TaskJob[] = [];
+    const reached = new Set<Task>([this]);
+    for (const task of reached) {
+      if (task.job) jobs.push(task.job);
+      else if (task.blocksWaiters) {
+        for (const waiter of task.definition.waits.waitersFor(task)) reached.add(waiter);
+      }
+    }
+    return jobs.filter(({ hasEnded }) => !hasEnded);
+  }
+
   checkLater(check: () => void): void {
     this.definition.errors.checkLater(this.name, check);
   }
@@ -318,11 +338,6 @@ export class Task implements Call, TaskScope, BackendTask {
     if (reported.includes(error)) return;
     reported.push(error);
     this.definition.errors.report(error, this.info, this.#context);
-  }
-
-  get #knowsOfStop(): boolean {
-    const lazy = this.#lazy;
-    return lazy?.aborted !== undefined && (this.isSignalRead || lazy.stoppedCalls !== undefined);
   }
 
   #moveTo(state: TaskState): void {

@@ -1,13 +1,12 @@
-import type { Blockage, StoredJob, WorkerInfo } from 'nestjs-async/internal/engine';
+import type { Blockage, Need, StoredJob, StoredWorker } from 'nestjs-async/internal/engine';
+import { hasWorker } from './backlog.js';
 
-/** For a job that awaits more than this, the heartbeat carries only their queues, until fewer are left. */
+/** For a job that awaits more than this, the heartbeat carries only their kinds, until fewer are left. */
 const MAX_NEEDS = 100;
-
-type Needy = Pick<StoredJob, 'queue' | 'keys'>;
 
 /** The keys of which a running job holds a place, each with the number of its places. */
 export function placesOf(
-  { keys }: Needy,
+  { keys }: Pick<StoredJob, 'keys'>,
   concurrencyLimit = Number.MAX_SAFE_INTEGER,
 ): [string, number][] {
   const places: [string | undefined, number][] = [
@@ -17,36 +16,65 @@ export function placesOf(
   return places.filter((place): place is [string, number] => place[0] !== undefined);
 }
 
-export function needsOf(awaited: readonly Needy[]): Blockage['needs'] {
-  const distinct = (needs: string[][]): string[][] =>
-    [...new Map(needs.map((each) => [each.join(' '), each])).values()].sort();
-  const all = distinct(awaited.map((job) => [job.queue, ...placesOf(job).map(([key]) => key)]));
-  return all.length > MAX_NEEDS ? distinct(awaited.map(({ queue }) => [queue])) : all;
+export function needsOf(awaited: readonly StoredJob[]): Need[] {
+  // Through JSON, so that they are equal to what the store gives back.
+  const distinct = (needs: Need[]): Need[] =>
+    [...new Set(needs.map((need) => JSON.stringify(need)))]
+      .sort()
+      .map((text) => JSON.parse(text) as Need);
+  const toStart = ({ queue, name, classes }: StoredJob, keys: string[]): Need => {
+    return { queue, name, classes, keys };
+  };
+  const keysOf = (job: StoredJob): string[] => placesOf(job).map(([key]) => key);
+  const all = distinct(
+    awaited.map((job) => (job.state === 'running' ? { id: job.id } : toStart(job, keysOf(job)))),
+  );
+  return all.length > MAX_NEEDS ? distinct(awaited.map((job) => toStart(job, []))) : all;
 }
 
 /**
- * The queues and keys that can never come free. It begins with all that are blocked, and strikes
- * out each that has room, or a holder who awaits a job that needs nothing which is stuck.
+ * The blockages that wait for themselves. It begins with all, and strikes out each that awaits a job
+ * which nothing stuck holds up. One that only waits for a deadlock is left out, since it moves on
+ * when that has been ended.
  */
-export function findStuck(workers: readonly Pick<WorkerInfo, 'queues' | 'blocked'>[]): Set<string> {
-  const holders = new Map<string, Blockage[]>();
-  for (const blockage of workers.flatMap(({ blocked = [] }) => blocked)) {
-    holders.set(blockage.held, [...(holders.get(blockage.held) ?? []), blockage]);
-  }
-  const stuck = new Set(holders.keys());
-  const isStuck = ({ needs }: Blockage): boolean =>
-    needs.every((need) => need.some((each) => stuck.has(each)));
-  const canMove = (held: string): boolean => {
-    const blockages = holders.get(held)!;
-    const { places } = blockages[0]!;
-    if (places !== undefined) return blockages.filter(isStuck).length < places;
-    return workers.some(
-      ({ queues, blocked = [] }) =>
-        queues.includes(held) && !blocked.some((each) => each.held === held && isStuck(each)),
-    );
+export function findDeadlocked(workers: readonly StoredWorker[]): Blockage[] {
+  const stuck = new Set(workers.flatMap(({ blocked = [] }) => blocked));
+  const byHeld = new Map<string, Blockage[]>();
+  for (const each of stuck) byHeld.set(labelOf(each), [...(byHeld.get(labelOf(each)) ?? []), each]);
+  const holdersOf = (type: Blockage['type'], held: string): Blockage[] =>
+    (byHeld.get(labelOf({ type, held })) ?? []).filter((each) => stuck.has(each));
+
+  const obstaclesTo = (need: Need): Blockage[] => {
+    if ('id' in need) return holdersOf('job', need.id);
+    const ofKeys = need.keys
+      .map((key) => holdersOf('key', key))
+      .filter((holders) => holders.length >= (holders[0]?.places ?? 0));
+    const full = holdersOf('slots', need.queue);
+    const ofWorkers = workers
+      .filter((worker) => hasWorker([worker], need))
+      .map(({ blocked }) => full.filter((each) => blocked?.includes(each)));
+    return [...ofKeys, ...(ofWorkers.every(({ length }) => length > 0) ? ofWorkers : [])].flat();
   };
+  const canMove = ({ needs }: Blockage): boolean =>
+    needs.some((need) => obstaclesTo(need).length === 0);
   for (let moving; (moving = [...stuck].filter(canMove)).length > 0;) {
-    for (const held of moving) stuck.delete(held);
+    for (const each of moving) stuck.delete(each);
   }
-  return stuck;
+
+  const obstacles = new Map(
+    Array.from(stuck, (each) => [each, new Set(each.needs.flatMap(obstaclesTo))]),
+  );
+  return [...stuck].filter((start) => {
+    const reached = new Set(obstacles.get(start));
+    for (const each of reached) {
+      if (each === start) return true;
+      for (const next of obstacles.get(each)!) reached.add(next);
+    }
+    return false;
+  });
+}
+
+/** A job's id may be the name of a queue too. */
+export function labelOf({ type, held }: Pick<Blockage, 'type' | 'held'>): string {
+  return `${type} ${held}`;
 }

@@ -6,7 +6,7 @@ import type { Blockage, StoredJob } from 'nestjs-async/internal/engine';
 import type { DurableMethods } from '../durable-methods.js';
 import { JobDeadlockError } from '../errors.js';
 import type { StoreLog } from '../store-log.js';
-import { findStuck, needsOf, placesOf } from './blockages.js';
+import { findDeadlocked, labelOf, needsOf, placesOf } from './blockages.js';
 
 const CHECK_MILLIS = 500;
 /** A wait that is younger is ordinary. */
@@ -16,21 +16,24 @@ const CONFIRMATION_MILLIS = 3_000;
 /** Failing the waits ends a deadlock. Health shows it for longer, so that a probe sees it. */
 const SHOWN_MILLIS = 30_000;
 
-/** A job of this process that awaits the end of another. */
+/** A wait in this process for the end of a job. */
 export interface JobWait {
-  /** The id of the job that waits. */
-  readonly waiter: string;
+  /** The jobs that cannot go on because of it. That can change while it lasts. */
+  blockedJobs(): readonly { readonly id: string }[];
   readonly since: number;
   /** Known once it has been read. */
-  awaited?: Pick<StoredJob, 'queue' | 'name' | 'keys'>;
+  awaited?: StoredJob;
   fail(error: Error): void;
 }
 
 /** What the other workers are told, and the waits behind it. */
-interface LocalBlockage extends Omit<Blockage, 'needs'> {
+interface LocalBlockage {
+  readonly blockage: Blockage;
   readonly queue: string;
   readonly waits: readonly JobWait[];
 }
+
+type WaitsByJob = ReadonlyMap<string, readonly JobWait[]>;
 
 export interface DeadlockParts {
   readonly runtime: AsyncRuntime;
@@ -47,9 +50,9 @@ export interface DeadlockParts {
   };
 }
 
-/** Finds jobs that hold every slot of a queue, or every place of a key, and await jobs that need one. */
+/** Finds jobs that await each other, or that hold the slots or keys which the jobs that they await need. */
 export class Deadlocks {
-  readonly #waits = new Map<string, Set<JobWait>>();
+  readonly #waits = new Set<JobWait>();
   /** The records of the jobs that wait, as far as they have been read. */
   readonly #waiters = new Map<string, StoredJob | undefined>();
   readonly #checks: PollLoop;
@@ -70,84 +73,92 @@ export class Deadlocks {
 
   /** @returns the function that marks its end */
   add(wait: JobWait): () => void {
-    const { waiter } = wait;
     if (this.#waits.size === 0) this.#checks.start().catch(this.parts.onTrouble);
-    const waits = this.#waits.get(waiter) ?? new Set();
-    this.#waits.set(waiter, waits.add(wait));
+    this.#waits.add(wait);
     return () => {
-      if (waits.delete(wait) && waits.size === 0) {
-        this.#waits.delete(waiter);
-        this.#waiters.delete(waiter);
-      }
+      this.#waits.delete(wait);
       if (this.#waits.size > 0) return;
       void this.#checks.stop();
       this.#describe([]);
       this.#suspectedAt.clear();
+      this.#waiters.clear();
     };
   }
 
   async #check(): Promise<void> {
     await this.#readWaiters();
-    const own = [...this.#blockedQueues(), ...this.#blockedKeys()];
-    this.#describe(
-      own.map(({ held, places, waits }) => {
-        return { held, places, needs: needsOf(waits.map(({ awaited }) => awaited!)) };
-      }),
-    );
+    const waitsByJob = this.#longWaits();
+    const own = [...this.#blockedQueues(waitsByJob), ...this.#blockedJobs(waitsByJob)];
+    this.#describe(own.map(({ blockage }) => blockage));
 
     const workers = own.length > 0 ? await this.parts.reader.workers() : [];
-    const stuck = findStuck(workers.filter((each) => isAlive(each) && !each.isLeaving));
+    const deadlocked = findDeadlocked(workers.filter((each) => isAlive(each) && !each.isLeaving));
     const now = performance.now();
-    const suspects = own.filter(({ held }) => stuck.has(held));
+    // Another worker's blockage of the same queue or key may be stuck while ours is not.
+    const suspects = own.filter(({ blockage }) =>
+      deadlocked.some((each) => each.held === blockage.held && isDeepStrictEqual(each, blockage)),
+    );
+    const labels = suspects.map(({ blockage }) => labelOf(blockage));
     this.#suspectedAt = new Map(
-      suspects.map(({ held }) => [held, this.#suspectedAt.get(held) ?? now]),
+      labels.map((label) => [label, this.#suspectedAt.get(label) ?? now]),
     );
     const confirmed = suspects.filter(
-      ({ held }) => now - this.#suspectedAt.get(held)! >= CONFIRMATION_MILLIS,
+      ({ blockage }) => now - this.#suspectedAt.get(labelOf(blockage))! >= CONFIRMATION_MILLIS,
     );
-    for (const blockage of new Map(confirmed.map((each) => [each.held, each])).values()) {
-      this.#announce(blockage);
-    }
-    for (const blockage of confirmed) {
-      for (const wait of blockage.waits) wait.fail(errorOf(blockage, wait));
+    const announced = new Set<string>();
+    for (const each of confirmed) {
+      if (!announced.has(each.queue)) this.#announce(each);
+      announced.add(each.queue);
+      this.#suspectedAt.delete(labelOf(each.blockage));
+      for (const wait of each.waits) wait.fail(errorOf(each, wait));
     }
   }
 
-  /** The waits of a job that are no longer ordinary. */
-  #longWaitsOf(waiter: string): JobWait[] {
+  /** The waits of each job that has only such as are no longer ordinary. */
+  #longWaits(): WaitsByJob {
+    const byJob = new Map<string, JobWait[]>();
+    for (const wait of this.#waits) {
+      for (const { id } of wait.blockedJobs()) {
+        if (!byJob.has(id)) byJob.set(id, []);
+        byJob.get(id)!.push(wait);
+      }
+    }
     const before = performance.now() - PATIENCE_MILLIS;
-    const waits = [...(this.#waits.get(waiter) ?? [])];
-    return waits.filter(({ since, awaited }) => awaited && since < before);
+    const isLong = ({ since, awaited }: JobWait): boolean => !!awaited && since < before;
+    return new Map([...byJob].filter(([, waits]) => waits.every(isLong)));
   }
 
   async #readWaiters(): Promise<void> {
-    const ids = [...this.#waits.keys()].filter(
-      (id) => !this.#waiters.has(id) && this.#longWaitsOf(id).length > 0,
-    );
+    const waitsByJob = this.#longWaits();
+    for (const id of this.#waiters.keys()) if (!waitsByJob.has(id)) this.#waiters.delete(id);
+    const ids = [...waitsByJob.keys()].filter((id) => !this.#waiters.has(id));
     if (ids.length === 0) return;
     const jobs = await this.parts.reader.get(ids);
-    ids.forEach((id, index) => this.#waits.has(id) && this.#waiters.set(id, jobs[index]));
+    ids.forEach((id, index) => this.#waiters.set(id, jobs[index]));
   }
 
   /** The queues of which each slot here has a job that waits. */
-  *#blockedQueues(): Generator<LocalBlockage> {
+  *#blockedQueues(waitsByJob: WaitsByJob): Generator<LocalBlockage> {
     for (const [queue, ids] of this.parts.workers.fullQueues()) {
-      const bySlot = ids.map((id) => this.#longWaitsOf(id));
-      const isBlocked = ids.length > 0 && bySlot.every((waits) => waits.length > 0);
-      if (isBlocked) yield { held: queue, queue, waits: bySlot.flat() };
+      if (ids.length === 0 || !ids.every((id) => waitsByJob.has(id))) continue;
+      const waits = ids.flatMap((id) => waitsByJob.get(id)!);
+      const needs = needsOf(waits.map(({ awaited }) => awaited!));
+      yield { blockage: { type: 'slots', held: queue, needs }, queue, waits };
     }
   }
 
-  /** Each place of a key that a job here holds while it waits. */
-  *#blockedKeys(): Generator<LocalBlockage> {
-    for (const [id, job] of this.#waiters) {
-      const waits = this.#longWaitsOf(id);
-      // A wait that the job did not await can outlive it.
-      if (!job || waits.length === 0 || !this.parts.workers.isRunning(id)) continue;
-      const limit = this.parts.methods.find(job.name)?.method.concurrencyLimit;
+  /** Each job here that waits, after each place of a key that it holds meanwhile. */
+  *#blockedJobs(waitsByJob: WaitsByJob): Generator<LocalBlockage> {
+    for (const [id, waits] of waitsByJob) {
+      const job = this.#waiters.get(id);
+      if (!job || !this.parts.workers.isRunning(id)) continue;
+      const { queue, name } = job;
+      const needs = needsOf(waits.map(({ awaited }) => awaited!));
+      const limit = this.parts.methods.find(name)?.method.concurrencyLimit;
       for (const [held, places] of placesOf(job, limit?.max)) {
-        yield { held, places, queue: job.queue, waits };
+        yield { blockage: { type: 'key', held, places, needs }, queue, waits };
       }
+      yield { blockage: { type: 'job', held: id, needs }, queue, waits };
     }
   }
 
@@ -158,14 +169,13 @@ export class Deadlocks {
   }
 
   #announce(blockage: LocalBlockage): void {
-    const { held, queue, waits } = blockage;
-    this.#suspectedAt.delete(held);
+    const { queue, waits } = blockage;
     this.#lastSeenAt.set(queue, performance.now());
     this.parts.log.warnOfDeadlock(errorOf(blockage, waits[0]!));
     this.parts.runtime.events.publish({ type: 'durable.deadlock', queue });
   }
 }
 
-function errorOf({ queue, places }: LocalBlockage, { awaited }: JobWait): Error {
-  return new JobDeadlockError(queue, awaited!.name, places === undefined ? 'slots' : 'key');
+function errorOf({ queue, blockage }: LocalBlockage, { awaited }: JobWait): Error {
+  return new JobDeadlockError(queue, awaited!.name, blockage.type);
 }

@@ -1,6 +1,6 @@
 import { AsyncConfigurationError, type Numeric } from 'nestjs-async';
 import { MAX_PAGE_LIMIT, parseFlag, parseText, readOptions } from 'nestjs-async/internal';
-import { INEXACT_JOB_NAME, quoted } from 'nestjs-async/internal';
+import { INEXACT_JOB_NAME, quoted, trackWait } from 'nestjs-async/internal';
 import { JOB_STATES, UNFINISHED } from 'nestjs-async/internal/engine';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
 import type { JobEngine, Page, StoredJob } from 'nestjs-async/internal/engine';
@@ -89,9 +89,15 @@ export class EngineJobs extends DurableJobs {
     });
   }
 
-  async finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
-    const job = await this.#parts.results.finished(await this.#requireId(given), options);
-    return toRecord(job, this.#parts.methods);
+  finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
+    return trackWait(async (tracked) => {
+      const job = await this.#parts.results.finished(
+        await this.#requireId(given),
+        options,
+        tracked,
+      );
+      return toRecord(job, this.#parts.methods);
+    });
   }
 
   watch(given: string): Observable<JobRecord> {

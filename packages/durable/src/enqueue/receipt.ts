@@ -1,5 +1,5 @@
 import { argumentsBehind, inCleanContext, processWide, receiptOf } from 'nestjs-async/internal';
-import { currentDiverter } from 'nestjs-async/internal';
+import { currentDiverter, trackWait, type TrackedWait } from 'nestjs-async/internal';
 import type { NewJob } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { FinishedOptions } from '../durable-jobs.js';
@@ -19,7 +19,7 @@ export interface Receipt {
 }
 
 export interface ResultSource {
-  resultOf(receipt: Receipt, options: FinishedOptions): Promise<unknown>;
+  resultOf(receipt: Receipt, options: FinishedOptions, tracked: TrackedWait): Promise<unknown>;
 }
 
 /** What a `@Durable` method returns, without the `void` that a plain call gives. */
@@ -77,9 +77,10 @@ export function resultOf<Returned>(
   if (workflow?.resultOf) return workflow.resultOf(call, options) as Promise<JobResult<Returned>>;
   const args = argumentsBehind(call);
   if (args) wantedResults.add(args);
-  const result = receiptFor('resultOf', call).then(
-    (receipt) => receipt.results.resultOf(receipt, options) as Promise<JobResult<Returned>>,
-  );
+  const result = trackWait(async (tracked) => {
+    const receipt = await receiptFor('resultOf', call);
+    return receipt.results.resultOf(receipt, options, tracked) as Promise<JobResult<Returned>>;
+  });
   const transaction = currentTransaction();
   return args && transaction?.isOpen ? onlyAfter(transaction.outermost, result) : result;
 }

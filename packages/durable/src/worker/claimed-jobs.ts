@@ -20,6 +20,9 @@ const SAVE_MILLIS = 250;
 /** In a backlog, how long an outcome may wait for others to share its write. */
 const GATHER_MILLIS = 50;
 
+/** It does not quote the store's error, which may hold the very value that was refused. */
+const REFUSAL = 'The store has refused its result or its progress.';
+
 export interface ClaimedJobsParts {
   readonly runtime: AsyncRuntime;
   readonly settings: DurableSettings;
@@ -37,7 +40,7 @@ interface Ending {
   readonly job: ClaimedJob;
   readonly verdict: Verdict;
   readonly onReleased: () => void;
-  /** Set on the second try, after the store has refused the values of the first. */
+  /** Set from the second try on, after the store has refused the values of the first. */
   readonly isBare?: boolean;
 }
 
@@ -262,16 +265,24 @@ export class ClaimedJobs implements JobHolder {
   /** If the store has refused the job's values, the same outcome is stored without them. */
   #onNotStored(ending: Ending, cause: unknown): void {
     const { job, verdict } = ending;
-    if (ending.isBare || this.parts.engine.isOutage(cause)) {
+    if (this.parts.engine.isOutage(cause) || (ending.isBare && !verdict.result)) {
       this.parts.onTrouble(cause);
       return this.#release(ending);
+    }
+    if (ending.isBare) {
+      // The store takes no result at all, so the job's error has to tell of the refusal.
+      const error = verdict.error ?? { name: 'Error', message: REFUSAL };
+      return this.#endings.add({ ...ending, verdict: { ...verdict, result: undefined, error } });
     }
     const problem = `The store has refused the result, progress or error of ${job.claim.name}`;
     const message = `${problem}, so its outcome is stored without them`;
     this.report(job, new Error(`${message}: ${messageOf(cause)}`, { cause }));
     const error = verdict.error && { name: 'Error', message: 'The error could not be stored.' };
     const attempt = verdict.attempt && { ...verdict.attempt, error };
-    const bare = { ...verdict, result: undefined, progress: undefined, error, attempt };
+    // So that `resultOf` does not take it for a method that has returned nothing.
+    const hasResult = verdict.result && verdict.outcome.type === 'completed';
+    const result = hasResult ? job.handler.method.codec.encode({ refusal: REFUSAL }) : undefined;
+    const bare = { ...verdict, result, progress: undefined, error, attempt };
     this.#endings.add({ ...ending, verdict: bare, isBare: true });
   }
 
