@@ -1,7 +1,7 @@
 // What the workflows package needs of durable jobs. It promises nothing, and may change in any
 // release.
 
-export { errorFrom } from './control/job-results.js';
+export { errorFrom, noResult } from './control/job-results.js';
 export type { DurableMethod } from './durable-methods.js';
 export { withinACentury } from './durable-options.js';
 export { DURABLE, WORKFLOW, type DurableMethodDecorator } from './durable.decorator.js';

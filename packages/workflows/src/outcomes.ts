@@ -1,6 +1,6 @@
 import { JobCancelledError } from 'nestjs-async/durable';
 import type { Payload, ValueCodec } from 'nestjs-async/internal/codec';
-import { errorFrom, methodNameOf } from 'nestjs-async/internal/durable';
+import { errorFrom, methodNameOf, noResult } from 'nestjs-async/internal/durable';
 import type { DurableMethod, OperationOutcome } from 'nestjs-async/internal/durable';
 import { WorkflowUsageError } from './errors.js';
 import type { Operation } from './operations.js';
@@ -26,7 +26,13 @@ export function readOutcome(
   };
 
   const { failure, value, children, thrown, error } = outcome;
-  if (!failure) return { result: value ? codecFor(value).decode(value).result : children };
+  if (!failure) {
+    if (!value) return { result: children };
+    const { result, refusal } = codecFor(value).decode(value);
+    return typeof refusal === 'string'
+      ? { error: noResult(methodNameOf(name), refusal) }
+      : { result };
+  }
   if (failure === 'refused') {
     const own = wish.kind === 'step' ? wish.step.target.errorClasses : [];
     const classes = [...own, ...workflow.target.errorClasses, ...steps.errorClasses];

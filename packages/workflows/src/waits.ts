@@ -83,6 +83,8 @@ const comesFirst = (left: OperationOutcome, right: OperationOutcome): boolean =>
 
 function outcomeOf(group: ChildGroup, kind: string): OperationOutcome {
   if (kind === 'join') return { children: countsOf(group) };
-  if (group.dead > 0) return { failure: 'dead', error: group.error };
+  // A job that has completed has an error only if the store has refused its result.
+  if (group.dead > 0 || (group.completed > 0 && group.error))
+    return { failure: 'dead', error: group.error };
   return group.cancelled > 0 ? { failure: 'cancelled' } : { value: group.result };
 }

@@ -185,7 +185,7 @@ export class JobResults implements ResultSource {
   }
 }
 
-function noResult(name: string, refusal: string): Error {
+export function noResult(name: string, refusal: string): Error {
   return new Error(`${name} has completed, but has no result. ${refusal}`);
 }
 

@@ -120,6 +120,13 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       expect([(await jobs.get(id)).result, steps.log]).toEqual(['b', ['reserve a']]);
     });
 
+    it('gets an error, and no undefined, for a result that could not be stored', async () => {
+      const { finish, children } = await open();
+      children.effect = () => new (class Entity {})();
+      const { result } = await finish(() => resultOf(children.work()).catch(String));
+      expect(result).toContain('Jobs.work has completed, but has no result.');
+    });
+
     it('wakes for a child that ends while it suspends', async () => {
       const { start, children, jobs, engine } = await open({ workers: true });
       const settle = engine.worker.settle.bind(engine.worker);
