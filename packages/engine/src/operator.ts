@@ -72,6 +72,10 @@ export interface ActionTerms {
   readonly states?: readonly JobState[];
   /** A dead letter that was retried and has died again has finished later. */
   readonly finishedBefore?: number;
+  /** It has all of these. A debounced call replaces the tags of a job. */
+  readonly tags?: readonly string[];
+  /** The id of a dropped duplicate does not stand for the job that does its work. */
+  readonly isExact?: boolean;
   /** A suspended workflow that still has this `runAt` and this `Inbox.version` has not woken since. */
   readonly suspension?: { readonly runAt: number; readonly version: number };
 }

@@ -39,7 +39,13 @@ const FOR_EACH = /* lua */ `
 local states = input.states and {}
 for _, name in ipairs(input.states or {}) do states[name == 'delayed' and 'waiting' or name] = true end
 
-local function meetsTerms(job)
+local function meetsTerms(job, id)
+  if input.isExact and job.id ~= id then return false end
+  local tags = {}
+  for _, tag in ipairs(job.tags or {}) do tags[tag] = true end
+  for _, tag in ipairs(input.tags or {}) do
+    if not tags[tag] then return false end
+  end
   local before, suspension = input.finishedBefore, input.suspension
   if states and not states[job.state == 'delayed' and 'waiting' or job.state] then return false end
   if before and not (job.finishedAt and job.finishedAt < before) then return false end
@@ -51,7 +57,7 @@ local function changeEach(change)
   local count, wasClaimed = 0, false
   for _, id in ipairs(input.ids) do
     local job = resolve(id)
-    if job and meetsTerms(job) and change(job) then count = count + 1 end
+    if job and meetsTerms(job, id) and change(job) then count = count + 1 end
     wasClaimed = wasClaimed or job ~= nil and job.token ~= nil
   end
   return { count = count, wasClaimed = wasClaimed }
@@ -73,7 +79,7 @@ end
 local newest = {}
 for _, id in ipairs(input.ids) do
   local job = resolve(id)
-  local key = job and job.state == 'dead' and meetsTerms(job) and (job.dedupe or job.debounce)
+  local key = job and job.state == 'dead' and meetsTerms(job, id) and (job.dedupe or job.debounce)
   if key then newest[key] = math.max(newest[key] or 0, tonumber(job.created)) end
 end
 

@@ -60,7 +60,8 @@ export class JobActions {
   /** @param check reads the store, so it must wait until the caller's transaction is joined */
   actOnAll(action: JobAction, selection: Selection, check: () => Promise<void>): Promise<number> {
     // These are the fields of a filter that a job can stop matching between its pick and the action.
-    const terms = { states: selection.states, finishedBefore: selection.finishedBefore };
+    const { states, finishedBefore, tag } = selection;
+    const terms = { states, finishedBefore, tags: tag === undefined ? undefined : [tag].flat() };
     return this.transactions.change(`DurableJobs.${action}All`, {
       subjects: subjectsOf(selection),
       findKeys: () => this.#keysOf(selection),
@@ -85,11 +86,13 @@ export class JobActions {
         const all = await this.#pick(action, selection, earlier);
         if (action === 'cancel' || action === 'delete') all.reverse();
         // A job that this transaction cancels finishes only at the commit.
-        const isLate = (id: string): boolean =>
-          terms?.finishedBefore !== undefined && earlier.has(id);
+        const isLate = (id: string): boolean => finishedBefore !== undefined && earlier.has(id);
+        // The filter has matched the call, which says nothing of the job that may hold its key.
+        const isExact = (id: string): boolean => !selection.ids && earlier.mayBeDropped(id);
         const groups = [
-          { ids: all.filter((id) => !isLate(id)), terms },
+          { ids: all.filter((id) => !isLate(id) && !isExact(id)), terms },
           { ids: all.filter(isLate), terms: { ...terms, finishedBefore: undefined } },
+          { ids: all.filter((id) => !isLate(id) && isExact(id)), terms: { ...terms, isExact: true } },
         ];
         const controls = groups.flatMap((group) =>
           Array.from(batchesOf(group.ids, undefined, { maxItems: MAX_PAGE_LIMIT }), (ids) => {

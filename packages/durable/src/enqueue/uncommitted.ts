@@ -79,6 +79,13 @@ export class Uncommitted {
     return this.#jobs.of(id).length > 0;
   }
 
+  /** Whether the id is that of a call with a dedupe key, and no control has been given it yet. */
+  mayBeDropped(id: string): boolean {
+    const events = this.#jobs.of(id);
+    const hasKey = (event: JobEvent): boolean => typeof event === 'object' && !!event.keys?.dedupe;
+    return events.length > 0 && events.every(hasKey);
+  }
+
   /** The ids that a filter may match only because of this transaction, in the order of their calls. */
   candidates(isMatch: (job: JobFacts) => boolean, states: readonly JobState[]): string[] {
     // A signal makes a suspended workflow due, and a cancel a dead one too.
@@ -86,12 +93,12 @@ export class Uncommitted {
     const mayMatch = (event: JobEvent): boolean => {
       if (typeof event === 'object') return isMatch(event);
       if (event === 'cancel') return states.includes('waiting') || states.includes('cancelled');
-      return event === 'signal' ? wantsWoken : event !== 'delete';
+      return event !== 'signal' || wantsWoken;
     };
     return [...this.#jobs.keys()].filter((id) => {
       const events = this.#jobs.of(id);
-      const lastChange = events.findLastIndex((event) => event !== 'signal');
-      return events.slice(Math.max(lastChange, 0)).some(mayMatch);
+      // Not only the last counts, since a call with an id that is in use changes nothing.
+      return events.slice(events.lastIndexOf('delete') + 1).some(mayMatch);
     });
   }
 

@@ -4,7 +4,12 @@ import { ENTRY_POINT } from './function.js';
 
 export const CONTROLS = `
 -- What a job must still be like for an action to change it. See ActionTerms.
-CREATE TYPE durable_terms AS (states text[], "finishedBefore" float8, suspension json);
+CREATE TYPE durable_terms AS (states text[], "finishedBefore" float8, tags text[], suspension json);
+
+CREATE FUNCTION durable_targets(ids text[], terms json) RETURNS text[] LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN CASE WHEN (terms->>'isExact')::boolean THEN ids ELSE durable_resolve(ids) END;
+END $$;
 
 -- Locks the keys of these jobs, and then those that are unfinished and meet the terms. Gives their ids.
 CREATE FUNCTION durable_hold(ids text[], terms json) RETURNS text[] LANGUAGE plpgsql AS $$
@@ -18,6 +23,7 @@ BEGIN
     SELECT id FROM durable_jobs
      WHERE id = ANY (ids) AND stage <> 'stopping' AND wanted."finishedBefore" IS NULL
        AND coalesce(wanted.states && CASE WHEN started_at IS NULL THEN '{waiting,delayed}'::text[] ELSE '{running}' END, true)
+       AND coalesce(tags @> wanted.tags, wanted.tags IS NULL)
        AND (wanted.suspension IS NULL OR (
              suspended_for IS NOT NULL AND durable_epoch(run_at) = (wanted.suspension->>'runAt')::float8
              AND inbox_version = (wanted.suspension->>'version')::int))
@@ -33,6 +39,7 @@ BEGIN
     SELECT id FROM durable_history
      WHERE id = ANY (ids) AND wanted.suspension IS NULL AND coalesce(state || '' = ANY (wanted.states), true)
        AND coalesce(durable_epoch(finished_at) < wanted."finishedBefore", true)
+       AND coalesce(tags @> wanted.tags, wanted.tags IS NULL)
        AND coalesce(expires_at > now() AND isfinite(expires_at), true)
      ORDER BY id FOR UPDATE);
 END $$;
@@ -45,7 +52,7 @@ DECLARE
   dead text[];
   total integer := 0;
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_targets(ids, terms);
   IF takes_dead THEN
     -- The keys of both tables in one call, so that they are taken in the usual order.
     PERFORM durable_lock(ARRAY(
@@ -92,7 +99,7 @@ END $$;
 
 CREATE FUNCTION durable_promote(ids text[], terms json) RETURNS integer ${ENTRY_POINT} AS $$
 BEGIN
-  ids := durable_hold(durable_resolve(ids), terms);
+  ids := durable_hold(durable_targets(ids, terms), terms);
   RETURN durable_deliver(
            ARRAY(SELECT id FROM durable_jobs WHERE id = ANY (ids) AND suspended_for IS NOT NULL AND run_at > now()),
            '#promote', NULL, gen_random_uuid()::text)
@@ -102,7 +109,7 @@ END $$;
 -- Of several dead letters with one dedupe or debounce key, the newest is retried.
 CREATE FUNCTION durable_retry(ids text[], terms json) RETURNS integer ${ENTRY_POINT} AS $$
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_targets(ids, terms);
   PERFORM durable_lock(ARRAY(
     SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
       FROM durable_history WHERE id = ANY (ids)));
@@ -143,7 +150,7 @@ DECLARE
   gone record;
   total integer := 0;
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_targets(ids, terms);
   unfinished := durable_hold(ids, terms);
   IF unfinished <> '{}' THEN
     WITH deleted AS (
