@@ -48,7 +48,8 @@ export interface DurableModuleOptions {
   lease?: Duration;
   /**
    * Read at each call. The tenant scopes the job's dedupe, debounce and order keys, and adds the tag
-   * `tenant:<value>`. `undefined` or `null` is a call that belongs to no tenant.
+   * `tenant:<value>`. With `undefined` or `null`, a call from a job has that job's tenant, and any
+   * other call has none.
    */
   tenant?: () => unknown;
   /** Classes whose instances may be stored, beside those that a method's parameters declare. */

@@ -6,6 +6,7 @@ import type { Payload } from 'nestjs-async/internal/codec';
 import type { NewJob, Revision } from 'nestjs-async/internal/engine';
 import type { DurableMethod } from './durable-methods.js';
 import { withinACentury } from './durable-options.js';
+import { withTenant } from './enqueue/calling-job.js';
 import { keysOf } from './job-keys.js';
 import { retryPolicyOf, type CallRetry } from './job-retry.js';
 import { parsePriority, parseTags } from './method-options.js';
@@ -35,10 +36,10 @@ export function readCall(
   method: DurableMethod,
   payload: Payload,
 ): { args: unknown[]; context: PortableContext; retry: RetryPolicy } {
-  const { args, context, options } = method.codec.decode(payload) as StoredCall;
+  const { args, context, tenant, options } = method.codec.decode(payload) as StoredCall;
   const hasOwnRetry = (options?.maxAttempts ?? options?.backoff) !== undefined;
   const retry = hasOwnRetry ? retryPolicyOf(method.target, options) : method.retry;
-  return { args, context, retry };
+  return { args, context: withTenant(context, tenant), retry };
 }
 
 /**

@@ -1,8 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { currentTask } from 'nestjs-async';
-import { Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
+import { Async, currentTask, proxyOf } from 'nestjs-async';
+import { currentJob, Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
 import { resultOf, UnstorableArgumentError, withJobOptions } from 'nestjs-async/durable';
 import { boot } from '../application.js';
 import { Gone, type Start, type StoreOptions } from './start.js';
@@ -209,6 +209,37 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       }
       await advance('2s');
       expect(work.runs.toSorted()).toEqual(runs);
+    });
+
+    it("passes from a job to its calls, its helpers' and its schedules", async () => {
+      class Invoices {
+        @Durable({ dedupeKey: (from) => from, delay: '1d' })
+        async send(_from: string): Promise<void> {}
+
+        @Async()
+        async help(): Promise<void> {
+          await proxyOf(this).send('helper');
+        }
+      }
+      const { app, add, work, jobs, schedules, advance } = await start({}, options, [Invoices]);
+      const invoices = app.get(Invoices);
+      work.behaviour = async (from) => {
+        await invoices.send(from);
+        if (from === 'tick') return;
+        await invoices.help();
+        await tenants.run('other', () => invoices.send(from));
+        await schedules.upsert(currentJob().id, { every: '1h' }, work.run, ['tick']);
+      };
+      await Promise.all([tenants.run('a', add, 'job'), tenants.run('b', add, 'job'), add('job')]);
+      await advance('90m');
+      const { items } = await jobs.list({ name: 'Invoices.send', withArguments: true });
+      const expected = ['', 'tenant:a', 'tenant:b'].flatMap((tag) =>
+        ['helper', 'job', 'tick'].map((from) => `${tag} ${from}`),
+      );
+      expect(items.map(({ tags, args }) => `${tags.join()} ${args.join()}`).sort()).toEqual([
+        ...expected,
+        'tenant:other job',
+      ]);
     });
 
     it.each(['', ' '])('is refused if it is %j', async (tenant) => {

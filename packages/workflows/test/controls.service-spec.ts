@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { describe, expect, it, jest } from '@jest/globals';
 import { currentTask } from 'nestjs-async';
@@ -31,6 +32,19 @@ onBothEngines((open, inTransaction) => {
     });
     return { ...opened, id, finishedBefore: new Date(+finishedAt + 1) };
   }
+
+  it("gives a workflow's tenant to the jobs of its body, its steps and its joins", async () => {
+    const tenants = new AsyncLocalStorage<string>();
+    const { jobs, steps, children, start, run } = await open({ tenant: () => tenants.getStore() });
+    steps.effect = () => children.work('step');
+    await tenants.run('a', start, async (flow) => {
+      await resultOf(children.work('body'));
+      await steps.echo();
+      await flow.join(() => children.work('join'));
+    });
+    await run();
+    expect(await jobs.count({ name: 'Jobs.work', tag: 'tenant:a' })).toBe(3);
+  });
 
   describe('retry from a step', () => {
     it('happens if and only if its transaction commits', async () => {

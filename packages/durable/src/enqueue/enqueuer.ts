@@ -46,7 +46,8 @@ export class Enqueuer {
   #isClosed = false;
 
   constructor(private readonly parts: EnqueuerParts) {
-    const { engine, outbox } = parts;
+    const { engine, outbox, settings } = parts;
+    if (settings.tenant) this.#carryCallingJob();
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
     const write = (calls: readonly Call[]): Promise<string[]> => {
       const jobs = calls.map(toWrite);
@@ -183,13 +184,13 @@ export class Enqueuer {
       if (transaction ?? job.isChosenId) job.isAnnounced = true;
       if (job.keys.dedupe) {
         this.#carryCallingJob();
-        job.caller = this.#callingJob.capture();
+        job.caller = this.#callingJob.capture()?.id;
       }
     }
     return { id: job.id, method, job, args, context, transaction, results };
   }
 
-  /** Only an application with a dedupe key pays for carrying a job's id into tasks. */
+  /** Only an application with tenants or a dedupe key pays for carrying the job into tasks. */
   #carryCallingJob(): void {
     if (!this.#carriesCallingJob) this.parts.runtime.contexts.add(this.#callingJob);
     this.#carriesCallingJob = true;

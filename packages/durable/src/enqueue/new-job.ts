@@ -4,6 +4,7 @@ import { isControl, type Command } from 'nestjs-async/internal/engine';
 import type { DurableMethod } from '../durable-methods.js';
 import { parseKey, parseLabel } from '../method-options.js';
 import { jobOf, tenantTag, type JobDraft, type StoredCall } from '../stored-call.js';
+import { callingTenant } from './calling-job.js';
 import type { CallOptions } from './job-options.js';
 
 /** A version 7 UUID. It begins with the time, so new jobs lie together in an index of any size. */
@@ -27,7 +28,8 @@ export function newJob(
 ): JobDraft {
   const { contexts, codec, target } = method;
   const call: StoredCall = { args: [...args], context: contexts.serialize(context, 'storage') };
-  if (tenant !== undefined && tenant !== null) {
+  tenant ??= callingTenant();
+  if (tenant !== undefined) {
     const label = `The tenant of ${target.name}`;
     call.tenant = parseKey(typeof tenant === 'string' ? tenant.trim() : tenant, label);
     parseLabel(tenantTag(call.tenant), `${label}, as a tag,`);
