@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import {
   afterAll,
   afterEach,
@@ -23,6 +24,7 @@ import { bullmqEngine } from 'nestjs-async/bullmq';
 import { Durable, DurableJobs, DurableModule } from 'nestjs-async/durable';
 import { enqueued, mysqlOutbox, postgresOutbox, withJobOptions } from 'nestjs-async/durable';
 import { trackTransaction } from 'nestjs-async/transactions';
+import { Approved, Hooks, Money, Payments } from './stored-payments.js';
 
 const PROCESS = new URL('outbox-process.mjs', import.meta.url).pathname;
 
@@ -185,6 +187,56 @@ describe.each([
       outbox: outboxAt(url()),
     });
     describeControlsInTransactions(starterFor(store), () => orm);
+
+    async function startWithRowsOf(format: number) {
+      const options = { classes: [Money, Approved], workers: false };
+      const hasHooks = at === inPostgres.at;
+      const started = await starterFor(store)(
+        {},
+        options,
+        hasHooks ? [Payments, Hooks] : [Payments],
+      );
+      const file = readFileSync(new URL(`outbox-rows-v${format}.txt`, import.meta.url), 'utf8');
+      for (const row of file.split('\n').filter((line) => line.startsWith('{'))) {
+        if (!hasHooks && row.includes('Payments.hook')) continue;
+        const hex = Buffer.from(row).toString('hex');
+        await orm.query(
+          pool
+            ? `INSERT INTO ${schema}_outbox (job, size, written_at) VALUES (x'${hex}', ${row.length}, UTC_TIMESTAMP(3))`
+            : `INSERT INTO ${schema}.outbox (job) VALUES (convert_from(decode('${hex}', 'hex'), 'UTF8'))`,
+        );
+      }
+      const payments = started.app.get(Payments);
+      // Today's keys are those that were stored.
+      await Promise.all([payments.charge('waiting'), payments.index('newer')]);
+      const hooks = hasHooks ? started.app.get(Hooks) : undefined;
+      await hooks?.hook(3);
+      await started.advance('2h');
+      if (hooks) expect(hooks.runs).toEqual([1, 2, 3]);
+      expect([started.uncaught, (await started.jobs.health()).outboxBacklog]).toEqual([[], 0]);
+      return { ...started, charges: payments.charges.sort(), others: payments.others.sort() };
+    }
+
+    const waiting = ['waiting', 1, { at: new Date(0), price: new Money(150) }];
+
+    it('finishes the rows of format 2', async () => {
+      const { charges, others } = await startWithRowsOf(2);
+      expect(charges).toStrictEqual([['again', 1], waiting]);
+      expect(others).toEqual(['Zoë', 'newer']);
+    });
+
+    it('finishes the rows of format 3', async () => {
+      const { charges, others, jobs, schedules } = await startWithRowsOf(3);
+      expect(charges).toStrictEqual([waiting]);
+      expect(others.filter((each) => each !== 'acme')).toEqual(['Zoë', 'newer', 'promoted']);
+      expect(await jobs.get('void')).toMatchObject({ state: 'cancelled' });
+      expect(await jobs.get('checkout:7')).toMatchObject({
+        result: 'reserved again, approved by ann',
+      });
+      expect((await schedules.list({ tag: 'tenant:acme' })).items).toMatchObject([
+        { key: 'report:acme', cron: '0 9 * * *', zone: 'Asia/Seoul', isPaused: true },
+      ]);
+    });
 
     /** Its relay takes no row between `hold` and `release`, as if it were busy with thousands. */
     async function startWithSlowRelay(method) {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, afterEach, expect, it, jest } from '@jest/globals';
 import { latch, until } from '@nestjs-async/test-support';
@@ -148,19 +149,19 @@ it('delivers the last commit before it stops', async () => {
 });
 
 it('reads a row of format 2, whose parent is the job that made the call', async () => {
-  const job = { id: 'a', queue: 'mail', name: 'Mail.send', call: { payload: '[]' } };
-  const keyed = { ...job, keys: { dedupe: 'key' } };
-  for (const row of [job, { ...keyed, parent: 'b' }]) {
-    await pglite.query('INSERT INTO nestjs_async.outbox (job) VALUES ($1)', [JSON.stringify(row)]);
-  }
+  const file = readFileSync(new URL('../../test/outbox-rows-v2.txt', import.meta.url), 'utf8');
+  const lines = file.trim().split('\n');
+  const [plain, followUp] = [lines[1], lines.at(-1)];
+  await pglite.query('INSERT INTO nestjs_async.outbox (job) VALUES ($1), ($2)', [plain, followUp]);
+  const { parent, ...keyed } = JSON.parse(followUp);
   let taken: unknown[] = [];
   await table.take(10, (rows) => {
     taken = rows.map(({ command }) => command);
     return Promise.resolve(rows);
   });
   expect(taken).toEqual([
-    { ...job, setup: '' },
-    { ...keyed, setup: 'format 2', caller: 'b' },
+    { ...JSON.parse(plain), setup: '' },
+    { ...keyed, setup: 'format 2', caller: parent },
   ]);
 });
 
