@@ -224,6 +224,7 @@ export abstract class DurableJobs {
   /**
    * Waits until the job is completed, dead or cancelled. It rejects with `JobNotFoundError` if
    * there is no such job, and with a `TimeoutError` or the signal's reason if the wait is cut short.
+   * It rejects at once if it is awaited in a transaction that stores or changes the job.
    */
   abstract finished(id: string, options?: FinishedOptions): Promise<JobRecord>;
 

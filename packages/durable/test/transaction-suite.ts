@@ -161,11 +161,15 @@ export function itHoldsJobs(given: () => { orm: Orm; database: unknown }) {
 export function itCannotHoldJobs(given: () => { orm: Orm; database: unknown }) {
   it('refuses the call, unless the method enqueues after the commit', async () => {
     const { orm, database } = given();
-    const { shop, runs } = await openShop(database);
+    const { shop, runs, jobs } = await openShop(database);
     const refused = trackTransaction(orm.begin, () => void shop.charge(1));
     await expect(refused).rejects.toThrow(ForeignTransactionError);
 
     await trackTransaction(orm.begin, () => shop.notify(2));
+    const takenBack = trackTransaction(orm.begin, () =>
+      shop.notify(4).then(() => jobs.cancelAll({ name: 'Shop.notify' })),
+    );
+    await expect(takenBack).rejects.toThrow(/^DurableJobs.cancelAll /);
     const undone = trackTransaction(orm.begin, () => shop.notify(3).then(rollBack));
     await expect(undone).rejects.toThrow('changed my mind');
     expect(await runs()).toEqual([2]);

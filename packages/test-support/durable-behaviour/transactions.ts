@@ -96,6 +96,69 @@ export function describeControlsInTransactions(
       },
     );
 
+    it.each([
+      ['dedupe key', { dedupeKey: () => 'customer' }],
+      ['debounce key', { delay: undefined, debounce: { wait: '1d' } }],
+      ['chosen id', {}],
+    ])(
+      'reach only the jobs that a filter matches, after a call with a taken %s',
+      async (by, keys) => {
+        const method = { delay: '1d', tags: (order) => `order:${order}`, ...keys };
+        const { work, jobs } = await start(method, idle);
+        const call = (order) =>
+          withJobOptions(work, { id: by === 'chosen id' ? 'one' : undefined }).run(order);
+        const outcomes = async (around) => {
+          const found = [];
+          for (const action of ['cancelAll', 'deleteAll', 'promoteAll']) {
+            for (const tag of ['order:1', 'order:2']) {
+              for (const isStored of [true, false]) {
+                if (isStored) await call(1);
+                await around(async () => {
+                  if (!isStored) await call(1);
+                  await call(2);
+                  await jobs[action]({ tag });
+                });
+                const left = (await jobs.list()).items.map(({ state, tags }) => [state, tags]);
+                found.push(`${action} ${tag} ${isStored}: ${left.join()}`);
+                await jobs.deleteAll({ queue: 'work' });
+              }
+            }
+          }
+          return found;
+        };
+        expect(await outcomes(commit)).toEqual(await outcomes((work) => work()));
+      },
+    );
+
+    it('reach the holder of a dedupe key by the id of a duplicate, and not by its state', async () => {
+      const method = { dedupeKey: () => 'one', delay: (wait) => wait };
+      const { add, jobs } = await start(method, idle);
+      const holder = await add(0);
+      await commit(() => add('1d').then(() => jobs.cancelAll({ state: 'delayed' })));
+      expect(await jobs.get(holder)).toMatchObject({ state: 'waiting' });
+      await commit(async () => jobs.cancelAll({ ids: [await add('1d')] }));
+      expect(await jobs.get(holder)).toMatchObject({ state: 'cancelled' });
+    });
+
+    it('apply in order with its after-commit calls', async () => {
+      const method = { enqueue: 'after-commit', tags: (name) => name } as const;
+      const { add, work, jobs, advance } = await start(method);
+      await commit(async (tx) => {
+        const [id] = [await add('by id'), await add('by tag'), await add('kept')];
+        await trackTransaction(orm().savepoint(tx), async () => {
+          await add('undone');
+          expect(await jobs.cancelAll({ queue: 'work' })).toBe(4);
+          await rollBack();
+        }).catch(ignoreRollback);
+        expect([await jobs.cancel(id), await jobs.deleteAll({ tag: 'by tag' })]).toEqual([true, 1]);
+        expect(await jobs.cancelAll({ tag: 'later' })).toBe(0);
+        await add('later');
+      });
+      await commit(() => add('alone').then(() => jobs.cancel('none')));
+      await advance();
+      expect([work.runs.sort(), await jobs.count()]).toEqual([['alone', 'kept', 'later'], 4]);
+    });
+
     it("report a call whose id belongs to another method's job", async () => {
       const apps = [await start({}, idle), await start({ name: 'Other.run' }, idle)];
       const [first, second] = apps.map(({ work }) => withJobOptions(work, { id: 'order:5' }));
@@ -253,6 +316,52 @@ export function describeControlsInTransactions(
         { key: 'paused', isPaused: true },
         { key: 'resumed', isPaused: false },
       ]);
+    });
+  });
+
+  describe('finished in a transaction', () => {
+    const refusal = /finished\(\) was awaited in .* after the transaction/;
+    const soon = { timeout: '3s' };
+
+    it('refuses to wait for a job that the transaction changes', async () => {
+      const { add, jobs } = await start({ ...reminders, dedupeKey: () => 'one' }, idle);
+      const [id, duplicate] = [await add(), await commit(() => add())];
+      const acts = [
+        () => jobs.cancel(id),
+        () => jobs.promote(duplicate),
+        () => void jobs.deleteAll({ tag: 'reminder' }),
+      ];
+      for (const act of acts) {
+        await undo(async () => {
+          await act();
+          for (const each of [id, duplicate])
+            await expect(jobs.finished(each, soon)).rejects.toThrow(refusal);
+        });
+      }
+    });
+
+    it.each(['in-transaction', 'after-commit'] as const)(
+      'waits for its own %s job only after the commit',
+      async (enqueue) => {
+        const { add, jobs } = await start({ enqueue });
+        const { end } = await commit(async () => {
+          const id = await add();
+          await expect(jobs.finished(id, soon)).rejects.toThrow(refusal);
+          return { end: jobs.finished(id) };
+        });
+        expect(await end).toMatchObject({ state: 'completed' });
+      },
+    );
+
+    if (hasOneConnection) return;
+    it('waits for any other job', async () => {
+      const { add, jobs } = await start({ delay: (wait) => wait });
+      const [other, cancelled] = [await add(0), await add('1d')];
+      await jobs.finished(other);
+      await commit(async () => {
+        await jobs.cancel(cancelled);
+        expect(await jobs.finished(other, soon)).toMatchObject({ state: 'completed' });
+      });
     });
   });
 

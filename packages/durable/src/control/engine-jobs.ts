@@ -4,6 +4,7 @@ import { INEXACT_JOB_NAME, quoted } from 'nestjs-async/internal';
 import { JOB_STATES, UNFINISHED } from 'nestjs-async/internal/engine';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
 import type { JobEngine, Page, StoredJob } from 'nestjs-async/internal/engine';
+import { currentTransaction } from 'nestjs-async/transactions';
 import { concatMap, distinctUntilChanged, Observable } from 'rxjs';
 import { DurableJobs } from '../durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, DurableHealth } from '../durable-jobs.js';
@@ -11,6 +12,7 @@ import type { FinishedOptions, JobFilter, JobQuery, JobRecord } from '../durable
 import type { MethodOutcomes, PauseOptions } from '../durable-jobs.js';
 import type { QueueCounts, QueueStats, WorkerRecord } from '../durable-jobs.js';
 import { parseQueueName } from '../durable-options.js';
+import { onlyAfter } from '../enqueue/receipt.js';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
 import type { Subjects } from '../outbox/relay.js';
@@ -89,9 +91,27 @@ export class EngineJobs extends DurableJobs {
     });
   }
 
-  async finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
-    const job = await this.#parts.results.finished(await this.#requireId(given), options);
-    return toRecord(job, this.#parts.methods);
+  finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
+    const { results, methods, transactions } = this.#parts;
+    const wait = async (stored?: () => Promise<boolean>): Promise<JobRecord> =>
+      toRecord(await results.finished(await this.#requireId(given), options, stored), methods);
+    const scope = currentTransaction();
+    const id = toJobId(given);
+    if (!scope?.isOpen || id === undefined) return wait();
+
+    const needsCommit = (): Promise<boolean> =>
+      transactions.concerns(scope, id, async () => (await this.#find(id, false))?.id ?? id);
+    const result = wait(async () => {
+      if (await needsCommit()) await new Promise((end) => scope.afterCompletion(end));
+      return false;
+    });
+    return onlyAfter(scope.outermost, result, async () => {
+      if (!(await needsCommit())) return;
+      throw new Error(
+        `finished() was awaited in a transaction that stores or changes the job '${id}', which ` +
+          'happens only at the commit. Await it after the transaction.',
+      );
+    });
   }
 
   watch(given: string): Observable<JobRecord> {

@@ -92,7 +92,10 @@ export class JobActions {
         const groups = [
           { ids: all.filter((id) => !isLate(id) && !isExact(id)), terms },
           { ids: all.filter(isLate), terms: { ...terms, finishedBefore: undefined } },
-          { ids: all.filter((id) => !isLate(id) && isExact(id)), terms: { ...terms, isExact: true } },
+          {
+            ids: all.filter((id) => !isLate(id) && isExact(id)),
+            terms: { ...terms, isExact: true },
+          },
         ];
         const controls = groups.flatMap((group) =>
           Array.from(batchesOf(group.ids, undefined, { maxItems: MAX_PAGE_LIMIT }), (ids) => {

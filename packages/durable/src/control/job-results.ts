@@ -32,8 +32,12 @@ export class JobResults implements ResultSource {
     private readonly deadlocks: Deadlocks,
   ) {}
 
-  async finished(id: string, options: FinishedOptions): Promise<StoredJob> {
-    return (await this.#wait({ user: 'finished', id, options })).job;
+  async finished(
+    id: string,
+    options: FinishedOptions,
+    stored?: Wait['stored'],
+  ): Promise<StoredJob> {
+    return (await this.#wait({ user: 'finished', id, options, stored })).job;
   }
 
   async resultOf(receipt: Receipt, options: FinishedOptions): Promise<unknown> {

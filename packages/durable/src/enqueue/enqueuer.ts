@@ -147,11 +147,13 @@ export class Enqueuer {
 
   /** The call cannot wait for this write: its caller is what the commit is waiting for. */
   #storeAfterCommit(transaction: Transaction, call: Call): void {
+    const { name } = call.method.target;
+    const isUnwritten = this.parts.transactions.deferJob(transaction, name, call.job, call.args);
     transaction.afterCompletion((outcome) => {
-      if (outcome !== 'committed') return;
+      if (outcome !== 'committed' || !isUnwritten()) return;
       call.afterCommit = this.#store(call).finally(() => this.#unstored.delete(call));
       const stored = call.afterCommit.catch((error: unknown) => this.#report(error, call));
-      return this.parts.runtime.pending.track(call.method.target.name, stored);
+      return this.parts.runtime.pending.track(name, stored);
     });
   }
 

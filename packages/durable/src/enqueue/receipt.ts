@@ -81,26 +81,37 @@ export function resultOf<Returned>(
     (receipt) => receipt.results.resultOf(receipt, options) as Promise<JobResult<Returned>>,
   );
   const transaction = currentTransaction();
-  return args && transaction?.isOpen ? onlyAfter(transaction.outermost, result) : result;
+  if (!args || !transaction?.isOpen) return result;
+  return onlyAfter(transaction.outermost, result, () =>
+    Promise.reject(
+      new Error(
+        'resultOf() was awaited in the transaction that stores its job, which starts only ' +
+          'after the commit. Await it after the transaction.',
+      ),
+    ),
+  );
 }
 
-/** The job starts after the commit, so a transaction that waited for it would wait for ever. */
-function onlyAfter<Result>(transaction: Transaction, result: Promise<Result>): Promise<Result> {
+/**
+ * A transaction that waited for what follows its own commit would wait for ever.
+ *
+ * @param check runs when the result is awaited in the transaction, and rejects if that is such a wait
+ */
+export function onlyAfter<Result>(
+  transaction: Transaction,
+  result: Promise<Result>,
+  check: () => Promise<void>,
+): Promise<Result> {
   // After a rollback nobody may be left to look at it.
   inCleanContext(() => void result.catch(() => {}));
   const current = (): Promise<Result> =>
     transaction.isOpen && currentTransaction()?.outermost === transaction
-      ? Promise.reject(
-          new Error(
-            'resultOf() was awaited in the transaction that stores its job, which starts only ' +
-              'after the commit. Await it after the transaction.',
-          ),
-        )
+      ? check().then(() => result)
       : result;
   return {
     [Symbol.toStringTag]: 'Promise',
     then: (onResult, onError) => current().then(onResult, onError),
-    catch: (onError) => onlyAfter(transaction, result.catch(onError)),
-    finally: (onEnd) => onlyAfter(transaction, result.finally(onEnd)),
+    catch: (onError) => onlyAfter(transaction, result.catch(onError), check),
+    finally: (onEnd) => onlyAfter(transaction, result.finally(onEnd), check),
   };
 }

@@ -35,6 +35,8 @@ interface Entry {
   /** A control's are known only once it has been planned. */
   commands: readonly Command[];
   readonly args?: readonly unknown[];
+  /** A job that its caller stores after the commit. It turns false if the transaction writes it. */
+  isDeferred?: boolean;
 }
 
 /** Beyond this, jobs are not kept in memory until the commit. */
@@ -46,6 +48,8 @@ const HELD_BACK_MILLIS = 365 * 24 * 60 * 60 * 1_000;
 /** Makes jobs and controls a part of the caller's transaction. */
 export class TransactionWriter {
   readonly #open = new WeakMap<Transaction, TransactionCommands>();
+  /** Those since the last control. Until one comes, the transaction may be on any database. */
+  readonly #deferred = new WeakMap<Transaction, Entry[]>();
 
   constructor(
     private readonly engine: TransactionTarget | undefined,
@@ -64,6 +68,25 @@ export class TransactionWriter {
   }
 
   /**
+   * For a job that is to be stored after the commit. A control could not follow it there, so a
+   * transaction that writes one writes the earlier of these jobs too.
+   *
+   * @returns after the commit, whether the job is still the caller's to store
+   */
+  deferJob(
+    scope: Transaction,
+    owner: string,
+    job: JobDraft,
+    args: readonly unknown[],
+  ): () => boolean {
+    const entry = { scope, owner, commands: [job], args, isDeferred: true };
+    const entries = this.#deferred.get(scope.outermost) ?? [];
+    entries.push(entry);
+    this.#deferred.set(scope.outermost, entries);
+    return () => entry.isDeferred;
+  }
+
+  /**
    * Makes a change now, or in a transaction if and only if that commits, and then in the order of
    * the calls. Call it before the first `await`, as the caller may not wait.
    *
@@ -78,14 +101,15 @@ export class TransactionWriter {
       await catchUp();
       return change.apply();
     }
-    const plan = async (): Promise<Answer> =>
-      this.#commandsOf(scope, owner).addControls(
-        { scope, owner, commands: [] },
-        async (earlier) => {
-          await catchUp();
-          return this.#readDuring(scope, () => change.plan(earlier));
-        },
-      );
+    const plan = async (): Promise<Answer> => {
+      const commands = this.#commandsOf(scope, owner);
+      for (const entry of this.#deferred.get(scope.outermost)?.splice(0) ?? [])
+        commands.note(entry);
+      return commands.addControls({ scope, owner, commands: [] }, async (earlier) => {
+        await catchUp();
+        return this.#readDuring(scope, () => change.plan(earlier));
+      });
+    };
     const answer = plan();
     scope.join(answer);
     return answer;
@@ -96,6 +120,19 @@ export class TransactionWriter {
     const scope = currentTransaction();
     await this.outbox?.catchUp(subjects);
     return this.#readDuring(scope, read);
+  }
+
+  /**
+   * Whether the transaction has a call or a control for a job.
+   *
+   * @param resolve reads the id of the job that `id` leads to
+   */
+  async concerns(scope: Transaction, id: string, resolve: () => Promise<string>): Promise<boolean> {
+    const isCall = (entry: Entry): boolean =>
+      entry.scope.status !== 'rolled-back' && (entry.commands[0] as JobDraft).id === id;
+    if (this.#deferred.get(scope.outermost)?.some(isCall)) return true;
+    const commands = this.#open.get(scope.outermost);
+    return !!commands && commands.concerns(id, () => this.#readDuring(scope, resolve));
   }
 
   #readDuring<Result>(
@@ -137,6 +174,8 @@ export class TransactionWriter {
 class TransactionCommands {
   readonly #uncommitted: Uncommitted;
   #unwritten: Entry[] = [];
+  /** Deferred jobs that an earlier write had no control for. */
+  #passedOver: Entry[] = [];
   #bytes = 0;
   #hasControls = false;
   /** Plans and writes take turns. It never rejects. */
@@ -150,13 +189,18 @@ class TransactionCommands {
     this.#uncommitted = new Uncommitted(keepsFinished);
   }
 
-  async addJob(entry: Entry): Promise<void> {
-    const { scope, commands } = entry;
+  /** Gives a job its place among the commands. */
+  note(entry: Entry): void {
     this.#add(entry);
-    const note = (): void => this.#uncommitted.add(scope, commands);
+    const note = (): void => this.#uncommitted.add(entry.scope, entry.commands);
     // A control that is still being planned must not see the jobs of later calls.
     if (this.#hasControls) void this.#inTurn(note);
     else note();
+  }
+
+  async addJob(entry: Entry): Promise<void> {
+    const { scope, commands } = entry;
+    this.note(entry);
     this.#bytes += sizeOf(commands[0]!);
     await this.target;
     // The rollback of a savepoint would undo the earlier jobs too. On MySQL, a write that is queued
@@ -177,6 +221,12 @@ class TransactionCommands {
     });
   }
 
+  /** It takes a turn, so it knows of the controls that nobody has awaited. */
+  concerns(id: string, resolve: () => Promise<string>): Promise<boolean> {
+    const earlier = this.#uncommitted;
+    return this.#inTurn(async () => earlier.has(id) || earlier.has(await resolve()));
+  }
+
   #add(entry: Entry): void {
     if (this.#unwritten.push(entry) > 1) return;
     this.transaction.writeAtCommit(() => this.#write());
@@ -189,17 +239,21 @@ class TransactionCommands {
   }
 
   #write(): Promise<void> {
-    const entries = this.#unwritten.filter(({ scope }) => scope.status !== 'rolled-back');
+    const unwritten = this.#unwritten.filter(({ scope }) => scope.status !== 'rolled-back');
     this.#unwritten = [];
     this.#bytes = 0;
     return this.#inTurn(async () => {
+      const all = [...this.#passedOver, ...unwritten];
+      const hasControl = all.some(({ commands }) => commands.some(isControl));
+      const entries = all.filter(({ isDeferred }) => hasControl || !isDeferred);
+      this.#passedOver = all.filter(({ isDeferred }) => !hasControl && isDeferred);
       const commands = entries.flatMap((entry) => this.#toWrite(entry));
       // Only the commands of one write are sure to keep their order.
-      const writes = commands.some(isControl) ? [commands] : batchesOf(commands, sizeOf);
-      for (const batch of writes) {
+      for (const batch of hasControl ? [commands] : batchesOf(commands, sizeOf)) {
         if (await (await this.target).write(this.transaction, batch)) continue;
-        throw new ForeignTransactionError(entries[0]!.owner);
+        throw new ForeignTransactionError(entries.find(({ isDeferred }) => !isDeferred)!.owner);
       }
+      for (const entry of entries) entry.isDeferred = false;
     });
   }
 
