@@ -47,7 +47,7 @@ describe('with an outbox on the one connection of PGlite', () => {
   beforeEach(() => void tests++);
   const outbox = postgresOutbox(pglite);
   const start = starterFor(() => ({ database: home.url, schema: `outbox_${tests}`, outbox }));
-  describeControlsInTransactions(start, () => given().orm);
+  describeControlsInTransactions(start, () => given().orm, { hasPGliteOutbox: true });
 });
 
 describe('calls that are not awaited', () => {

@@ -15,7 +15,7 @@ const ignoreRollback = (error) => expect(error.message).toBe('changed my mind');
 export function describeControlsInTransactions(
   start: Start,
   orm: () => Orm,
-  { hasOneConnection = false } = {},
+  { hasOneConnection = false, hasPGliteOutbox = false } = {},
 ) {
   const commit = (work) => trackTransaction(orm().begin, work);
   const undo = (work) => commit(async (tx) => (await work(tx), rollBack())).catch(ignoreRollback);
@@ -353,7 +353,8 @@ export function describeControlsInTransactions(
       },
     );
 
-    if (hasOneConnection) return;
+    // The wait needs the connection that the transaction holds.
+    if (hasOneConnection || hasPGliteOutbox) return;
     it('waits for any other job', async () => {
       const { add, jobs } = await start({ delay: (wait) => wait });
       const [other, cancelled] = [await add(0), await add('1d')];
