@@ -1,15 +1,18 @@
 // An application, and also the entry of the thread in its pool.
 import 'reflect-metadata';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isMainThread } from 'node:worker_threads';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { Async, AsyncModule, currentTask, Recover, Retryable } from 'nestjs-async';
+import { Async, AsyncModule, currentTask, proxyOf, Recover, Retryable } from 'nestjs-async';
 import { currentJob, Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
 import { threadPool } from 'nestjs-async/threads';
 
 const decorate = (decorator, { prototype }, key) =>
   Reflect.decorate([decorator], prototype, key, Object.getOwnPropertyDescriptor(prototype, key));
+
+const tenants = new AsyncLocalStorage();
 
 class Mailer {
   async send(report) {
@@ -34,6 +37,7 @@ class Exports {
     const { attempt } = currentTask();
     if (what === 'endless') for (;;) currentJob().setProgress('busy');
     if (what === 'failing') throw new RangeError(`attempt ${attempt}`);
+    if (what === 'calling') return (await enqueued(proxyOf(this).run('plain'))).id;
     for (let page = 1; page <= 10_000; page++) currentJob().setProgress({ page });
     return what === 'unsendable' ? () => {} : { isMainThread, id: currentJob().id };
   }
@@ -54,18 +58,21 @@ decorate(Recover(RangeError), Exports, 'recover');
 async function runExports(app) {
   const jobs = app.get(DurableJobs);
   const ids = {};
-  for (const what of ['endless', 'plain', 'failing', 'unsendable']) {
-    ids[what] = (await enqueued(app.get(Exports).run(what))).id;
+  for (const what of ['endless', 'plain', 'failing', 'unsendable', 'calling']) {
+    ids[what] = (await tenants.run('acme', () => enqueued(app.get(Exports).run(what)))).id;
   }
   while ((await jobs.get(ids.endless)).progress !== 'busy') await sleep(20);
   await jobs.cancel(ids.endless);
   const records = {};
   for (const [what, id] of Object.entries(ids)) records[what] = await jobs.finished(id);
-  return records;
+  return { ...records, called: await jobs.finished(records.calling.result) };
 }
 
 export default class ReportsModule {}
-const durable = DurableModule.forRoot({ database: process.env.DATABASE_URL });
+const durable = DurableModule.forRoot({
+  database: process.env.DATABASE_URL,
+  tenant: () => tenants.getStore(),
+});
 Reflect.decorate(
   [Module({ imports: [durable], providers: [Mailer, Reports, Exports] })],
   ReportsModule,

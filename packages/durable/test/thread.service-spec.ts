@@ -17,7 +17,7 @@ it('stores a call from a pool thread, runs it outside, and lets the process end'
 }, 120_000);
 
 it('runs a job with @Async on a thread, with progress, results, retries and a cancel', async () => {
-  const { endless, plain, failing, unsendable, reported } = await runApplication('exports');
+  const { endless, plain, failing, unsendable, called, reported } = await runApplication('exports');
   // The pool has one thread, so the others could run only because the cancel ended this one.
   expect(endless).toMatchObject({ state: 'cancelled', progress: 'busy' });
   expect(plain).toMatchObject({
@@ -26,6 +26,7 @@ it('runs a job with @Async on a thread, with progress, results, retries and a ca
     result: { isMainThread: false, id: plain.id },
   });
   expect(failing.result).toEqual({ isMainThread: true, recovered: 'attempt 2' });
+  expect(called.tags).toEqual(['tenant:acme']);
   expect(unsendable.attempts).toMatchObject([{ outcome: 'completed' }]);
   expect([unsendable.result, reported]).toEqual([undefined, ['ThreadCloneError']]);
 }, 120_000);
