@@ -4,6 +4,7 @@ import { INEXACT_JOB_NAME, quoted, trackWait } from 'nestjs-async/internal';
 import { JOB_STATES, UNFINISHED } from 'nestjs-async/internal/engine';
 import { isFinished, type DeadLetterGroup, type JobAction } from 'nestjs-async/internal/engine';
 import type { JobEngine, Page, StoredJob } from 'nestjs-async/internal/engine';
+import { currentTransaction } from 'nestjs-async/transactions';
 import { concatMap, distinctUntilChanged, Observable } from 'rxjs';
 import { DurableJobs } from '../durable-jobs.js';
 import type { DeadLetterPage, DeadLetterQuery, DurableHealth } from '../durable-jobs.js';
@@ -11,6 +12,7 @@ import type { FinishedOptions, JobFilter, JobQuery, JobRecord } from '../durable
 import type { MethodOutcomes, PauseOptions } from '../durable-jobs.js';
 import type { QueueCounts, QueueStats, WorkerRecord } from '../durable-jobs.js';
 import { parseQueueName } from '../durable-options.js';
+import { onlyAfter } from '../enqueue/receipt.js';
 import type { TransactionWriter } from '../enqueue/transaction-writer.js';
 import { JobNotFoundError } from '../errors.js';
 import type { Subjects } from '../outbox/relay.js';
@@ -90,13 +92,28 @@ export class EngineJobs extends DurableJobs {
   }
 
   finished(given: string, options: FinishedOptions = {}): Promise<JobRecord> {
-    return trackWait(async (tracked) => {
-      const job = await this.#parts.results.finished(
-        await this.#requireId(given),
-        options,
-        tracked,
+    const { results, methods, transactions } = this.#parts;
+    const wait = (stored?: () => Promise<boolean>): Promise<JobRecord> =>
+      trackWait(async (tracked) => {
+        const job = await results.finished(await this.#requireId(given), options, tracked, stored);
+        return toRecord(job, methods);
+      });
+    const scope = currentTransaction();
+    const id = toJobId(given);
+    if (!scope?.isOpen || id === undefined) return wait();
+
+    const needsCommit = (): Promise<boolean> =>
+      transactions.concerns(scope, id, async () => (await this.#find(id, false))?.id ?? id);
+    const result = wait(async () => {
+      if (await needsCommit()) await new Promise((end) => scope.afterCompletion(end));
+      return false;
+    });
+    return onlyAfter(scope.outermost, result, async () => {
+      if (!(await needsCommit())) return;
+      throw new Error(
+        `finished() was awaited in a transaction that stores or changes the job '${id}', which ` +
+          'happens only at the commit. Await it after the transaction.',
       );
-      return toRecord(job, this.#parts.methods);
     });
   }
 

@@ -59,8 +59,13 @@ export class JobResults implements ResultSource {
     });
   }
 
-  async finished(id: string, options: FinishedOptions, tracked: TrackedWait): Promise<StoredJob> {
-    return (await this.#wait({ user: 'finished', id, options, tracked })).job;
+  async finished(
+    id: string,
+    options: FinishedOptions,
+    tracked: TrackedWait,
+    stored?: Wait['stored'],
+  ): Promise<StoredJob> {
+    return (await this.#wait({ user: 'finished', id, options, tracked, stored })).job;
   }
 
   async resultOf(

@@ -46,7 +46,8 @@ export class Enqueuer {
   #isClosed = false;
 
   constructor(private readonly parts: EnqueuerParts) {
-    const { engine, outbox } = parts;
+    const { engine, outbox, settings } = parts;
+    if (settings.tenant) this.#carryCallingJob();
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
     const write = (calls: readonly Call[]): Promise<string[]> => {
       const jobs = calls.map(toWrite);
@@ -146,11 +147,13 @@ export class Enqueuer {
 
   /** The call cannot wait for this write: its caller is what the commit is waiting for. */
   #storeAfterCommit(transaction: Transaction, call: Call): void {
+    const { name } = call.method.target;
+    const isUnwritten = this.parts.transactions.deferJob(transaction, name, call.job, call.args);
     transaction.afterCompletion((outcome) => {
-      if (outcome !== 'committed') return;
+      if (outcome !== 'committed' || !isUnwritten()) return;
       call.afterCommit = this.#store(call).finally(() => this.#unstored.delete(call));
       const stored = call.afterCommit.catch((error: unknown) => this.#report(error, call));
-      return this.parts.runtime.pending.track(call.method.target.name, stored);
+      return this.parts.runtime.pending.track(name, stored);
     });
   }
 
@@ -183,13 +186,13 @@ export class Enqueuer {
       if (transaction ?? job.isChosenId) job.isAnnounced = true;
       if (job.keys.dedupe) {
         this.#carryCallingJob();
-        job.caller = this.#callingJob.capture();
+        job.caller = this.#callingJob.capture()?.id;
       }
     }
     return { id: job.id, method, job, args, context, transaction, results };
   }
 
-  /** Only an application with a dedupe key pays for carrying a job's id into tasks. */
+  /** Only an application with tenants or a dedupe key pays for carrying the job into tasks. */
   #carryCallingJob(): void {
     if (!this.#carriesCallingJob) this.parts.runtime.contexts.add(this.#callingJob);
     this.#carriesCallingJob = true;
