@@ -59,6 +59,21 @@ it("runs a killed worker's job again by its closed connection, with no attempt s
   ]);
 });
 
+it('drains a full Redis whose jobs each store another', async () => {
+  const server = await startRedis({ maxmemory: '5mb', appendonly: 'no' });
+  const { mail, jobs } = await bootMail(bullmqEngine({ connection: server.url }), false);
+  const long = 'x'.repeat(4_000);
+  mail.onSend = (to) => to === long && mail.send('follow-up');
+  let stored = 0;
+  const fill = async () => {
+    for (; stored < 10_000; stored++) await mail.send(long);
+  };
+  await expect(fill()).rejects.toThrow('Redis is full');
+
+  await jobs.runDue();
+  expect([mail.sent.length, await jobs.count({ state: 'dead' })]).toEqual([2 * stored, 0]);
+}, 60_000);
+
 it('refuses calls while Redis is down, and resumes by itself when it is back', async () => {
   const server = await startRedis();
   const { mail, jobs } = await bootMail(bullmqEngine({ connection: server.url }));

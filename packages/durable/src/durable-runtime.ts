@@ -118,10 +118,10 @@ export class DurableRuntime implements LifecycleParticipant {
       onWarning: (message) => log.warnOfSetup(message),
       onStuck: (command, cause) => reportStuck(runtime, methods, command, cause),
       onTaken: (taken) => {
-        const { id, name, holder } = taken;
-        if (methods.namesFor(name).includes(holder)) return;
+        const { id, name, holder, tenant } = taken;
+        if (!tenant && methods.namesFor(name).includes(holder)) return;
         const task = { id, name, args: argumentsOf(methods, taken), executor: undefined };
-        runtime.errors.report(takenIdError(name, id, holder), task);
+        runtime.errors.report(takenIdError(taken), task);
       },
       onUndelivered: ({ key, tags }, ids) => {
         const error = new Error(

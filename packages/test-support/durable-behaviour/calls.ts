@@ -247,6 +247,16 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
       await expect(tenants.run(tenant, add)).rejects.toThrow(/The tenant .* not empty/);
     });
 
+    it("is refused another tenant's id", async () => {
+      const { work, advance } = await start({}, options);
+      const call = (tenant) => tenants.run(tenant, withJobOptions(work, { id: '1' }).run, tenant);
+      const outcomes = await Promise.allSettled(['a', 'b', 'a'].map(call));
+      expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
+      await advance();
+      await expect(resultOf(call('b'))).rejects.toThrow("'1' belongs to a job of another tenant");
+      expect(work.runs).toEqual(['a']);
+    });
+
     it("is refused another tenant's schedule key", async () => {
       const { work, schedules } = await start({}, options);
       const upsert = (every) => schedules.upsert('report', { every }, work.run, []);

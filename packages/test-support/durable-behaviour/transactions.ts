@@ -174,6 +174,19 @@ export function describeControlsInTransactions(
       ]);
     });
 
+    it("report a call whose id belongs to another tenant's job", async () => {
+      let tenant = 'a';
+      const { work, uncaught } = await start({}, { ...idle, tenant: () => tenant });
+      const call = () => withJobOptions(work, { id: 'order:5' }).run(tenant);
+      await call();
+      tenant = 'b';
+      let result;
+      await commit(() => void (result = resultOf(call())));
+      await expect(result).rejects.toThrow('belongs to a job of another tenant');
+      await until(() => uncaught.length > 0);
+      expect(uncaught).toMatchObject([{ task: { args: ['b'] } }]);
+    });
+
     it('leave a pause and a concurrency to take effect whatever the outcome', async () => {
       const { jobs } = await start({}, idle);
       let changes;

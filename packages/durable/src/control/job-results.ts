@@ -11,10 +11,9 @@ import {
   type StoredJob,
 } from 'nestjs-async/internal/engine';
 import type { FinishedOptions } from '../durable-jobs.js';
-import { hasName } from '../durable-methods.js';
 import { sizeOf } from '../enqueue/new-job.js';
 import type { Receipt, ResultSource } from '../enqueue/receipt.js';
-import { takenIdError } from '../enqueue/taken-id.js';
+import { ifTaken } from '../enqueue/taken-id.js';
 import { requireCommit } from '../enqueue/transaction-writer.js';
 import { JobCancelledError } from '../errors.js';
 import type { Deadlocks, JobWait } from './deadlocks.js';
@@ -84,10 +83,7 @@ export class JobResults implements ResultSource {
       }
       return receipt.job.isWatched === true;
     };
-    const refuse = (found: StoredJob): Error | undefined =>
-      receipt.job.isChosenId && !hasName(method, found.name)
-        ? takenIdError(method.name, receipt.job.id, found.name)
-        : undefined;
+    const refuse = (found: StoredJob): Error | undefined => ifTaken(receipt, found);
     const onStop = async (): Promise<void> => {
       // The store does not tell whether a call with a chosen id was the first.
       if (receipt.job.isChosenId) return;

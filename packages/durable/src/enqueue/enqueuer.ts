@@ -2,7 +2,7 @@ import { TaskAbandonedError, type TaskInfo } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
 import { Batcher, retryOutages } from 'nestjs-async/internal';
 import { dependenciesOf, type JobEngine, type NewJob } from 'nestjs-async/internal/engine';
-import type { TakenId } from 'nestjs-async/internal/engine';
+import { tenantTagOf, type TakenId } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import { hasName, type DurableMethod } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
@@ -19,12 +19,15 @@ import { requireCommit, type TransactionWriter } from './transaction-writer.js';
 interface Call extends Receipt {
   id: string;
   afterCommit?: Promise<unknown>;
-  /** The other method whose job has the id that the call has chosen. */
-  holder?: string;
+  /** Set if another's job has the id that the call has chosen. */
+  taken?: TakenId;
   readonly job: JobDraft;
   readonly args: readonly unknown[];
   readonly context: ContextSnapshot;
 }
+
+/** Apart, so that a job with no key never waits for the outbox, or for the lock of one that has. */
+type Writes = Record<'plain' | 'keyed', Batcher<Call, string>>;
 
 export interface EnqueuerParts {
   readonly runtime: AsyncRuntime;
@@ -38,9 +41,9 @@ export interface EnqueuerParts {
 /** Turns a call into a stored job, inside the caller's transaction if there is one. */
 export class Enqueuer {
   readonly #unstored = new Set<Call>();
-  // Apart, so that a job with no key never waits for the outbox, or for the lock of one that has.
-  readonly #plain: Batcher<Call, string>;
-  readonly #keyed: Batcher<Call, string>;
+  // Apart, since a full store refuses a write unless all of its calls may use the reserve.
+  readonly #fromJobs: Writes;
+  readonly #fromOthers: Writes;
   readonly #callingJob = new CallingJob();
   #carriesCallingJob = false;
   #isClosed = false;
@@ -51,28 +54,25 @@ export class Enqueuer {
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
     const write = (calls: readonly Call[]): Promise<string[]> => {
       const jobs = calls.map(toWrite);
-      const onTaken = ({ id, name, holder }: TakenId): void => {
-        for (const call of calls) {
-          const isMeant = call.job.id === id && call.job.name === name;
-          if (isMeant && !hasName(call.method, holder)) call.holder = holder;
-        }
+      const onTaken = (taken: TakenId): void => {
+        for (const call of calls) if (isRefused(call, taken)) call.taken = taken;
       };
       // After a failover, the second try has a new connection. Adding a job twice stores it once.
       return retryOutages(() => engine.writer.add(jobs, onTaken), isOutage, 2);
     };
     const options = { write, isOutage, sizeOf: ({ job }: Call) => sizeOf(job) };
-    this.#plain = new Batcher(options);
-    this.#keyed = new Batcher({
-      ...options,
-      // A job with the same key that has been committed must come first.
-      write: async (calls) => {
-        await outbox?.catchUp(
-          calls.flatMap(({ job }) => dependenciesOf(job)),
-          { addsJobs: true },
-        );
-        return write(calls);
-      },
+    // A job with the same key that has been committed must come first.
+    const writeKeyed = async (calls: readonly Call[]): Promise<string[]> => {
+      const keys = calls.flatMap(({ job }) => dependenciesOf(job));
+      await outbox?.catchUp(keys, { addsJobs: true });
+      return write(calls);
+    };
+    const writes = (): Writes => ({
+      plain: new Batcher(options),
+      keyed: new Batcher({ ...options, write: writeKeyed }),
     });
+    this.#fromJobs = writes();
+    this.#fromOthers = writes();
   }
 
   /**
@@ -102,7 +102,7 @@ export class Enqueuer {
     const scope = currentTransaction();
     const read = this.#read(method, args, scope?.isOpen ? scope : undefined);
     const store = async (change: Pick<NewJob, 'id' | 'parent'>): Promise<string> => {
-      const call = { ...read, id: change.id, job: { ...read.job, ...change } };
+      const call = { ...read, id: change.id, job: { ...read.job, ...change, usesReserve: true } };
       if (scope?.isOpen) {
         const write = this.parts.transactions.addJob(scope, method.target.name, call.job, args);
         scope.join(write);
@@ -163,11 +163,12 @@ export class Enqueuer {
       return Promise.reject(new Error(`${name} was not stored: the application has shut down.`));
     }
     this.#unstored.add(call);
-    const stored = (dependenciesOf(call.job).length > 0 ? this.#keyed : this.#plain).add(call);
+    const { plain, keyed } = call.job.usesReserve ? this.#fromJobs : this.#fromOthers;
+    const stored = (dependenciesOf(call.job).length > 0 ? keyed : plain).add(call);
     if (!call.job.isChosenId) return stored;
     return stored.then((id) => {
-      if (call.holder === undefined) return id;
-      throw takenIdError(call.job.name, call.job.id, call.holder);
+      if (!call.taken) return id;
+      throw takenIdError(call.taken);
     });
   }
 
@@ -182,11 +183,13 @@ export class Enqueuer {
     const context = runtime.contexts.capture();
     const job = newJob(method, args, context, settings.tenant?.(), given);
     if (tick) job.scheduledFor = tick.getTime();
+    const caller = this.#callingJob.capture();
+    if (caller) job.usesReserve = true;
     if (job.keys) {
       if (transaction ?? job.isChosenId) job.isAnnounced = true;
       if (job.keys.dedupe) {
         this.#carryCallingJob();
-        job.caller = this.#callingJob.capture()?.id;
+        job.caller = caller?.id;
       }
     }
     return { id: job.id, method, job, args, context, transaction, results };
@@ -202,6 +205,11 @@ export class Enqueuer {
     const task: TaskInfo = { name: method.target.name, executor: undefined, args, id };
     this.parts.runtime.errors.report(error, task, context);
   }
+}
+
+function isRefused({ job, method }: Call, { id, name, holder, tenant }: TakenId): boolean {
+  if (job.id !== id || job.name !== name) return false;
+  return tenant ? tenantTagOf(job.tags) === tenant : !hasName(method, holder);
 }
 
 function toWrite({ job, args }: Call): NewJob {
