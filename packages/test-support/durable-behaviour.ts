@@ -1,6 +1,7 @@
 import { describe } from '@jest/globals';
 import { describeCalls } from './durable-behaviour/calls.js';
 import { describeControl } from './durable-behaviour/control.js';
+import { describeDeploys } from './durable-behaviour/deploys.js';
 import { describeHistory } from './durable-behaviour/history.js';
 import { describeOperators } from './durable-behaviour/operators.js';
 import { describeOrder } from './durable-behaviour/order.js';
@@ -28,6 +29,7 @@ export function describeDurableBehaviour(store: () => StoreOptions, { isOnServer
     if (!isOnServer) return;
     describeCalls(start, store);
     describeOperators(start);
+    describeDeploys(start);
     describeDeadlocks(start);
     describeWrongClock(start);
   });

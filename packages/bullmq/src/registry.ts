@@ -50,8 +50,7 @@ export class Registry {
   }
 
   async heartbeat(worker: WorkerInfo, outcomes: readonly OutcomeCount[]): Promise<Heartbeat> {
-    const { id, lease, isLeaving, revision, host, pid, queues, methods, missingClasses, blocked } =
-      worker;
+    const { id, lease, isLeaving, revision, ...description } = worker;
     const { presence } = this.store;
     if (this.#id === undefined) {
       this.#id = id;
@@ -71,7 +70,7 @@ export class Registry {
     let beat: Beat | undefined;
     if (revision === this.#writtenRevision) beat = await this.store.run('heartbeat', input);
     if (!beat) {
-      const info = JSON.stringify({ host, pid, queues, methods, missingClasses, blocked });
+      const info = JSON.stringify(description);
       beat = await this.store.run<Beat>('heartbeat', { ...input, info });
     }
     // Redis may have been restored to a time before this process had declared anything.

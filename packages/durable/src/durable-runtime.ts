@@ -233,25 +233,22 @@ export class DurableRuntime implements LifecycleParticipant {
     return [...new Set([...(this.settings.queues?.keys() ?? []), ...used])];
   }
 
-  /** What this process does not run, it leaves to the processes that do. */
+  /** Tentatively, since only a worker decides, and only for as long as it lives. */
   async #declare(): Promise<void> {
     const { settings, engine } = this;
-    const isOwn = new Set(this.#declarations.map(({ queue }) => queue));
-    for (const isTentative of [false, true]) {
-      const methods = isTentative ? this.#producers : this.#declarations;
-      const queues = this.#queues
-        .filter((name) => isOwn.has(name) !== isTentative)
-        .map((name) => {
-          const keepFinished = keepFinishedOf(settings, name);
-          return { name, keepFinished, keepDead: keepDeadOf(settings, name) };
-        });
-      if (methods.length + queues.length === 0) continue;
-      // Another process's silent connection can hold a lock for longer than one statement waits.
-      await retryOutages(
-        () => engine.declare({ queues, methods, isTentative }),
-        (error) => engine.isOutage(error),
-      );
-    }
+    const own = [...this.#declarations];
+    const methods = [...own, ...this.#producers];
+    const queues = this.#queues.map((name) => {
+      const keepFinished = keepFinishedOf(settings, name);
+      return { name, keepFinished, keepDead: keepDeadOf(settings, name) };
+    });
+    if (queues.length === 0) return;
+    // Another process's silent connection can hold a lock for longer than one statement waits.
+    await retryOutages(
+      () => engine.declare({ queues, methods, isTentative: true }),
+      (error) => engine.isOutage(error),
+    );
+    this.#workers.declare({ queues, methods: own });
   }
 }
 

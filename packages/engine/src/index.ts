@@ -6,6 +6,7 @@ export { UNASKED_START_MILLIS, waitOutUnaskedStarts } from './claim.js';
 export type * from './claim.js';
 export { isControl } from './command.js';
 export type * from './command.js';
+export type * from './declaration.js';
 export { isStoreFull } from './job-engine.js';
 export type * from './job-engine.js';
 export {

@@ -1,5 +1,6 @@
 import type { Transaction } from 'nestjs-async/transactions';
 import type { Command } from './command.js';
+import type { Declaration } from './declaration.js';
 import type { JobControls, JobReader } from './operator.js';
 import type { ScheduleStore } from './schedule-store.js';
 import type { NewJob } from './job.js';
@@ -30,37 +31,6 @@ export interface TakenId extends Pick<NewJob, 'id' | 'name' | 'call'> {
   readonly holder: string;
 }
 
-export interface QueueDeclaration {
-  readonly name: string;
-  /** For how many milliseconds a job is kept that is cancelled while no worker has it. */
-  readonly keepFinished: number;
-  /** Workers remove dead letters that are older. Default: never. */
-  readonly keepDead?: number;
-}
-
-/** A `@Durable` method of this process. */
-export interface MethodDeclaration {
-  /** `Class.method`, for errors. */
-  readonly owner: string;
-  readonly name: string;
-  readonly queue: string;
-  /** See `NewJob.setup`. */
-  readonly setup: string;
-  readonly hasOrderKey: boolean;
-  readonly concurrencyLimit?: { name: string; max: number; hasKey: boolean };
-  readonly rateLimit?: { name: string; max: number; per: number; hasKey: boolean };
-}
-
-export interface Declaration {
-  readonly queues: readonly QueueDeclaration[];
-  readonly methods: readonly MethodDeclaration[];
-  /**
-   * The process that declares last decides a limit, and what a queue keeps. With this, it only
-   * fills in what no process has declared: for a process that runs none of these jobs.
-   */
-  readonly isTentative?: boolean;
-}
-
 /**
  * Stores jobs, and hands them out. Backoff, `@Recover`, context and the codec stay above it. Every
  * method ends in bounded time, and may be called again after a failure. Its parts are named for
@@ -75,7 +45,7 @@ export interface JobEngine {
   readonly schedules: ScheduleStore;
   readonly testing: TestControls;
 
-  /** At boot, and for a lazy module. Throws `AsyncConfigurationError` for a limit that it lacks. */
+  /** Throws `AsyncConfigurationError` for a limit that it lacks. The methods may be another worker's. */
   declare(declaration: Declaration): Promise<void>;
   /**
    * False only for an error that is known to come from the data that was sent. Every other one is

@@ -1,5 +1,6 @@
 import type { Payload } from 'nestjs-async/internal/codec';
 import type { Claim, ClaimPatch, ClaimRequest, HeldClaim } from './claim.js';
+import type { Declaration } from './declaration.js';
 import type { JobKeys, JobKind } from './job.js';
 import type { OutcomeCount, QueueControls } from './queue.js';
 import type { Settlement } from './settlement.js';
@@ -15,6 +16,8 @@ export interface WorkerInfo {
   readonly queues: readonly string[];
   /** By each name that it runs a method under, a text that changes with its queue and `setup`. */
   readonly methods: Readonly<Record<string, string>>;
+  /** The queues that it serves, paused or not, and those of their methods that have a limit. */
+  readonly declared?: Declaration;
   /** By a method's name, the classes that it has met in stored jobs and cannot read. */
   readonly missingClasses?: Readonly<Record<string, readonly string[]>>;
   /** It has shut down and claims nothing more, but the body of a job has yet to stop. */

@@ -64,7 +64,8 @@ class PostgresEngine implements JobEngine {
   readonly #kinds = new Kinds();
   readonly #inbox: Inbox;
   readonly #registry: Registry;
-  #declaration: Declaration = { queues: [], methods: [] };
+  /** The last tentative declaration and the last firm one, in case the database loses them. */
+  readonly #declared = new Map<boolean, Declaration>();
 
   constructor(
     private readonly store: Store,
@@ -72,8 +73,9 @@ class PostgresEngine implements JobEngine {
     context: EngineContext,
   ) {
     const inbox = (this.#inbox = new Inbox(store, context));
-    const declareAgain = (): Promise<void> =>
-      this.declare({ ...this.#declaration, isTentative: true });
+    const declareAgain = async (): Promise<void> => {
+      for (const each of this.#declared.values()) await this.#send({ ...each, isTentative: true });
+    };
     const registry = (this.#registry = new Registry(store, declareAgain));
     const forgetCounts = (): void => this.reader.forgetCounts();
     this.writer = new PostgresJobWriter(store, this.#kinds, inbox, transactions);
@@ -86,9 +88,12 @@ class PostgresEngine implements JobEngine {
   }
 
   async declare(declaration: Declaration): Promise<void> {
-    const { queues, methods, isTentative = false } = declaration;
-    if (!isTentative) this.#declaration = declaration;
-    for (const method of methods) this.#kinds.learn({ ...method, classes: [] });
+    this.#declared.set(declaration.isTentative ?? false, declaration);
+    for (const method of declaration.methods) this.#kinds.learn({ ...method, classes: [] });
+    await this.#send(declaration);
+  }
+
+  async #send({ queues, methods, isTentative = false }: Declaration): Promise<void> {
     const limits = methods.flatMap(({ concurrencyLimit, rateLimit }) => [
       ...(concurrencyLimit ? [{ kind: 'concurrency', ...concurrencyLimit }] : []),
       ...(rateLimit ? [{ kind: 'rate', ...rateLimit }] : []),

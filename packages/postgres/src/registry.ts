@@ -66,11 +66,13 @@ export class Registry {
     pid,
     queues,
     methods,
+    declared,
     missingClasses,
     blocked,
   }: WorkerInfo): object {
     const age = performance.now() - this.#startedAt;
-    return { lease, isLeaving, age, info: { host, pid, queues, methods, missingClasses, blocked } };
+    const info = { host, pid, queues, methods, declared, missingClasses, blocked };
+    return { lease, isLeaving, age, info };
   }
 
   /** On the reserved connection, which is the worker's sign of life. If that fails, on the pool. */

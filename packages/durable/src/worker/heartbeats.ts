@@ -5,6 +5,7 @@ import { coalesce, PollLoop } from 'nestjs-async/internal';
 import { HEARTBEAT_MILLIS, Liveness } from 'nestjs-async/internal/engine';
 import type { Eviction, WorkerInfo, WorkerSigns, WorkerStore } from 'nestjs-async/internal/engine';
 import type { ClaimedJobs } from './claimed-jobs.js';
+import type { Declarations } from './declarations.js';
 import type { OutcomeCounts } from './outcome-counts.js';
 
 /** Soon, because a worker that has lost its connection looks like one that was killed. */
@@ -19,6 +20,7 @@ export interface HeartbeatParts {
   readonly lease: number;
   readonly claimed: ClaimedJobs;
   readonly counts: OutcomeCounts;
+  readonly declarations: Declarations;
   /** Gets the other workers, after each heartbeat. */
   readonly onOthers: (others: readonly WorkerSigns[]) => void;
   readonly onTrouble: (error: unknown) => void;
@@ -51,7 +53,7 @@ export class Heartbeats {
   describe(
     change: Pick<
       Partial<WorkerInfo>,
-      'queues' | 'methods' | 'missingClasses' | 'isLeaving' | 'blocked'
+      'queues' | 'methods' | 'declared' | 'missingClasses' | 'isLeaving' | 'blocked'
     >,
   ): void {
     this.#info = { ...this.#info, ...change, revision: this.#info.revision + 1 };
@@ -81,11 +83,13 @@ export class Heartbeats {
   async signOff(): Promise<void> {
     if (!this.#isStarted) return;
     this.#isStarted = false;
-    const { store, counts, onTrouble } = this.parts;
+    const { store, counts, declarations, onTrouble } = this.parts;
     await this.#loop.stop();
     await this.#evictions.idle();
     try {
       if (!counts.isEmpty) await store.heartbeat(this.#info, counts.take());
+      // If this fails, the worker stays registered, and the others do it when they evict it.
+      await declarations.handOver();
       await store.evict(this.#info.id, 0);
     } catch (error) {
       onTrouble(error);
@@ -93,11 +97,12 @@ export class Heartbeats {
   }
 
   async #beat(): Promise<void> {
-    const { store, claimed, counts, onOthers, onTrouble } = this.parts;
+    const { store, claimed, counts, declarations, onOthers, onTrouble } = this.parts;
+    const info = this.#info;
     const compare = claimed.prepareComparison();
     const outcomes = counts.take();
     const before = performance.eventLoopUtilization();
-    const answer = await store.heartbeat(this.#info, outcomes).catch((error: unknown) => {
+    const answer = await store.heartbeat(info, outcomes).catch((error: unknown) => {
       counts.putBack(outcomes);
       this.#liveness.noteOutage();
       this.#loop.pollIn(RETRY_MILLIS);
@@ -107,6 +112,7 @@ export class Heartbeats {
     if (performance.eventLoopUtilization(before).idle > SLOW_MILLIS) this.#liveness.noteOutage();
     compare(answer.claims);
     onOthers(answer.others);
+    declarations.onRoster([info, ...answer.others]);
     this.#dead = this.#liveness.findDead(answer, performance.now());
     if (this.#dead.length > 0) this.#evictions.add().catch(onTrouble);
   }

@@ -7,6 +7,7 @@ import { hasCodeFor } from '../control/backlog.js';
 import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { StoreLog } from '../store-log.js';
 import { revisionOf } from '../stored-call.js';
+import { rosterOf } from './declarations.js';
 
 const REVISION_STEP = 500;
 
@@ -83,8 +84,7 @@ export class JobKinds {
   }
 
   onOthers(others: readonly WorkerSigns[]): void {
-    const signs = others.filter(isAlive).map(({ id, revision }) => `${id} ${revision}`);
-    this.#roster.current = signs.sort().join();
+    this.#roster.current = rosterOf(others.filter(isAlive));
     if (this.#roster.current !== this.#roster.read) this.#reviewSoon();
   }
 

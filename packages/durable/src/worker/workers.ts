@@ -1,7 +1,7 @@
 import { AsyncConfigurationError } from 'nestjs-async';
 import type { AsyncRuntime } from 'nestjs-async/extension';
 import { endsWithin, inCleanContext, nextTurn, retryOutages } from 'nestjs-async/internal';
-import type { JobEngine, JobKind, OtherKind } from 'nestjs-async/internal/engine';
+import type { Declaration, JobEngine, JobKind, OtherKind } from 'nestjs-async/internal/engine';
 import type { QueueControls, Watcher, WorkerInfo } from 'nestjs-async/internal/engine';
 import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { DurableSettings } from '../durable-options.js';
@@ -12,6 +12,7 @@ import type { WorkflowSupport } from '../workflows/workflow-support.js';
 import { AttemptRunner, executorOf } from './attempt-runner.js';
 import { ClaimedJobs } from './claimed-jobs.js';
 import { CrashIsolation } from './crash-isolation.js';
+import { Declarations } from './declarations.js';
 import { Heartbeats, newWorkerId } from './heartbeats.js';
 import { JobKinds, versionOf, type UnservedJobs } from './job-kinds.js';
 import { OutcomeCounts } from './outcome-counts.js';
@@ -43,6 +44,8 @@ export class Workers implements Watcher {
   readonly #shared: WorkerParts;
   readonly #heartbeats: Heartbeats;
   readonly #kinds: JobKinds;
+  readonly #declarations: Declarations;
+  #declared: Declaration = { queues: [], methods: [] };
   /** Also those of a lazy module that has yet to load. */
   readonly #pausedHere = new Set<string>();
   #watching: Promise<void> | undefined;
@@ -64,12 +67,14 @@ export class Workers implements Watcher {
       wake: (queue) => this.onJobs(queue),
       describeMissing: (missingClasses) => this.#heartbeats.describe({ missingClasses }),
     });
+    this.#declarations = new Declarations(engine, workerId, onTrouble);
     this.#heartbeats = new Heartbeats({
       store: engine.worker,
       workerId,
       lease: settings.lease,
       claimed,
       counts,
+      declarations: this.#declarations,
       onOthers: (others) => this.#kinds.onOthers(others),
       onTrouble,
     });
@@ -139,6 +144,15 @@ export class Workers implements Watcher {
     if (this.#isStarted && this.#serves(queue)) this.#workers.get(queue)!.start();
   }
 
+  /** Takes what the engine has accepted of this process's own methods, and their queues. */
+  declare(declared: Declaration): void {
+    // The methods of a lazy module are declared one by one, and the answers can cross.
+    if (declared.methods.length < this.#declared.methods.length) return;
+    this.#declared = declared;
+    this.#describe();
+    void this.#checkClaims();
+  }
+
   async start(): Promise<void> {
     if (!this.areWanted) return;
     await this.#watch();
@@ -169,7 +183,12 @@ export class Workers implements Watcher {
     }
     await this.#watching?.catch(() => {});
     await this.parts.engine.worker.unwatch();
-    await (this.#lingering ? this.#checkClaims() : leave());
+    if (!this.#lingering) return leave();
+    // Now, because the engine will be of use for heartbeats only.
+    await Promise.all([
+      this.#checkClaims(),
+      this.#declarations.handOver().catch(this.parts.onTrouble),
+    ]);
   }
 
   /** Stops or resumes the queue in this process alone. No job starts here once a pause has resolved. */
@@ -241,6 +260,7 @@ export class Workers implements Watcher {
     // Either makes a heartbeat, which finds the workers that have died.
     await (this.#watching?.then(() => this.#heartbeats.beatNow()) ?? this.#watch());
     await this.#heartbeats.evictionsDone();
+    await this.#declarations.update();
     const workDone = (): number => claimed.attemptsEnded + this.#kinds.revised;
     let before: number;
     do {
@@ -272,7 +292,13 @@ export class Workers implements Watcher {
       methods.namesOf(method).map((name) => [name, versionOf(method)] as const),
     );
     const queues = [...new Set(served.map(({ queue }) => queue))];
-    this.#heartbeats.describe({ queues, methods: Object.fromEntries(versions) });
+    const declared = {
+      queues: this.#declared.queues.filter(({ name }) => queues.includes(name)),
+      methods: this.#declared.methods.filter(
+        (each) => queues.includes(each.queue) && (each.concurrencyLimit ?? each.rateLimit),
+      ),
+    };
+    this.#heartbeats.describe({ queues, methods: Object.fromEntries(versions), declared });
   }
 
   /** Interrupts the jobs that have been cancelled or lost. It never rejects. */
@@ -286,6 +312,8 @@ export class Workers implements Watcher {
       this.#describe();
       const isOutage = (error: unknown): boolean => engine.isOutage(error);
       await retryOutages(() => this.#heartbeats.start(), isOutage);
+      // Before any job is claimed, or any dead letter removed, by another release's values.
+      await retryOutages(() => this.#declarations.update(), isOutage);
       await engine.worker.watch(this);
     };
     return (this.#watching ??= inCleanContext(register).catch((error: unknown) => {
