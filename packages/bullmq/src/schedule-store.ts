@@ -62,6 +62,10 @@ export class RedisScheduleStore implements ScheduleStore {
     return rows.map((row) => ({ ...toEntry(row), overdue: row.overdue }));
   }
 
+  async peekDue(limit: number): Promise<ScheduleEntry[]> {
+    return fromLua(await this.store.run<LuaList<Row>>('peekDueSchedules', limit)).map(toEntry);
+  }
+
   async advance(moves: readonly { schedule: ScheduleEntry; next: number }[]): Promise<void> {
     await this.store.runForEach(
       'advanceSchedules',

@@ -72,6 +72,7 @@ async function costsAt(size: number) {
     outcomes: () => reader.outcomes(60),
     workers: () => reader.workers(),
     schedulesByTag: () => schedules.list(PAGE, 'mine'),
+    dueSchedules: () => schedules.peekDue(100),
     claim: async () => expect(idsOf(await worker.claim(2, 'mail', 2))).toEqual(ids.slice(0, 2)),
     add: () => worker.add(mine),
     cancel: () => controls.cancel([ids[5]]),

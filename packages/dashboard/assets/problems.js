@@ -74,6 +74,7 @@ function queueProblem(stats, stalledQueues) {
     if (workers > 0) return about('noWorker', waiting + causesOf(stats));
     const cause = `no worker serves this queue${isPaused ? ', and it is paused' : ''}.`;
     if (ready > 0) return about('noWorker', `${cause} ${waiting}`);
+    if (delayed === 0) return about('noWorker', `${cause} A stored schedule is due.`);
     return about('noWorker', `${cause} ${plural(delayed, 'job')} delayed.`, 'delayed');
   }
   if (isPaused) return about(ready > 0 ? 'paused' : 'pausedEmpty', waiting);

@@ -109,6 +109,7 @@ export interface WorkerRecord {
   readonly pid: number;
   readonly startedAt: Date;
   readonly lastSeenAt: Date;
+  /** Without those that it has paused for itself. */
   readonly queues: readonly string[];
   /** How many jobs it is running. */
   readonly running: number;
@@ -134,7 +135,10 @@ export interface QueueCounts {
 /** The ready jobs of a queue by what holds them. Each counts for the first of these that applies. */
 export interface Backlog {
   readonly pause: number;
-  /** No live worker has the method and serves the queue. */
+  /**
+   * No live worker has the method and serves the queue. While there is no worker at all, a stored
+   * schedule that is due counts too.
+   */
   readonly noWorker: number;
   /** An order key, a debounce key or a limit. */
   readonly limit: number;

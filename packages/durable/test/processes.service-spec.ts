@@ -1,5 +1,6 @@
 import { describe, expect } from '@jest/globals';
 import { until } from '@nestjs-async/test-support';
+import { enqueued } from 'nestjs-async/durable';
 import { sideBySide } from './world.js';
 
 const declare = sideBySide({ atOnce: 4 });
@@ -48,6 +49,21 @@ describe.each(['PostgreSQL', 'Redis'] as const)('on %s', (engine) => {
       expect((await jobs.get(world.runs[0].id)).attempts).toMatchObject([{ outcome: 'completed' }]);
     },
   );
+
+  scenario("a killed worker's declarations give way to those of the one before", async (world) => {
+    const { work, jobs } = await world.startApp({ keepFinished: 0 });
+    const doomed = await world.startProcess();
+    await jobs.pause('work');
+    const isCancelledJobKept = async () => {
+      const { id } = await enqueued(work.run(1));
+      await jobs.cancel(id);
+      return (await jobs.get(id)) !== undefined;
+    };
+    expect(await isCancelledJobKept()).toBe(true);
+    doomed.child.kill('SIGKILL');
+    await until(async () => (await jobs.workers()).length === 1);
+    await until(async () => !(await isCancelledJobKept()));
+  });
 
   scenario('a blocked process holds up no limit', async (world) => {
     const producer = await world.startApp({ workers: false });

@@ -45,6 +45,8 @@ export interface ScheduleStore {
   list(page: PageRequest, tag?: string): Promise<Page<ScheduleEntry>>;
   /** Schedules that are due and not paused. No other caller is given them for about 10 s. */
   takeDue(limit: number): Promise<DueSchedule[]>;
+  /** What `takeDue` would give, the longest due first. It takes none. */
+  peekDue(limit: number): Promise<ScheduleEntry[]>;
   /**
    * Gives each schedule that still has its revision and its tick the `next` one. The time at which
    * it is due moves by as much as the tick does.

@@ -13,6 +13,7 @@ export interface WorkerInfo {
   readonly pid: number;
   /** In milliseconds. It decides when the store cannot tell whether the worker is connected. */
   readonly lease: number;
+  /** Those that it claims from, so not one that it has paused for itself. */
   readonly queues: readonly string[];
   /** By each name that it runs a method under, a text that changes with its queue and `setup`. */
   readonly methods: Readonly<Record<string, string>>;

@@ -62,6 +62,14 @@ export class PostgresScheduleStore implements ScheduleStore {
     );
   }
 
+  peekDue(limit: number): Promise<ScheduleEntry[]> {
+    return this.#rows(
+      `SELECT ${ENTRY} FROM ${this.#table} WHERE NOT is_paused AND offer_at <= now()
+        ORDER BY offer_at LIMIT $1`,
+      [limit],
+    );
+  }
+
   async advance(moves: readonly { schedule: ScheduleEntry; next: number }[]): Promise<void> {
     const given = moves.map(({ schedule: { key, revision, tick }, next }) => ({
       key,

@@ -81,6 +81,49 @@ export function describeOperators(start: Start) {
       await expect(paused.jobs.pause('wrok', { local: true })).rejects.toThrow("'wrok'");
     });
 
+    it('sees that no worker serves a queue which the only one has paused for itself', async () => {
+      const [paused, web, other] = [
+        await start(),
+        await start({}, idle),
+        await start({ name: 'Other.run', queue: 'other' }),
+      ];
+      const unservedAre = async (count: number) => {
+        for (const { jobs } of [paused, web, other]) {
+          await until(async () => (await jobs.health()).unservedJobs.length === count);
+        }
+      };
+      await paused.jobs.pause('work', { local: true });
+      const id = await web.add(1);
+      await until(async () => (await web.jobs.get(id)).waitingFor === 'no-worker');
+      expect((await web.jobs.queueStats()).at(-1).backlog).toMatchObject({ noWorker: 1, slot: 0 });
+      expect(await web.jobs.workers()).toMatchObject([{ queues: [] }, { queues: ['other'] }]);
+      await unservedAre(1);
+
+      await paused.jobs.resume('work', { local: true });
+      await web.jobs.finished(id);
+      await until(async () => (await web.jobs.workers())[0].queues.includes('work'));
+      await unservedAre(0);
+    });
+
+    it('sees a stored schedule that is due while there is no worker', async () => {
+      const { work, jobs, schedules } = await start({}, idle);
+      await schedules.upsert('later', { every: '1h' }, work.run, [1]);
+      await schedules.upsert('paused', { every: '100ms' }, work.run, [2]);
+      await schedules.pause('paused');
+      await schedules.upsert('due', { every: '100ms' }, work.run, [3]);
+      await until(async () => (await jobs.health()).unservedJobs.length > 0);
+      const unservedJobs = [{ queue: 'work', name: 'Work.run' }];
+      expect(await jobs.health()).toMatchObject({ ok: true, unservedJobs });
+      expect(await jobs.queueStats()).toMatchObject([{ ready: 0, backlog: { noWorker: 1 } }]);
+      await jobs.pause('work');
+      expect(await jobs.queueStats()).toMatchObject([{ backlog: { noWorker: 0 } }]);
+      await jobs.resume('work');
+
+      await start();
+      expect(await jobs.health()).toMatchObject({ unservedJobs: [] });
+      expect(await jobs.queueStats()).toMatchObject([{ backlog: { noWorker: 0 } }]);
+    });
+
     it('lists the oldest first, by finish time, and with arguments only if asked', async () => {
       const { add, jobs, advance } = await start({}, idle);
       const ids = [await add('a', new Date(0)), await add('b')];

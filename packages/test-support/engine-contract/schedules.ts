@@ -105,6 +105,15 @@ export function describeSchedules(store: Store) {
       expect(await schedules.list({ limit: 2 })).toEqual({ items: [] });
     });
 
+    it('shows the longest due schedules, and takes none', async () => {
+      const { schedules } = store.main.engine;
+      const [b, a] = ['b', 'a'].map((key, n) => entryOf(key, { tick: Date.now() - HOUR + n }));
+      const paused = entryOf('paused', { tick: b.tick, isPaused: true });
+      for (const entry of [a, b, paused, entryOf('later')]) await put(schedules, entry);
+      expect([await schedules.peekDue(1), await schedules.peekDue(9)]).toEqual([[b], [b, a]]);
+      expect(await schedules.takeDue(9)).toHaveLength(2);
+    });
+
     it('gives a due schedule to one caller, and to another if it is not advanced', async () => {
       const { engine, watcher } = store.main;
       const tick = Date.now() - MINUTE;

@@ -72,6 +72,12 @@ end
 return rows
 `;
 
+export const peekDueSchedules = /* lua */ `
+local rows = upTo(base .. 'schedule-times', now, input)
+for index, key in ipairs(rows) do rows[index] = readJson('schedules', key) end
+return rows
+`;
+
 export const advanceSchedules = /* lua */ `${ROWS}
 for _, move in ipairs(input) do
   local row = readJson('schedules', move.key)

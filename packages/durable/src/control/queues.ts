@@ -7,7 +7,7 @@ import type { QueueCounts, QueueStats, WorkerRecord } from '../durable-jobs.js';
 import type { DurableMethods } from '../durable-methods.js';
 import { parseQueueName } from '../durable-options.js';
 import { MAX_SLOTS } from '../worker/queue-worker.js';
-import { backlogOf } from './backlog.js';
+import { backlogOf, untickedSchedules } from './backlog.js';
 
 const HOUR_IN_MINUTES = 60;
 
@@ -55,6 +55,11 @@ export class Queues {
       this.liveWorkers(),
       this.#outcomes(HOUR_IN_MINUTES),
     ]);
+    const unticked = await untickedSchedules(
+      this.parts.engine.schedules,
+      workers,
+      this.parts.methods,
+    );
     const lastHour = addUp(outcomes, ({ queue }) => queue);
     return queues.map((queue) => ({
       queue: queue.queue,
@@ -65,7 +70,7 @@ export class Queues {
       isPaused: queue.controls.isPaused ?? false,
       concurrency: queue.controls.concurrency ?? undefined,
       oldestWaiting: queue.oldestWaiting,
-      backlog: backlogOf(queue, workers),
+      backlog: backlogOf(queue, workers, unticked),
       lastHour: lastHour.get(queue.queue)?.counts ?? noOutcomes(),
     }));
   }

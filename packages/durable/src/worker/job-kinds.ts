@@ -3,7 +3,7 @@ import { coalesce } from 'nestjs-async/internal';
 import { messageOf, type Payload } from 'nestjs-async/internal/codec';
 import type { JobEngine, JobKind, OtherKind, Revision } from 'nestjs-async/internal/engine';
 import { isAlive, type StoredWorker, type WorkerSigns } from 'nestjs-async/internal/engine';
-import { hasCodeFor } from '../control/backlog.js';
+import { hasCodeFor, untickedSchedules } from '../control/backlog.js';
 import type { DurableMethod, DurableMethods } from '../durable-methods.js';
 import type { StoreLog } from '../store-log.js';
 import { revisionOf } from '../stored-call.js';
@@ -27,6 +27,7 @@ export interface JobKindsParts {
   readonly log: StoreLog;
   readonly workerId: string;
   readonly serves: (queue: string) => boolean;
+  readonly isPausedHere: (queue: string) => boolean;
   /** Jobs of the queue may have become this process's to run. */
   readonly wake: (queue: string) => void;
   /** Tells the other workers. */
@@ -36,6 +37,12 @@ export interface JobKindsParts {
 
 /** Two releases whose method has the same version treat its jobs alike. */
 export const versionOf = ({ queue, setup }: DurableMethod): string => `${queue} ${setup}`;
+
+/** Whether the worker runs such jobs, if need be after it has moved them to their method's queue. */
+function willRun(worker: StoredWorker, kind: Parameters<typeof hasCodeFor>[1]): boolean {
+  const isItsQueue = (queue: string): boolean => worker.methods[kind.name]!.startsWith(`${queue} `);
+  return hasCodeFor(worker, kind) && worker.queues.some(isItsQueue);
+}
 
 /**
  * Decides which stored jobs this process runs. When a release gives a method another queue or other
@@ -63,17 +70,18 @@ export class JobKinds {
 
   /** For a process with no workers, which the engine tells nothing. It finds whole queues only. */
   async lookForUnserved(): Promise<readonly UnservedJobs[]> {
-    const { reader } = this.parts.engine;
+    const { engine, methods } = this.parts;
+    const { reader } = engine;
     const [queues, workers] = await Promise.all([reader.queueNames(), this.#liveWorkers()]);
     const served = new Set(workers.flatMap((worker) => worker.queues));
     const pages = queues
       .filter((queue) => !served.has(queue))
       .map((queue) => reader.list({ queue, states: ['waiting'] }, { limit: SAMPLE_SIZE }));
     const jobs = (await Promise.all(pages)).flatMap(({ items }) => items);
-    // A worker that has the method in another queue is about to move them there.
-    const hasWorker = (name: string): boolean =>
-      workers.some(({ methods }) => Object.hasOwn(methods, name));
-    this.#noteUnserved(jobs.filter(({ name }) => !hasWorker(name)));
+    this.#noteUnserved([
+      ...jobs.filter((job) => !workers.some((worker) => willRun(worker, job))),
+      ...(await untickedSchedules(engine.schedules, workers, methods)),
+    ]);
     return this.#unserved;
   }
 
@@ -169,8 +177,9 @@ export class JobKinds {
   }
 
   #isUnserved(kind: OtherKind): boolean {
-    if (!kind.isDue || this.#methodFor(kind)) return false;
-    return !this.#peers.all.some((worker) => hasCodeFor(worker, kind));
+    const method = this.#methodFor(kind);
+    if (!kind.isDue || (method && !this.parts.isPausedHere(method.queue))) return false;
+    return !this.#peers.all.some((worker) => willRun(worker, kind));
   }
 
   #noteUnserved(kinds: readonly UnservedJobs[]): void {

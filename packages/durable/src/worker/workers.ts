@@ -64,6 +64,7 @@ export class Workers implements Watcher {
       ...parts,
       workerId,
       serves: (queue) => this.#runsOfAll > 0 || this.#serves(queue),
+      isPausedHere: (queue) => this.#pausedHere.has(queue),
       wake: (queue) => this.onJobs(queue),
       describeMissing: (missingClasses) => this.#heartbeats.describe({ missingClasses }),
     });
@@ -139,8 +140,7 @@ export class Workers implements Watcher {
     if (!this.#workers.has(queue)) this.#addQueue(queue, target.name);
     if (!this.#watching) return;
     // A lazy module has brought the method.
-    this.#describe();
-    void this.#checkClaims();
+    this.#announce();
     if (this.#isStarted && this.#serves(queue)) this.#workers.get(queue)!.start();
   }
 
@@ -149,8 +149,7 @@ export class Workers implements Watcher {
     // The methods of a lazy module are declared one by one, and the answers can cross.
     if (declared.methods.length < this.#declared.methods.length) return;
     this.#declared = declared;
-    this.#describe();
-    void this.#checkClaims();
+    this.#announce();
   }
 
   async start(): Promise<void> {
@@ -196,6 +195,8 @@ export class Workers implements Watcher {
     if (isPaused) this.#pausedHere.add(queue);
     else this.#pausedHere.delete(queue);
     this.#workers.get(queue)?.pauseHere(isPaused);
+    // Not awaited, since the store may be down.
+    this.#announce();
     // A job that has just got its slot starts in the next turn.
     await nextTurn();
   }
@@ -219,7 +220,8 @@ export class Workers implements Watcher {
   }
 
   canRun(kind: JobKind): boolean {
-    return this.#kinds.canRun(kind);
+    // The engine then reports the jobs of a paused queue, which may have no other worker.
+    return !this.#pausedHere.has(kind.queue) && this.#kinds.canRun(kind);
   }
 
   onJobs(queue: string): void {
@@ -298,7 +300,16 @@ export class Workers implements Watcher {
         (each) => queues.includes(each.queue) && (each.concurrencyLimit ?? each.rateLimit),
       ),
     };
-    this.#heartbeats.describe({ queues, methods: Object.fromEntries(versions), declared });
+    this.#heartbeats.describe({
+      queues: queues.filter((queue) => !this.#pausedHere.has(queue)),
+      methods: Object.fromEntries(versions),
+      declared,
+    });
+  }
+
+  #announce(): void {
+    this.#describe();
+    void this.#checkClaims();
   }
 
   /** Interrupts the jobs that have been cancelled or lost. It never rejects. */
