@@ -51,8 +51,8 @@ describe('a Redis that a backlog has filled', () => {
       return count;
     };
     await fill(false);
-    expect(await fill(true)).toBeGreaterThan(30);
-    expect((await usedMemoryOf(server)) / (7 * 2 ** 20)).toBeLessThan(1.1);
+    expect(await fill(true)).toBeGreaterThan(500);
+    expect((await usedMemoryOf(server)) / 2 ** 20).toBeLessThan(12);
   });
 
   it('lets processes boot and beat, operators act, and workflows go on', async () => {

@@ -1,7 +1,9 @@
 import { TENANT_PREFIX } from 'nestjs-async/internal/engine';
 
-/** How far past `maxmemory` the jobs that running jobs store may take Redis. */
-const RESERVE = 1.05;
+// How far past `maxmemory` the calls of running jobs may take Redis. Clients' buffers count as used
+// memory, and would take up the whole share of a small Redis.
+const RESERVE_SHARE = 0.05;
+const LEAST_RESERVE_BYTES = 4 * 1024 * 1024;
 
 /** Gives an id for each job. A full Redis stores none, and the answer says whether to try again. */
 export const add = /* lua */ `
@@ -9,8 +11,8 @@ local function fitsReserve()
   for _, new in ipairs(input) do
     if not new.usesReserve then return false end
   end
-  local share = memoryUse()
-  return share and share < ${RESERVE}
+  local used, max = memoryUse()
+  return used and used - max < math.max(max * ${RESERVE_SHARE}, ${LEAST_RESERVE_BYTES})
 end
 
 if isFull then

@@ -84,14 +84,14 @@ local function readJson(hash, field)
   return json and cjson.decode(json) or nil
 end
 
--- The share of maxmemory that is used, and whether Redis evicts keys. Nothing with no limit, or no INFO.
+-- The bytes that are used, maxmemory, and whether Redis evicts keys. Nothing with no limit, or no INFO.
 local function memoryUse()
   local info = redis.pcall('INFO', 'memory')
   if type(info) ~= 'string' then return nil end
   local function read(field) return tonumber(info:match('\\n' .. field .. ':(%d+)')) or 0 end
   if read('maxmemory') == 0 then return nil end
   local used = read('used_memory') - read('mem_not_counted_for_evict')
-  return used / read('maxmemory'), not info:find('maxmemory_policy:noeviction', 1, true)
+  return used, read('maxmemory'), not info:find('maxmemory_policy:noeviction', 1, true)
 end
 
 local function controlsOf(queue) return readJson('controls', queue) or {} end

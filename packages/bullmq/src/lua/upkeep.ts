@@ -33,8 +33,8 @@ end
 -- History gives way a little early, so that Redis's other users are not refused because of it.
 -- Under an eviction policy, it is normal for the memory to be used up.
 local function isNearlyFull()
-  local share, evicts = memoryUse()
-  return share and not evicts and share > 0.9
+  local used, max, evicts = memoryUse()
+  return used and not evicts and used > 0.9 * max
 end
 
 local hasMore = (isFull or isNearlyFull()) and dropHistory(100)
