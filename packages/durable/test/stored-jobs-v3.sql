@@ -60,6 +60,7 @@ CREATE TYPE nestjs_async.durable_settlement AS (
 CREATE TYPE nestjs_async.durable_terms AS (
 	states text[],
 	"finishedBefore" double precision,
+	tags text[],
 	suspension json
 );
 CREATE TYPE nestjs_async.durable_visit AS (
@@ -255,7 +256,7 @@ DECLARE
   dead text[];
   total integer := 0;
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_targets(ids, terms);
   IF takes_dead THEN
     -- The keys of both tables in one call, so that they are taken in the usual order.
     PERFORM durable_lock(ARRAY(
@@ -595,7 +596,7 @@ DECLARE
   gone record;
   total integer := 0;
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_targets(ids, terms);
   unfinished := durable_hold(ids, terms);
   IF unfinished <> '{}' THEN
     WITH deleted AS (
@@ -807,6 +808,7 @@ BEGIN
     SELECT id FROM durable_jobs
      WHERE id = ANY (ids) AND stage <> 'stopping' AND wanted."finishedBefore" IS NULL
        AND coalesce(wanted.states && CASE WHEN started_at IS NULL THEN '{waiting,delayed}'::text[] ELSE '{running}' END, true)
+       AND coalesce(tags @> wanted.tags, wanted.tags IS NULL)
        AND (wanted.suspension IS NULL OR (
              suspended_for IS NOT NULL AND durable_epoch(run_at) = (wanted.suspension->>'runAt')::float8
              AND inbox_version = (wanted.suspension->>'version')::int))
@@ -822,6 +824,7 @@ BEGIN
     SELECT id FROM durable_history
      WHERE id = ANY (ids) AND wanted.suspension IS NULL AND coalesce(state || '' = ANY (wanted.states), true)
        AND coalesce(durable_epoch(finished_at) < wanted."finishedBefore", true)
+       AND coalesce(tags @> wanted.tags, wanted.tags IS NULL)
        AND coalesce(expires_at > now() AND isfinite(expires_at), true)
      ORDER BY id FOR UPDATE);
 END $$;
@@ -959,8 +962,9 @@ BEGIN
   IF EXISTS (SELECT FROM unnest(given) WHERE is_chosen_id AND parent IS NOT NULL) THEN
     taken := durable_taken_ids(given, leads);
     given := ARRAY(SELECT g FROM unnest(given) g WHERE NOT EXISTS (
-      SELECT FROM json_to_recordset(taken) t (id text, name text, holder text)
-       WHERE g.parent IS NOT NULL AND t.id = g.id AND t.name = g.name AND t.holder <> ALL (coalesce(g.former_names, '{}'))));
+      SELECT FROM json_to_recordset(taken) t (id text, name text, holder text, tenant text)
+       WHERE g.parent IS NOT NULL AND t.id = g.id AND t.name = g.name
+         AND CASE WHEN t.tenant IS NULL THEN t.holder <> ALL (coalesce(g.former_names, '{}')) ELSE t.tenant = ANY (g.tags) END));
   END IF;
   -- It waits for a job that is ending, which the next statement then finds in the history.
   UPDATE durable_jobs j SET parent = coalesce(j.parent, g.parent), is_watched = j.is_watched OR g.is_watched
@@ -1187,7 +1191,7 @@ CREATE FUNCTION nestjs_async.durable_promote(ids text[], terms json) RETURNS int
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 BEGIN
-  ids := durable_hold(durable_resolve(ids), terms);
+  ids := durable_hold(durable_targets(ids, terms), terms);
   RETURN durable_deliver(
            ARRAY(SELECT id FROM durable_jobs WHERE id = ANY (ids) AND suspended_for IS NOT NULL AND run_at > now()),
            '#promote', NULL, gen_random_uuid()::text)
@@ -1419,7 +1423,7 @@ CREATE FUNCTION nestjs_async.durable_retry(ids text[], terms json) RETURNS integ
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 BEGIN
-  ids := durable_resolve(ids);
+  ids := durable_targets(ids, terms);
   PERFORM durable_lock(ARRAY(
     SELECT unnest(ARRAY[order_key, dedupe_key, parent, CASE WHEN is_workflow THEN id END])
       FROM durable_history WHERE id = ANY (ids)));
@@ -1734,13 +1738,21 @@ CREATE FUNCTION nestjs_async.durable_taken_ids(given nestjs_async.durable_new_jo
     AS $$
 BEGIN
   RETURN (
-    SELECT json_agg(json_build_object('id', g.id, 'name', g.name, 'call', g.call, 'holder', h.name))
+    SELECT json_agg(json_build_object('id', g.id, 'name', g.name, 'call', g.call, 'holder', h.name, 'tenant', tenant))
       FROM (SELECT *, coalesce(leads->>id, id) AS job_id FROM unnest(given) WHERE is_chosen_id) g,
-           LATERAL (SELECT name, dedupe_key, order_key FROM durable_jobs WHERE id = g.job_id
+           LATERAL (SELECT name, dedupe_key, order_key, tags FROM durable_jobs WHERE id = g.job_id
                     UNION ALL
-                    SELECT name, dedupe_key, order_key FROM durable_history WHERE id = g.job_id LIMIT 1) h
-     WHERE h.name <> g.name
+                    SELECT name, dedupe_key, order_key, tags FROM durable_history WHERE id = g.job_id LIMIT 1) h,
+           LATERAL (SELECT CASE WHEN own <> theirs THEN own END AS tenant
+                      FROM durable_tenant_tag(g.tags) own, durable_tenant_tag(h.tags) theirs) t
+     WHERE (h.name <> g.name OR tenant IS NOT NULL)
        AND (h.dedupe_key = g.dedupe_key OR (g.is_debounced AND h.order_key = g.order_key)) IS NOT TRUE);
+END $$;
+CREATE FUNCTION nestjs_async.durable_targets(ids text[], terms json) RETURNS text[]
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+  RETURN CASE WHEN (terms->>'isExact')::boolean THEN ids ELSE durable_resolve(ids) END;
 END $$;
 CREATE FUNCTION nestjs_async.durable_tell(topic text) RETURNS void
     LANGUAGE plpgsql
@@ -1777,6 +1789,10 @@ BEGIN
                             WHERE parent_id || '' = g.parent AND group_name = g.name AND state = 'unfinished' LIMIT 1) IS NULL);
   IF parents <> '{}' THEN PERFORM durable_wake(parents); END IF;
 END $$;
+CREATE FUNCTION nestjs_async.durable_tenant_tag(tags text[]) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    AS $$
+  SELECT tag FROM unnest(tags) WITH ORDINALITY t (tag, n) WHERE starts_with(tag, 'tenant:') ORDER BY n DESC LIMIT 1 $$;
 CREATE FUNCTION nestjs_async.durable_tidy() RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'nestjs_async', 'pg_temp'
