@@ -170,6 +170,10 @@ it.each([
   ['a,Lee, Bo,Oslo,\nc,Kim, Jo,Bern,\nb,Ann,Rome,hi', [-2, -3, 4]],
   ['a,Lee, Bo,Oslo,\nb,Ann\n', [-2, 3]],
   ['a,Lee, Bo,Oslo,,\nb,Ann,Rome,,\nc,Kim,Bern,hi,\nEnd\n', [-2, 3, 4, 5]],
+  ['a,Lee,Oslo,,\nb,Ann,Rome,,\nTotal,,,2\n', [2, 3, 4]],
+  ['a,Lee,Oslo,,\nEnd\n', [2, 3]],
+  ['a,1,5,Oslo,\nb,2,Rome,\nc,3,5,Bern,\n', [-2, 3, -4]],
+  ['a,1,5,Oslo,\nb,2,Rome,\nc,3,Bern,\n', [-2, 3, 4]],
   ['a,Lee,Oslo,,\nemail,name,city,note\nb,Ann,Rome,,\n', [2, -3, 4]],
 ])('takes a separator after %j for a habit only if the other rows have it', async (body, rows) => {
   const file = `email,name,city,note\n${body}`;
@@ -205,6 +209,8 @@ describe('two files that were joined', () => {
   it("takes no value that is a column's name for a header", async () => {
     const file = 'id,name\n1,name\nname,2\n';
     expect(await rowsOf(file, { columns: ['name'] })).toEqual([2, 3]);
+    const grades = 'student,A,B,C\nann,B,A,D\nbo,A,B,C\n';
+    expect(await rowsOf(grades, { columns: ['A', 'B'] })).toEqual([2, 3]);
   });
 });
 

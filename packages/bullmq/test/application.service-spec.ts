@@ -9,7 +9,7 @@ import { Injectable, type ModuleMetadata } from '@nestjs/common';
 import { boot, latch, REDIS_URL, until } from '@nestjs-async/test-support';
 import type { Job, Queue } from 'bullmq';
 import express from 'express';
-import { Retryable } from 'nestjs-async';
+import { Async, proxyOf, Retryable } from 'nestjs-async';
 import { bullmqEngine } from 'nestjs-async/bullmq';
 import { Durable, DurableJobs, DurableModule, enqueued } from 'nestjs-async/durable';
 import request from 'supertest';
@@ -28,6 +28,11 @@ class Mail {
   async send(to: string) {
     await this.onSend(to);
     this.sent.push(to);
+  }
+
+  @Async()
+  async sendFromHelper(to: string) {
+    await proxyOf(this).send(to);
   }
 }
 
@@ -63,7 +68,7 @@ it('drains a full Redis whose jobs each store another', async () => {
   const server = await startRedis({ maxmemory: '5mb', appendonly: 'no' });
   const { mail, jobs } = await bootMail(bullmqEngine({ connection: server.url }), false);
   const long = 'x'.repeat(4_000);
-  mail.onSend = (to) => to === long && mail.send('follow-up');
+  mail.onSend = (to) => to === long && mail.sendFromHelper('follow-up');
   let stored = 0;
   const fill = async () => {
     for (; stored < 10_000; stored++) await mail.send(long);

@@ -58,6 +58,7 @@ export { RETRY_LATER } from './retry/retry-later.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
 export { runtimeObservers, type Runtime } from './runtime.js';
 export { awaitedByCaller, findCurrentJob, runAsTask } from './task/current-task.js';
+export { isResolver } from './task/call-promise.js';
 export { trackWait, type TrackedWait } from './task/tracked-wait.js';
 export { argumentsBehind, keepReceipt, receiptOf } from './task/receipts.js';
 export { endsWithin, nextTurn, sleep, startLastingTimer, startTimer } from './time/timers.js';

@@ -59,7 +59,9 @@ export function jobOf(
   const keys = keysOf(method, call);
   const priority = priorityOf(method, call);
   const own = given?.tags ?? tagsOf(method, args);
-  const tags = tenant === undefined ? own : [...new Set([...(own ?? []), tenantTag(tenant)])];
+  // The tenant's comes last, where `tenantTagOf` looks for it.
+  const tag = tenant === undefined ? undefined : tenantTag(tenant);
+  const tags = tag ? [...new Set(own?.filter((each) => each !== tag)), tag] : own;
   const job: JobDraft = { id, queue, name, setup, call: payload, priority, tags, keys };
   if (method.isWorkflow) job.isWorkflow = true;
 

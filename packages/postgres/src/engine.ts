@@ -2,7 +2,8 @@ import { endsWithin, retryOutages } from 'nestjs-async/internal';
 import { causeChain, messageOf } from 'nestjs-async/internal/codec';
 import type { Declaration, EngineContext, JobEngine } from 'nestjs-async/internal/engine';
 import type { JobEngineFactory } from 'nestjs-async/internal/engine';
-import { codeOf, isOutage, openDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
+import { codeOf, isFatal, isOutage } from 'nestjs-async/internal/sql';
+import { openDatabase, type DatabaseSource } from 'nestjs-async/internal/sql';
 import { ApplicationTransactions } from './application-transactions.js';
 import { PostgresJobControls } from './controls.js';
 import { Inbox } from './inbox.js';
@@ -102,10 +103,9 @@ class PostgresEngine implements JobEngine {
   }
 
   isOutage(error: unknown): boolean {
-    return !causeChain(error).some((link) => {
-      const { severity } = Object(link) as { severity?: string };
-      return severity !== 'FATAL' && COMES_FROM_DATA.test(codeOf(link) ?? '');
-    });
+    return !causeChain(error).some(
+      (link) => !isFatal(link) && COMES_FROM_DATA.test(codeOf(link) ?? ''),
+    );
   }
 
   async ping(): Promise<{ backlog: number }> {

@@ -8,6 +8,7 @@ export {
   codeOf,
   DatabaseTimeoutError,
   INSUFFICIENT_PRIVILEGE,
+  isFatal,
   isOutage,
   LOCK_NOT_AVAILABLE,
   PoolUsedUpError,

@@ -248,7 +248,7 @@ export function describeCalls(start: Start, store: () => StoreOptions) {
     });
 
     it("is refused another tenant's id", async () => {
-      const { work, advance } = await start({}, options);
+      const { work, advance } = await start({ tags: ['tenant:a', 'tenant:b'] }, options);
       const call = (tenant) => tenants.run(tenant, withJobOptions(work, { id: '1' }).run, tenant);
       const outcomes = await Promise.allSettled(['a', 'b', 'a'].map(call));
       expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);

@@ -357,12 +357,14 @@ export function describeControlsInTransactions(
       'waits for its own %s job only after the commit',
       async (enqueue) => {
         const { add, jobs } = await start({ enqueue });
-        const { end } = await commit(async () => {
+        const ends = await commit(async () => {
           const id = await add();
           await expect(jobs.finished(id, soon)).rejects.toThrow(refusal);
-          return { end: jobs.finished(id) };
+          const state = jobs.finished(id).then((job) => job.state);
+          await expect(state).rejects.toThrow(refusal);
+          return [jobs.finished(id), state];
         });
-        expect(await end).toMatchObject({ state: 'completed' });
+        expect(await Promise.all(ends)).toMatchObject([{ state: 'completed' }, 'completed']);
       },
     );
 

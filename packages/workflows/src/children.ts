@@ -88,9 +88,11 @@ export class Children {
 
   /** Gives up the children that are dead workflows, so that their undos run. */
   async cancelDead(): Promise<void> {
-    if (this.#groups.length === 0) return;
+    // Only once, because a child whose undo fails is dead again.
+    if (this.#groups.length === 0 || this.#history.state.hasCancelledDead) return;
     const { controls } = this.host.engine;
     await this.#forEachPage(['dead'], (ids) => controls.cancel(ids, { states: ['dead'] }));
+    this.#history.updateState({ hasCancelledDead: true });
   }
 
   get #groups(): string[] {

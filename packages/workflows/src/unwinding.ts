@@ -70,8 +70,6 @@ export class Unwinding {
       );
       // With nothing to take back, a retry may replay code that has learnt to catch the error.
       if (refusal && steps.length === 0 && !hasChildren) return { type: 'refused', ...refusal };
-      // Only once, because a child whose undo fails is dead again.
-      if (journal.isCancelled) await this.parts.children.cancelDead();
       const thrown = refusal && storeRefusal(refusal.error, codec, target);
       history.updateState({ unwinding: { steps, thrown } });
       await journal.save();
@@ -81,6 +79,7 @@ export class Unwinding {
     const left = steps.filter((name) => !history.get(undoOf(name)).outcome);
     const unknown = left.find((name) => !undoableOf(this.parts.steps, history, name));
     if (unknown) return missingUndo(target.name, unknown);
+    if (journal.isCancelled) await this.parts.children.cancelDead();
     if (!(await this.parts.children.cancel())) return this.#suspend('children');
     for (const name of left) {
       const ending = await this.#undo(name);

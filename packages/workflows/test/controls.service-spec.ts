@@ -8,7 +8,7 @@ import { latch, until } from '@nestjs-async/test-support';
 import { usePostgres } from '@nestjs-async/test-support/databases';
 import { pairsOf } from '@nestjs-async/test-support/durable-behaviour/pairs';
 import { onBothEngines } from './engines.js';
-import { Approved, bootWorkflows, fail, failingFor } from './support.js';
+import { Approved, bootWorkflows, fail, failingFor, Refused } from './support.js';
 
 const rollBack = () => Promise.reject(new Error('changed my mind'));
 
@@ -139,6 +139,21 @@ onBothEngines((open, inTransaction) => {
           expect([states, steps.log]).toEqual([['cancelled', 'cancelled', state], log]);
         },
       );
+
+      it('reaches a dead child also after a refusal has run its own undos', async () => {
+        const { add, jobs, flows, steps, run } = await openFailing();
+        steps.effect = failingFor('no', () => new Refused());
+        flows.body = async (_flow, isChild) => {
+          await steps.reserve(isChild ? 'child' : 'parent');
+          if (isChild) throw new TypeError('A bug.');
+          await resultOf(flows.run(true)).catch(() => steps.echo('no'));
+        };
+        await add('parent');
+        expect(steps.log.at(-1)).toBe('release parent parent');
+        await act(() => jobs.cancel('parent'));
+        await run();
+        expect(steps.log.at(-1)).toBe('release child child');
+      });
 
       it('goes on with an undo that had spent its attempts', async () => {
         const { add, jobs, steps, run, stateOf } = await openFailing();

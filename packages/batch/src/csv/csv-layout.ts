@@ -173,9 +173,12 @@ export function isSecondHeader(
   const found = fields.map(comparable);
   const known = names.map(comparable);
   if (!places.every((place) => found.includes(known[place]!))) return false;
-  // One value that equals a column's name can be chance.
+  // Some values that equal the names of columns can be chance.
   const named = known.filter((name) => name !== '');
-  if (named.filter((name) => found.includes(name)).length < Math.min(named.length, 2)) return false;
+  const filled = found.filter((field) => field !== '');
+  const hasAllNames = named.every((name) => found.includes(name));
+  const hasOnlyNames = new Set(filled).size > 1 && filled.every((field) => named.includes(field));
+  if (!hasAllNames && !hasOnlyNames) return false;
   if (places.every((place) => found[place] === known[place])) return true;
   throw new Error(
     `Row ${row} of the CSV file is a second header, with the columns in other places. ` +

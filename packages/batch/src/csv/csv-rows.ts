@@ -32,6 +32,7 @@ interface ParsedRow {
 
 /** How much of the file is searched for its layout. */
 const MAX_HEAD_BYTES = 262_144;
+const MAX_FOOTER_ROWS = 3;
 /** csv-parse leaves the last few bytes of a piece unread until it has seen what follows. */
 const LOOKAHEAD_BYTES = 8;
 
@@ -91,6 +92,15 @@ function tooLarge(subject: string, limit: number): Error {
     `${subject} of the CSV file is longer than ${limit} bytes. Look for a quote that is never ` +
       "closed, or raise csvReader's 'maxRecordSize'.",
   );
+}
+
+/** A line of totals often lacks the separator that ends the rows above it. */
+function withoutFooter(rows: readonly string[][], width: number): readonly string[][] {
+  const body = rows.slice(0, rows.findLastIndex(({ length }) => length > width) + 1);
+  const isShort = rows.length - body.length <= Math.min(body.length, MAX_FOOTER_ROWS);
+  // As "Lee, Bo" is without its quotes.
+  const looksSplit = body.some((fields) => fields.some((field) => /^ \p{L}/u.test(field)));
+  return isShort && !looksSplit ? body : rows;
 }
 
 /** Parses what follows the header. */
@@ -165,7 +175,8 @@ class CsvBody {
 
     this.#held.push(parsed);
     const isEnough = this.#held.length === MAX_ROWS_TO_SEARCH || this.#rowEnd > MAX_HEAD_BYTES;
-    if (isEnough || (fields.length === this.layout.width && !isHeader)) this.#settleWidth();
+    const isUsual = this.#held.length === 1 && fields.length === this.layout.width && !isHeader;
+    if (isEnough || isUsual) this.#settleWidth();
   }
 
   /**
@@ -175,7 +186,8 @@ class CsvBody {
   #settleWidth(): void {
     const { width } = this.layout;
     const held = this.#held.splice(0);
-    const widths = held.filter(({ isHeader }) => !isHeader).map(({ fields }) => fields.length);
+    const rows = held.filter(({ isHeader }) => !isHeader).map(({ fields }) => fields);
+    const widths = (this.#hasEnded ? withoutFooter(rows, width) : rows).map(({ length }) => length);
     const whole = widths.filter((each) => each >= width);
     this.#maxWidth ??= whole.length > widths.length / 2 ? Math.min(...whole) : width;
     for (const parsed of held) this.#add(parsed);

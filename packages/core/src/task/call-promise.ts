@@ -31,7 +31,7 @@ function keepResolve(resolve: typeof lastResolve): void {
 let isChaining = false;
 
 /** Whether this is the `resolve` or `reject` of another promise, which then waits for the call. */
-function isResolver(handler: Handler<never, unknown>): boolean {
+export function isResolver(handler: Handler<never, unknown>): boolean {
   return handler?.name === '' && handler.toString() === 'function () { [native code] }';
 }
 

@@ -16,6 +16,11 @@ it.each([
     [full(), { ...worker(['q']), methods: {} }],
     ['q'],
   ],
+  [
+    'no queue that its other worker has paused for itself',
+    [full(), { ...worker([]), declared: { queues: [{ name: 'q' }] } }],
+    [],
+  ],
   ['no queue that awaits a method which no worker has', [{ ...full(), methods: {} }], []],
   [
     'no queue that also awaits a free one',

@@ -51,7 +51,7 @@ export function findDeadlocked(workers: readonly StoredWorker[]): Blockage[] {
       .filter((holders) => holders.length >= (holders[0]?.places ?? 0));
     const full = holdersOf('slots', need.queue);
     const ofWorkers = workers
-      .filter((worker) => hasWorker([worker], need))
+      .filter((worker) => mayRun(worker, need))
       .map(({ blocked }) => full.filter((each) => blocked?.includes(each)));
     return [...ofKeys, ...(ofWorkers.every(({ length }) => length > 0) ? ofWorkers : [])].flat();
   };
@@ -72,6 +72,12 @@ export function findDeadlocked(workers: readonly StoredWorker[]): Blockage[] {
     }
     return false;
   });
+}
+
+/** Also if it has paused the queue for itself, since it may resume. */
+function mayRun(worker: StoredWorker, need: Exclude<Need, { id: string }>): boolean {
+  const declared = worker.declared?.queues.map(({ name }) => name) ?? [];
+  return hasWorker([{ ...worker, queues: [...worker.queues, ...declared] }], need);
 }
 
 /** A job's id may be the name of a queue too. */

@@ -45,12 +45,11 @@ export class Enqueuer {
   readonly #fromJobs: Writes;
   readonly #fromOthers: Writes;
   readonly #callingJob = new CallingJob();
-  #carriesCallingJob = false;
   #isClosed = false;
 
   constructor(private readonly parts: EnqueuerParts) {
-    const { engine, outbox, settings } = parts;
-    if (settings.tenant) this.#carryCallingJob();
+    const { runtime, engine, outbox } = parts;
+    runtime.contexts.add(this.#callingJob);
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
     const write = (calls: readonly Call[]): Promise<string[]> => {
       const jobs = calls.map(toWrite);
@@ -115,10 +114,6 @@ export class Enqueuer {
       return stored;
     };
     return { method, job: read.job, store };
-  }
-
-  prepareFor({ dedupeKey }: DurableMethod): void {
-    if (dedupeKey) this.#carryCallingJob();
   }
 
   /** Reports the calls that are not stored yet, each with its arguments. */
@@ -187,18 +182,9 @@ export class Enqueuer {
     if (caller) job.usesReserve = true;
     if (job.keys) {
       if (transaction ?? job.isChosenId) job.isAnnounced = true;
-      if (job.keys.dedupe) {
-        this.#carryCallingJob();
-        job.caller = caller?.id;
-      }
+      if (job.keys.dedupe) job.caller = caller?.id;
     }
     return { id: job.id, method, job, args, context, transaction, results };
-  }
-
-  /** Only an application with tenants or a dedupe key pays for carrying the job into tasks. */
-  #carryCallingJob(): void {
-    if (!this.#carriesCallingJob) this.parts.runtime.contexts.add(this.#callingJob);
-    this.#carriesCallingJob = true;
   }
 
   #report(error: unknown, { method, args, id, context }: Call): void {

@@ -1,5 +1,5 @@
 import { argumentsBehind, inCleanContext, processWide, receiptOf } from 'nestjs-async/internal';
-import { currentDiverter, trackWait, type TrackedWait } from 'nestjs-async/internal';
+import { currentDiverter, isResolver, trackWait, type TrackedWait } from 'nestjs-async/internal';
 import type { NewJob } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
 import type { FinishedOptions } from '../durable-jobs.js';
@@ -111,7 +111,11 @@ export function onlyAfter<Result>(
       : result;
   return {
     [Symbol.toStringTag]: 'Promise',
-    then: (onResult, onError) => current().then(onResult, onError),
+    // A mere callback can wait for the commit, and would have nobody to take the error.
+    then: (onResult, onError) =>
+      onError || isResolver(onResult)
+        ? current().then(onResult, onError)
+        : onlyAfter(transaction, result.then(onResult), check),
     catch: (onError) => onlyAfter(transaction, result.catch(onError), check),
     finally: (onEnd) => onlyAfter(transaction, result.finally(onEnd), check),
   };

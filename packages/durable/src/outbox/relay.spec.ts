@@ -67,12 +67,13 @@ it('sets a refused row aside, reports it once, and delivers it when it can', asy
   expect(stuck).toEqual(['job 37: refused']);
 });
 
-it('lets an operator, and no new job, pass the rows that a full engine refuses', async () => {
+it('lets an operator, and no new job of their keys, pass the rows that a full engine refuses', async () => {
   await commit('waiting');
   let failure = FULL as Error;
   const { relay } = relayTo(() => Promise.reject(failure));
   expect(await relay.catchUp()).toBe(false);
-  await expect(relay.catchUp([], { addsJobs: true })).rejects.toBe(FULL);
+  await expect(relay.catchUp(['waiting'], { addsJobs: true })).rejects.toBe(FULL);
+  expect(await relay.catchUp(['other'], { addsJobs: true })).toBe(false);
 
   failure = OUTAGE;
   await expect(relay.catchUp()).rejects.toBe(OUTAGE);

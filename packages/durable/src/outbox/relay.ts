@@ -23,7 +23,7 @@ const MAX_SUBJECTS = 100;
 export type Subjects = readonly string[] | undefined;
 
 export interface CatchUpOptions {
-  /** Work that adds jobs must not overtake the rows that a full engine refuses. */
+  /** Work that adds jobs must not overtake the rows of its subjects that a full engine refuses. */
   readonly addsJobs?: boolean;
   /** More subjects, which take a read to find: the keys of stored jobs. It is asked only in a backlog. */
   readonly findKeys?: () => Promise<Subjects>;
@@ -103,7 +103,8 @@ export class Relay {
       await this.#flushFor(subjects, findKeys);
       return true;
     } catch (error) {
-      if (!isTableDown() && (addsJobs || !isStoreFull(error))) throw error;
+      if (!isTableDown() && !isStoreFull(error)) throw error;
+      if (!isTableDown() && addsJobs && (await this.#isConcerned(subjects, findKeys))) throw error;
       this.startPolling();
       return false;
     }
@@ -141,10 +142,8 @@ export class Relay {
     await Promise.race([flushed, isConcerned.then((mustWait) => (mustWait ? flushed : undefined))]);
   }
 
-  async #isConcerned(
-    subjects: readonly string[],
-    findKeys: CatchUpOptions['findKeys'],
-  ): Promise<boolean> {
+  async #isConcerned(subjects: Subjects, findKeys: CatchUpOptions['findKeys']): Promise<boolean> {
+    if (!subjects || subjects.length > MAX_SUBJECTS) return true;
     if (await this.table.mentions(subjects)) return true;
     // Only now is each of the jobs sure to be in the engine.
     const keys = findKeys ? await findKeys() : [];

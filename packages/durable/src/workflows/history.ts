@@ -96,6 +96,8 @@ export interface WorkflowState {
   readonly unfitSince?: number;
   /** The body runs no more. The steps are in the order of their undos. */
   readonly unwinding?: { readonly steps: readonly string[]; readonly thrown?: Payload };
+  /** Its cancel has been passed on to the children that were dead. */
+  readonly hasCancelledDead?: boolean;
 }
 
 /** Stands for the call of the method, which is the first turn. */
