@@ -3,6 +3,7 @@ import { Global, Injectable, Module } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Async, AsyncModule, currentTask, TaskAbandonedError, TaskExecutor } from 'nestjs-async';
 import { Retryable } from 'nestjs-async';
+import { AsyncRuntime } from 'nestjs-async/extension';
 import { nextTurn, sleep } from 'nestjs-async/internal';
 import { boot, compile, latch, until } from '@nestjs-async/test-support';
 
@@ -55,6 +56,36 @@ describe('app.close()', () => {
 
     expect(log).toEqual(['follow-up', 'follow-up', 'follow-up', 'closed']);
   });
+
+  it.each(['first', 'last'])(
+    'has our hooks around those of a global module that is imported %s',
+    async (place) => {
+      const log: string[] = [];
+      @Global()
+      @Module({})
+      class Consumer {
+        constructor(private readonly executor: TaskExecutor) {}
+        onModuleInit() {
+          log.push('its init');
+        }
+        onApplicationShutdown() {
+          void this.executor.submit(() => turns().then(() => log.push('its last task')));
+        }
+      }
+      const imports = [Consumer, AsyncModule.forRoot()];
+      const app = await Test.createTestingModule({
+        imports: place === 'first' ? imports : imports.reverse(),
+      }).compile();
+      app.get(AsyncRuntime).lifecycle.add({
+        init: () => void log.push('our init'),
+        close: () => void log.push('our close'),
+      });
+      await app.init();
+      await app.close();
+
+      expect(log).toEqual(['our init', 'its init', 'its last task', 'our close']);
+    },
+  );
 
   it('aborts and reports each unfinished task, once, when time runs out', async () => {
     const reports: unknown[] = [];

@@ -52,8 +52,8 @@ export class NestContainer {
   /** The outer module starts first and stops last. The inner one starts last and stops first. */
   orderHooks(outer: Type, inner: Type): void {
     for (const module of this.#modules.values()) {
-      if (module.metatype === outer) module.distance = Infinity;
-      if (module.metatype === inner) module.distance = -1;
+      if (module.metatype === outer) module.hooksPriority = module.distance = Infinity;
+      if (module.metatype === inner) module.hooksPriority = module.distance = -1;
     }
   }
 

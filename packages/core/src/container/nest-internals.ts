@@ -39,6 +39,8 @@ export interface NestModule {
   readonly exports: Set<unknown>;
   /** Init hooks run from the greatest distance to the least, and shutdown hooks the other way. */
   distance: number;
+  /** From Nest 12.8 this goes before `distance`, and global modules have a high one. */
+  hooksPriority?: number;
   addProvider(provider: Provider): unknown;
 }
 
