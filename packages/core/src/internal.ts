@@ -57,7 +57,7 @@ export { isStandIn, packThrown, rebuildThrown, type Thrown } from './retry/error
 export { RETRY_LATER } from './retry/retry-later.js';
 export { parseRetryPolicy, type RetryPolicy } from './retry/retry-policy.js';
 export { runtimeObservers, type Runtime } from './runtime.js';
-export { awaitedByCaller, findCurrentJob, runAsTask } from './task/current-task.js';
+export { awaitedByCaller, findCurrentJob, holdsUpJob, runAsTask } from './task/current-task.js';
 export { isResolver } from './task/call-promise.js';
 export { trackWait, type TrackedWait } from './task/tracked-wait.js';
 export { argumentsBehind, keepReceipt, receiptOf } from './task/receipts.js';

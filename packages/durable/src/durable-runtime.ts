@@ -97,6 +97,7 @@ export class DurableRuntime implements LifecycleParticipant {
       const method = methods.of(target);
       const declaration = methods.register(target, provider);
       (method.isProducer ? this.#producers : this.#declarations).push(declaration);
+      this.#enqueuer.prepareFor(method);
       if (method.isWorkflow) workflows.add(method);
       if (!method.isProducer) workers.add(method);
       // Nothing waits for the methods of a lazy module.

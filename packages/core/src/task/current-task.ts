@@ -46,6 +46,11 @@ export function findCurrentJob(): TaskJob | undefined {
   return job?.hasEnded ? undefined : job;
 }
 
+/** Whether the calling code runs in a durable job, or in a task that one awaits. */
+export function holdsUpJob(): boolean {
+  return !!findCurrentJob() || !!taskScopes.getStore()?.blocks?.blockedJobs().length;
+}
+
 /** Makes `currentTask()` and `currentJob()` answer for work that no executor of this thread runs. */
 export function runAsTask<Result>(view: TaskView, work: () => Result, job?: TaskJob): Result {
   return taskScopes.run({ view, job }, work);

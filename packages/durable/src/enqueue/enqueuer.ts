@@ -1,6 +1,6 @@
 import { TaskAbandonedError, type TaskInfo } from 'nestjs-async';
 import type { AsyncRuntime, ContextSnapshot } from 'nestjs-async/extension';
-import { Batcher, retryOutages } from 'nestjs-async/internal';
+import { Batcher, holdsUpJob, retryOutages } from 'nestjs-async/internal';
 import { dependenciesOf, type JobEngine, type NewJob } from 'nestjs-async/internal/engine';
 import { tenantTagOf, type TakenId } from 'nestjs-async/internal/engine';
 import { currentTransaction, type Transaction } from 'nestjs-async/transactions';
@@ -45,11 +45,12 @@ export class Enqueuer {
   readonly #fromJobs: Writes;
   readonly #fromOthers: Writes;
   readonly #callingJob = new CallingJob();
+  #carriesCallingJob = false;
   #isClosed = false;
 
   constructor(private readonly parts: EnqueuerParts) {
-    const { runtime, engine, outbox } = parts;
-    runtime.contexts.add(this.#callingJob);
+    const { engine, outbox, settings } = parts;
+    if (settings.tenant) this.#carryCallingJob();
     const isOutage = (error: unknown): boolean => engine.isOutage(error);
     const write = (calls: readonly Call[]): Promise<string[]> => {
       const jobs = calls.map(toWrite);
@@ -116,6 +117,10 @@ export class Enqueuer {
     return { method, job: read.job, store };
   }
 
+  prepareFor({ dedupeKey }: DurableMethod): void {
+    if (dedupeKey) this.#carryCallingJob();
+  }
+
   /** Reports the calls that are not stored yet, each with its arguments. */
   abandon(reason: string): void {
     for (const call of this.#unstored) {
@@ -178,13 +183,21 @@ export class Enqueuer {
     const context = runtime.contexts.capture();
     const job = newJob(method, args, context, settings.tenant?.(), given);
     if (tick) job.scheduledFor = tick.getTime();
-    const caller = this.#callingJob.capture();
-    if (caller) job.usesReserve = true;
+    if (holdsUpJob()) job.usesReserve = true;
     if (job.keys) {
       if (transaction ?? job.isChosenId) job.isAnnounced = true;
-      if (job.keys.dedupe) job.caller = caller?.id;
+      if (job.keys.dedupe) {
+        this.#carryCallingJob();
+        job.caller = this.#callingJob.capture()?.id;
+      }
     }
     return { id: job.id, method, job, args, context, transaction, results };
+  }
+
+  /** Only an application with tenants or a dedupe key pays for carrying the job into tasks. */
+  #carryCallingJob(): void {
+    if (!this.#carriesCallingJob) this.parts.runtime.contexts.add(this.#callingJob);
+    this.#carriesCallingJob = true;
   }
 
   #report(error: unknown, { method, args, id, context }: Call): void {
