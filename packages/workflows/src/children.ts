@@ -1,7 +1,7 @@
 import { divertCalls, MAX_BATCH_ITEMS } from 'nestjs-async/internal';
 import { keyOf, type History, type PreparedJob } from 'nestjs-async/internal/durable';
 import type { WorkflowCall, WorkflowHost } from 'nestjs-async/internal/durable';
-import { UNFINISHED, type ChildCounts, type JobState } from 'nestjs-async/internal/engine';
+import { UNFINISHED, type ChildCounts, type StoredJobFilter } from 'nestjs-async/internal/engine';
 import { Ancestry } from './ancestry.js';
 import { JoinCalls, linkFor } from './join-calls.js';
 import type { Journal } from './journal.js';
@@ -62,14 +62,8 @@ export class Children {
     const { controls } = this.host.engine;
     const { jobId } = this.#history.get(name);
     if (jobId) return void (await this.journal.use(() => controls.retry([jobId])));
-    // The store lists children only by their parent. One whose id tells nothing may be of this join.
-    const others = this.#history
-      .where(({ isStored }) => !!isStored)
-      .filter((each) => each !== name);
-    const prefixes = others.map((each) => this.#history.get(each).jobId ?? this.#prefixOf(each));
-    await this.#forEachPage(['dead'], (ids) =>
-      controls.retry(ids.filter((id) => !prefixes.some((prefix) => id.startsWith(prefix)))),
-    );
+    const ofJoin = { states: ['dead'], group: this.groupOf(name) } as const;
+    await this.#forEachPage(ofJoin, (ids) => controls.retry(ids));
   }
 
   /** Cancels the unfinished children, and tells whether all have ended. A workflow takes its time. */
@@ -81,7 +75,7 @@ export class Children {
     };
     if (groups.length === 0 || (await haveEnded())) return true;
     const { controls } = this.host.engine;
-    await this.#forEachPage(UNFINISHED, (ids) => controls.cancel(ids));
+    await this.#forEachPage({ states: UNFINISHED }, (ids) => controls.cancel(ids));
     // In a circle, each would wait for the next one's undos.
     return (await haveEnded()) || this.journal.use(() => this.#ancestry.isInCircle());
   }
@@ -91,7 +85,8 @@ export class Children {
     // Only once, because a child whose undo fails is dead again.
     if (this.#groups.length === 0 || this.#history.state.hasCancelledDead) return;
     const { controls } = this.host.engine;
-    await this.#forEachPage(['dead'], (ids) => controls.cancel(ids, { states: ['dead'] }));
+    const dead = { states: ['dead'] } as const;
+    await this.#forEachPage(dead, (ids) => controls.cancel(ids, dead));
     this.#history.updateState({ hasCancelledDead: true });
   }
 
@@ -107,9 +102,12 @@ export class Children {
     return `${time}-${hashOf(JSON.stringify([this.workflow.id, this.groupOf(name)]), 20)}`;
   }
 
-  async #forEachPage(states: JobState[], act: (ids: string[]) => Promise<unknown>): Promise<void> {
+  async #forEachPage(
+    among: Pick<StoredJobFilter, 'states' | 'group'>,
+    act: (ids: string[]) => Promise<unknown>,
+  ): Promise<void> {
     const { reader } = this.host.engine;
-    const filter = { parent: this.workflow.id, states };
+    const filter = { ...among, parent: this.workflow.id };
     let after: string | undefined;
     do {
       const request = { limit: MAX_BATCH_ITEMS, after };

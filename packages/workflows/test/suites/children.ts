@@ -262,6 +262,21 @@ export const childrenSuite: Suite = (open, inTransaction) =>
       expect(children.log.slice(5).sort()).toEqual(['bad 2', 'bad 3']);
     });
 
+    it("leaves an earlier join's dead child at a retry, also if its id was chosen", async () => {
+      const { finish, run, children, jobs } = await open();
+      children.effect = () => fail(new Error('Down.'));
+      const one = (id) => () => withJobOptions(children, { id }).work(id);
+      const { id } = await finish(async (flow) => {
+        await flow.join(one('tolerated'), { tolerate: 1 });
+        await flow.join(one('needed'));
+      });
+      children.effect = (value) => value;
+      await jobs.retry(id);
+      await run();
+      expect(children.log).toEqual(['tolerated', 'needed', 'needed']);
+      expect((await jobs.get(id)).state).toBe('completed');
+    });
+
     it('shows a running join, and a cancel reaches its children before its undos', async () => {
       const { start, run, children, jobs, steps, flows } = await open();
       const id = await start(async (flow, name) => {
