@@ -18,18 +18,14 @@ import type { StatementOptions } from 'nestjs-async/internal/sql';
 import type { Inbox } from './inbox.js';
 import { matchingQuery, positionSql, readPosition } from './matching.js';
 import type { Registry } from './registry.js';
-import { SLOW, type Store } from './store.js';
+import { BY_INDEX, SLOW, type Store } from './store.js';
 
-/** As the functions of `schema/` are planned. */
-const BY_INDEX = {
-  ...SLOW,
-  settings: { enable_seqscan: 'off', enable_hashjoin: 'off', enable_mergejoin: 'off' },
-};
+const SLOW_BY_INDEX = { ...SLOW, ...BY_INDEX };
 
 /** Only the index of tags needs a bitmap scan, which reads every match before it gives the first. */
 const planOf = ({ tag }: StoredJobFilter): StatementOptions => ({
-  ...BY_INDEX,
-  settings: { ...BY_INDEX.settings, enable_bitmapscan: tag === undefined ? 'off' : 'on' },
+  ...SLOW_BY_INDEX,
+  settings: { ...SLOW_BY_INDEX.settings, enable_bitmapscan: tag === undefined ? 'off' : 'on' },
 });
 
 const NO_CONTROLS: QueueControls = { isPaused: false, concurrency: null };
@@ -96,7 +92,7 @@ export class PostgresJobReader implements JobReader {
           AND ${position ? `(finished_at, seq) < ${position}` : 'true'}
         ORDER BY finished_at DESC, seq DESC LIMIT $2`,
       [queue, page.limit + 1],
-      BY_INDEX,
+      SLOW_BY_INDEX,
     );
     return this.#withRecords(pageOf(rows, page.limit), false);
   }
@@ -108,7 +104,7 @@ export class PostgresJobReader implements JobReader {
          FROM ${this.store.schema}.durable_history WHERE expires_at IS NULL
         GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT 200`,
       [],
-      BY_INDEX,
+      SLOW_BY_INDEX,
     );
   }
 
@@ -123,7 +119,7 @@ export class PostgresJobReader implements JobReader {
          FROM ${schema}.durable_history h
         WHERE id = ANY ($1::text[]) AND state || '' = 'dead' AND num_nonnulls(dedupe_key, debounce_until) > 0`,
       [ids],
-      BY_INDEX,
+      SLOW_BY_INDEX,
     );
   }
 

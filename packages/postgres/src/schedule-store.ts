@@ -2,13 +2,9 @@ import { pageOf } from 'nestjs-async/internal';
 import type { DueSchedule, Page, PageRequest, ScheduleChange } from 'nestjs-async/internal/engine';
 import type { ScheduleEntry, ScheduleStore } from 'nestjs-async/internal/engine';
 import type { Inbox } from './inbox.js';
-import { asJson, type Store } from './store.js';
+import { asJson, BY_INDEX, type Store } from './store.js';
 
 const ENTRY = `key, revision, cadence, job, is_paused AS "isPaused", tick`;
-
-const BY_INDEX = {
-  settings: { enable_seqscan: 'off', enable_hashjoin: 'off', enable_mergejoin: 'off' },
-};
 
 /** A change that a transaction has committed is relayed before each call that it could concern. */
 export class PostgresScheduleStore implements ScheduleStore {

@@ -17,6 +17,11 @@ export const UNFLUSHED: StatementOptions = { settings: { synchronous_commit: 'of
 /** For a query that may have to read a large part of the history. */
 export const SLOW: StatementOptions = { timeout: 60_000 };
 
+/** For a query that is to be planned as the functions of `schema/` are. */
+export const BY_INDEX: StatementOptions = {
+  settings: { enable_seqscan: 'off', enable_hashjoin: 'off', enable_mergejoin: 'off' },
+};
+
 const DEADLOCK = '40P01';
 
 /** The database and the schema of one engine. */
