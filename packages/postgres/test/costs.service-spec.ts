@@ -65,6 +65,11 @@ async function blocksOf(work: (process) => Promise<unknown>) {
   return blocks;
 }
 
+async function hasOpenTransactionBefore(xid: string) {
+  const select = 'SELECT txid_snapshot_xmin(txid_current_snapshot()) < $1 AS "isOpen"';
+  return (await database.rows(select, [xid]))[0].isOpen;
+}
+
 const claimOne = async (process) => {
   const request = { queue: 'mail', token: Date.now(), limit: 1, freeSlots: 1 };
   const claims = await process.engine.worker.claim(request);
@@ -181,14 +186,35 @@ it('looks jobs up, and acts on them, at the same cost among ten times as many', 
 
 it('keeps its busy tables small under a steady stream, with no autovacuum', async () => {
   await database.rows(`ALTER TABLE nestjs_async.durable_jobs SET (autovacuum_enabled = off)`);
-  await database.rows('VACUUM FULL nestjs_async.durable_jobs');
   const read = `SELECT pg_total_relation_size(relid)::float8 AS size, vacuum_count::int AS vacuums
                   FROM pg_stat_user_tables WHERE relname = 'durable_jobs'`;
+  // The count of jobs between vacuums begins at random. One large write sets it to zero, so that
+  // each round below ends with a vacuum.
+  const [before] = await database.rows(read);
+  await addMany(20_000, () => ({}));
+  const claims = [];
+  while (claims.length < 20_000) claims.push(...(await store.main.claim(1_000)));
+  await store.main.engine.worker.settle(
+    claims.map((each) => settlement(each, { type: 'completed' })),
+  );
+  await until(async () => (await database.rows(read))[0].vacuums > before.vacuums);
+  await until(async () => {
+    await database.rows('VACUUM FULL nestjs_async.durable_jobs');
+    return (await database.rows(read))[0].size < 1_000_000;
+  });
+
   const sizes = [];
   for (let round = 0; round < 3; round++) {
     const [{ vacuums }] = await database.rows(read);
     for (let step = 0; step < 20; step++) await addMany(1_000, () => ({})).then(drain);
+    const [{ xid }] = await database.rows('SELECT txid_current() AS xid');
+    const wasHeldBack = await hasOpenTransactionBefore(xid);
     await until(async () => (await database.rows(read))[0].vacuums > vacuums);
+    // An older transaction in any database, such as another test's, keeps a vacuum from freeing rows.
+    if (wasHeldBack) {
+      await until(async () => !(await hasOpenTransactionBefore(xid)));
+      await database.rows('VACUUM nestjs_async.durable_jobs');
+    }
     sizes.push((await database.rows(read))[0].size);
   }
   expect(sizes[2]).toBeLessThan(1.7 * sizes[0]);
